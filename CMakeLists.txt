@@ -1,0 +1,57 @@
+cmake_minimum_required(VERSION 3.18)
+project(scatterd VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Scatter operators on a worker pool, behind HTTP")
+
+option(SCATTERD_CORE_ONLY "Build libscatter alone, which needs only libc and pthreads" OFF)
+option(SCATTERD_TESTS "Build the tests, which need cmocka" OFF)
+option(SCATTERD_WERROR "Treat compiler warnings as errors" OFF)
+set(SCATTERD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+find_package(PkgConfig)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE SCATTERD_VERSION="${PROJECT_VERSION}")
+# A fused multiply-add rounds once instead of twice, and the bits would depend on the processor.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef
+                    "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+if(SCATTERD_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SCATTERD_SANITIZE)
+  add_compile_options(-fsanitize=${SCATTERD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SCATTERD_SANITIZE})
+endif()
+
+include(deploy/cmake/targets.cmake)
+
+add_subdirectory(core)
+add_subdirectory(clients/reference)
+if(NOT SCATTERD_CORE_ONLY)
+  add_subdirectory(proto)
+  add_subdirectory(server)
+  add_subdirectory(clients/c)
+  add_subdirectory(clients/acl)
+  add_subdirectory(clients/cli)
+endif()
+add_subdirectory(deploy)
+
+if(SCATTERD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

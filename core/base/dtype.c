@@ -1,0 +1,91 @@
+#include "base/dtype.h"
+
+#include "base/checked.h"
+
+#include <string.h>
+#include <strings.h>
+
+_Static_assert(SC_COMPLEX128 + 1 == SC_DTYPE_COUNT, "SC_DTYPE_COUNT follows the enum");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are little-endian");
+_Static_assert(sizeof(size_t) == 8, "sizes and offsets are 64-bit");
+
+const sc_dtype_info sc_dtypes[SC_DTYPE_COUNT] = {
+    [SC_BOOL] = {"bool", SC_KIND_BOOL, 1, SC_BOOL},
+    [SC_UINT8] = {"uint8", SC_KIND_UNSIGNED, 1, SC_UINT8},
+    [SC_INT8] = {"int8", SC_KIND_SIGNED, 1, SC_INT8},
+    [SC_INT16] = {"int16", SC_KIND_SIGNED, 2, SC_INT16},
+    [SC_INT32] = {"int32", SC_KIND_SIGNED, 4, SC_INT32},
+    [SC_INT64] = {"int64", SC_KIND_SIGNED, 8, SC_INT64},
+    [SC_FLOAT16] = {"float16", SC_KIND_FLOAT, 2, SC_FLOAT16},
+    [SC_BFLOAT16] = {"bfloat16", SC_KIND_FLOAT, 2, SC_BFLOAT16},
+    [SC_FLOAT32] = {"float32", SC_KIND_FLOAT, 4, SC_FLOAT32},
+    [SC_FLOAT64] = {"float64", SC_KIND_FLOAT, 8, SC_FLOAT64},
+    [SC_COMPLEX64] = {"complex64", SC_KIND_COMPLEX, 8, SC_FLOAT32},
+    [SC_COMPLEX128] = {"complex128", SC_KIND_COMPLEX, 16, SC_FLOAT64},
+};
+
+/* A bare "int" is left out: it means 32 bits to PyTorch and 64 to NumPy. */
+static const struct {
+    const char *name;
+    sc_dtype dtype;
+} aliases[] = {
+    {"boolean", SC_BOOL},   {"bool_", SC_BOOL},       {"short", SC_INT16},
+    {"long", SC_INT64},     {"half", SC_FLOAT16},     {"fp16", SC_FLOAT16},
+    {"f16", SC_FLOAT16},    {"bf16", SC_BFLOAT16},    {"float", SC_FLOAT32},
+    {"single", SC_FLOAT32}, {"fp32", SC_FLOAT32},     {"f32", SC_FLOAT32},
+    {"double", SC_FLOAT64}, {"fp64", SC_FLOAT64},     {"f64", SC_FLOAT64},
+    {"u8", SC_UINT8},       {"i32", SC_INT32},        {"i64", SC_INT64},
+    {"c64", SC_COMPLEX64},  {"cfloat", SC_COMPLEX64}, {"cdouble", SC_COMPLEX128},
+};
+
+static const char *without_namespace(const char *text)
+{
+    static const char *const namespaces[] = {"dt_", "acl_",   "type_", "torch.",    "tf.",
+                                             "np.", "numpy.", "jnp.",  "ml_dtypes."};
+    for (size_t i = 0; i < SC_COUNT_OF(namespaces); i++) {
+        size_t length = strlen(namespaces[i]);
+        if (strncasecmp(text, namespaces[i], length) == 0)
+            return text + length;
+    }
+    return text;
+}
+
+bool sc_dtype_parse(const char *text, sc_dtype *dtype)
+{
+    const char *name = without_namespace(text);
+    for (int i = 0; i < SC_DTYPE_COUNT; i++) {
+        if (strcasecmp(name, sc_dtypes[i].name) == 0) {
+            *dtype = (sc_dtype)i;
+            return true;
+        }
+    }
+    for (size_t i = 0; i < SC_COUNT_OF(aliases); i++) {
+        if (strcasecmp(name, aliases[i].name) == 0) {
+            *dtype = aliases[i].dtype;
+            return true;
+        }
+    }
+    return false;
+}
+
+const char *sc_dtype_name(sc_dtype dtype)
+{
+    return sc_dtype_valid(dtype) ? sc_dtypes[dtype].name : NULL;
+}
+
+size_t sc_dtype_size(sc_dtype dtype)
+{
+    return sc_dtype_valid(dtype) ? sc_dtypes[dtype].size : 0;
+}
+
+sc_dtype_list sc_dtype_list_of(uint32_t dtypes)
+{
+    sc_dtype_list list = {""};
+    size_t used = 0;
+    for (uint32_t rest = dtypes & SC_ALL_DTYPES; rest; rest &= rest - 1) {
+        const char *separator = used == 0 ? "" : rest & (rest - 1) ? ", " : " or ";
+        used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%s", separator,
+                                 sc_dtypes[__builtin_ctz(rest)].name);
+    }
+    return list;
+}
