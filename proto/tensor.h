@@ -1,0 +1,48 @@
+/*
+ * A tensor in JSON, read in two steps so that the caller can find the memory in between:
+ * wire_tensor_read learns the layout, and wire_tensor_decode fills sc_layout_bytes of memory.
+ */
+#ifndef PROTO_TENSOR_H
+#define PROTO_TENSOR_H
+
+#include "proto/document.h"
+
+enum {
+    WIRE_METADATA_MAX_KEYS = 64,
+    WIRE_METADATA_MAX_BYTES = 16 << 10, /* keys and values together */
+};
+
+typedef enum wire_source {
+    WIRE_SOURCE_BASE64,
+    WIRE_SOURCE_FLAT,
+    WIRE_SOURCE_NESTED,
+    WIRE_SOURCE_FILL,
+    WIRE_SOURCE_BYTES, /* `payload` is the tensor itself, at any alignment */
+} wire_source;
+
+/* Borrows from its document. */
+typedef struct wire_tensor {
+    sc_layout layout; /* row-major */
+    wire_source source;
+    wire_span payload;
+    json_t *metadata; /* NULL, or an object of strings within the limits above */
+    char field[64];   /* the operand's name in messages, or "" */
+} wire_tensor;
+
+/*
+ * Reads {"dtype", "shape", "data" or "fill", "metadata"}. The `name` and `bytes` of a download are
+ * passed over, so that it can be sent again. A shape that is too large for the data is refused
+ * here; a `fill` may have any size. `field` may be NULL. `binary` is NULL, or the bytes that follow
+ * the JSON, which "bytes_at" may then point into.
+ */
+bool wire_tensor_read(const wire_document *document, const json_t *object, const char *field,
+                      const wire_span *binary, wire_tensor *tensor, wire_fault *fault);
+
+/* The same for protocols with other field names: `data` is a payload that must fill `layout`. */
+bool wire_tensor_read_data(const wire_document *document, const json_t *data, const char *field,
+                           const sc_layout *layout, wire_tensor *tensor, wire_fault *fault);
+
+/* Allocates nothing. `out` may have any alignment, and is spoilt by a failure. */
+bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault);
+
+#endif

@@ -1,0 +1,59 @@
+/* Byte strings: borrowed, growing, and escaped for JSON. */
+#ifndef PROTO_TEXT_H
+#define PROTO_TEXT_H
+
+#include <scatter/types.h>
+
+/* Borrowed bytes, with no NUL at the end. */
+typedef struct wire_span {
+    const char *at;
+    size_t size;
+} wire_span;
+
+/* A length that is not known in advance. */
+#define WIRE_UNKNOWN_SIZE UINT64_MAX
+
+/*
+ * A growing buffer, NUL-terminated once it holds anything. Start with {.allocator = ...}. When
+ * memory runs out, `failed` is set and later additions do nothing, so one test at the end will do.
+ */
+typedef struct wire_text {
+    const sc_allocator *allocator;
+    char *at;
+    size_t size;
+    size_t capacity;
+    bool failed;
+} wire_text;
+
+/* Makes room for `more` bytes at text->at + text->size. */
+bool wire_text_reserve(wire_text *text, size_t more);
+void wire_text_append(wire_text *text, const void *bytes, size_t size);
+void wire_text_add(wire_text *text, const char *string);
+__attribute__((format(printf, 2, 3))) void wire_text_printf(wire_text *text, const char *format,
+                                                            ...);
+
+/* Adds a JSON string, quotes included, as wire_quote writes it. */
+void wire_text_quote(wire_text *text, const char *string);
+
+/* Adds "[2,3]". */
+void wire_text_integers(wire_text *text, const int64_t *items, size_t count);
+
+/* Leaves it empty and ready for use. */
+void wire_text_release(wire_text *text);
+
+#define WIRE_QUOTED_MAX(size) (6 * (size) + 2)
+
+/*
+ * Writes any bytes as a JSON string of valid UTF-8, with U+FFFD for each byte that is not. `out`
+ * has room for WIRE_QUOTED_MAX(size). Returns the length; adds no NUL.
+ */
+size_t wire_quote(char *out, const char *bytes, size_t size);
+
+typedef struct wire_excerpt {
+    char text[48];
+} wire_excerpt;
+
+/* The start of someone's text, for a message: control bytes become '?', and a cut gets "...". */
+wire_excerpt wire_excerpt_of(const char *bytes, size_t size);
+
+#endif
