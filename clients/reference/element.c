@@ -122,10 +122,15 @@ static ref_number wrapped(const ref_dtype *dtype, uint64_t bits)
 /*
  * A double has more than twice a float's digits, so a sum, product or quotient of floats that is
  * rounded to double and then to float equals the one rounded to float directly.
+ *
+ * Volatile, because GCC 12 drops a vectorised conversion to float and back, and may fuse a product
+ * into the sum that follows.
  */
 static double rounded(const ref_dtype *dtype, double value)
 {
-    return dtype->fraction_bits == FLOAT64_FRACTION ? value : (float)value;
+    volatile double wide = value;
+    volatile float narrow = (float)value;
+    return dtype->fraction_bits == FLOAT64_FRACTION ? wide : narrow;
 }
 
 ref_number ref_load(const ref_dtype *dtype, const void *element)
@@ -158,22 +163,15 @@ ref_number ref_add(const ref_dtype *dtype, ref_number a, ref_number b)
     return (ref_number){.re = rounded(dtype, a.re + b.re), .im = rounded(dtype, a.im + b.im)};
 }
 
-/* Volatile, or a compiler may fuse the product into the sum that follows, whatever its flags. */
-static double product(const ref_dtype *dtype, double a, double b)
-{
-    volatile double result = rounded(dtype, a * b);
-    return result;
-}
-
 ref_number ref_multiply(const ref_dtype *dtype, ref_number a, ref_number b)
 {
     if (!is_floating(dtype))
         return wrapped(dtype, (uint64_t)a.integer * (uint64_t)b.integer);
     if (dtype->kind == REF_REAL)
-        return (ref_number){.re = product(dtype, a.re, b.re)};
+        return (ref_number){.re = rounded(dtype, a.re * b.re)};
     return (ref_number){
-        .re = rounded(dtype, product(dtype, a.re, b.re) - product(dtype, a.im, b.im)),
-        .im = rounded(dtype, product(dtype, a.re, b.im) + product(dtype, a.im, b.re)),
+        .re = rounded(dtype, rounded(dtype, a.re * b.re) - rounded(dtype, a.im * b.im)),
+        .im = rounded(dtype, rounded(dtype, a.re * b.im) + rounded(dtype, a.im * b.re)),
     };
 }
 

@@ -299,7 +299,7 @@ static const char *walk(const task *t)
 static const char *scatter(task *t, int64_t cells)
 {
     size_t size = t->dtype->size;
-    t->tallies = calloc(cells + 1, sizeof *t->tallies);
+    t->tallies = calloc(cells > 0 ? cells : 1, sizeof *t->tallies);
     if (!t->tallies)
         return out_of_memory;
     for (int64_t cell = 0; cell < cells; cell++)
@@ -331,7 +331,7 @@ const char *ref_run(const ref_call *call, ref_result *result)
 
     const ref_tensor *like = t.gathers ? &gathered : &call->self;
     int64_t cells = count_of(like->rank, like->shape);
-    t.output = calloc(cells + 1, t.dtype->size); /* zeros, for what a gather skips */
+    t.output = calloc(cells > 0 ? cells : 1, t.dtype->size); /* zeros, for what a gather skips */
     if (!t.output)
         return out_of_memory;
     refusal = t.gathers ? walk(&t) : scatter(&t, cells);
