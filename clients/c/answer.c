@@ -1,0 +1,101 @@
+#include "answer.h"
+
+#include "base/dtype.h"
+#include "base/layout.h"
+
+#include <stdlib.h>
+
+void scd_answer_reset(scd_answer *answer)
+{
+    wire_document_destroy(answer->document);
+    wire_text_release(&answer->text);
+    free(answer->tensor.pairs);
+    *answer = (scd_answer){
+        .reply = {.message = answer->message,
+                  .field = answer->field,
+                  .text = "",
+                  .etag = answer->etag,
+                  .instance = answer->instance},
+    };
+}
+
+scd_status scd_answer_fail(scd_answer *answer, scd_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(answer->message, sizeof answer->message, format, arguments);
+    va_end(arguments);
+    answer->reply.tensor = NULL;
+    answer->reply.status = status;
+    return status;
+}
+
+scd_status scd_answer_malformed(scd_answer *answer, const char *what)
+{
+    return scd_answer_fail(answer, SCD_ERR_REPLY, "cannot read %s from the reply \"%s\"", what,
+                           wire_excerpt_of(answer->reply.text, answer->reply.text_size).text);
+}
+
+json_t *scd_answer_parse(scd_answer *answer, wire_document_kind kind)
+{
+    wire_fault fault;
+    wire_span text = {answer->reply.text, answer->reply.text_size};
+    answer->document = wire_document_parse(text, kind, SCD_REPLY_LIMITS, NULL, &fault);
+    if (answer->document)
+        return wire_document_root(answer->document);
+    scd_answer_fail(answer, SCD_ERR_REPLY, "cannot read the reply: %s", fault.message);
+    return NULL;
+}
+
+scd_status scd_answer_describe(scd_answer *answer, const char *member)
+{
+    json_t *root = scd_answer_parse(answer, member ? WIRE_DOCUMENT_CALL : WIRE_DOCUMENT_TENSOR);
+    if (!root)
+        return answer->reply.status;
+    json_t *object = member ? json_object_get(root, member) : root;
+    if (!scd_read_description(answer->document, object, &answer->tensor))
+        return scd_answer_malformed(answer, "a tensor");
+    answer->reply.tensor = &answer->tensor.info;
+    return SCD_OK;
+}
+
+bool scd_read_layout(const wire_document *document, const json_t *object, sc_layout *layout)
+{
+    const char *dtype_name = json_string_value(json_object_get(object, "dtype"));
+    const json_t *sizes = json_object_get(object, "shape");
+    sc_dtype dtype;
+    int rank;
+    int64_t shape[SC_MAX_RANK];
+    wire_fault fault;
+    return dtype_name && sizes && sc_dtype_parse(dtype_name, &dtype) &&
+           wire_read_sizes(document, sizes, "shape", &rank, shape, &fault) &&
+           sc_layout_init(layout, dtype, rank, shape, NULL) == SC_OK;
+}
+
+static bool read_metadata(json_t *metadata, scd_description *description)
+{
+    if (json_object_size(metadata) == 0)
+        return true;
+    description->pairs = calloc(json_object_size(metadata), sizeof *description->pairs);
+    if (!description->pairs)
+        return false;
+    description->info.metadata = description->pairs;
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+        scd_pair pair = {json_object_iter_key(at), json_string_value(json_object_iter_value(at))};
+        if (!pair.value)
+            return false;
+        description->pairs[description->info.metadata_count++] = pair;
+    }
+    return true;
+}
+
+bool scd_read_description(const wire_document *document, const json_t *object,
+                          scd_description *description)
+{
+    const char *name = json_string_value(json_object_get(object, "name"));
+    *description = (scd_description){.info.name = name ? name : ""};
+    if (!scd_read_layout(document, object, &description->info.layout))
+        return false;
+    description->info.bytes = (uint64_t)sc_layout_bytes(&description->info.layout);
+    return read_metadata(json_object_get(object, "metadata"), description);
+}

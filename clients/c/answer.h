@@ -1,0 +1,54 @@
+/* What came back from one call: the public scd_reply, and the memory that it points to. */
+#ifndef CLIENT_ANSWER_H
+#define CLIENT_ANSWER_H
+
+#include "proto/document.h"
+
+#include <scatterd/client.h>
+
+/* A tensor's description. Its strings belong to the document that it was read from. */
+typedef struct scd_description {
+    scd_tensor_info info;
+    scd_pair *pairs;
+} scd_description;
+
+typedef struct scd_answer {
+    scd_reply reply;
+    char message[1024];
+    char field[64];
+    char etag[128];
+    char instance[128];
+    char name[129];
+    long retry_after; /* seconds */
+    wire_text text;
+    wire_document *document; /* of `text`, once parsed */
+    scd_description tensor;
+} scd_answer;
+
+/* For one that is in use or all zero. Frees what it holds, and leaves an empty success. */
+void scd_answer_reset(scd_answer *answer);
+
+__attribute__((format(printf, 3, 4))) scd_status
+scd_answer_fail(scd_answer *answer, scd_status status, const char *format, ...);
+
+/* These three fail with SCD_ERR_REPLY. */
+
+scd_status scd_answer_malformed(scd_answer *answer, const char *what);
+
+/* The root of the JSON body, or NULL. */
+json_t *scd_answer_parse(scd_answer *answer, wire_document_kind kind);
+
+/* Fills scd_reply.tensor from the body's `member`, or with NULL from the body itself. */
+scd_status scd_answer_describe(scd_answer *answer, const char *member);
+
+/* Reads {"dtype", "shape"}. */
+bool scd_read_layout(const wire_document *document, const json_t *object, sc_layout *layout);
+
+/* Reads "name" and "metadata" as well. The caller frees description->pairs, also on failure. */
+bool scd_read_description(const wire_document *document, const json_t *object,
+                          scd_description *description);
+
+/* Large enough for any reply's envelope. */
+#define SCD_REPLY_LIMITS (&(wire_limits){.envelope = (size_t)1 << 30})
+
+#endif

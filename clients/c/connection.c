@@ -1,0 +1,171 @@
+#include "connection.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/un.h>
+
+enum {
+    TRANSFER_BUFFER = 512 << 10,
+    /* Less than a daemon's idle time-out, so that it does not close under a request just sent. */
+    REUSE_SECONDS = 20,
+};
+
+static void start_libcurl(void)
+{
+    curl_global_init(CURL_GLOBAL_DEFAULT);
+}
+
+static bool has_prefix(const char *text, const char *prefix)
+{
+    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_this_machine(const char *host)
+{
+    bool numeric = host[strspn(host, "0123456789.")] == '\0';
+    return strcasecmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+           strcmp(host, "[::]") == 0 || strcmp(host, "0.0.0.0") == 0 ||
+           (numeric && has_prefix(host, "127."));
+}
+
+static bool aim_at_socket(scd_connection *connection, const char *path, wire_fault *fault)
+{
+    const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
+    if (!*path || strlen(path) > longest)
+        return WIRE_FAIL(fault, WIRE_INVALID, "url",
+                         "the socket's path has %zu bytes, but must have 1 to %zu", strlen(path),
+                         longest);
+    wire_text_add(&connection->base, "http://localhost");
+    if (curl_easy_setopt(connection->curl, CURLOPT_UNIX_SOCKET_PATH, path) != CURLE_OK ||
+        curl_easy_setopt(connection->curl, CURLOPT_PROXY, "") != CURLE_OK)
+        return WIRE_FAIL(fault, WIRE_NO_SPACE, "url", "libcurl cannot use the socket %s", path);
+    return true;
+}
+
+static bool aim_at_host(scd_connection *connection, const char *url, wire_fault *fault)
+{
+    connection->tls = has_prefix(url, "https://");
+    CURLU *parsed = curl_url();
+    char *host = NULL;
+    bool valid = (connection->tls || has_prefix(url, "http://")) && !strpbrk(url, "?# ") &&
+                 parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+                 curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK;
+    /* A proxy named by the environment has another loopback, and would be shown the token. */
+    if (valid && is_this_machine(host))
+        valid = curl_easy_setopt(connection->curl, CURLOPT_PROXY, "") == CURLE_OK;
+    curl_free(host);
+    curl_url_cleanup(parsed);
+    if (!valid)
+        return WIRE_FAIL(fault, WIRE_INVALID, "url",
+                         "the address is \"%s\", but must be http://HOST:PORT, https://HOST:PORT "
+                         "or unix:PATH",
+                         wire_excerpt_of(url, strlen(url)).text);
+
+    size_t length = strlen(url);
+    while (url[length - 1] == '/')
+        length--;
+    wire_text_append(&connection->base, url, length);
+    return true;
+}
+
+static int keep_from_children(void *context, curl_socket_t socket, curlsocktype purpose)
+{
+    (void)context, (void)purpose;
+    return fcntl(socket, F_SETFD, FD_CLOEXEC) == 0 ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
+}
+
+static bool to_milliseconds(double seconds, const char *field, long *result, wire_fault *fault)
+{
+    if (!(seconds >= 0))
+        return WIRE_FAIL(fault, WIRE_INVALID, field, "%s is %g, but must not be negative", field,
+                         seconds);
+    *result = seconds == 0 ? 0 : seconds < 2e6 ? (long)(seconds * 1000) + 1 : 2000000000;
+    return true;
+}
+
+static bool configure(CURL *curl, const scd_client_options *options, wire_fault *fault)
+{
+    long connect_timeout = 0;
+    long timeout = 0;
+    if (!to_milliseconds(options->connect_timeout, "connect_timeout", &connect_timeout, fault) ||
+        !to_milliseconds(options->timeout, "timeout", &timeout, fault))
+        return false;
+    curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, connect_timeout);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout);
+    curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(curl, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(curl, CURLOPT_MAXAGE_CONN, (long)REUSE_SECONDS);
+    curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER);
+    curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
+    curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, keep_from_children);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "scatterd-client/" SCATTERD_VERSION);
+    if (!options->ca_file)
+        return true;
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL); /* the file replaces the system's authorities */
+    return curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file) == CURLE_OK ||
+           WIRE_FAIL(fault, WIRE_NO_SPACE, "ca_file", "libcurl cannot use %s", options->ca_file);
+}
+
+bool scd_connection_open(scd_connection *connection, const scd_client_options *options,
+                         wire_fault *fault)
+{
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    pthread_once(&started, start_libcurl);
+
+    connection->progress = options->progress;
+    connection->progress_context = options->progress_context;
+    wire_text_add(&connection->url, options->url);
+    connection->curl = curl_easy_init();
+    if (!connection->curl)
+        return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "libcurl did not start");
+
+    bool aimed = has_prefix(options->url, "unix:")
+                     ? aim_at_socket(connection, options->url + strlen("unix:"), fault)
+                     : aim_at_host(connection, options->url, fault);
+    if (aimed && (connection->url.failed || connection->base.failed))
+        return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "out of memory");
+    return aimed && configure(connection->curl, options, fault);
+}
+
+/*
+ * Some TLS libraries write without MSG_NOSIGNAL. The handlers are the program's own, so the signal
+ * is blocked for this thread, and taken if it came.
+ */
+static CURLcode shielded(scd_connection *connection, CURLcode (*action)(CURL *curl))
+{
+    if (!connection->tls)
+        return action(connection->curl);
+    sigset_t broken_pipe;
+    sigset_t before;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    CURLcode code = action(connection->curl);
+    if (!sigismember(&before, SIGPIPE))
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code;
+}
+
+CURLcode scd_connection_perform(scd_connection *connection)
+{
+    return shielded(connection, curl_easy_perform);
+}
+
+static CURLcode clean_up(CURL *curl)
+{
+    curl_easy_cleanup(curl);
+    return CURLE_OK;
+}
+
+void scd_connection_close(scd_connection *connection)
+{
+    shielded(connection, clean_up);
+    wire_text_release(&connection->url);
+    wire_text_release(&connection->base);
+}

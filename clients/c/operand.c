@@ -1,0 +1,207 @@
+#include "operand.h"
+
+#include "base/dtype.h"
+#include "base/half.h"
+#include "base/layout.h"
+#include "proto/params.h"
+
+#include <inttypes.h>
+
+/* Binary operands start at multiples of this in the body, so the daemon can use them in place. */
+enum { ALIGNMENT = 64 };
+
+static const char zeros[ALIGNMENT];
+
+static size_t padding_after(uint64_t size)
+{
+    return -size % ALIGNMENT;
+}
+
+wire_text *scd_member(scd_request *request, const char *name)
+{
+    wire_text *json = &request->json;
+    wire_text_add(json, json->size ? "," : "{");
+    wire_text_quote(json, name);
+    wire_text_add(json, ":");
+    return json;
+}
+
+void scd_members_end(scd_request *request)
+{
+    wire_text *json = &request->json;
+    wire_text_add(json, json->size ? "}" : "{}");
+    if (request->part_count == 0)
+        return;
+    wire_text_printf(json, "%*s", (int)padding_after(json->size), "");
+    scd_request_header(request, WIRE_HEADER_JSON_LENGTH, scd_integer_text(json->size).text);
+}
+
+/* Checks as much as it takes to write the operand down. The daemon checks the rest. */
+static bool is_described(scd_request *request, const char *name, const scd_operand *operand)
+{
+    if (!sc_dtype_valid(operand->dtype))
+        return SCD_REFUSE(request, WIRE_INVALID, name, "%s has dtype %d, which is not an sc_dtype",
+                          name, (int)operand->dtype);
+    if (operand->rank < 0 || operand->rank > SC_MAX_RANK)
+        return SCD_REFUSE(request, WIRE_INVALID, name, "%s has rank %d, but must have 0 to %d",
+                          name, operand->rank, SC_MAX_RANK);
+    if (operand->rank > 0 && !operand->shape)
+        return SCD_REFUSE(request, WIRE_MISSING, name, "%s has rank %d, but its shape is NULL",
+                          name, operand->rank);
+    return true;
+}
+
+bool scd_host_layout(scd_request *request, const char *name, const scd_operand *operand,
+                     sc_layout *layout)
+{
+    sc_error error;
+    if (!is_described(request, name, operand))
+        return false;
+    if (sc_layout_init(layout, operand->dtype, operand->rank, operand->shape, &error) != SC_OK)
+        return SCD_REFUSE(request, WIRE_INVALID, name, "%s: %.400s", name, error.message);
+    return operand->data || sc_layout_bytes(layout) == 0 ||
+           SCD_REFUSE(request, WIRE_MISSING, name, "%s has elements, but its data is NULL", name);
+}
+
+static void add_dtype_and_shape(wire_text *json, const scd_operand *operand)
+{
+    wire_text_printf(json, "{\"dtype\":\"%s\",\"shape\":", sc_dtypes[operand->dtype].name);
+    wire_text_integers(json, operand->shape, (size_t)operand->rank);
+}
+
+static void add_view(scd_request *request, const char *name, const scd_operand *view)
+{
+    if (!is_described(request, name, view) || !scd_request_require(request, view->text, name))
+        return;
+    wire_text *json = scd_member(request, name);
+    add_dtype_and_shape(json, view);
+    if (view->strides) {
+        wire_text_add(json, ",\"strides\":");
+        wire_text_integers(json, view->strides, (size_t)view->rank);
+    }
+    wire_text_printf(json, ",\"offset\":%" PRId64 ",\"tensor\":", view->offset);
+    wire_text_quote(json, view->text);
+    wire_text_add(json, "}");
+}
+
+static void add_host(scd_request *request, const char *name, const scd_operand *host)
+{
+    sc_layout layout;
+    if (!scd_host_layout(request, name, host, &layout))
+        return;
+    wire_text *json = scd_member(request, name);
+    add_dtype_and_shape(json, host);
+    size_t bytes = (size_t)sc_layout_bytes(&layout);
+    if (bytes == 0) {
+        wire_text_add(json, ",\"data\":\"\"}");
+        return;
+    }
+    scd_request_attach(request, zeros, padding_after(request->part_bytes));
+    wire_text_printf(json, ",\"bytes_at\":%" PRIu64 "}", request->part_bytes);
+    scd_request_attach(request, host->data, bytes);
+}
+
+/* Leaves the object open. */
+static void add_fill(wire_text *json, const scd_operand *filled)
+{
+    add_dtype_and_shape(json, filled);
+    wire_text_printf(json, ",\"fill\":%s",
+                     scd_element_text(filled->dtype, filled->data ? filled->data : zeros).text);
+}
+
+void scd_add_filled(scd_request *request, const scd_operand *operand)
+{
+    if (is_described(request, "tensor", operand))
+        add_fill(&request->json, operand);
+}
+
+static double widen(sc_dtype dtype, const char *element)
+{
+    uint16_t half;
+    float single;
+    memcpy(&half, element, sizeof half);
+    if (dtype != SC_FLOAT32)
+        return dtype == SC_FLOAT16 ? sc_float16_widen(half) : sc_bfloat16_widen(half);
+    memcpy(&single, element, sizeof single);
+    return single;
+}
+
+/* The shortest text of a narrow float names another number in a wider dtype. */
+static scd_number exact_text(sc_dtype dtype, const char *element)
+{
+    const sc_dtype_info *part = &sc_dtypes[sc_dtypes[dtype].part];
+    if (part->kind != SC_KIND_FLOAT || part->size == sizeof(double))
+        return scd_element_text(dtype, element);
+    if (dtype != SC_COMPLEX64)
+        return scd_element_text(SC_FLOAT64, &(double){widen(dtype, element)});
+    double parts[] = {widen(SC_FLOAT32, element), widen(SC_FLOAT32, element + part->size)};
+    return scd_element_text(SC_COMPLEX128, parts);
+}
+
+void scd_add_operand(scd_request *request, const char *name, const scd_operand *operand)
+{
+    switch (operand->kind) {
+    case SCD_NONE:
+        return;
+    case SCD_STORED:
+        if (scd_request_require(request, operand->text, name))
+            wire_text_quote(scd_member(request, name), operand->text);
+        return;
+    case SCD_VIEW:
+        add_view(request, name, operand);
+        return;
+    case SCD_HOST:
+        add_host(request, name, operand);
+        return;
+    case SCD_FILLED:
+        if (is_described(request, name, operand)) {
+            add_fill(scd_member(request, name), operand);
+            wire_text_add(&request->json, "}");
+        }
+        return;
+    case SCD_SCALAR:
+        if (is_described(request, name, operand) &&
+            scd_request_require(request, operand->data, name))
+            wire_text_printf(scd_member(request, name), "{\"value\":%s}",
+                             exact_text(operand->dtype, operand->data).text);
+        return;
+    case SCD_JSON:
+        if (scd_request_require(request, operand->text, name))
+            wire_text_add(scd_member(request, name), operand->text);
+        return;
+    default:
+        scd_refuse(request, WIRE_INVALID, name, "%s is an operand of kind %d, which cannot be read",
+                   name, (int)operand->kind);
+    }
+}
+
+void scd_add_value(scd_request *request, const char *name, const sc_value *value)
+{
+    switch (value->kind) {
+    case SC_VALUE_NONE:
+        return;
+    case SC_VALUE_INT:
+        wire_text_printf(scd_member(request, name), "%" PRId64, value->as.integer);
+        return;
+    case SC_VALUE_FLOAT:
+        wire_text_add(scd_member(request, name),
+                      scd_element_text(SC_FLOAT64, &value->as.real).text);
+        return;
+    case SC_VALUE_BOOL:
+        wire_text_add(scd_member(request, name), value->as.boolean ? "true" : "false");
+        return;
+    case SC_VALUE_STRING:
+        if (scd_request_require(request, value->as.string, name))
+            wire_text_quote(scd_member(request, name), value->as.string);
+        return;
+    case SC_VALUE_INTS:
+        if (value->as.ints.count == 0 || scd_request_require(request, value->as.ints.items, name))
+            wire_text_integers(scd_member(request, name), value->as.ints.items,
+                               value->as.ints.count);
+        return;
+    default:
+        scd_refuse(request, WIRE_INVALID, name,
+                   "%s is a value of kind %d, which is not an sc_value_kind", name,
+                   (int)value->kind);
+    }
+}

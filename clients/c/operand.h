@@ -1,0 +1,26 @@
+/* Writes operands and attributes into a request's JSON object. */
+#ifndef CLIENT_OPERAND_H
+#define CLIENT_OPERAND_H
+
+#include "request.h"
+
+/* Starts a member, and the object too if it is the first. The value follows in request->json. */
+wire_text *scd_member(scd_request *request, const char *name);
+
+/* Ends the object, and announces the binary operands that follow it. */
+void scd_members_end(scd_request *request);
+
+/* scd_none adds nothing. Host data is attached to the request, not copied. */
+void scd_add_operand(scd_request *request, const char *name, const scd_operand *operand);
+
+/* A value of kind SC_VALUE_NONE adds nothing. */
+void scd_add_value(scd_request *request, const char *name, const sc_value *value);
+
+/* Adds "dtype", "shape" and "fill" as members. */
+void scd_add_filled(scd_request *request, const scd_operand *operand);
+
+/* Checks an scd_host operand, and gives its layout. */
+bool scd_host_layout(scd_request *request, const char *name, const scd_operand *operand,
+                     sc_layout *layout);
+
+#endif

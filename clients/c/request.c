@@ -1,0 +1,140 @@
+#include "request.h"
+
+#include "base/checked.h"
+#include "proto/number.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+scd_request scd_request_to(const char *method, const char *path)
+{
+    scd_request request = {.method = method, .mutates = strcmp(method, "GET") != 0};
+    wire_text_add(&request.target, path);
+    return request;
+}
+
+void scd_request_release(scd_request *request)
+{
+    wire_text_release(&request->target);
+    wire_text_release(&request->json);
+    curl_slist_free_all(request->headers);
+    request->headers = NULL;
+}
+
+void scd_refuse(scd_request *request, wire_cause cause, const char *field, const char *format, ...)
+{
+    if (request->fault.cause != WIRE_OK)
+        return;
+    char message[sizeof request->fault.message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    wire_fault_set(&request->fault, cause, field, "%s", message);
+}
+
+bool scd_request_require(scd_request *request, const void *argument, const char *name)
+{
+    if (!argument)
+        scd_refuse(request, WIRE_MISSING, name, "%s is NULL, but is required", name);
+    return argument != NULL;
+}
+
+void scd_request_options(scd_request *request, const void *given, void *known, size_t known_size)
+{
+    if (!given)
+        return;
+    size_t size;
+    memcpy(&size, given, sizeof size);
+    if (size < sizeof size || size > 4096) {
+        scd_refuse(request, WIRE_INVALID, "size",
+                   "a struct's size field is %zu, but must be set to its sizeof", size);
+        return;
+    }
+    for (size_t i = known_size; i < size; i++) {
+        if (((const char *)given)[i])
+            scd_refuse(request, WIRE_INVALID, "size",
+                       "a field is set that libscatterd-client %s does not have yet",
+                       SCATTERD_VERSION);
+    }
+    memcpy(known, given, size < known_size ? size : known_size);
+}
+
+static void add_escaped(wire_text *target, const char *text)
+{
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~,";
+    while (*text) {
+        size_t length = strspn(text, plain);
+        wire_text_append(target, text, length);
+        text += length;
+        if (*text)
+            wire_text_printf(target, "%%%02X", (unsigned char)*text++);
+    }
+}
+
+void scd_request_segment(scd_request *request, const char *segment)
+{
+    wire_text_add(&request->target, "/");
+    add_escaped(&request->target, segment);
+}
+
+void scd_request_query(scd_request *request, const char *name, const char *value)
+{
+    wire_text *target = &request->target;
+    if (!value || target->failed)
+        return;
+    wire_text_printf(target, "%c%s=", strchr(target->at, '?') ? '&' : '?', name);
+    add_escaped(target, value);
+}
+
+bool scd_request_check_header(scd_request *request, const char *name, const char *value)
+{
+    bool plain = value[strspn(value, " ")] != '\0';
+    for (const unsigned char *at = (const unsigned char *)value; *at; at++)
+        plain &= *at >= ' ' && *at != 0x7f;
+    return plain || SCD_REFUSE(request, WIRE_INVALID, name,
+                               "%s must not be blank or hold control characters", name);
+}
+
+void scd_request_header(scd_request *request, const char *name, const char *value)
+{
+    if (!value || !scd_request_check_header(request, name, value))
+        return;
+    wire_text line = {0};
+    wire_text_printf(&line, "%s: %s", name, value);
+    struct curl_slist *longer = line.failed ? NULL : curl_slist_append(request->headers, line.at);
+    wire_text_release(&line);
+    if (longer)
+        request->headers = longer;
+    else
+        scd_refuse(request, WIRE_NO_SPACE, NULL, "out of memory");
+}
+
+void scd_request_attach(scd_request *request, const void *bytes, size_t size)
+{
+    if (size == 0)
+        return;
+    request->part_bytes = sc_saturating_add(request->part_bytes, size);
+    if (request->part_count == SC_COUNT_OF(request->parts) || request->part_bytes > INT64_MAX / 2)
+        scd_refuse(request, WIRE_INVALID, NULL, "the request's data is too large to send");
+    else
+        request->parts[request->part_count++] = (wire_span){bytes, size};
+}
+
+scd_number scd_integer_text(uint64_t value)
+{
+    scd_number number;
+    snprintf(number.text, sizeof number.text, "%" PRIu64, value);
+    return number;
+}
+
+scd_number scd_element_text(sc_dtype dtype, const void *element)
+{
+    scd_number number;
+    _Static_assert(sizeof number.text > WIRE_ELEMENT_MAX, "room for an element and a NUL");
+    number.text[wire_element_print(dtype, element, number.text)] = '\0';
+    return number;
+}

@@ -1,0 +1,189 @@
+#include "send.h"
+
+#include "proto/error.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <time.h>
+
+enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 5000 };
+
+scd_status scd_report(scd_client *client, const wire_fault *fault)
+{
+    scd_answer *answer = client->answer;
+    scd_answer_reset(answer);
+    snprintf(answer->field, sizeof answer->field, "%s", fault->field);
+    return scd_answer_fail(answer, (scd_status)wire_cause_code(fault->cause), "%s", fault->message);
+}
+
+/* Turns a whole HTTP reply into a status. */
+static scd_status judge(scd_client *client, const scd_request *request)
+{
+    scd_answer *answer = client->answer;
+    const scd_reply *reply = &answer->reply;
+    wire_excerpt body = wire_excerpt_of(reply->text, reply->text_size);
+    if (!*reply->instance)
+        return scd_answer_fail(answer, SCD_ERR_REPLY,
+                               "what answers at %s is not a scatterd: HTTP %d \"%s\"",
+                               client->connection.url.at, reply->http, body.text);
+    if (!client->pinned || !*client->instance)
+        memcpy(client->instance, answer->instance, sizeof client->instance);
+
+    if (reply->http / 100 == 2) {
+        if (request->buffer && !reply->tensor)
+            return scd_answer_fail(
+                answer, SCD_ERR_REPLY,
+                "the call took effect, but its result was not kept for a repeat");
+        return SCD_OK;
+    }
+    sc_error error;
+    if (!wire_error_read(reply->text, reply->text_size, &error) || error.status == SC_OK)
+        return scd_answer_fail(answer, SCD_ERR_REPLY, "HTTP %d \"%s\"", reply->http, body.text);
+    memcpy(answer->field, error.field, sizeof answer->field);
+    return scd_answer_fail(answer, (scd_status)error.status, "%s", error.message);
+}
+
+static scd_status attempt(scd_client *client, const scd_request *request)
+{
+    if (request->fault.cause != WIRE_OK)
+        return scd_report(client, &request->fault);
+    scd_answer_reset(client->answer);
+    scd_status status = scd_transfer(&client->connection, request, client->answer);
+    return status == SCD_OK ? judge(client, request) : status;
+}
+
+/* A gateway's 502 to 504 say as little about the call as a broken connection does. */
+static bool leaves_doubt(const scd_reply *reply)
+{
+    return reply->status == SCD_ERR_INTERRUPTED || reply->status == SCD_ERR_TIMEOUT ||
+           (reply->status == SCD_ERR_REPLY && reply->http >= 502 && reply->http <= 504);
+}
+
+static bool may_pass(const scd_reply *reply)
+{
+    return leaves_doubt(reply) || reply->status == SCD_ERR_UNREACHABLE || reply->http == 503;
+}
+
+static void back_off(unsigned failures, long retry_after)
+{
+    long ms = retry_after > 0 ? (retry_after < 60 ? retry_after : 60) * 1000
+                              : (long)FIRST_PAUSE_MS << (failures < 10 ? failures : 10);
+    ms = ms < LONGEST_PAUSE_MS ? ms : LONGEST_PAUSE_MS;
+    struct timespec rest = {ms / 1000, ms % 1000 * 1000000};
+    while (nanosleep(&rest, &rest) != 0 && errno == EINTR)
+        continue;
+}
+
+static scd_status send_harmless(scd_client *client, const scd_request *request)
+{
+    /* The daemon may just have closed an idle connection, which is no reason to fail. */
+    if (attempt(client, request) == SCD_ERR_INTERRUPTED && client->answer->reply.http == 0)
+        attempt(client, request);
+    for (unsigned i = 0; i < client->retries && may_pass(&client->answer->reply); i++) {
+        back_off(i, client->answer->retry_after);
+        attempt(client, request);
+    }
+    return client->answer->reply.status;
+}
+
+/*
+ * A key is known only to the start of the daemon that saw it. So once an attempt may have arrived,
+ * the later ones name the instance, and only that one's own verdict ends the doubt.
+ */
+static scd_status send_keyed(scd_client *client, scd_request *request)
+{
+    char instance[sizeof client->instance];
+    bool in_doubt = false;
+    const scd_reply *reply = &client->answer->reply;
+    for (unsigned i = 0; attempt(client, request) != SCD_OK; i++) {
+        if (i == client->retries || !may_pass(reply))
+            break;
+        if (!in_doubt && leaves_doubt(reply)) {
+            in_doubt = true;
+            memcpy(instance, client->instance, sizeof instance);
+            scd_request_header(request, "Scatterd-Instance", client->pinned ? NULL : instance);
+        }
+        back_off(i, client->answer->retry_after);
+    }
+    if (!in_doubt || reply->status == SCD_OK || leaves_doubt(reply) ||
+        (reply->http != 503 && strcmp(reply->instance, instance) == 0))
+        return reply->status;
+
+    char last[sizeof client->answer->message];
+    memcpy(last, reply->message, sizeof last);
+    return scd_answer_fail(client->answer, SCD_ERR_INTERRUPTED,
+                           "the call may have taken effect, and trying it again failed: %s", last);
+}
+
+static void add_common_headers(const scd_client *client, scd_request *request)
+{
+    if (client->authorization.size)
+        scd_request_header(request, "Authorization", client->authorization.at);
+    if (client->pinned && *client->instance)
+        scd_request_header(request, "Scatterd-Instance", client->instance);
+    if (request->mutates || request->json.size)
+        scd_request_header(request, "Content-Type",
+                           request->part_count ? "application/octet-stream" : "application/json");
+    scd_request_header(request, "Idempotency-Key", request->key);
+    if (request->target.failed || request->json.failed)
+        scd_refuse(request, WIRE_NO_SPACE, NULL, "out of memory");
+}
+
+static void add_fresh_key(scd_request *request)
+{
+    uint64_t bits[2];
+    if (getrandom(bits, sizeof bits, 0) != (ssize_t)sizeof bits) {
+        scd_refuse(request, WIRE_NO_SPACE, NULL, "no random bytes for an idempotency key");
+        return;
+    }
+    char key[33];
+    snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
+    scd_request_header(request, "Idempotency-Key", key);
+}
+
+static scd_status learn_instance(scd_client *client)
+{
+    scd_request probe = scd_request_to("GET", "/healthz");
+    add_common_headers(client, &probe);
+    scd_status status = send_harmless(client, &probe);
+    scd_request_release(&probe);
+    return status;
+}
+
+static scd_status dispatch(scd_client *client, scd_request *request)
+{
+    if (client->defect.cause != WIRE_OK)
+        return scd_report(client, &client->defect);
+    if (request->fault.cause != WIRE_OK)
+        return scd_report(client, &request->fault);
+
+    bool keyed = request->mutates && client->retries > 0;
+    if (keyed && !*client->instance && learn_instance(client) != SCD_OK)
+        return client->answer->reply.status;
+    add_common_headers(client, request);
+    if (!keyed)
+        return request->mutates ? attempt(client, request) : send_harmless(client, request);
+    if (!request->key)
+        add_fresh_key(request);
+    return send_keyed(client, request);
+}
+
+scd_status scd_send(scd_client *client, scd_request *request)
+{
+    scd_buffer *unallocated = request->buffer && !request->buffer->data ? request->buffer : NULL;
+    scd_status status = SCD_ERR_MISSING;
+    if (client) {
+        client->answer = &client->answers[client->answer == client->answers];
+        status = dispatch(client, request);
+    }
+    if (status != SCD_OK && unallocated) {
+        free(unallocated->data);
+        *unallocated = (scd_buffer){0};
+    }
+    scd_request_release(request);
+    return status;
+}

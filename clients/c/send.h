@@ -1,0 +1,26 @@
+/* The client itself, and the one way in which its calls reach the daemon. */
+#ifndef CLIENT_SEND_H
+#define CLIENT_SEND_H
+
+#include "connection.h"
+
+struct scd_client {
+    scd_connection connection;
+    wire_fault defect;       /* why it could not be created */
+    wire_text authorization; /* empty without a token */
+    unsigned retries;
+    bool pinned;
+    char instance[sizeof((scd_answer){0}.instance)]; /* the one pinned, or else last seen */
+
+    /* They take turns, so that a call's arguments may point into the reply before it. */
+    scd_answer answers[2];
+    scd_answer *answer;
+};
+
+/* Sends the request, or reports its fault, and releases it. The outcome is in client->answer. */
+scd_status scd_send(scd_client *client, scd_request *request);
+
+/* Makes a fault the client's last reply. */
+scd_status scd_report(scd_client *client, const wire_fault *fault);
+
+#endif

@@ -1,0 +1,192 @@
+/* The routes of one stored tensor. */
+#include "operand.h"
+#include "send.h"
+
+#include "base/dtype.h"
+#include "base/layout.h"
+#include "proto/params.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static void add_name(scd_request *request, const char *name)
+{
+    wire_fault fault;
+    if (!scd_request_require(request, name, "name"))
+        return;
+    if (wire_name_check(name, "name", &fault))
+        scd_request_segment(request, name);
+    else
+        scd_refuse(request, fault.cause, fault.field, "%s", fault.message);
+}
+
+static scd_tensor_options add_options(scd_request *request, const scd_tensor_options *given)
+{
+    scd_tensor_options options = {0};
+    scd_request_options(request, given, &options, sizeof options);
+    scd_request_header(request, "If-Match", options.if_match);
+    request->key = request->mutates ? options.idempotency_key : NULL;
+    return options;
+}
+
+static scd_request about(const char *method, const char *name, const scd_tensor_options *options)
+{
+    scd_request request = scd_request_to(method, "/v1/tensors");
+    add_name(&request, name);
+    add_options(&request, options);
+    return request;
+}
+
+static scd_status send_for_description(scd_client *client, scd_request *request)
+{
+    scd_status status = scd_send(client, request);
+    return status == SCD_OK ? scd_answer_describe(client->answer, NULL) : status;
+}
+
+/* A raw reply does not repeat the name. */
+static scd_status send_for_bytes(scd_client *client, scd_request *request, const char *name)
+{
+    scd_request_query(request, "format", "raw");
+    scd_status status = scd_send(client, request);
+    if (status == SCD_OK)
+        snprintf(client->answer->name, sizeof client->answer->name, "%s", name);
+    return status;
+}
+
+static void write_metadata(scd_request *request, const scd_tensor_options *options, wire_text *json)
+{
+    if (!scd_request_require(request, options->metadata, "metadata"))
+        return;
+    for (size_t i = 0; i < options->metadata_count; i++) {
+        const scd_pair *pair = &options->metadata[i];
+        if (!scd_request_require(request, pair->key, "a key of the metadata") ||
+            !scd_request_require(request, pair->value, "a value of the metadata"))
+            return;
+        wire_text_add(json, i ? "," : "{");
+        wire_text_quote(json, pair->key);
+        wire_text_add(json, ":");
+        wire_text_quote(json, pair->value);
+    }
+    wire_text_add(json, "}");
+}
+
+static void add_metadata(scd_request *request, const scd_tensor_options *options)
+{
+    if (options->metadata_count == 0)
+        return;
+    wire_text json = {0};
+    write_metadata(request, options, &json);
+    scd_request_query(request, "metadata", json.at);
+    request->target.failed |= json.failed;
+    wire_text_release(&json);
+}
+
+static void add_contents(scd_request *request, const scd_operand *tensor,
+                         const scd_tensor_options *options)
+{
+    sc_layout layout;
+    switch (tensor->kind) {
+    case SCD_HOST:
+        if (!scd_host_layout(request, "tensor", tensor, &layout))
+            return;
+        scd_request_query(request, "dtype", sc_dtypes[layout.dtype].name);
+        scd_request_query(request, "shape", wire_shape_param_of(&layout).text);
+        scd_request_attach(request, tensor->data, (size_t)sc_layout_bytes(&layout));
+        add_metadata(request, options);
+        return;
+    case SCD_FILLED:
+        scd_add_filled(request, tensor);
+        if (options->metadata_count)
+            write_metadata(request, options, scd_member(request, "metadata"));
+        scd_members_end(request);
+        return;
+    case SCD_JSON:
+        if (scd_request_require(request, tensor->text, "tensor"))
+            scd_request_attach(request, tensor->text, strlen(tensor->text));
+        add_metadata(request, options);
+        return;
+    default:
+        scd_refuse(request, WIRE_INVALID, "tensor",
+                   "tensor must be scd_host, scd_filled or scd_json");
+    }
+}
+
+scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
+                   const scd_tensor_options *options)
+{
+    scd_request request = scd_request_to(name ? "PUT" : "POST", "/v1/tensors");
+    if (name)
+        add_name(&request, name);
+    scd_tensor_options known = add_options(&request, options);
+    if (known.if_absent)
+        scd_request_header(&request, "If-None-Match", "*");
+    if (known.ttl != 0)
+        scd_request_query(&request, "ttl", scd_element_text(SC_FLOAT64, &known.ttl).text);
+    add_contents(&request, &tensor, &known);
+    return send_for_description(client, &request);
+}
+
+scd_status scd_get(scd_client *client, const char *name, scd_buffer *buffer,
+                   const scd_tensor_options *options)
+{
+    scd_request request = about("GET", name, options);
+    scd_request_require(&request, buffer, "buffer");
+    request.buffer = buffer;
+    return send_for_bytes(client, &request, name);
+}
+
+scd_status scd_stat(scd_client *client, const char *name, const scd_tensor_options *options)
+{
+    scd_request request = about("GET", name, options);
+    scd_request_query(&request, "format", "meta");
+    return send_for_description(client, &request);
+}
+
+/* HTTP has no empty range. */
+static scd_status read_nothing(scd_client *client, const char *name, uint64_t offset,
+                               const scd_tensor_options *options)
+{
+    scd_status status = scd_stat(client, name, options);
+    if (status != SCD_OK || offset <= client->answer->tensor.info.bytes)
+        return status;
+    return scd_answer_fail(client->answer, SCD_ERR_INVALID,
+                           "offset is %" PRIu64 ", but the tensor has %" PRIu64 " bytes", offset,
+                           client->answer->tensor.info.bytes);
+}
+
+scd_status scd_read(scd_client *client, const char *name, uint64_t offset, void *data, size_t size,
+                    const scd_tensor_options *options)
+{
+    if (size == 0)
+        return read_nothing(client, name, offset, options);
+    scd_request request = about("GET", name, options);
+    scd_request_require(&request, data, "data");
+    if (offset > INT64_MAX || size > INT64_MAX - offset)
+        scd_refuse(&request, WIRE_INVALID, "offset",
+                   "%zu bytes from offset %" PRIu64 " reach past 2^63", size, offset);
+    char range[64];
+    snprintf(range, sizeof range, "bytes=%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
+    scd_request_header(&request, "Range", range);
+
+    scd_buffer buffer = {.data = data, .capacity = size};
+    request.buffer = &buffer;
+    request.ranged = true;
+    request.range_start = offset;
+    return send_for_bytes(client, &request, name);
+}
+
+scd_status scd_write(scd_client *client, const char *name, uint64_t offset, const void *data,
+                     size_t size, const scd_tensor_options *options)
+{
+    scd_request request = about("PATCH", name, options);
+    scd_request_query(&request, "offset", scd_integer_text(offset).text);
+    if (size > 0 && scd_request_require(&request, data, "data"))
+        scd_request_attach(&request, data, size);
+    return send_for_description(client, &request);
+}
+
+scd_status scd_delete(scd_client *client, const char *name, const scd_tensor_options *options)
+{
+    scd_request request = about("DELETE", name, options);
+    return scd_send(client, &request);
+}
