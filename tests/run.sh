@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests.
+set -euo pipefail
+# shellcheck source=deploy/setup.sh
+source "$(dirname "$0")/../deploy/setup.sh"
+
+usage() {
+    cat <<END
+Usage: tests/run.sh [OPTION...] [-- CTEST_OPTION...]
+
+  --all            also run the tests labelled slow
+  --werror         treat compiler warnings as errors
+  --sanitize LIST  build with sanitizers: address,undefined or thread
+  --build FOLDER   default: build/check, or build/LIST with sanitizers
+
+Example: tests/run.sh -- -R docs
+END
+}
+
+build='' sanitize='' werror=OFF selection=(--label-exclude slow)
+while (($#)); do
+    case $1 in
+    --all) selection=() ;;
+    --werror) werror=ON ;;
+    --sanitize) sanitize=${2:?needs a list} && shift ;;
+    --build) build=${2:?needs a folder} && shift ;;
+    --help | -h) usage && exit ;;
+    --) shift && break ;;
+    *) usage >&2 && exit 2 ;;
+    esac
+    shift
+done
+flavour=${sanitize:-check}
+build=${build:-$root/build/${flavour//,/-}}
+venv=${TEST_VENV:-$root/build/venv}
+
+install_packages build test
+make_venv "$venv" "$root/tests/requirements.txt"
+configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_WERROR=$werror -DSCATTERD_SANITIZE="$sanitize" \
+    -DSCATTERD_PYTHON="$venv/bin/python"
+compile "$build"
+
+say "Running the tests"
+unset "${!SCATTERD_@}"
+export no_proxy=127.0.0.1,localhost${no_proxy:+,$no_proxy}
+cd "$build"
+ctest --output-on-failure --no-tests=error --parallel "$(nproc)" "${selection[@]}" "$@"
