@@ -1,0 +1,101 @@
+"""Measures the daemon against its peers and the hardware, and checks every result.
+
+The status is non-zero for a wrong result. A missed target is only reported.
+"""
+
+import argparse
+import os
+import platform
+import re
+import sys
+from collections.abc import Callable, Collection
+from contextlib import closing
+from importlib.metadata import version
+from pathlib import Path
+
+from bench import crosscheck, kernels, peers, scaling, small, wire, workloads
+from bench.arrays import WrongResultError
+from bench.connection import Connection
+from bench.context import Context
+
+SECTIONS: dict[str, Callable[[Context], None]] = {
+    "main": kernels.main_workloads,
+    "family": kernels.family,
+    "others": kernels.others,
+    "workers": scaling.workers,
+    "growth": scaling.growth,
+    "sparse": scaling.sparse,
+    "wire": wire.speed,
+    "memory": wire.memory,
+    "rate": small.rate,
+    "latency": small.latency,
+    "crosscheck": crosscheck.against_pytorch,
+}
+TINY_SHRINK = 256
+
+
+def _add_list(parser: argparse.ArgumentParser, flag: str, known: Collection[str]) -> None:
+    def names(text: str) -> list[str]:
+        chosen = [] if text == "none" else text.split(",")
+        for name in chosen:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(known)}")
+        return chosen
+
+    text = f"none, or some of: {', '.join(known)} (default: all)"
+    parser.add_argument(flag, type=names, default=list(known), metavar="A,B", help=text)
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("tests/bench/run.sh", description=__doc__, allow_abbrev=False)
+    add = parser.add_argument
+    add("--build", type=Path, required=True, metavar="DIR", help="default: build/bench")
+    _add_list(parser, "--sections", SECTIONS)
+    _add_list(parser, "--workloads", workloads.ALL)
+    _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi"))
+    add("--rounds", type=_positive, default=7, help="turns for each contender (default: 7)")
+    cpus = len(os.sched_getaffinity(0))
+    add("--workers", type=_positive, default=cpus, help="threads, ours and theirs (default: all)")
+    add("--chart", type=Path, metavar="SVG", help="draw the main workloads' speed-ups")
+    add("--tiny", action="store_true", help="shrink all sizes: the figures then mean nothing")
+    return parser.parse_args()
+
+
+def _describe(bench: Context) -> None:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    with bench.daemon() as server, closing(Connection(server)) as connection:
+        about = connection.json("GET", "/v1")
+    print(f"- {models[0] if models else platform.machine()}, Linux {platform.release()}")
+    print(f"- scatterd {about['version']}, {bench.workers} workers, {about['isa']} kernels")
+    print(f"- Peers: {', '.join(f'{name} {version(name)}' for name in bench.peers) or 'none'}")
+    print(f"- Medians of {bench.rounds} rounds; load average {os.getloadavg()[0]:.1f} at the start")
+
+
+def main() -> None:
+    options = _arguments()
+    bench = Context(
+        program=options.build / "bin" / "scatterd",
+        workers=options.workers,
+        rounds=options.rounds,
+        shrink=TINY_SHRINK if options.tiny else 1,
+        peers=options.peers,
+        workloads=options.workloads,
+        chart=options.chart,
+    )
+    _describe(bench)
+    try:
+        for section in options.sections:
+            SECTIONS[section](bench)
+    except WrongResultError as error:
+        sys.exit(f"WRONG RESULT: {error}")
+    bench.verdicts.print()
+
+
+if __name__ == "__main__":
+    main()

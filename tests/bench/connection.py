@@ -1,0 +1,129 @@
+"""The daemon as a client sees it: HTTP calls on one kept connection."""
+
+import http.client
+import json
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+
+from bench.arrays import Array, as_bytes
+from bench.call import Call
+from support.daemon import Server
+
+Json = dict[str, Any]
+
+
+class Connection:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self._http = http.client.HTTPConnection(server.address, timeout=300)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def request(self, method: str, path: str, body: bytes | memoryview | None = None) -> bytes:
+        return self._send(method, path, body).read()
+
+    def json(self, method: str, path: str, body: Json | None = None) -> Json:
+        text = None if body is None else json.dumps(body).encode()
+        reply: Json = json.loads(self.request(method, path, text))
+        return reply
+
+    def read_into(self, path: str, buffer: Array) -> Array:
+        """A GET that allocates nothing. Returns the part of the bytes that it filled."""
+        response = self._send("GET", path, None)
+        size = response.readinto(buffer.data)
+        if response.read():
+            raise RuntimeError(f"GET {path}: the reply is longer than {size} bytes")
+        return buffer[:size]
+
+    def put(self, name: str, array: Array) -> None:
+        shape = ",".join(map(str, array.shape))
+        path = f"/v1/tensors/{name}?dtype={array.dtype.name}&shape={shape}"
+        self.request("PUT", path, as_bytes(array).data)
+
+    def fill(self, name: str, dtype: str, shape: tuple[int, ...], value: int = 0) -> None:
+        fill = [value, 0] if dtype.startswith("complex") else value
+        self.json("PUT", f"/v1/tensors/{name}", {"dtype": dtype, "shape": shape, "fill": fill})
+
+    def get_bytes(self, name: str) -> Array:
+        return np.frombuffer(self.request("GET", f"/v1/tensors/{name}?format=raw"), np.uint8)
+
+    def delete(self, *names: str) -> None:
+        for name in names:
+            self.request("DELETE", f"/v1/tensors/{name}")
+
+    def _send(
+        self, method: str, path: str, body: bytes | memoryview | None
+    ) -> http.client.HTTPResponse:
+        self._http.request(method, path, body)
+        response = self._http.getresponse()
+        if response.status >= http.client.MULTIPLE_CHOICES:
+            raise RuntimeError(f"{method} {path}: {response.status} {response.read()!r}")
+        return response
+
+
+class StoredCall:
+    """A call whose operands are on the daemon, under names that start with `prefix`."""
+
+    def __init__(self, connection: Connection, call: Call, prefix: str) -> None:
+        self._connection = connection
+        self._call = call
+        self.names = [f"{prefix}.{role}" for role in ("target", "index", "data")]
+        request = self._store(*self.names)
+        self._body = json.dumps(request).encode()
+        self.plan = connection.json(
+            "POST", f"/v1/ops/{call.op}/workspace-size", request | {"repeatable": True}
+        )
+
+    def one_shot(self) -> None:
+        self._connection.request("POST", f"/v1/ops/{self._call.op}", self._body)
+
+    def repeated(self) -> None:
+        self._connection.request("POST", f"/v1/executors/{self.plan['executor']}/execute")
+
+    def result(self) -> Array:
+        """Its bytes."""
+        return self._connection.get_bytes(self._output)
+
+    def reset(self) -> None:
+        """Undoes earlier runs without touching the index."""
+        if self._call.inplace:
+            self._connection.put(self._output, self._call.target)
+        else:
+            output = self.plan["output"]
+            self._connection.fill(self._output, output["dtype"], output["shape"])
+
+    def _store(self, target: str, index: str, data: str) -> Json:
+        call = self._call
+        self._connection.put(target, call.target)
+        self._connection.put(index, call.stored_index)
+        view: str | Json = index
+        if call.stored_index.shape != call.index.shape:
+            strides = [step // call.index.itemsize for step in call.index.strides]
+            view = {"tensor": index, "shape": call.index.shape, "strides": strides}
+
+        request: Json = {"input": target, "indices": view}
+        if call.dim is not None:
+            request = {"self": target, "index": view, "dim": call.dim}
+        if call.updates is None:
+            self._output = data
+        else:
+            self._connection.put(data, call.updates)
+            request |= {"updates" if call.dim is None else "src": data, "reduce": call.reduce}
+            self._output = f"{target}.out" if call.copies else target
+        if call.copies:
+            self.names.append(self._output)
+        return request | ({"inplace": True} if call.inplace else {"out": self._output})
+
+
+@contextmanager
+def stored(server: Server, call: Call, prefix: str = "bench") -> Iterator[StoredCall]:
+    """Uploads the operands and deletes them afterwards. The call must be run at least once."""
+    with closing(Connection(server)) as connection:
+        on_daemon = StoredCall(connection, call, prefix)
+        yield on_daemon
+        connection.request("DELETE", f"/v1/executors/{on_daemon.plan['executor']}")
+        connection.delete(*on_daemon.names)

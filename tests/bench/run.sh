@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Builds the daemon, installs the peers into a virtual environment, and runs the benchmark.
+# --help lists the options. BENCH_VENV names an environment to use as it is.
+set -euo pipefail
+# shellcheck source=deploy/setup.sh
+source "$(dirname "$0")/../../deploy/setup.sh"
+
+build=$root/build/bench
+previous=
+for argument in "$@"; do
+    [[ $previous != --build ]] || build=$argument
+    [[ $argument != --build=* ]] || build=${argument#*=}
+    previous=$argument
+done
+venv=${BENCH_VENV:-$root/build/bench-venv}
+
+# Standard output is for the report alone.
+{
+    install_packages build bench
+    configure "$build"
+    compile "$build" --target scatterd
+    [[ -n ${BENCH_VENV:-} ]] || make_venv "$venv" "$root/tests/bench/requirements.txt"
+} >&2
+
+PYTHONPATH=$root/tests:$root/clients/python/src exec "$venv/bin/python" -m bench --build "$build" "$@"
