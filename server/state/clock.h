@@ -1,0 +1,32 @@
+/* Monotonic time, in nanoseconds. */
+#ifndef STATE_CLOCK_H
+#define STATE_CLOCK_H
+
+#include <pthread.h>
+#include <stdint.h>
+#include <time.h>
+
+#define ST_SECOND UINT64_C(1000000000)
+
+static inline uint64_t st_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * ST_SECOND + (uint64_t)now.tv_nsec;
+}
+
+/* At most a century, so that adding it to the time cannot overflow. */
+static inline uint64_t st_duration(double seconds)
+{
+    const double century = 100 * 365 * 86400.0;
+    return seconds > 0 ? (uint64_t)((seconds < century ? seconds : century) * ST_SECOND) : 0;
+}
+
+/* Like pthread_cond_wait, but returns by `deadline`. */
+static inline void st_wait_until(pthread_cond_t *signal, pthread_mutex_t *lock, uint64_t deadline)
+{
+    struct timespec time = {(time_t)(deadline / ST_SECOND), (long)(deadline % ST_SECOND)};
+    pthread_cond_clockwait(signal, lock, CLOCK_MONOTONIC, &time);
+}
+
+#endif
