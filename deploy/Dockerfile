@@ -1,0 +1,26 @@
+# From the top of the source tree: docker build -f deploy/Dockerfile -t scatterd .
+# The base may be any Debian from 12 on, or any Ubuntu from 22.04 on.
+ARG BASE=debian:bookworm-slim
+
+FROM ${BASE} AS build
+COPY . /source
+RUN /source/deploy/package.sh /build
+
+FROM ${BASE}
+COPY --from=build /build/scatterd_*.deb /tmp/
+RUN apt-get -qq update \
+    && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
+        /tmp/scatterd_*.deb curl >/dev/null \
+    && apt-get clean \
+    && rm -rf /tmp/scatterd_*.deb /var/lib/apt/lists/* \
+    && useradd --uid 8470 --user-group --no-create-home --shell /usr/sbin/nologin scatterd \
+    && install -d -o scatterd -g scatterd /data
+
+USER 8470:8470
+# On this address the daemon starts only with a token or with --allow-anonymous.
+ENV SCATTERD_LISTEN=0.0.0.0:8470 SCATTERD_DATA_DIR=/data
+VOLUME /data
+EXPOSE 8470
+HEALTHCHECK --interval=10s --timeout=5s \
+    CMD curl -fsSk --noproxy '*' "http${SCATTERD_TLS_CERT:+s}://127.0.0.1:${SCATTERD_LISTEN##*:}/healthz"
+ENTRYPOINT ["scatterd"]
