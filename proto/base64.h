@@ -2,6 +2,7 @@
 #ifndef PROTO_BASE64_H
 #define PROTO_BASE64_H
 
+#include "proto/fault.h"
 #include "proto/text.h"
 
 static inline uint64_t wire_base64_size(uint64_t bytes)
@@ -41,5 +42,8 @@ typedef struct wire_base64_decoder {
  */
 wire_base64_status wire_base64_decode(wire_base64_decoder *decoder, wire_span *text, void *out,
                                       size_t capacity);
+
+/* Describes WIRE_BASE64_INVALID, given the text as the decoder left it. Always returns false. */
+bool wire_base64_fail(const wire_base64_decoder *decoder, wire_span text, wire_fault *fault);
 
 #endif

@@ -31,7 +31,7 @@ enum {
 
 /* Passing one is WIRE_TOO_LARGE. Zero means the default. */
 typedef struct wire_limits {
-    size_t envelope; /* bytes, not counting payloads and white space */
+    size_t envelope; /* bytes outside the payloads; it also allows a value for every 16 */
     unsigned depth;  /* levels of nesting; WIRE_DEEPEST at most */
 } wire_limits;
 
@@ -55,10 +55,20 @@ json_t *wire_document_root(const wire_document *document);
 /* The text of a payload, of a number that is an object's member, or of true or false. */
 bool wire_document_source(const wire_document *document, const json_t *value, wire_span *source);
 
+/* True for an object of the text, false for one that stands in for a payload or a number. */
+bool wire_is_object(const wire_document *document, const json_t *value);
+
 /* Readers of the envelope. Each failure names `field`, the value and the rule. */
 
 /* What `value` is, for a message: 1.5, "abc", null, an array. */
 wire_excerpt wire_describe(const wire_document *document, const json_t *value);
+
+/* Refuses `value`, which may be NULL: "FIELD is 1.5, but must be RULE". Always returns false. */
+bool wire_fail_value(const wire_document *document, const json_t *value, const char *field,
+                     const char *rule, wire_fault *fault);
+
+bool wire_read_dtype(const wire_document *document, const json_t *value, const char *field,
+                     sc_dtype *dtype, wire_fault *fault);
 
 /* Takes 2.0 and 1e3 too. */
 bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
@@ -71,6 +81,9 @@ bool wire_read_real(const wire_document *document, const json_t *value, const ch
 /* An array of up to SC_MAX_RANK integers, none of them negative: a shape or strides. */
 bool wire_read_sizes(const wire_document *document, const json_t *value, const char *field,
                      int *count, int64_t sizes[SC_MAX_RANK], wire_fault *fault);
+
+/* The member `key`, or NULL if it is absent or null. */
+json_t *wire_member(const json_t *object, const char *key);
 
 /* Refuses a member of `object` that is not among `known`, as wire_fail_unknown does. */
 bool wire_check_members(const json_t *object, const char *const *known, size_t count,

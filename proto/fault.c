@@ -52,3 +52,11 @@ bool wire_fail_with(wire_fault *fault, const sc_error *error)
                                                           : WIRE_BUG;
     return WIRE_FAIL(fault, cause, error->field, "%s", error->message);
 }
+
+bool wire_fail_within(wire_fault *fault, const char *field)
+{
+    if (!field || !*field)
+        return false;
+    wire_fault inner = *fault;
+    return WIRE_FAIL(fault, inner.cause, field, "%s: %s", field, inner.message);
+}

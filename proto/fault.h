@@ -40,6 +40,12 @@ wire_fault_set(wire_fault *fault, wire_cause cause, const char *field, const cha
 #define WIRE_FAIL(fault, cause, field, ...)                                                        \
     (wire_fault_set(fault, cause, field, __VA_ARGS__), false)
 
+#define WIRE_FAIL_MEMORY(fault, what)                                                              \
+    WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "there is not enough memory for %s", what)
+
+/* Puts "FIELD: " before the message and blames `field`, unless it is NULL or "". Returns false. */
+bool wire_fail_within(wire_fault *fault, const char *field);
+
 /* Carries one of core's errors over. Always returns false. */
 bool wire_fail_with(wire_fault *fault, const sc_error *error);
 

@@ -28,6 +28,10 @@ bool wire_name_check(const char *name, const char *field, wire_fault *fault);
 /* sc_dtype_parse, with a message. */
 bool wire_dtype_parse(const char *text, const char *field, sc_dtype *dtype, wire_fault *fault);
 
+/* sc_layout_init, with a fault that blames "shape". */
+bool wire_layout_make(sc_dtype dtype, int rank, const int64_t *shape, sc_layout *layout,
+                      wire_fault *fault);
+
 /* A row-major layout from "float32" and "2,3" (or "[2, 3]"; "" for 0-d). */
 bool wire_layout_parse(const char *dtype, const char *shape, sc_layout *layout, wire_fault *fault);
 

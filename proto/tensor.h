@@ -5,6 +5,7 @@
 #ifndef PROTO_TENSOR_H
 #define PROTO_TENSOR_H
 
+#include "proto/array.h"
 #include "proto/document.h"
 
 enum {
@@ -14,8 +15,7 @@ enum {
 
 typedef enum wire_source {
     WIRE_SOURCE_BASE64,
-    WIRE_SOURCE_FLAT,
-    WIRE_SOURCE_NESTED,
+    WIRE_SOURCE_NUMBERS,
     WIRE_SOURCE_FILL,
     WIRE_SOURCE_BYTES, /* `payload` is the tensor itself, at any alignment */
 } wire_source;
@@ -25,9 +25,14 @@ typedef struct wire_tensor {
     sc_layout layout; /* row-major */
     wire_source source;
     wire_span payload;
-    json_t *metadata; /* NULL, or an object of strings within the limits above */
-    char field[64];   /* the operand's name in messages, or "" */
+    wire_nesting nesting; /* of WIRE_SOURCE_NUMBERS */
+    const char *label;    /* static: the payload's name in messages */
+    json_t *metadata;     /* NULL, or an object of strings within the limits above */
+    char field[64];       /* the operand's name in messages, or "" */
 } wire_tensor;
+
+/* Clears the tensor and sets its `field`, which may be NULL. The readers below do it themselves. */
+void wire_tensor_start(wire_tensor *tensor, const char *field);
 
 /*
  * Reads {"dtype", "shape", "data" or "fill", "metadata"}. The `name` and `bytes` of a download are
@@ -41,6 +46,10 @@ bool wire_tensor_read(const wire_document *document, const json_t *object, const
 /* The same for protocols with other field names: `data` is a payload that must fill `layout`. */
 bool wire_tensor_read_data(const wire_document *document, const json_t *data, const char *field,
                            const sc_layout *layout, wire_tensor *tensor, wire_fault *fault);
+
+/* wire_tensor_read, for a tensor whose base64 was taken out on the way and gave `size` bytes. */
+bool wire_tensor_read_decoded(const wire_document *document, const json_t *object, uint64_t size,
+                              wire_tensor *tensor, wire_fault *fault);
 
 /* Allocates nothing. `out` may have any alignment, and is spoilt by a failure. */
 bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault);

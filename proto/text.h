@@ -4,11 +4,49 @@
 
 #include <scatter/types.h>
 
+#include <string.h>
+
 /* Borrowed bytes, with no NUL at the end. */
 typedef struct wire_span {
     const char *at;
     size_t size;
 } wire_span;
+
+static inline void wire_span_skip(wire_span *span, size_t count)
+{
+    span->at += count;
+    span->size -= count;
+}
+
+static inline bool wire_starts_with(wire_span span, const char *prefix)
+{
+    return span.size >= strlen(prefix) && memcmp(span.at, prefix, strlen(prefix)) == 0;
+}
+
+/* JSON's white space. */
+static inline bool wire_is_space(char c)
+{
+    return c == ' ' || c == '\n' || c == '\r' || c == '\t';
+}
+
+static inline const char *wire_skip_space(const char *at, const char *end)
+{
+    while (at < end && wire_is_space(*at))
+        at++;
+    return at;
+}
+
+static inline bool wire_is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+/* -1 for what is not a hexadecimal digit. */
+static inline int wire_hex_value(char c)
+{
+    int letter = (c | 0x20) - 'a';
+    return wire_is_digit(c) ? c - '0' : letter >= 0 && letter < 6 ? letter + 10 : -1;
+}
 
 /* A length that is not known in advance. */
 #define WIRE_UNKNOWN_SIZE UINT64_MAX
