@@ -65,6 +65,15 @@ static bool decode_element(const wire_tensor *tensor, char element[LARGEST_ELEME
                              element, fault);
 }
 
+bool wire_tensor_is_zeros(const wire_tensor *tensor)
+{
+    static const char zero[LARGEST_ELEMENT];
+    char element[LARGEST_ELEMENT];
+    wire_fault ignored;
+    return tensor->source == WIRE_SOURCE_FILL && decode_element(tensor, element, &ignored) &&
+           memcmp(element, zero, sizeof zero) == 0;
+}
+
 static bool decode_fill(const wire_tensor *tensor, char *out, wire_fault *fault)
 {
     char element[LARGEST_ELEMENT];
@@ -188,8 +197,7 @@ static bool read_layout(const wire_document *document, const json_t *shape, sc_d
                             fault);
 }
 
-static bool read_metadata(const wire_document *document, json_t *metadata, wire_tensor *tensor,
-                          wire_fault *fault)
+bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_fault *fault)
 {
     if (!metadata)
         return true;
@@ -210,7 +218,6 @@ static bool read_metadata(const wire_document *document, json_t *metadata, wire_
                          "metadata has %zu keys and %zu bytes, but the limits are %d and %d",
                          json_object_size(metadata), bytes, WIRE_METADATA_MAX_KEYS,
                          WIRE_METADATA_MAX_BYTES);
-    tensor->metadata = metadata;
     return true;
 }
 
@@ -230,6 +237,7 @@ static bool read_members(const wire_document *document, const json_t *object,
     const json_t *data = wire_member(object, "data");
     const json_t *fill = wire_member(object, "fill");
     const json_t *bytes_at = wire_member(object, "bytes_at");
+    tensor->metadata = wire_member(object, "metadata");
     int sources = (data != NULL) + (fill != NULL) + (bytes_at != NULL);
     if (sources != 1)
         return WIRE_FAIL(fault, WIRE_INVALID, "data",
@@ -240,7 +248,7 @@ static bool read_members(const wire_document *document, const json_t *object,
            (!fill || read_fill(document, fill, tensor, fault)) &&
            read_layout(document, wire_member(object, "shape"), dtype, tensor, fault) &&
            (!bytes_at || read_bytes_at(document, bytes_at, binary, tensor, fault)) &&
-           read_metadata(document, wire_member(object, "metadata"), tensor, fault);
+           wire_metadata_check(document, tensor->metadata, fault);
 }
 
 static bool check_payload(const wire_tensor *tensor, wire_fault *fault)

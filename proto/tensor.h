@@ -51,6 +51,12 @@ bool wire_tensor_read_data(const wire_document *document, const json_t *data, co
 bool wire_tensor_read_decoded(const wire_document *document, const json_t *object, uint64_t size,
                               wire_tensor *tensor, wire_fault *fault);
 
+/* Takes NULL, or an object of strings within the limits above. */
+bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_fault *fault);
+
+/* True for a fill whose bits are all zero: fresh pages hold it already. */
+bool wire_tensor_is_zeros(const wire_tensor *tensor);
+
 /* Allocates nothing. `out` may have any alignment, and is spoilt by a failure. */
 bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault);
 

@@ -21,6 +21,8 @@
 typedef struct wire_sink {
     bool (*resize)(void *context, size_t size, void **memory, wire_fault *fault);
     void *context;
+    /* Optional: called in place of `resize` for a fill of zeros, which then touches no page. */
+    bool (*zeros)(void *context, size_t size, void **memory, wire_fault *fault);
 } wire_sink;
 
 typedef struct wire_upload_options {

@@ -143,7 +143,11 @@ bool wire_json_upload_finish(wire_json_upload *json, const sc_dtype *named, wire
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
                          "dtype is %s in the query, but %s in the body", sc_dtypes[*named].name,
                          sc_dtypes[tensor->layout.dtype].name);
-    return wire_target_resize(target, (size_t)sc_layout_bytes(&tensor->layout), fault) &&
+
+    size_t size = (size_t)sc_layout_bytes(&tensor->layout);
+    if (target->sink.zeros && wire_tensor_is_zeros(tensor))
+        return target->sink.zeros(target->sink.context, size, &target->memory, fault);
+    return wire_target_resize(target, size, fault) &&
            (is_decoded || wire_tensor_decode(tensor, target->memory, fault));
 }
 
