@@ -1,0 +1,82 @@
+/*
+ * The inner loops. kernels.c is compiled once for each instruction set, and every build gives the
+ * same bits. Nothing here knows about shapes or threads, and no two arguments overlap.
+ */
+#ifndef KERNELS_KERNELS_H
+#define KERNELS_KERNELS_H
+
+#include "kernels/bin_map.h"
+
+#include <scatter/op.h>
+
+/* A key is a checked index, reduced to one number. This one names no cell: its update is dropped.
+ */
+#define SC_SKIP UINT32_MAX
+
+#define SC_REDUCE_COUNT (SC_REDUCE_MEAN + 1)
+
+/* One coordinate of an index tuple: it must be below `size`, and adds `step` a unit to the key. */
+typedef struct sc_coordinate {
+    int64_t size;
+    int64_t step;
+} sc_coordinate;
+
+/* cells[0] is the cell whose key is `origin`. */
+typedef struct sc_window {
+    void *cells;
+    size_t origin;
+    bool far; /* unlikely to be in cache, so worth prefetching */
+} sc_window;
+
+typedef struct sc_reducer {
+    /* cells[i] = reduce(cells[i], values[i]) */
+    void (*row)(void *cells, const void *values, size_t count);
+    /* window[keys[i]] = reduce(window[keys[i]], values[i]), in order */
+    void (*keyed)(sc_window window, const uint32_t *keys, const void *values, size_t count);
+} sc_reducer;
+
+typedef struct sc_dtype_kernels {
+    /* `mean` holds `add`. The 16-bit floats have only `none`: they are reduced as float32. */
+    sc_reducer reduce[SC_REDUCE_COUNT];
+    /* Steps count elements. */
+    void (*copy)(void *to, int64_t to_step, const void *from, int64_t from_step, size_t count);
+    /* values[i] = window[keys[i]], or zero for SC_SKIP */
+    void (*gather)(void *values, sc_window window, const uint32_t *keys, size_t count);
+    /* to[i] = from[order[i]] */
+    void (*reorder)(void *to, const void *from, const uint16_t *order, size_t count);
+    /* cells[i] /= divisor */
+    void (*divide)(void *cells, int64_t divisor, size_t count);
+
+    /* For the 16-bit floats. `narrow` leaves a cell as it is if that widens to the new value. */
+    void (*widen)(float *wide, const void *cells, size_t count);
+    void (*narrow)(void *cells, const float *wide, size_t count);
+
+    /* For the index dtypes. Turns packed tuples into keys; false if any is out of range. */
+    bool (*resolve)(uint32_t *keys, const void *tuples, size_t count,
+                    const sc_coordinate *coordinates, int depth);
+    /* For the index dtypes. Whether all are equal. */
+    bool (*uniform)(const void *indices, size_t count);
+} sc_dtype_kernels;
+
+typedef struct sc_kernels {
+    const char *isa;
+    sc_dtype_kernels of[SC_DTYPE_COUNT];
+    /* The bin of each key; for SC_SKIP, the one past the last. */
+    void (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
+    /* keys[i] = rows[i] << width_bits | i, unless that row is SC_SKIP */
+    void (*tile_keys)(uint32_t *keys, const uint32_t *rows, int width_bits, size_t count);
+    /* memcpy that writes past the cache. Other threads see the bytes only after `fence`. */
+    void (*stream)(void *to, const void *from, size_t size);
+    void (*fence)(void);
+} sc_kernels;
+
+extern const sc_kernels sc_kernels_portable;
+extern const sc_kernels sc_kernels_avx2;
+
+static inline void sc_prefetch(const void *memory, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 64)
+        __builtin_prefetch((const char *)memory + offset);
+}
+
+#endif

@@ -1,0 +1,138 @@
+/* "binned": each bin owns some keys, few enough to stay in cache, and each task takes one bin. */
+#include "modes/bins.h"
+#include "modes/slices.h"
+#include "modes/stage.h"
+
+enum { RUNS_AHEAD = 2, MOST_BINS_FOR_CACHE = 256, UPDATES_PER_BIN = 1024 };
+
+static void tune(sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    int64_t cores = strategy->cores;
+    int64_t bin_keys = machine->core_cache / 2 / (problem->unit * sc_stage_cell_size(problem));
+    int64_t for_cache = sc_min(problem->span / sc_max(bin_keys, 1), MOST_BINS_FOR_CACHE);
+    int64_t wanted = sc_max(8 * cores, sc_min(for_cache, problem->count / UPDATES_PER_BIN));
+    strategy->tuning.binned.bits = sc_bits_for(sc_min(wanted, SC_MOST_BINS));
+
+    int64_t longest = sc_min(machine->core_cache / 16, UINT16_MAX + 1);
+    int64_t even = sc_ceil_div(problem->count, 4 * cores);
+    strategy->tuning.binned.chunk = sc_min(longest, (int64_t)sc_whole_lines(even));
+}
+
+static void measure(const sc_strategy *strategy, sc_space *space)
+{
+    sc_bins_carve(strategy, space);
+}
+
+static sc_bins bins_for(sc_call *call)
+{
+    sc_space space = call->space;
+    sc_bins bins = sc_bins_carve(call->strategy, &space);
+    bins.call = call;
+    return bins;
+}
+
+static void prepare(sc_call *call)
+{
+    sc_bins bins = bins_for(call);
+    sc_bins_fill(&bins);
+}
+
+/* Returns a bin's run of one chunk, and starts a later one on its way. */
+static sc_range next_run(const sc_bins *bins, int64_t bin, int64_t chunk)
+{
+    if (chunk + RUNS_AHEAD < bins->chunks) {
+        sc_range later = sc_bin_run(bins, bin, chunk + RUNS_AHEAD);
+        int64_t count = sc_min(later.count, SC_BLOCK), size = bins->call->problem->size;
+        sc_prefetch(bins->keys + later.first, count * sizeof *bins->keys);
+        if (bins->values)
+            sc_prefetch(bins->values + later.first * size, count * size);
+        else
+            sc_prefetch(bins->order + later.first, count * sizeof *bins->order);
+    }
+    return sc_bin_run(bins, bin, chunk);
+}
+
+static void apply_to_slices(const sc_bins *bins, const sc_share *share)
+{
+    sc_batch batch;
+    sc_batch_begin(&batch, bins->call, share->elements);
+    for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
+        sc_range run = next_run(bins, share->group, chunk);
+        for (int64_t i = run.first; i < run.first + run.count; i++)
+            sc_batch_add(&batch, bins->keys[i], chunk * bins->chunk + bins->order[i]);
+    }
+    sc_batch_flush(&batch);
+}
+
+static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
+{
+    for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
+        sc_range run = next_run(bins, bin, chunk);
+        sc_stage_feed(stage, bins->keys + run.first,
+                      bins->values + run.first * bins->call->problem->size, run.count);
+    }
+}
+
+static void for_each_granule(const sc_bins *bins, int64_t bin, const sc_stage *stage,
+                             void (*visit)(const sc_stage *, int64_t, sc_range))
+{
+    sc_bin_map map = bins->summary->map;
+    int64_t granule = INT64_C(1) << map.granule_bits, span = bins->call->problem->span;
+    int64_t capacity = sc_bin_capacity(bins->call->strategy);
+    for (int64_t place = 0; place < capacity; place += granule) {
+        int64_t first = sc_key_in_bin(map, bin, place);
+        if (first < span)
+            visit(stage, place, (sc_range){first, sc_min(granule, span - first)});
+    }
+}
+
+static void warm(const sc_stage *stage, int64_t place, sc_range cells)
+{
+    (void)place;
+    int64_t size = stage->call->problem->size;
+    sc_prefetch(stage->call->target + cells.first * size, cells.count * size);
+}
+
+static void apply_to_cells(const sc_bins *bins, int64_t bin)
+{
+    const sc_call *call = bins->call;
+    const sc_problem *problem = call->problem;
+    bool fits = sc_bin_capacity(call->strategy) * problem->size <= call->machine->core_cache;
+    bool dense = problem->count >= problem->span * problem->size / SC_CACHE_LINE;
+    sc_stage stage = sc_stage_target(call, !(fits && dense));
+    if (fits && dense)
+        for_each_granule(bins, bin, &stage, warm);
+    feed(bins, bin, &stage);
+}
+
+static void apply_staged(const sc_bins *bins, int64_t bin, unsigned slot)
+{
+    sc_stage stage =
+        sc_stage_in(bins->call, sc_slot(bins->stages, slot), sc_bin_capacity(bins->call->strategy));
+    for_each_granule(bins, bin, &stage, sc_stage_load);
+    feed(bins, bin, &stage);
+    for_each_granule(bins, bin, &stage, sc_stage_store);
+}
+
+static void apply_share(void *argument, size_t task, unsigned slot)
+{
+    const sc_bins *bins = argument;
+    const sc_share *share = &bins->shares[task];
+    if (!bins->values)
+        apply_to_slices(bins, share);
+    else if (bins->call->problem->stateful)
+        apply_staged(bins, share->group, slot);
+    else
+        apply_to_cells(bins, share->group);
+}
+
+static void apply(sc_call *call)
+{
+    sc_bins bins = bins_for(call);
+    if (bins.values && call->compute->cache_valid)
+        sc_bins_refill(&bins);
+    sc_run_tasks(call, bins.summary->share_count, apply_share, &bins);
+}
+
+const sc_mode sc_binned_mode = {"binned", tune, measure, prepare, apply};

@@ -1,0 +1,55 @@
+/*
+ * The check pass of the binned mode. The positions are cut into chunks that fit the cache, and
+ * each chunk is put in order of bin, stably, on its own. A bin's updates are then its run of each
+ * chunk in turn: still in the index's order, after one pass and with no counts shared.
+ */
+#ifndef MODES_BINS_H
+#define MODES_BINS_H
+
+#include "modes/shares.h"
+
+/* What depends on the index's contents. */
+typedef struct sc_bins_summary {
+    sc_bin_map map;
+    int64_t share_count;
+} sc_bins_summary;
+
+typedef struct sc_bins {
+    sc_call *call;
+    int64_t count, chunk, chunks;
+
+    /* Kept. */
+    sc_bins_summary *summary;
+    sc_share *shares; /* a group is a bin */
+    uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
+    uint32_t *keys;   /* for a stateful problem, places in the bin's stage instead */
+    uint16_t *order;  /* where in its chunk each key came from */
+
+    /* Scratch. */
+    char *values; /* for single cells: in the order of `keys` */
+    int64_t *weights;
+    sc_slots chunk_keys, chunk_bins, chunk_order, chunk_values, stages;
+} sc_bins;
+
+sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space);
+
+/* Fills all that is kept, and `values`; or sets call->refused. */
+void sc_bins_fill(sc_bins *bins);
+
+/* Fills `values` alone, by the order that an earlier run kept. */
+void sc_bins_refill(sc_bins *bins);
+
+/* The most keys that a bin can own. */
+static inline int64_t sc_bin_capacity(const sc_strategy *strategy)
+{
+    int spare = sc_bits_for(strategy->problem.span) - strategy->tuning.binned.bits;
+    return INT64_C(1) << sc_max(spare, 0);
+}
+
+static inline sc_range sc_bin_run(const sc_bins *bins, int64_t bin, int64_t chunk)
+{
+    const uint32_t *start = bins->starts + chunk * (bins->count + 1) + bin;
+    return (sc_range){chunk * bins->chunk + start[0], start[1] - start[0]};
+}
+
+#endif

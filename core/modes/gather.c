@@ -1,0 +1,73 @@
+/* "gather": reads never conflict, so the positions are simply dealt out. "check": nothing to move.
+ */
+#include "modes/resolve.h"
+#include "modes/slices.h"
+#include "plan/copy.h"
+
+typedef struct gather_job {
+    const sc_call *call;
+    int64_t parts, pieces;
+} gather_job;
+
+static void gather_cells(const sc_call *call, sc_range block)
+{
+    const sc_problem *problem = call->problem;
+    sc_window window = {.cells = call->target,
+                        .far = problem->span * problem->size > call->machine->core_cache};
+    uint32_t keys[SC_BLOCK];
+    sc_resolve_narrow(call, block, keys);
+    sc_element_kernels(call)->gather(call->values + block.first * problem->size, window, keys,
+                                     block.count);
+}
+
+static void gather_slices(const sc_call *call, sc_range block, sc_range elements)
+{
+    int64_t keys[SC_BLOCK], offsets[SC_BLOCK];
+    sc_move moves[SC_BLOCK];
+    sc_resolve(call, block, keys);
+    sc_nest_offsets(&call->problem->values, SC_VALUES, block, offsets);
+    for (int64_t i = 0; i < block.count; i++)
+        moves[i] = (sc_move){keys[i], offsets[i]};
+    sc_gather_slices(call, moves, block.count, elements);
+}
+
+static bool fills_adjacent_cells(const sc_call *call)
+{
+    const sc_problem *problem = call->problem;
+    return problem->length == 1 && problem->span > 0 &&
+           problem->span <= call->machine->narrow_keys && problem->values.rank == 1 &&
+           problem->values.axes[0].step[SC_VALUES] == 1;
+}
+
+static void gather_part(void *argument, size_t task, unsigned slot)
+{
+    (void)slot;
+    const gather_job *gather = argument;
+    const sc_call *call = gather->call;
+    sc_range rest = sc_part(call->problem->count, gather->parts, (int64_t)task / gather->pieces);
+    sc_range elements = sc_piece(call->problem, gather->pieces, (int64_t)task % gather->pieces);
+    bool cells = fills_adjacent_cells(call);
+    while (rest.count > 0) {
+        if (cells)
+            gather_cells(call, sc_take(&rest, SC_BLOCK));
+        else
+            gather_slices(call, sc_take(&rest, SC_BLOCK), elements);
+    }
+}
+
+static void apply(sc_call *call)
+{
+    int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
+    gather_job gather = {.call = call, .parts = sc_min(tasks, call->problem->count)};
+    gather.pieces = sc_min(sc_ceil_div(tasks, gather.parts), sc_most_pieces(call->problem));
+    sc_run_tasks(call, gather.parts * gather.pieces, gather_part, &gather);
+}
+
+/* Reading the index again costs no more than storing keys and reading those. */
+static void check(sc_call *call)
+{
+    sc_resolve_all(call, NULL);
+}
+
+const sc_mode sc_gather_mode = {.name = "gather", .prepare = check, .apply = apply};
+const sc_mode sc_check_mode = {.name = "check", .prepare = check};

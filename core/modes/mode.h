@@ -1,0 +1,118 @@
+/*
+ * A mode is a way to share a problem among cores. Each gives every cell one owner, who applies its
+ * updates in the index's order; that is why the bits never depend on the mode or the core count.
+ */
+#ifndef MODES_MODE_H
+#define MODES_MODE_H
+
+#include "plan/arena.h"
+#include "plan/problem.h"
+#include "runtime/machine.h"
+
+#include <stdatomic.h>
+
+/* How many positions are handled at a time, in buffers on the stack that stay in the first cache.
+ */
+enum { SC_BLOCK = 512, SC_LARGEST_ELEMENT = 16 };
+
+/* Cutting slices into fewer bytes than this wastes what the hardware prefetches. */
+enum { SC_LONG_PIECE = 2048 };
+
+typedef struct sc_block {
+    _Alignas(SC_CACHE_LINE) char bytes[SC_BLOCK * SC_LARGEST_ELEMENT];
+} sc_block;
+
+typedef struct sc_mode sc_mode;
+
+typedef struct sc_strategy {
+    sc_problem problem;
+    const sc_mode *mode;
+    uint64_t traffic; /* bytes, roughly */
+    unsigned cores;   /* that the problem is worth; the call may have more, for its copy */
+    union {
+        struct {
+            int64_t per_stage; /* lanes staged at a time */
+        } lanes;
+        struct {
+            int width_bits;
+        } tiles;
+        struct {
+            int bits;      /* there are 1 << bits bins */
+            int64_t chunk; /* positions binned at a time */
+        } binned;
+        struct {
+            int passes, digit_bits;
+        } sorted;
+    } tuning;
+} sc_strategy;
+
+typedef struct sc_space {
+    sc_arena kept;    /* what `prepare` leaves for `apply`, which only reads it */
+    sc_arena scratch; /* anything else */
+    unsigned cores;
+} sc_space;
+
+/* One run of a strategy. */
+typedef struct sc_call {
+    const sc_compute *compute;
+    const sc_machine *machine;
+    const sc_kernels *kernels;
+    const sc_strategy *strategy;
+    const sc_problem *problem;
+    char *target, *values;
+    const char *index;
+    sc_space space;      /* not yet carved */
+    atomic_bool refused; /* an index is out of bounds, or not uniform as the strategy needs */
+} sc_call;
+
+struct sc_mode {
+    const char *name;
+    /* Optional: fills strategy->tuning. */
+    void (*tune)(sc_strategy *strategy, const sc_machine *machine);
+    /* Optional: carves `space`, which has no memory. */
+    void (*measure)(const sc_strategy *strategy, sc_space *space);
+    /* The check pass. Reads all of the index, and is left out if compute->cache_valid. */
+    void (*prepare)(sc_call *call);
+    /* Optional. Cannot fail. */
+    void (*apply)(sc_call *call);
+};
+
+extern const sc_mode sc_check_mode, sc_gather_mode;
+extern const sc_mode sc_lanes_mode, sc_tiles_mode, sc_binned_mode, sc_sorted_mode;
+
+/* The leading axes of the positions along which no two share a key. */
+typedef struct sc_lanes {
+    int64_t count;
+    int64_t positions; /* in each, and consecutive */
+    int64_t span;      /* of each one's keys */
+    int64_t step;      /* from one's keys to the next's, if `apart` */
+    bool apart;        /* evenly spaced, with ranges of keys that do not interleave */
+} sc_lanes;
+
+sc_lanes sc_lanes_of(const sc_problem *problem);
+
+bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine);
+
+static inline const sc_dtype_kernels *sc_element_kernels(const sc_call *call)
+{
+    return &call->kernels->of[call->problem->dtype];
+}
+
+static inline const sc_reducer *sc_reducer_of(const sc_call *call)
+{
+    return &call->kernels->of[call->problem->accumulator].reduce[call->problem->form.reduce];
+}
+
+static inline void sc_run_tasks(const sc_call *call, int64_t count, sc_task_fn *task,
+                                void *argument)
+{
+    call->compute->parallel_for(call->compute, (size_t)count, task, argument);
+}
+
+/* The least b with count <= 1 << b. */
+static inline int sc_bits_for(int64_t count)
+{
+    return count <= 1 ? 0 : 64 - __builtin_clzll((uint64_t)count - 1);
+}
+
+#endif

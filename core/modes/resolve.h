@@ -1,0 +1,34 @@
+/* From indices to keys, and from positions to values. */
+#ifndef MODES_RESOLVE_H
+#define MODES_RESOLVE_H
+
+#include "modes/mode.h"
+
+/* At most SC_BLOCK positions; a skipped one gets -1. False if the strategy refuses the index. */
+bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys);
+
+/* The same for any number of positions whose keys fit 32 bits, and faster. */
+bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys);
+
+/* The check pass on all cores: sets call->refused, and unless `keys` is NULL stores every key. */
+void sc_resolve_all(sc_call *call, uint32_t *keys);
+
+typedef struct sc_bad_index {
+    int64_t position;
+    int coordinate;
+    int64_t value;
+} sc_bad_index;
+
+/* The first in row-major order. */
+bool sc_find_bad_index(const sc_call *call, sc_bad_index *bad);
+
+/* Copies the first value of each position in `range` to `packed`. */
+void sc_pack_values(const sc_call *call, sc_range range, void *packed);
+
+/*
+ * Takes positions off the front of `rest` and returns their values side by side: where they are if
+ * they lie so already, and otherwise in `buffer`.
+ */
+const void *sc_take_values(const sc_call *call, sc_range *rest, sc_range *taken, sc_block *buffer);
+
+#endif

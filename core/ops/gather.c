@@ -1,0 +1,54 @@
+#include "ops/indexed.h"
+#include "ops/registry.h"
+#include "plan/program.h"
+
+static const sc_port inputs[] = {
+    [SC_IN_TARGET] = {"self", SC_ALL_DTYPES, 0},
+    [SC_IN_INDEX] = {"index", SC_INDEX_DTYPES, SC_PORT_CACHED},
+};
+
+enum { DIM, BOUNDS };
+static const sc_attr attrs[] = {SC_ATTR_DIM, SC_ATTR_BOUNDS};
+
+static sc_status verify(const sc_signature *signature, sc_error *error)
+{
+    return sc_verify_along(&signature->inputs[SC_IN_TARGET], signature->attrs[DIM].as.integer,
+                           &signature->inputs[SC_IN_INDEX], error);
+}
+
+static sc_status infer_shape(const sc_signature *signature, sc_layout *output, sc_error *error)
+{
+    (void)error;
+    *output = signature->inputs[SC_IN_INDEX];
+    output->dtype = signature->inputs[SC_IN_TARGET].dtype;
+    return SC_OK;
+}
+
+static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
+{
+    (void)error;
+    sc_form form = {
+        .ports = inputs, .gathers = true, .bounds = signature->attrs[BOUNDS].as.integer};
+    sc_lower_along(&form, &signature->inputs[SC_IN_TARGET], signature->attrs[DIM].as.integer,
+                   &signature->inputs[SC_IN_INDEX], signature->output);
+    sc_program_tile(signature, &form, tiling);
+    return SC_OK;
+}
+
+const sc_op sc_gather_op = {
+    .abi_version = SC_OP_ABI_VERSION,
+    .flags = SC_OP_DIRECT,
+    .name = "Gather",
+    .summary = "For each position p of index, the cell of self at p with coordinate dim replaced "
+               "by index[p].",
+    .inputs = inputs,
+    .input_count = SC_COUNT_OF(inputs),
+    .output = {"out", SC_ALL_DTYPES, 0},
+    .attrs = attrs,
+    .attr_count = SC_COUNT_OF(attrs),
+    .state_size = sizeof(sc_program),
+    .verify = verify,
+    .infer_shape = infer_shape,
+    .tiling = tile,
+    .compute = sc_program_run,
+};

@@ -1,0 +1,44 @@
+#include "ops/indexed.h"
+#include "ops/registry.h"
+#include "plan/program.h"
+
+static const sc_port inputs[] = {
+    [SC_IN_TARGET] = {"input", SC_ALL_DTYPES, 0},
+    [SC_IN_INDEX] = {"indices", SC_INDEX_DTYPES, SC_PORT_CACHED},
+};
+
+enum { BOUNDS };
+static const sc_attr attrs[] = {SC_ATTR_BOUNDS};
+
+static sc_status infer_shape(const sc_signature *signature, sc_layout *output, sc_error *error)
+{
+    return sc_infer_slices(&signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
+                           output, error);
+}
+
+static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
+{
+    (void)error;
+    sc_form form = {
+        .ports = inputs, .gathers = true, .bounds = signature->attrs[BOUNDS].as.integer};
+    sc_lower_tuples(&form, &signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
+                    signature->output);
+    sc_program_tile(signature, &form, tiling);
+    return SC_OK;
+}
+
+const sc_op sc_gather_nd_op = {
+    .abi_version = SC_OP_ABI_VERSION,
+    .flags = SC_OP_DIRECT,
+    .name = "GatherNd",
+    .summary = "The slices of input that the tuples along the last axis of indices name.",
+    .inputs = inputs,
+    .input_count = SC_COUNT_OF(inputs),
+    .output = {"out", SC_ALL_DTYPES, 0},
+    .attrs = attrs,
+    .attr_count = SC_COUNT_OF(attrs),
+    .state_size = sizeof(sc_program),
+    .infer_shape = infer_shape,
+    .tiling = tile,
+    .compute = sc_program_run,
+};

@@ -1,0 +1,47 @@
+/* What the four built-in operators share: attributes, shape rules and lowering. */
+#ifndef OPS_INDEXED_H
+#define OPS_INDEXED_H
+
+#include "plan/problem.h"
+
+/* The order of the inputs. */
+enum { SC_IN_TARGET, SC_IN_INDEX, SC_IN_VALUES };
+
+extern const sc_choice sc_reduce_choices[], sc_bounds_choices[];
+
+/* clang-format off */
+#define SC_ATTR_DIM {"dim", SC_VALUE_INT, {SC_VALUE_NONE, {0}}, NULL}
+#define SC_ATTR_REDUCE {"reduce", SC_VALUE_INT, SC_INT(SC_REDUCE_NONE), sc_reduce_choices}
+#define SC_ATTR_INCLUDE_SELF {"include_self", SC_VALUE_BOOL, SC_BOOLEAN(true), NULL}
+#define SC_ATTR_BOUNDS {"bounds", SC_VALUE_INT, SC_INT(SC_BOUNDS_STRICT), sc_bounds_choices}
+/* clang-format on */
+
+/* The updates have the target's dtype, and the reduction is defined for it. */
+sc_status sc_verify_reduction(const sc_signature *signature, const sc_port *ports, sc_reduce reduce,
+                              sc_error *error);
+
+/* A scatter's result has its target's dtype and shape. */
+sc_status sc_infer_like_target(const sc_signature *signature, sc_layout *output, sc_error *error);
+
+/* Scatter and Gather: one index for each position, along `dim`. A 0-d tensor counts as [1]. */
+
+sc_layout sc_at_least_1d(const sc_layout *layout);
+
+/* Checks `dim`, and unless the index is empty its rank and sizes against `self`. */
+sc_status sc_verify_along(const sc_layout *self, int64_t dim, const sc_layout *index,
+                          sc_error *error);
+
+/* `values` is NULL for a plain number. */
+void sc_lower_along(sc_form *form, const sc_layout *self, int64_t dim, const sc_layout *index,
+                    const sc_layout *values);
+
+/* ScatterNd and GatherNd: a tuple of leading coordinates for each slice. */
+
+/* Gives the dtype and shape of all the slices that the tuples name. */
+sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_layout *slices,
+                          sc_error *error);
+
+void sc_lower_tuples(sc_form *form, const sc_layout *input, const sc_layout *indices,
+                     const sc_layout *slices);
+
+#endif

@@ -1,0 +1,151 @@
+#include "ops/registry.h"
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "base/names.h"
+#include "runtime/runtime.h"
+
+static const sc_op *const built_in[] = {&sc_scatter_op, &sc_scatter_nd_op, &sc_gather_op,
+                                        &sc_gather_nd_op};
+
+/* Fields that a request has whatever the operator. */
+static const char *const reserved[] = {"out",    "inplace",   "ttl",           "repeatable",
+                                       "stream", "workspace", "workspace_size"};
+
+const sc_op *sc_op_at(const sc_runtime *runtime, size_t position)
+{
+    if (position < SC_COUNT_OF(built_in))
+        return built_in[position];
+    const sc_registration *entry = runtime->registered;
+    for (position -= SC_COUNT_OF(built_in); entry && position > 0; position--)
+        entry = entry->next;
+    return entry ? entry->op : NULL;
+}
+
+const sc_op *sc_op_find(const sc_runtime *runtime, const char *name)
+{
+    const sc_op *op;
+    for (size_t i = 0; name && (op = sc_op_at(runtime, i)); i++)
+        if (sc_names_match(op->name, name))
+            return op;
+    return NULL;
+}
+
+uint64_t sc_op_min_workspace(const sc_runtime *runtime, const sc_op *op)
+{
+    for (const sc_registration *entry = runtime->registered; entry; entry = entry->next)
+        if (entry->op == op)
+            return entry->min_workspace;
+    return 0;
+}
+
+/* Names appear in URLs, JSON and metric labels without being escaped. */
+static bool is_identifier(const char *name)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    size_t length = name ? strspn(name, allowed) : 0;
+    return length > 0 && length < 64 && name[length] == '\0';
+}
+
+static const char *field_name(const sc_op *op, size_t field)
+{
+    return field < op->input_count ? op->inputs[field].name
+                                   : op->attrs[field - op->input_count].name;
+}
+
+/* These return the rule that is broken, or NULL. */
+
+static const char *flaw_in_name(const sc_op *op, size_t field)
+{
+    const char *name = field_name(op, field);
+    if (!is_identifier(name))
+        return "a name has 1 to 63 letters, digits and underscores";
+    for (size_t i = 0; i < SC_COUNT_OF(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return "that name is reserved";
+    for (size_t earlier = 0; earlier < field; earlier++)
+        if (strcmp(name, field_name(op, earlier)) == 0)
+            return "that name is used twice";
+    return NULL;
+}
+
+static const char *flaw_in_port(const sc_port *port)
+{
+    return port->dtypes && !(port->dtypes & ~SC_ALL_DTYPES) ? NULL : "it needs a set of dtypes";
+}
+
+static const char *flaw_in_attr(const sc_attr *attr)
+{
+    if (attr->kind <= SC_VALUE_NONE || attr->kind > SC_VALUE_INTS)
+        return "it needs a kind";
+    if (attr->fallback.kind != SC_VALUE_NONE && attr->fallback.kind != attr->kind)
+        return "its default must be of its own kind";
+    if (attr->fallback.kind == SC_VALUE_STRING && !attr->fallback.as.string)
+        return "its default is NULL";
+    return attr->choices && attr->kind != SC_VALUE_INT ? "only an integer has choices" : NULL;
+}
+
+static const char *flaw_in_op(const sc_op *op)
+{
+    if (!is_identifier(op->name))
+        return "its name must have 1 to 63 letters, digits and underscores";
+    if (!op->infer_shape || !op->compute)
+        return "it needs infer_shape and compute";
+    if (!op->inputs || op->input_count == 0 || op->input_count > SC_MAX_INPUTS)
+        return "it needs 1 to SC_MAX_INPUTS inputs";
+    if (op->attr_count > SC_MAX_ATTRS || (op->attr_count > 0 && !op->attrs))
+        return "it needs 0 to SC_MAX_ATTRS attributes";
+    if (op->inputs[0].flags & SC_PORT_SCALAR_OK)
+        return "its first input cannot be a plain number";
+    if (!is_identifier(op->output.name) || flaw_in_port(&op->output))
+        return "its output needs a name and a set of dtypes";
+    return NULL;
+}
+
+static sc_status check_definition(const sc_op *op, sc_error *error)
+{
+    if (op->abi_version != SC_OP_ABI_VERSION)
+        return SC_FAIL(error, SC_ERR_INVALID, NULL,
+                       "the operator has ABI version %u, but this release takes version %d",
+                       op->abi_version, SC_OP_ABI_VERSION);
+    const char *flaw = flaw_in_op(op);
+    if (flaw)
+        return SC_FAIL(error, SC_ERR_INVALID, NULL, "operator \"%.64s\": %s",
+                       op->name ? op->name : "", flaw);
+
+    for (size_t field = 0; field < op->input_count + op->attr_count; field++) {
+        const char *name = field_name(op, field);
+        flaw = flaw_in_name(op, field);
+        if (!flaw)
+            flaw = field < op->input_count ? flaw_in_port(&op->inputs[field])
+                                           : flaw_in_attr(&op->attrs[field - op->input_count]);
+        if (flaw)
+            return SC_FAIL(error, SC_ERR_INVALID, name, "operator \"%s\", field \"%.64s\": %s",
+                           op->name, name ? name : "", flaw);
+    }
+    return SC_OK;
+}
+
+sc_status sc_op_register(sc_runtime *runtime, const sc_op *op, uint64_t min_workspace,
+                         sc_error *error)
+{
+    if (!runtime || !op)
+        return SC_FAIL(error, SC_ERR_MISSING, NULL, "the %s is NULL", op ? "runtime" : "operator");
+    sc_status status = check_definition(op, error);
+    if (status != SC_OK)
+        return status;
+    const sc_op *twin = sc_op_find(runtime, op->name);
+    if (twin)
+        return SC_FAIL(error, SC_ERR_INVALID, NULL,
+                       "operator \"%s\" is a duplicate: \"%s\" is already registered", op->name,
+                       twin->name);
+
+    sc_registration **end = &runtime->registered;
+    while (*end)
+        end = &(*end)->next;
+    *end = sc_allocate(runtime->allocator, sizeof **end);
+    if (!*end)
+        return SC_FAIL(error, SC_ERR_RESOURCE, NULL, "out of memory for operator \"%s\"", op->name);
+    **end = (sc_registration){.op = op, .min_workspace = min_workspace};
+    return SC_OK;
+}

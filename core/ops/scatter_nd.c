@@ -1,0 +1,61 @@
+#include "base/layout.h"
+#include "ops/indexed.h"
+#include "ops/registry.h"
+#include "plan/program.h"
+
+static const sc_port inputs[] = {
+    [SC_IN_TARGET] = {"input", SC_ALL_DTYPES, 0},
+    [SC_IN_INDEX] = {"indices", SC_INDEX_DTYPES, SC_PORT_CACHED},
+    [SC_IN_VALUES] = {"updates", SC_ALL_DTYPES, 0},
+};
+
+enum { REDUCE, INCLUDE_SELF, BOUNDS };
+static const sc_attr attrs[] = {SC_ATTR_REDUCE, SC_ATTR_INCLUDE_SELF, SC_ATTR_BOUNDS};
+
+static sc_status verify(const sc_signature *signature, sc_error *error)
+{
+    const sc_layout *updates = &signature->inputs[SC_IN_VALUES];
+    sc_layout slices;
+    sc_status status =
+        sc_verify_reduction(signature, inputs, signature->attrs[REDUCE].as.integer, error);
+    if (status == SC_OK)
+        status = sc_infer_slices(&signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
+                                 &slices, error);
+    if (status == SC_OK && !sc_layout_same_shape(updates, &slices))
+        return SC_FAIL(error, SC_ERR_INVALID, "updates",
+                       "updates has shape %s, but indices.shape[:-1] + input.shape[K:] is %s",
+                       sc_shape_text_of(updates->rank, updates->shape).text,
+                       sc_shape_text_of(slices.rank, slices.shape).text);
+    return status;
+}
+
+static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
+{
+    (void)error;
+    sc_form form = {.ports = inputs,
+                    .reduce = signature->attrs[REDUCE].as.integer,
+                    .include_self = signature->attrs[INCLUDE_SELF].as.boolean,
+                    .bounds = signature->attrs[BOUNDS].as.integer};
+    sc_lower_tuples(&form, signature->output, &signature->inputs[SC_IN_INDEX],
+                    &signature->inputs[SC_IN_VALUES]);
+    sc_program_tile(signature, &form, tiling);
+    return SC_OK;
+}
+
+const sc_op sc_scatter_nd_op = {
+    .abi_version = SC_OP_ABI_VERSION,
+    .flags = SC_OP_INPLACE | SC_OP_DIRECT,
+    .name = "ScatterNd",
+    .summary = "A copy of input in which each tuple along the last axis of indices names a slice, "
+               "which takes the matching slice of updates.",
+    .inputs = inputs,
+    .input_count = SC_COUNT_OF(inputs),
+    .output = {"out", SC_ALL_DTYPES, 0},
+    .attrs = attrs,
+    .attr_count = SC_COUNT_OF(attrs),
+    .state_size = sizeof(sc_program),
+    .verify = verify,
+    .infer_shape = sc_infer_like_target,
+    .tiling = tile,
+    .compute = sc_program_run,
+};

@@ -1,0 +1,20 @@
+/* Copying a whole tensor on the call's cores. */
+#ifndef PLAN_COPY_H
+#define PLAN_COPY_H
+
+#include <scatter/op.h>
+
+/* The layouts have one shape and dtype. Where `to` is broadcast, so is `from`. */
+void sc_copy(const sc_compute *compute, void *to, const sc_layout *to_layout, const void *from,
+             const sc_layout *from_layout);
+
+/* With every axis of stride 0 cut down to one element. */
+sc_layout sc_without_broadcasts(const sc_layout *layout);
+
+/* How many cores this many bytes of memory traffic are worth. */
+unsigned sc_cores_for(const sc_signature *signature, uint64_t traffic);
+
+/* Into how many tasks to cut `items` that cause this much traffic together. */
+int64_t sc_tasks_for(const sc_compute *compute, uint64_t traffic, int64_t items);
+
+#endif

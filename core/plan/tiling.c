@@ -1,0 +1,139 @@
+/* Picks a mode and a core count from shapes and cache sizes, and sizes the workspace. */
+#include "base/dtype.h"
+#include "base/layout.h"
+#include "modes/stage.h"
+#include "ops/indexed.h"
+#include "plan/copy.h"
+#include "plan/program.h"
+
+enum {
+    /* Staging a cell costs about this much less than sorting an update. */
+    CELLS_PER_UPDATE = 16,
+    /* Binning costs about as much as this many cores applying updates that hit the cache. */
+    CORES_TO_BIN = 4,
+};
+
+static bool lanes_divide(const sc_strategy *strategy, const sc_lanes *lanes)
+{
+    return lanes->count >= 4 * (int64_t)strategy->cores || lanes->count % strategy->cores == 0;
+}
+
+/* Whether updates come back to a cache line often enough that keeping it in cache pays. */
+static bool revisits_lines(const sc_problem *problem)
+{
+    int64_t lines = sc_ceil_div(problem->span * problem->unit * problem->size,
+                                sc_max(SC_CACHE_LINE, problem->length * problem->size));
+    return problem->count / 4 >= lines;
+}
+
+static const sc_mode *choose_for_slices(const sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    if (problem->stateful)
+        return &sc_sorted_mode;
+
+    sc_lanes lanes = sc_lanes_of(problem);
+    bool cached = lanes.span * problem->unit * problem->size <= machine->shared_cache / 2;
+    bool wide = problem->length * problem->size / SC_LONG_PIECE >= strategy->cores;
+    if (wide || (lanes_divide(strategy, &lanes) && (cached || !revisits_lines(problem))))
+        return &sc_lanes_mode;
+    return &sc_binned_mode;
+}
+
+static const sc_mode *choose_for_cells(const sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    sc_lanes lanes = sc_lanes_of(problem);
+    bool dense = problem->gapless && problem->span / CELLS_PER_UPDATE <= problem->count;
+    bool direct = !problem->stateful || (dense && lanes.apart);
+    bool divide = lanes_divide(strategy, &lanes);
+    int64_t cache_cells = machine->core_cache / sc_stage_cell_size(problem);
+
+    if (direct && divide && lanes.span <= cache_cells)
+        return &sc_lanes_mode;
+    if (sc_tiles_fit(strategy, machine))
+        return &sc_tiles_mode;
+    if (direct && lanes.span <= 2 * cache_cells && (divide || strategy->cores < CORES_TO_BIN))
+        return &sc_lanes_mode;
+    if (problem->stateful)
+        return dense ? &sc_binned_mode : &sc_sorted_mode;
+    return divide && !revisits_lines(problem) ? &sc_lanes_mode : &sc_binned_mode;
+}
+
+static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    if (problem->count == 0 || problem->length == 0)
+        return &sc_check_mode;
+    if (problem->form.gathers)
+        return &sc_gather_mode;
+    if (problem->span == 0)
+        return &sc_check_mode;
+    if (problem->span > machine->narrow_keys)
+        return &sc_sorted_mode;
+    return problem->length > 1 ? choose_for_slices(strategy, machine)
+                               : choose_for_cells(strategy, machine);
+}
+
+static uint64_t traffic_of(const sc_problem *problem)
+{
+    uint64_t index = problem->form.depth * problem->uniform * sc_dtypes[problem->index_dtype].size;
+    uint64_t each = sc_saturating_add(sc_saturating_mul(2 * problem->size, problem->length), index);
+    return sc_saturating_mul(problem->count, sc_saturating_add(each, 2 * sizeof(uint32_t)));
+}
+
+static void add_strategy(sc_program *program, const sc_signature *signature, const sc_form *form,
+                         int64_t uniform)
+{
+    const sc_layout *target = form->gathers ? &signature->inputs[SC_IN_TARGET] : signature->output;
+    sc_strategy *strategy = &program->strategies[program->strategy_count++];
+    sc_problem_init(&strategy->problem, form, target, signature->inputs[SC_IN_INDEX].dtype);
+    strategy->problem.uniform = uniform;
+    strategy->traffic = traffic_of(&strategy->problem);
+    strategy->cores = sc_cores_for(signature, strategy->traffic);
+    strategy->mode = choose_mode(strategy, signature->machine);
+    if (strategy->mode->tune)
+        strategy->mode->tune(strategy, signature->machine);
+}
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+static void size_memory(const sc_program *program, sc_tiling *tiling)
+{
+    uint64_t scratch = 0;
+    for (int i = 0; i < program->strategy_count; i++) {
+        const sc_strategy *strategy = &program->strategies[i];
+        sc_space space = {.cores = tiling->cores};
+        sc_take_choice(&space.kept);
+        if (strategy->mode->measure)
+            strategy->mode->measure(strategy, &space);
+        tiling->cache_size = larger(tiling->cache_size, space.kept.used);
+        scratch = larger(scratch, space.scratch.used);
+    }
+    tiling->workspace_size = sc_saturating_add(scratch, tiling->cache_size);
+}
+
+void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tiling *tiling)
+{
+    const sc_machine *machine = signature->machine;
+    sc_program *program = tiling->state;
+    sc_form guess;
+    if (sc_nest_count(&form->positions) > machine->grain / SC_CACHE_LINE) {
+        int64_t uniform = sc_form_if_uniform(&guess, form);
+        if (uniform > 0)
+            add_strategy(program, signature, &guess, uniform);
+    }
+    add_strategy(program, signature, form, 1);
+
+    const sc_strategy *general = &program->strategies[program->strategy_count - 1];
+    bool copies = !form->gathers && !signature->inplace;
+    uint64_t copy_traffic = copies ? 2 * (uint64_t)sc_layout_bytes(signature->output) : 0;
+    tiling->mode = general->mode->name;
+    tiling->cores = sc_cores_for(signature, larger(general->traffic, copy_traffic));
+    /* An empty slice still has its index checked. */
+    tiling->work = sc_saturating_mul(general->problem.count, sc_max(general->problem.length, 1));
+    size_memory(program, tiling);
+}

@@ -1,0 +1,59 @@
+#include "runtime/machine.h"
+
+#include "base/checked.h"
+
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+enum { KIB = 1024, MIB = 1024 * KIB };
+
+static const sc_kernels *best_kernels(void)
+{
+#if defined(__x86_64__)
+    unsigned eax, ebx, ecx, edx;
+    if (__builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C)
+        return &sc_kernels_avx2;
+#endif
+    return &sc_kernels_portable;
+}
+
+static const sc_kernels *kernels_named(const char *isa)
+{
+    const sc_kernels *best = best_kernels();
+    if (!isa || !*isa || strcasecmp(isa, best->isa) == 0)
+        return best;
+    return strcasecmp(isa, sc_kernels_portable.isa) == 0 ? &sc_kernels_portable : NULL;
+}
+
+/* Arm systems often report nothing, and virtual machines a cache that many guests share. */
+static int64_t cache_size(int level, int64_t low, int64_t high)
+{
+#ifdef _SC_LEVEL2_CACHE_SIZE
+    return sc_clamp(sysconf(level == 2 ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL3_CACHE_SIZE), low, high);
+#else
+    return sc_min(low, high);
+#endif
+}
+
+sc_status sc_machine_detect(sc_machine *machine, const char *isa, sc_error *error)
+{
+    const char *wanted = isa ? isa : getenv("SCATTER_ISA");
+    *machine = (sc_machine){
+        .kernels = kernels_named(wanted),
+        .core_cache = cache_size(2, 256 * KIB, 2 * MIB),
+        .shared_cache = cache_size(3, 4 * MIB, 32 * MIB),
+        .grain = 512 * KIB,
+        .narrow_keys = SC_SKIP,
+    };
+    if (!machine->kernels)
+        return SC_FAIL(
+            error, SC_ERR_INVALID, "isa",
+            "%s is \"%.40s\", but it must be \"portable\" or this processor's best, \"%s\"",
+            isa ? "isa" : "SCATTER_ISA", wanted, best_kernels()->isa);
+    return SC_OK;
+}
