@@ -1,0 +1,43 @@
+/* Seeded calls of the built-in operators, with all their operands in one block of memory. */
+#ifndef TESTS_CORE_RANDOM_CALL_H
+#define TESTS_CORE_RANDOM_CALL_H
+
+#include "support.h"
+
+/* Kinds of shape. Each of the first few leads the planner to a different mode. */
+typedef enum family {
+    MANY_LANES,
+    COLUMNS,
+    ONE_LANE,
+    SPARSE,
+    ROWS,
+    UNIFORM_ROWS,
+    ANY_ALONG,
+    ANY_TUPLES,
+    FAMILIES,
+} family;
+
+typedef struct operand {
+    sc_layout layout;
+    size_t start; /* in bytes, within the call's memory */
+} operand;
+
+typedef struct random_call {
+    const char *op;
+    bool gathers, tuples, scalar, inplace;
+    int64_t dim;
+    sc_reduce reduce;
+    bool include_self;
+    sc_bounds bounds;
+    uint32_t overlaps;
+    operand self, index, values, out;
+    unsigned char *memory; /* the caller frees it */
+    size_t size;
+} random_call;
+
+random_call make_call(rng *source, family kind, sc_dtype dtype, sc_reduce reduce, bool gathers);
+
+/* Gives all but the index new contents. */
+void refill_call(rng *source, random_call *call);
+
+#endif
