@@ -7,6 +7,7 @@
 #include <time.h>
 
 #define ST_SECOND UINT64_C(1000000000)
+#define ST_FOREVER (100 * 365 * 86400.0) /* seconds */
 
 static inline uint64_t st_now(void)
 {
@@ -15,11 +16,16 @@ static inline uint64_t st_now(void)
     return (uint64_t)now.tv_sec * ST_SECOND + (uint64_t)now.tv_nsec;
 }
 
-/* At most a century, so that adding it to the time cannot overflow. */
+/* At most ST_FOREVER, so that adding it to the time cannot overflow. */
 static inline uint64_t st_duration(double seconds)
 {
-    const double century = 100 * 365 * 86400.0;
-    return seconds > 0 ? (uint64_t)((seconds < century ? seconds : century) * ST_SECOND) : 0;
+    return seconds > 0 ? (uint64_t)((seconds < ST_FOREVER ? seconds : ST_FOREVER) * ST_SECOND) : 0;
+}
+
+/* A millisecond, for the rare waits that poll so that the busy paths have nobody to wake. */
+static inline void st_nap(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = ST_SECOND / 1000}, NULL);
 }
 
 /* Like pthread_cond_wait, but returns by `deadline`. */

@@ -14,6 +14,7 @@
 
 enum { ST_INSTANCE_DIGITS = 16 };
 
+typedef struct st_census st_census;
 typedef struct st_tombstones st_tombstones;
 
 struct st_state {
@@ -31,11 +32,14 @@ struct st_state {
     st_tree streams; /* by id */
     st_sweeper sweeper;
     uint64_t expired;
+    st_census *census; /* NULL unless a snapshot is being taken */
+    uint64_t epoch;    /* how many have been begun */
 
     pthread_mutex_t reader_lock;
     LIST_HEAD(, st_reader) readers; /* those that share a tensor's bytes */
 
     _Atomic uint64_t last_version;
+    _Atomic uint64_t durable_changes; /* rises with each change that a snapshot would show */
     _Atomic uint64_t queued;
     _Atomic uint64_t unanswered; /* as `queued`, but until the caller has been told */
     atomic_bool cancelled;

@@ -124,6 +124,14 @@ st_reader *st_reader_open(st_tensor *tensor, wire_fault *fault)
     return reader;
 }
 
+st_reader *st_reader_share(st_tensor *tensor, wire_fault *fault)
+{
+    st_reader *reader = allocate(tensor->state, tensor->buffer.size, 0, fault);
+    if (reader)
+        st_reader_capture(reader, tensor, &tensor->layout, 0);
+    return reader;
+}
+
 /* Reading */
 
 static uint64_t blocks_in(uint64_t size)

@@ -14,6 +14,9 @@ void st_reader_capture(st_reader *reader, st_tensor *tensor, const sc_layout *vi
 /* Both steps, for a whole tensor. */
 st_reader *st_reader_open(st_tensor *tensor, wire_fault *fault);
 
+/* The same, but even a small tensor is not copied, so that all it keeps can be taken back. */
+st_reader *st_reader_share(st_tensor *tensor, wire_fault *fault);
+
 /* An st_relief_fn on the state: cuts the reader that keeps the most memory from being freed. */
 bool st_readers_relieve(void *context, uint64_t shortfall);
 

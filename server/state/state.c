@@ -122,14 +122,13 @@ st_stats st_state_stats(st_state *state)
     return stats;
 }
 
-/* It polls, so that finishing a task has nobody to wake. */
 bool st_state_drain(st_state *state, double seconds)
 {
     uint64_t deadline = st_now() + st_duration(seconds);
     while (state->unanswered > 0) {
         if (st_now() >= deadline)
             return false;
-        nanosleep(&(struct timespec){.tv_nsec = ST_SECOND / 1000}, NULL);
+        st_nap();
     }
     return true;
 }

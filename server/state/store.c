@@ -99,6 +99,8 @@ bool st_entry_replace(st_state *state, st_entry *entry, st_tensor *tensor, wire_
         state->tensor_bytes += tensor->buffer.size;
         st_lease_start(state, &entry->lease, tensor->ttl, expire);
     }
+    if (allowed && (st_tensor_is_durable(tensor) || st_tensor_is_durable(unwanted)))
+        state->durable_changes++;
     st_unlock(state);
 
     st_tensor_drop(unwanted);

@@ -13,6 +13,7 @@ typedef struct st_entry {
     st_lease lease;
     st_tensor *tensor; /* or NULL; a claim will do in place of the lock to look at it */
     size_t users;
+    uint64_t epoch;                         /* of the last census that counted it */
     TAILQ_HEAD(st_claims, st_claim) claims; /* in order of arrival, so the granted ones first */
     char name[];
 } st_entry;

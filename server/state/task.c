@@ -1,5 +1,6 @@
 #include "state/task.h"
 
+#include "state/census.h"
 #include "state/clock.h"
 
 #include <inttypes.h>
@@ -74,12 +75,22 @@ static bool would_wait(const st_task *task)
     return false;
 }
 
+static void grant(st_claim *claim)
+{
+    claim->granted = true;
+    claim->task->ungranted--;
+    if (claim->writes && claim->task->state->census)
+        st_census_before_write(claim);
+}
+
 void st_task_enqueue(st_task *task, st_turns *turns)
 {
+    task->ungranted = task->claim_count;
     for (unsigned i = 0; i < task->claim_count; i++) {
         st_claim *claim = &task->claims[i];
-        claim->granted = would_be_granted(claim);
-        task->ungranted += !claim->granted;
+        claim->epoch = task->state->epoch;
+        if (would_be_granted(claim))
+            grant(claim);
         TAILQ_INSERT_TAIL(&claim->entry->claims, claim, link);
     }
     if (task->ungranted == 0)
@@ -94,8 +105,8 @@ static void grant_front(st_entry *entry, st_turns *turns)
         return;
     st_claim *claim = first;
     do {
-        claim->granted = true;
-        if (--claim->task->ungranted == 0)
+        grant(claim);
+        if (claim->task->ungranted == 0)
             STAILQ_INSERT_TAIL(turns, claim->task, turn);
         claim = TAILQ_NEXT(claim, link);
     } while (claim && !claim->writes && !first->writes);
@@ -126,7 +137,7 @@ bool st_task_admit(st_task *task, wire_fault *fault)
         state->queued--;
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL,
                          "the server is busy: %" PRIu64
-                         " operations are queued, which is all that --max-queued allows",
+                         " operations are queued, which is all that --max-queue allows",
                          state->limits.queued);
     }
     state->unanswered++;

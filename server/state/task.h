@@ -24,6 +24,7 @@ typedef struct st_claim {
     const char *name;
     st_entry *entry;
     st_tensor *pinned; /* NULL, or a held tensor that stands in for the entry's */
+    uint64_t epoch;    /* the state's, when it joined the queue */
     bool writes;
     bool granted;
 } st_claim;

@@ -71,6 +71,8 @@ void *st_tensor_at(const st_tensor *tensor, int64_t offset)
 void st_tensor_changed(st_tensor *tensor)
 {
     tensor->version = ++tensor->state->last_version;
+    if (st_tensor_is_durable(tensor))
+        tensor->state->durable_changes++;
 }
 
 /* The instance keeps a tag from before a restart from matching. */

@@ -4,6 +4,13 @@
 
 #include "state/internal.h"
 
+/* The snapshot file that a tensor was last written to. */
+typedef struct st_saved {
+    uint64_t version; /* the tensor's, at the time */
+    uint64_t serial;
+    uint64_t checksum;
+} st_saved;
+
 /* A PUT makes a new tensor, so only the contents and the version ever change. */
 typedef struct st_tensor {
     st_state *state;
@@ -12,6 +19,7 @@ typedef struct st_tensor {
     char *metadata;
     double ttl;
     _Atomic uint64_t version; /* never repeats, among all tensors */
+    st_saved saved;
 
     atomic_uint holders;    /* the store and queued calls, which keep the bytes for certain */
     atomic_uint references; /* one for all holders, and one for each reader */
@@ -29,6 +37,12 @@ st_tensor *st_tensor_create(st_state *state, const sc_layout *layout, st_buffer 
 /* Both accept NULL. Dropping may unmap memory, so it is not done under the state's lock. */
 st_tensor *st_tensor_hold(st_tensor *tensor);
 void st_tensor_drop(st_tensor *tensor);
+
+/* Whether snapshots keep it. Accepts NULL. */
+static inline bool st_tensor_is_durable(const st_tensor *tensor)
+{
+    return tensor && tensor->ttl <= 0;
+}
 
 /* NULL if the tensor is empty. */
 void *st_tensor_at(const st_tensor *tensor, int64_t offset);
