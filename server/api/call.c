@@ -1,0 +1,123 @@
+#include "server/api/call.h"
+
+#include "server/api/common.h"
+#include "server/api/download.h"
+#include "server/http/body.h"
+
+/* More JSON than this is parsed on a worker. */
+enum { SMALL_JSON = 16 << 10 };
+
+static void release_call(http_request *request)
+{
+    api_call *call = request->work;
+    fields_release(&call->fields);
+}
+
+api_call *call_attach(http_request *request, const sc_op *op)
+{
+    api_call *call = request_attach(request, sizeof *call, release_call);
+    if (!call)
+        return NULL;
+    call->fields.allocator = &request->scratch.allocator;
+    call->fields.call.op = op;
+    call->has_format = request_parameter(request, "format") != NULL;
+    return api_read_format(request, &call->format) ? call : NULL;
+}
+
+static bool parse(http_request *request)
+{
+    api_call *call = request->work;
+    wire_limits limits = api_json_limits(request);
+    call->fields.document = wire_document_parse(call->json, call->kind, &limits,
+                                                call->fields.allocator, &request->fault);
+    return call->fields.document && call->parsed(request);
+}
+
+bool call_parse(http_request *request, wire_document_kind kind, request_step *parsed)
+{
+    api_call *call = request->work;
+    const char *json_length = request_header(request, WIRE_HEADER_JSON_LENGTH);
+    if (!wire_frame_split(body_bytes(request), json_length, &call->json, &call->binary,
+                          &request->fault))
+        return false;
+    call->fields.binary = json_length ? &call->binary : NULL;
+    call->kind = kind;
+    call->parsed = parsed;
+    return call->json.size <= SMALL_JSON ? parse(request) : request_offload(request, parse);
+}
+
+static const st_launch *launch_of(api_call *call)
+{
+    st_launch *launch = &call->fields.launch;
+    launch->read_stored |= call->has_format && call->format != WIRE_FORMAT_META && !launch->stream;
+    return launch;
+}
+
+bool call_run(http_request *request, request_step *answer)
+{
+    api_call *call = request->work;
+    st_call_run(request->service->state, &call->fields.call, launch_of(call), &request->result);
+    return request_await(request, answer);
+}
+
+bool call_execute(http_request *request, request_step *answer)
+{
+    st_executor_run(request->service->state, request->subject, launch_of(request->work),
+                    &request->result);
+    return request_await(request, answer);
+}
+
+static bool answer_plan(http_request *request)
+{
+    return api_answer_executor(request, 201, &request->result.executor);
+}
+
+bool call_plan(http_request *request)
+{
+    api_call *call = request->work;
+    st_executor_create(request->service->state, &call->fields.call, call->fields.repeatable,
+                       &request->result);
+    return request_await(request, answer_plan);
+}
+
+void call_note_effect(http_request *request)
+{
+    const st_executor_info *executor = &request->result.executor;
+    bool spent = executor->id.text[0] && !executor->repeatable;
+    if (!executor->stores && !spent)
+        request->effect = EFFECT_NONE;
+}
+
+static void write_output(http_request *request, bool with_metadata)
+{
+    wire_text_add(&request->text, "{\"output\":");
+    api_write_tensor(&request->text, &request->result.tensor, with_metadata);
+    wire_text_add(&request->text, "}");
+}
+
+bool call_answer(http_request *request)
+{
+    const api_call *call = request->work;
+    const st_tensor_info *tensor = &request->result.tensor;
+    call_note_effect(request);
+    if (tensor->etag[0])
+        reply_header(&request->reply, "ETag", tensor->etag);
+
+    wire_format format = call->has_format  ? call->format
+                         : tensor->name[0] ? WIRE_FORMAT_META
+                                           : WIRE_FORMAT_BASE64;
+    bool queued = call->fields.launch.stream != NULL;
+    bool is_meta = queued || format == WIRE_FORMAT_META;
+    if (request->effect != EFFECT_NONE && (!is_meta || tensor->metadata)) {
+        write_output(request, false);
+        request_keep_brief(request);
+    }
+    if (is_meta) {
+        write_output(request, true);
+        return request_answer(request, queued ? 202 : 200);
+    }
+    wire_encoding encoding = download_encoding(request, format);
+    encoding.before = "{\"output\":";
+    encoding.after = "}";
+    return download_answer(request, &encoding);
+}

@@ -1,0 +1,115 @@
+#include "server/api/common.h"
+
+#include "base/layout.h"
+#include "server/http/body.h"
+#include "server/quantity.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define LONGEST_TTL 1e9
+
+st_condition api_condition(const http_request *request)
+{
+    return (st_condition){request_header(request, "If-Match"),
+                          request_header(request, "If-None-Match")};
+}
+
+wire_limits api_json_limits(const http_request *request)
+{
+    const server_options *options = request->service->options;
+    return (wire_limits){options->max_envelope, (unsigned)options->max_nesting};
+}
+
+bool api_read_format(http_request *request, wire_format *format)
+{
+    const char *text = request_parameter(request, "format");
+    return !text || wire_format_parse(text, format, &request->fault);
+}
+
+bool api_read_count(http_request *request, const char *name, uint64_t *count)
+{
+    const char *text = request_parameter(request, name);
+    return !text || quantity_parse_count(text, count) ||
+           WIRE_FAIL(&request->fault, WIRE_INVALID, name,
+                     "%s is \"%s\", but must be a whole number from 0 to 2^63 - 1", name,
+                     wire_excerpt_of(text, strlen(text)).text);
+}
+
+bool api_check_ttl(double seconds, wire_fault *fault)
+{
+    return (seconds > 0 && seconds <= LONGEST_TTL) ||
+           WIRE_FAIL(fault, WIRE_INVALID, "ttl",
+                     "ttl is %g, but must be above 0 and at most %.0f seconds", seconds,
+                     LONGEST_TTL);
+}
+
+bool api_check_no_fields(http_request *request)
+{
+    if (body_is_blank(request))
+        return true;
+    wire_limits limits = {.envelope = 1024, .depth = api_json_limits(request).depth};
+    wire_document *document = wire_document_parse(body_bytes(request), WIRE_DOCUMENT_PLAIN, &limits,
+                                                  &request->scratch.allocator, &request->fault);
+    bool empty =
+        document && wire_check_members(wire_document_root(document), NULL, 0, &request->fault);
+    wire_document_destroy(document);
+    return empty;
+}
+
+static void write_layout(wire_text *text, const sc_layout *layout)
+{
+    wire_text_add(text, "\"dtype\":\"");
+    wire_text_add(text, sc_dtype_name(layout->dtype));
+    wire_text_add(text, "\",\"shape\":");
+    wire_text_integers(text, layout->shape, (size_t)layout->rank);
+}
+
+void api_write_tensor(wire_text *text, const st_tensor_info *tensor, bool with_metadata)
+{
+    wire_text_add(text, "{");
+    if (tensor->name[0]) {
+        wire_text_add(text, "\"name\":");
+        wire_text_quote(text, tensor->name);
+        wire_text_add(text, ",");
+    }
+    write_layout(text, &tensor->layout);
+    wire_text_printf(text, ",\"bytes\":%" PRId64, sc_layout_bytes(&tensor->layout));
+    if (with_metadata && tensor->metadata) {
+        wire_text_add(text, ",\"metadata\":");
+        wire_text_add(text, tensor->metadata);
+    }
+    wire_text_add(text, "}");
+}
+
+bool api_answer_executor(http_request *request, unsigned status, const st_executor_info *executor)
+{
+    const sc_plan_info *plan = &executor->plan;
+    wire_text *text = &request->text;
+    wire_text_printf(text, "{\"executor\":\"%s\",\"op\":", executor->id.text);
+    wire_text_quote(text, executor->op->name);
+    wire_text_printf(text, ",\"repeatable\":%s,\"workspace_size\":%" PRIu64 ",\"output\":{",
+                     executor->repeatable ? "true" : "false", plan->workspace_size);
+    write_layout(text, &plan->output);
+    wire_text_add(text, "},\"tiling\":{\"mode\":");
+    wire_text_quote(text, plan->mode);
+    wire_text_printf(text, ",\"cores\":%u,\"work\":%" PRIu64 "}}", plan->cores, plan->work);
+    return request_answer(request, status);
+}
+
+bool api_answer_tensor(http_request *request)
+{
+    const st_result *result = &request->result;
+    if (result->tensor.metadata) {
+        api_write_tensor(&request->text, &result->tensor, false);
+        request_keep_brief(request);
+    }
+    api_write_tensor(&request->text, &result->tensor, true);
+    reply_header(&request->reply, "ETag", result->tensor.etag);
+    return request_answer(request, result->created ? 201 : 200);
+}
+
+bool api_answer_nothing(http_request *request)
+{
+    return request_answer(request, 204);
+}

@@ -1,0 +1,30 @@
+/* What the handlers of several resources share: reading parameters and describing things. */
+#ifndef SERVER_API_COMMON_H
+#define SERVER_API_COMMON_H
+
+#include "proto/document.h"
+#include "server/http/request.h"
+#include "state/tensors.h"
+
+st_condition api_condition(const http_request *request);
+wire_limits api_json_limits(const http_request *request);
+
+/* These leave the value as it is if the query parameter is absent. */
+bool api_read_format(http_request *request, wire_format *format);
+bool api_read_count(http_request *request, const char *name, uint64_t *count);
+
+bool api_check_ttl(double seconds, wire_fault *fault);
+
+/* For a POST that has no fields: refuses a body other than none or {}. */
+bool api_check_no_fields(http_request *request);
+
+/* Adds {"name", "dtype", "shape", "bytes"}, as ?format=meta has it. */
+void api_write_tensor(wire_text *text, const st_tensor_info *tensor, bool with_metadata);
+
+/* Answers with what phase one found. */
+bool api_answer_executor(http_request *request, unsigned status, const st_executor_info *executor);
+
+/* Steps that answer with the description of request->result.tensor (200 or 201), and with 204. */
+request_step api_answer_tensor, api_answer_nothing;
+
+#endif

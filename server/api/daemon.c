@@ -1,0 +1,52 @@
+/* The routes about the daemon itself. */
+#include "server/api/routes.h"
+#include "server/http/gate.h"
+
+#include <inttypes.h>
+
+bool api_health(http_request *request)
+{
+    wire_text_add(&request->text, "{\"status\":\"ok\"}");
+    return request_answer(request, 200);
+}
+
+bool api_ready(http_request *request)
+{
+    return gate_check_ready(request) && api_health(request);
+}
+
+static void write_limits(wire_text *text, const server_options *options)
+{
+    option_limit limit;
+    for (size_t i = 0; options_limit_at(options, i, &limit); i++) {
+        wire_text_printf(text, "%s\"%s\":", i ? "," : "{", limit.name);
+        if (limit.milliseconds)
+            wire_text_printf(text, "%.15g", (double)limit.value / 1000);
+        else
+            wire_text_printf(text, "%" PRIu64, limit.value);
+    }
+    wire_text_add(text, "}");
+}
+
+bool api_about(http_request *request)
+{
+    const http_service *service = request->service;
+    const sc_runtime *runtime = st_state_runtime(service->state);
+    st_stats stats = st_state_stats(service->state);
+    wire_text *text = &request->text;
+    wire_text_printf(text, "{\"version\":\"%s\",\"instance\":\"%s\",", sc_version(),
+                     st_state_instance(service->state));
+    wire_text_printf(text, "\"workers\":%u,\"io_threads\":%" PRIu64 ",\"isa\":\"%s\",",
+                     sc_runtime_workers(runtime), service->options->io_threads,
+                     sc_runtime_isa(runtime));
+    wire_text_printf(
+        text, "\"memory\":{\"used\":%" PRIu64 ",\"tensors\":%" PRIu64 ",\"limit\":%" PRIu64 "},",
+        stats.memory.used, stats.tensor_bytes, stats.memory.limit);
+    wire_text_printf(text,
+                     "\"tensors\":%" PRIu64 ",\"executors\":%" PRIu64 ",\"streams\":%" PRIu64
+                     ",\"queued\":%" PRIu64 ",\"limits\":",
+                     stats.tensors, stats.executors, stats.streams, stats.queued);
+    write_limits(text, service->options);
+    wire_text_add(text, "}");
+    return request_answer(request, 200);
+}

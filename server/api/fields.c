@@ -1,0 +1,224 @@
+#include "server/api/fields.h"
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "server/api/common.h"
+
+#include <inttypes.h>
+
+static bool is_absent(const json_t *value)
+{
+    return !value || json_is_null(value);
+}
+
+static bool refuse(const call_fields *fields, const char *name, const json_t *value,
+                   const char *wanted, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, name, "%s is %s, but must be %s", name,
+                     wire_describe(fields->document, value).text, wanted);
+}
+
+static bool read_boolean(const call_fields *fields, const char *name, const json_t *value,
+                         bool *boolean, wire_fault *fault)
+{
+    *boolean = json_is_true(value);
+    return json_is_boolean(value) || refuse(fields, name, value, "true or false", fault);
+}
+
+static bool read_string(const call_fields *fields, const char *name, const json_t *value,
+                        const char **string, wire_fault *fault)
+{
+    *string = json_string_value(value);
+    return *string || refuse(fields, name, value, "a string", fault);
+}
+
+/* Attributes */
+
+static bool read_integers(const call_fields *fields, const char *name, const json_t *value,
+                          sc_value *out, wire_fault *fault)
+{
+    if (!json_is_array(value))
+        return refuse(fields, name, value, "an array of integers", fault);
+    size_t count = json_array_size(value);
+    int64_t *items = sc_allocate(fields->allocator, count * sizeof *items);
+    if (!items)
+        return WIRE_FAIL(fault, WIRE_NO_SPACE, name, "there is no memory for %s", name);
+    out->as.ints.items = items;
+    out->as.ints.count = count;
+    for (size_t i = 0; i < count; i++)
+        if (!wire_read_integer(fields->document, json_array_get(value, i), name, &items[i], fault))
+            return false;
+    return true;
+}
+
+bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char *name,
+                           const json_t *value, wire_fault *fault)
+{
+    if (is_absent(value))
+        return true;
+    sc_arg *arg = &fields->call.args[fields->call.arg_count++];
+    sc_value *out = &arg->value;
+    arg->name = attr->name;
+    out->kind = attr->choices && json_is_string(value) ? SC_VALUE_STRING : attr->kind;
+    switch (out->kind) {
+    case SC_VALUE_INT:
+        return wire_read_integer(fields->document, value, name, &out->as.integer, fault);
+    case SC_VALUE_FLOAT:
+        return wire_read_real(fields->document, value, name, &out->as.real, fault);
+    case SC_VALUE_BOOL:
+        return read_boolean(fields, name, value, &out->as.boolean, fault);
+    case SC_VALUE_STRING:
+        return read_string(fields, name, value, &out->as.string, fault);
+    case SC_VALUE_INTS:
+        return read_integers(fields, name, value, out, fault);
+    case SC_VALUE_NONE:
+        break;
+    }
+    return WIRE_FAIL(fault, WIRE_BUG, name, "the attribute %s has no type", name);
+}
+
+/* Reserved fields */
+
+static bool read_stored(const call_fields *fields, const char *name, const json_t *value,
+                        wire_operand *operand, wire_fault *fault)
+{
+    if (!json_is_string(value) && !json_object_get(value, "tensor"))
+        return refuse(fields, name, value, "a stored tensor's name, or a view of one", fault);
+    return wire_operand_read(fields->document, value, name, NULL, operand, fault);
+}
+
+static bool read_out(call_fields *fields, const char *name, const json_t *value, wire_fault *fault)
+{
+    return read_stored(fields, name, value, &fields->call.out, fault);
+}
+
+static bool read_inplace(call_fields *fields, const char *name, const json_t *value,
+                         wire_fault *fault)
+{
+    return read_boolean(fields, name, value, &fields->call.inplace, fault);
+}
+
+static bool read_ttl(call_fields *fields, const char *name, const json_t *value, wire_fault *fault)
+{
+    return wire_read_real(fields->document, value, name, &fields->call.ttl, fault) &&
+           api_check_ttl(fields->call.ttl, fault);
+}
+
+static bool read_repeatable(call_fields *fields, const char *name, const json_t *value,
+                            wire_fault *fault)
+{
+    return read_boolean(fields, name, value, &fields->repeatable, fault);
+}
+
+static bool read_stream(call_fields *fields, const char *name, const json_t *value,
+                        wire_fault *fault)
+{
+    return read_string(fields, name, value, &fields->launch.stream, fault);
+}
+
+static bool read_workspace(call_fields *fields, const char *name, const json_t *value,
+                           wire_fault *fault)
+{
+    return read_stored(fields, name, value, &fields->launch.workspace, fault);
+}
+
+static bool read_workspace_size(call_fields *fields, const char *name, const json_t *value,
+                                wire_fault *fault)
+{
+    int64_t size;
+    if (!wire_read_integer(fields->document, value, name, &size, fault))
+        return false;
+    fields->launch.has_workspace_size = true;
+    fields->launch.workspace_size = (uint64_t)size;
+    return size >= 0 || refuse(fields, name, value, "0 or more", fault);
+}
+
+static const struct {
+    const char *name;
+    unsigned phase;
+    bool (*read)(call_fields *fields, const char *name, const json_t *value, wire_fault *fault);
+} reserved[FIELDS_RESERVED_MAX] = {
+    {"out", PHASE_ONE, read_out},
+    {"inplace", PHASE_ONE, read_inplace},
+    {"ttl", PHASE_ONE, read_ttl},
+    {"repeatable", PHASE_ONE, read_repeatable},
+    {"stream", PHASE_TWO, read_stream},
+    {"workspace", PHASE_TWO, read_workspace},
+    {"workspace_size", PHASE_TWO, read_workspace_size},
+};
+
+size_t fields_reserved_names(unsigned phases, const char *names[FIELDS_RESERVED_MAX])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < SC_COUNT_OF(reserved); i++)
+        if (reserved[i].phase & phases)
+            names[count++] = reserved[i].name;
+    return count;
+}
+
+bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *object,
+                          wire_fault *fault)
+{
+    for (size_t i = 0; i < SC_COUNT_OF(reserved); i++) {
+        const char *name = reserved[i].name;
+        const json_t *value = json_object_get(object, name);
+        if (is_absent(value))
+            continue;
+        if (!(reserved[i].phase & phases))
+            return WIRE_FAIL(fault, WIRE_INVALID, name, "%s belongs to phase %s", name,
+                             reserved[i].phase == PHASE_ONE ? "one, /workspace-size"
+                                                            : "two, /execute");
+        if (!reserved[i].read(fields, name, value, fault))
+            return false;
+    }
+    return true;
+}
+
+/* The whole call */
+
+bool fields_read_input(call_fields *fields, size_t position, const char *name, const json_t *value,
+                       wire_fault *fault)
+{
+    return wire_operand_read(fields->document, value, name, fields->binary,
+                             &fields->call.inputs[position], fault);
+}
+
+static bool check_names(const sc_op *op, unsigned phases, const json_t *root, wire_fault *fault)
+{
+    const char *known[SC_MAX_INPUTS + SC_MAX_ATTRS + FIELDS_RESERVED_MAX];
+    size_t count = 0;
+    for (size_t i = 0; op && i < op->input_count; i++)
+        known[count++] = op->inputs[i].name;
+    for (size_t i = 0; op && i < op->attr_count; i++)
+        known[count++] = op->attrs[i].name;
+    count += fields_reserved_names(phases, known + count);
+    return wire_check_members(root, known, count, fault);
+}
+
+bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault)
+{
+    const sc_op *op = fields->call.op;
+    const json_t *root = wire_document_root(fields->document);
+    if (!fields_read_reserved(fields, phases, root, fault) || !check_names(op, phases, root, fault))
+        return false;
+    for (size_t i = 0; op && i < op->input_count; i++) {
+        const char *name = op->inputs[i].name;
+        if (!fields_read_input(fields, i, name, json_object_get(root, name), fault))
+            return false;
+    }
+    for (size_t i = 0; op && i < op->attr_count; i++) {
+        const sc_attr *attr = &op->attrs[i];
+        if (!fields_read_attribute(fields, attr, attr->name, json_object_get(root, attr->name),
+                                   fault))
+            return false;
+    }
+    return true;
+}
+
+void fields_release(call_fields *fields)
+{
+    for (size_t i = 0; i < fields->call.arg_count; i++)
+        if (fields->call.args[i].value.kind == SC_VALUE_INTS)
+            sc_release(fields->allocator, (void *)fields->call.args[i].value.as.ints.items);
+    wire_document_destroy(fields->document);
+}

@@ -1,0 +1,167 @@
+/* Calling operators, and describing them. All that is said of one comes from its prototype. */
+#include "proto/number.h"
+#include "server/api/call.h"
+#include "server/api/routes.h"
+
+#include <inttypes.h>
+
+enum { MOST_SUGGESTIONS = 64 };
+
+static const sc_op *find_op(http_request *request)
+{
+    const sc_runtime *runtime = st_state_runtime(request->service->state);
+    const sc_op *op = sc_op_find(runtime, request->subject);
+    if (op)
+        return op;
+    const char *known[MOST_SUGGESTIONS];
+    size_t count = 0;
+    for (; count < MOST_SUGGESTIONS && sc_op_at(runtime, count); count++)
+        known[count] = sc_op_at(runtime, count)->name;
+    wire_fail_unknown(&request->fault, "operator", request->subject, known, count);
+    request->fault.cause = WIRE_NOT_FOUND;
+    request->fault.field[0] = '\0';
+    return NULL;
+}
+
+/* Calls */
+
+bool api_op_prepare(http_request *request)
+{
+    const sc_op *op = find_op(request);
+    return op && call_attach(request, op);
+}
+
+static bool run(http_request *request)
+{
+    api_call *call = request->work;
+    return fields_read(&call->fields, PHASE_ONE | PHASE_TWO, &request->fault) &&
+           call_run(request, call_answer);
+}
+
+bool api_op_run(http_request *request)
+{
+    return call_parse(request, WIRE_DOCUMENT_CALL, run);
+}
+
+static bool plan(http_request *request)
+{
+    api_call *call = request->work;
+    return fields_read(&call->fields, PHASE_ONE, &request->fault) && call_plan(request);
+}
+
+bool api_op_plan(http_request *request)
+{
+    return call_parse(request, WIRE_DOCUMENT_CALL, plan);
+}
+
+/* Descriptions */
+
+static const char *const kind_names[] = {
+    [SC_VALUE_NONE] = "none", [SC_VALUE_INT] = "int",       [SC_VALUE_FLOAT] = "float",
+    [SC_VALUE_BOOL] = "bool", [SC_VALUE_STRING] = "string", [SC_VALUE_INTS] = "int_list",
+};
+
+static void write_port(wire_text *text, const sc_port *port)
+{
+    wire_text_add(text, "{\"name\":");
+    wire_text_quote(text, port->name);
+    wire_text_add(text, ",\"dtypes\":[");
+    const char *comma = "";
+    for (int dtype = 0; dtype < SC_DTYPE_COUNT; dtype++) {
+        if (port->dtypes & SC_DTYPE_BIT(dtype)) {
+            wire_text_printf(text, "%s\"%s\"", comma, sc_dtype_name((sc_dtype)dtype));
+            comma = ",";
+        }
+    }
+    wire_text_add(text, port->flags & SC_PORT_SCALAR_OK ? "],\"scalar\":true}" : "]}");
+}
+
+static void write_integer(wire_text *text, int64_t integer, const sc_choice *choice)
+{
+    while (choice && choice->name && choice->value != integer)
+        choice++;
+    if (choice && choice->name)
+        wire_text_quote(text, choice->name);
+    else
+        wire_text_printf(text, "%" PRId64, integer);
+}
+
+static void write_default(wire_text *text, const sc_attr *attr)
+{
+    const sc_value *value = &attr->fallback;
+    char real[WIRE_ELEMENT_MAX];
+    wire_text_add(text, ",\"default\":");
+    if (value->kind == SC_VALUE_INT)
+        write_integer(text, value->as.integer, attr->choices);
+    else if (value->kind == SC_VALUE_FLOAT)
+        wire_text_append(text, real, wire_element_print(SC_FLOAT64, &value->as.real, real));
+    else if (value->kind == SC_VALUE_BOOL)
+        wire_text_add(text, value->as.boolean ? "true" : "false");
+    else if (value->kind == SC_VALUE_STRING)
+        wire_text_quote(text, value->as.string);
+    else
+        wire_text_integers(text, value->as.ints.items, value->as.ints.count);
+}
+
+static void write_attribute(wire_text *text, const sc_attr *attr)
+{
+    bool required = attr->fallback.kind == SC_VALUE_NONE;
+    wire_text_add(text, "{\"name\":");
+    wire_text_quote(text, attr->name);
+    wire_text_printf(text, ",\"type\":\"%s\",\"required\":%s", kind_names[attr->kind],
+                     required ? "true" : "false");
+    if (!required)
+        write_default(text, attr);
+    if (attr->choices) {
+        wire_text_add(text, ",\"choices\":{");
+        for (const sc_choice *choice = attr->choices; choice->name; choice++) {
+            wire_text_add(text, choice == attr->choices ? "" : ",");
+            wire_text_quote(text, choice->name);
+            wire_text_printf(text, ":%" PRId64, choice->value);
+        }
+        wire_text_add(text, "}");
+    }
+    wire_text_add(text, "}");
+}
+
+static void write_op(wire_text *text, const sc_op *op)
+{
+    wire_text_add(text, "{\"name\":");
+    wire_text_quote(text, op->name);
+    wire_text_add(text, ",\"summary\":");
+    wire_text_quote(text, op->summary ? op->summary : "");
+    wire_text_add(text, ",\"inputs\":[");
+    for (size_t i = 0; i < op->input_count; i++) {
+        wire_text_add(text, i ? "," : "");
+        write_port(text, &op->inputs[i]);
+    }
+    wire_text_add(text, "],\"attributes\":[");
+    for (size_t i = 0; i < op->attr_count; i++) {
+        wire_text_add(text, i ? "," : "");
+        write_attribute(text, &op->attrs[i]);
+    }
+    wire_text_add(text, "],\"output\":");
+    write_port(text, &op->output);
+    wire_text_printf(text, ",\"inplace\":%s}", op->flags & SC_OP_INPLACE ? "true" : "false");
+}
+
+bool api_op_get(http_request *request)
+{
+    const sc_op *op = find_op(request);
+    if (!op)
+        return false;
+    write_op(&request->text, op);
+    return request_answer(request, 200);
+}
+
+bool api_op_list(http_request *request)
+{
+    const sc_runtime *runtime = st_state_runtime(request->service->state);
+    wire_text_add(&request->text, "{\"ops\":[");
+    for (size_t i = 0; sc_op_at(runtime, i); i++) {
+        wire_text_add(&request->text, i ? "," : "");
+        write_op(&request->text, sc_op_at(runtime, i));
+    }
+    wire_text_add(&request->text, "]}");
+    return request_answer(request, 200);
+}

@@ -1,0 +1,39 @@
+#include "server/api/routes.h"
+
+#define UPLOAD_PARAMETERS "dtype", "shape", "ttl", "metadata"
+
+/* clang-format off */
+const http_route api_routes[] = {
+    {"GET",    "/healthz",                    .handle = api_health, ROUTE_PROBE},
+    {"GET",    "/readyz",                     .handle = api_ready, ROUTE_PROBE},
+    {"GET",    "/v1",                         .handle = api_about},
+
+    {"POST",   "/v1/ops/{op}",                .handle = api_op_run, ROUTE_BULK, {"format"},
+                                              .prepare = api_op_prepare},
+    {"POST",   "/v1/ops/{op}/workspace-size", .handle = api_op_plan, ROUTE_BULK,
+                                              .prepare = api_op_prepare},
+    {"GET",    "/v1/ops",                     .handle = api_op_list},
+    {"GET",    "/v1/ops/{op}",                .handle = api_op_get},
+
+    {"POST",   "/v1/executors/{id}/execute",  .handle = api_executor_run, 0, {"format"}},
+    {"GET",    "/v1/executors/{id}",          .handle = api_executor_get},
+    {"DELETE", "/v1/executors/{id}",          .handle = api_executor_delete},
+
+    {"GET",    "/v1/tensors/{name}",          .handle = api_tensor_get, 0, {"format"}},
+    {"PUT",    "/v1/tensors/{name}",          .handle = api_upload, ROUTE_BULK, {UPLOAD_PARAMETERS},
+                                              .prepare = api_upload_prepare},
+    {"PATCH",  "/v1/tensors/{name}",          .handle = api_tensor_patch, ROUTE_BULK, {"offset"},
+                                              .prepare = api_tensor_prepare_patch},
+    {"DELETE", "/v1/tensors/{name}",          .handle = api_tensor_delete},
+    {"GET",    "/v1/tensors",                 .handle = api_tensor_list, 0,
+                                              {"prefix", "after", "limit"}},
+    {"POST",   "/v1/tensors",                 .handle = api_upload, ROUTE_BULK, {UPLOAD_PARAMETERS},
+                                              .prepare = api_upload_prepare},
+
+    {"POST",   "/v1/streams",                 .handle = api_stream_create},
+    {"GET",    "/v1/streams/{id}",            .handle = api_stream_get},
+    {"DELETE", "/v1/streams/{id}",            .handle = api_stream_delete},
+    {"POST",   "/v1/streams/{id}/synchronize", .handle = api_stream_synchronize, ROUTE_DRAINS},
+    {0},
+};
+/* clang-format on */

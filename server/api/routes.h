@@ -1,0 +1,29 @@
+/* Every route that the daemon serves. */
+#ifndef SERVER_API_ROUTES_H
+#define SERVER_API_ROUTES_H
+
+#include "server/http/route.h"
+
+/* Ended by a row without a method. */
+extern const http_route api_routes[];
+
+/* daemon.c */
+request_step api_health, api_ready, api_about;
+
+/* uploads.c */
+request_step api_upload_prepare, api_upload;
+
+/* tensors.c */
+request_step api_tensor_get, api_tensor_prepare_patch, api_tensor_patch, api_tensor_delete;
+request_step api_tensor_list;
+
+/* ops.c */
+request_step api_op_list, api_op_get, api_op_prepare, api_op_run, api_op_plan;
+
+/* executors.c */
+request_step api_executor_run, api_executor_get, api_executor_delete;
+
+/* streams.c */
+request_step api_stream_create, api_stream_get, api_stream_synchronize, api_stream_delete;
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * The thread that accepts connections and keeps time. libmicrohttpd's own accept loop cannot be
+ * stopped safely under traffic.
+ */
+#ifndef SERVER_HTTP_ACCEPTOR_H
+#define SERVER_HTTP_ACCEPTOR_H
+
+#include "server/http/transport.h"
+
+#include <pthread.h>
+
+/* All zero is one that has not started. */
+typedef struct http_acceptor {
+    http_service *service;
+    http_transport *transport;
+    int socket;
+    atomic_bool running;
+    pthread_t thread;
+} http_acceptor;
+
+/* All three are borrowed until it is stopped. */
+bool acceptor_start(http_acceptor *acceptor, http_service *service, const http_listener *listener,
+                    http_transport *transport, wire_fault *fault);
+
+/* The socket refuses connections from here on. */
+void acceptor_stop(http_acceptor *acceptor);
+
+#endif

@@ -1,0 +1,135 @@
+#include "server/http/gate.h"
+
+#include "server/http/body.h"
+#include "server/http/transport.h"
+#include "server/quantity.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+
+static wire_excerpt excerpt(const char *text)
+{
+    return wire_excerpt_of(text, strlen(text));
+}
+
+bool gate_check_framing(http_request *request)
+{
+    const char *length = request_header(request, "Content-Length");
+    const char *coding = request_header(request, "Transfer-Encoding");
+    if (!length && !coding)
+        return true;
+    if (link_count_headers(request->link, "Content-Length") +
+            link_count_headers(request->link, "Transfer-Encoding") >
+        1)
+        return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
+                         "a request may have one Content-Length or one Transfer-Encoding");
+    if (coding) {
+        request->body.length = WIRE_UNKNOWN_SIZE;
+        return strcasecmp(coding, "chunked") == 0 ||
+               WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
+                         "Transfer-Encoding is \"%s\", but must be chunked", excerpt(coding).text);
+    }
+    return quantity_scan(&length, &request->body.length) ||
+           WIRE_FAIL(&request->fault, WIRE_TOO_LARGE, NULL,
+                     "Content-Length is %s, but must be below 2^63", excerpt(length).text);
+}
+
+static bool check_access(http_request *request, unsigned flags)
+{
+    const http_access *access = &request->service->access;
+    return access_check_browser(access, request_header(request, "Host"),
+                                request_header(request, "Origin"), &request->fault) &&
+           ((flags & ROUTE_PROBE) ||
+            access_check_token(access, request_header(request, "Authorization"), &request->fault));
+}
+
+static bool check_instance(http_request *request)
+{
+    const char *expected = request_header(request, "Scatterd-Instance");
+    const char *instance = st_state_instance(request->service->state);
+    return !expected || strcmp(expected, instance) == 0 ||
+           WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
+                     "Scatterd-Instance is \"%s\", but this is %s: another daemon, or a restart",
+                     excerpt(expected).text, instance);
+}
+
+bool gate_check_ready(http_request *request)
+{
+    service_phase phase = request->service->phase;
+    return phase == SERVICE_READY ||
+           WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, NULL, "the daemon is %s",
+                     phase == SERVICE_LOADING ? "loading" : "draining");
+}
+
+static bool check_capacity(http_request *request, unsigned flags)
+{
+    if (flags & ROUTE_PROBE)
+        return true;
+    if (link_is_surplus(request->link))
+        return WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, NULL,
+                         "more than %" PRIu64 " connections are open (--max-connections)",
+                         request->service->options->max_connections);
+
+    /* Counted first, so that either the drain sees this request or this request sees the drain. */
+    http_service *service = request->service;
+    service->admitted++;
+    request->admitted =
+        ((flags & ROUTE_DRAINS) && service->phase == SERVICE_DRAINING) || gate_check_ready(request);
+    if (!request->admitted)
+        service->admitted--;
+    return request->admitted;
+}
+
+static bool check_route(http_request *request, const route_match *match)
+{
+    if (match->route)
+        return target_check_parameters(&request->target, match->route->parameters, &request->fault);
+    wire_excerpt path = wire_excerpt_of(request->uri, strcspn(request->uri, "?"));
+    if (!match->allow[0])
+        return WIRE_FAIL(&request->fault, WIRE_NOT_FOUND, NULL, "there is no route %s", path.text);
+    reply_header(&request->reply, "Allow", match->allow);
+    return WIRE_FAIL(&request->fault, WIRE_WRONG_METHOD, NULL, "%s takes %s, not %s", path.text,
+                     match->allow, excerpt(request->method).text);
+}
+
+static bool check_body(http_request *request, unsigned flags)
+{
+    const server_options *options = request->service->options;
+    request_body *body = &request->body;
+    bool bulk = (flags & ROUTE_BULK) || options->max_body < options->max_envelope;
+    body->limit = bulk ? options->max_body : options->max_envelope;
+    if (body->length == 0)
+        return true;
+    const char *coding = request_header(request, "Content-Encoding");
+    if (coding && !(flags & ROUTE_DECODES) && strcasecmp(coding, "identity") != 0)
+        return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
+                         "Content-Encoding is \"%s\", but this route takes no compressed body",
+                         excerpt(coding).text);
+    return body->length == WIRE_UNKNOWN_SIZE || body_check_size(request, body->length);
+}
+
+static bool read_target(http_request *request)
+{
+    wire_text *copy = &request->target_text;
+    wire_text_append(copy, request->uri, strlen(request->uri) + 1);
+    return copy->failed
+               ? st_memory_fail(request_memory(request), strlen(request->uri), &request->fault)
+               : target_parse(&request->target, copy->at, &request->fault);
+}
+
+bool gate_admit(http_request *request)
+{
+    route_match match;
+    if (!read_target(request)) {
+        check_access(request, 0); /* a stranger is told that, and nothing else */
+        return false;
+    }
+    route_find(request->service->routes, request->method, &request->target, &match);
+    request->route = match.route;
+    request->subject = match.subject;
+    unsigned flags = match.route ? match.route->flags : 0;
+    return check_access(request, flags) && check_instance(request) &&
+           check_capacity(request, flags) && check_route(request, &match) &&
+           check_body(request, flags);
+}

@@ -1,0 +1,32 @@
+/* The listening socket. */
+#ifndef SERVER_HTTP_LISTENER_H
+#define SERVER_HTTP_LISTENER_H
+
+#include "proto/fault.h"
+
+#include <sys/socket.h>
+
+typedef enum listener_reach {
+    LISTENER_UNIX,
+    LISTENER_LOOPBACK,
+    LISTENER_NETWORK,
+} listener_reach;
+
+typedef struct http_listener {
+    int socket; /* non-blocking; -1 until opened */
+    listener_reach reach;
+    struct sockaddr_storage address;
+    socklen_t address_size;
+    char url[160]; /* once opened: "http://HOST:PORT" with the real port, or "unix:PATH" */
+} http_listener;
+
+/* Reads "HOST:PORT", "[IPV6]:PORT" or "unix:PATH", so that `reach` is known before binding. */
+bool listener_resolve(http_listener *listener, const char *address, wire_fault *fault);
+
+/* Binds and listens. A Unix socket that nobody answers on any more is replaced. */
+bool listener_open(http_listener *listener, bool tls, wire_fault *fault);
+
+/* Also removes a Unix socket's file. */
+void listener_close(http_listener *listener);
+
+#endif

@@ -1,0 +1,74 @@
+#include "server/http/request.h"
+
+#include "base/alloc.h"
+#include "server/http/transport.h"
+
+const char *request_header(const http_request *request, const char *name)
+{
+    return link_header(request->link, name);
+}
+
+const char *request_parameter(const http_request *request, const char *name)
+{
+    return target_parameter(&request->target, name);
+}
+
+st_memory *request_memory(const http_request *request)
+{
+    return st_state_memory(request->service->state);
+}
+
+void *request_attach(http_request *request, size_t size, void (*release)(http_request *request))
+{
+    request->work = sc_allocate_zeroed(&request->scratch.allocator, size);
+    if (request->work)
+        request->release_work = release;
+    else
+        st_memory_fail(request_memory(request), size, &request->fault);
+    return request->work;
+}
+
+bool request_offload(http_request *request, request_step *step)
+{
+    request->next = step;
+    request->wait = WAIT_WORKER;
+    return true;
+}
+
+bool request_await(http_request *request, request_step *step)
+{
+    request->next = step;
+    request->wait = WAIT_RESULT;
+    return true;
+}
+
+bool request_answer(http_request *request, unsigned status)
+{
+    if (request->text.failed)
+        return request_answer_briefly(request, status);
+    request->reply.status = status;
+    request->reply.body = (wire_span){request->text.at, request->text.size};
+    request->reply.media_type = request->text.size > 0 ? MEDIA_JSON : NULL;
+    return true;
+}
+
+bool request_answer_briefly(http_request *request, unsigned status)
+{
+    if (!request->reply.brief.at || request->effect == EFFECT_NONE)
+        return WIRE_FAIL(&request->fault, WIRE_NO_SPACE, NULL,
+                         "there is no memory for the reply; see --max-memory");
+    reply_drop_body(&request->reply);
+    request->reply.status = status;
+    request->reply.body = request->reply.brief;
+    request->reply.media_type = MEDIA_JSON;
+    return true;
+}
+
+void request_keep_brief(http_request *request)
+{
+    wire_text *text = &request->text;
+    if (!text->failed && text->size <= sizeof request->brief)
+        request->reply.brief =
+            (wire_span){memcpy(request->brief, text->at, text->size), text->size};
+    wire_text_release(text);
+}

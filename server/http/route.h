@@ -1,0 +1,39 @@
+/* A row of the route table, and finding the one that a request names. */
+#ifndef SERVER_HTTP_ROUTE_H
+#define SERVER_HTTP_ROUTE_H
+
+#include "server/http/target.h"
+
+typedef struct http_request http_request;
+
+/* A piece of a handler: see request.h. */
+typedef bool request_step(http_request *request);
+
+enum {
+    ROUTE_PROBE = 1 << 0,    /* needs no token, and answers while loading, draining or overloaded */
+    ROUTE_DRAINS = 1 << 1,   /* only collects accepted work, and so answers while draining */
+    ROUTE_BULK = 1 << 2,     /* its body is limited by --max-body rather than --max-envelope */
+    ROUTE_BODY_KEY = 1 << 3, /* its body may bring an idempotency key: see request_once */
+    ROUTE_DECODES = 1 << 4,  /* it deals with Content-Encoding itself */
+};
+
+typedef struct http_route {
+    const char *method;   /* a row for GET serves HEAD too */
+    const char *pattern;  /* "/v1/tensors/{name}" */
+    request_step *handle; /* runs once the body is in */
+    unsigned flags;
+    const char *parameters[TARGET_MAX_PARAMETERS]; /* the query's, ended by NULL */
+    request_step *prepare;                         /* NULL, or runs before the body; may not wait */
+} http_route;
+
+typedef struct route_match {
+    const http_route *route; /* NULL if there is none */
+    const char *subject;     /* the segment under the pattern's first {}, or NULL */
+    char allow[64];          /* without a route: the methods that the path has, or "" */
+} route_match;
+
+/* `routes` ends with a row without a method. */
+void route_find(const http_route *routes, const char *method, const http_target *target,
+                route_match *match);
+
+#endif

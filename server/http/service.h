@@ -1,0 +1,26 @@
+/* What all requests share. Only the atomics change once the transport has started. */
+#ifndef SERVER_HTTP_SERVICE_H
+#define SERVER_HTTP_SERVICE_H
+
+#include "server/http/access.h"
+#include "server/http/keys.h"
+#include "server/log.h"
+#include "state/state.h"
+
+#include <stdatomic.h>
+
+typedef enum service_phase { SERVICE_LOADING, SERVICE_READY, SERVICE_DRAINING } service_phase;
+
+typedef struct http_service {
+    const server_options *options;
+    const struct http_route *routes; /* ended by a row without a method */
+    logger log;
+    http_access access;
+    st_state *state;
+    key_table *keys;
+
+    _Atomic service_phase phase;
+    atomic_size_t admitted; /* requests that passed the gate and are not finished */
+} http_service;
+
+#endif

@@ -1,0 +1,22 @@
+/* Lines on standard error. Any thread may log, and each line is written whole. */
+#ifndef SERVER_LOG_H
+#define SERVER_LOG_H
+
+#include <stdarg.h>
+#include <stdbool.h>
+
+typedef enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG } log_level;
+
+typedef struct logger {
+    log_level level; /* the last one that is written */
+} logger;
+
+bool log_level_parse(const char *name, log_level *level);
+
+/* Bytes that are not printable ASCII are escaped, so a client's text cannot forge a line. */
+__attribute__((format(printf, 3, 4))) void log_line(const logger *log, log_level level,
+                                                    const char *format, ...);
+__attribute__((format(printf, 3, 0))) void log_vline(const logger *log, log_level level,
+                                                     const char *format, va_list arguments);
+
+#endif

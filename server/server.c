@@ -1,0 +1,163 @@
+#include "server/server.h"
+
+#include "server/api/routes.h"
+#include "server/clock.h"
+#include "server/http/acceptor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+enum {
+    LAST_REPLIES_MS = 500, /* past the grace period, for the refusals to reach their clients */
+    SPARE_DESCRIPTORS = 64,
+};
+
+struct server {
+    server_options options;
+    http_service service;
+    http_listener listener;
+    http_transport *transport;
+    http_acceptor acceptor;
+};
+
+/* Raises the limit on descriptors as far as needed, or else lowers the one on connections. */
+static void fit_descriptors(server *daemon)
+{
+    server_options *options = &daemon->options;
+    uint64_t overhead = TRANSPORT_SURPLUS + SPARE_DESCRIPTORS + 2 * options->io_threads;
+    uint64_t needed = options->max_connections + overhead;
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= needed)
+        return;
+    limit.rlim_cur = needed < limit.rlim_max ? needed : limit.rlim_max;
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == needed)
+        return;
+    options->max_connections =
+        limit.rlim_cur > 2 * overhead ? limit.rlim_cur - overhead : limit.rlim_cur / 2;
+    log_line(&daemon->service.log, LOG_WARNING,
+             "only %" PRIu64 " files may be open, so --max-connections is %" PRIu64,
+             (uint64_t)limit.rlim_cur, options->max_connections);
+}
+
+static bool create_state(server *daemon, wire_fault *fault)
+{
+    const server_options *options = &daemon->options;
+    http_service *service = &daemon->service;
+    st_limits limits = {
+        .memory = options->max_memory,
+        .tensors = options->max_tensors,
+        .executors = options->max_executors,
+        .streams = options->max_streams,
+        .queued = options->max_queued,
+        .work = options->max_work,
+        .idle_seconds = (double)options->expiry_ms / 1000,
+    };
+    service->state = st_state_create(&limits, (unsigned)options->workers, fault);
+    if (!service->state)
+        return false;
+    service->keys = keys_create(st_state_memory(service->state), options->idempotency_memory,
+                                options->idempotency_ttl_ms);
+    return service->keys || WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
+}
+
+static bool configure(server *daemon, wire_fault *fault)
+{
+    const server_options *options = &daemon->options;
+    http_service *service = &daemon->service;
+    service->options = options;
+    service->routes = api_routes;
+    if (!listener_resolve(&daemon->listener, options->listen, fault))
+        return false;
+    if (!log_level_parse(options->log_level, &service->log.level))
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "--log-level is \"%s\", but must be error, warning, info or debug",
+                         options->log_level);
+    if (options->tls_cert && daemon->listener.reach == LISTENER_UNIX)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "TLS is for TCP, not for a Unix socket");
+    fit_descriptors(daemon);
+    return access_init(&service->access, options, daemon->listener.reach, fault);
+}
+
+static bool open_doors(server *daemon, wire_fault *fault)
+{
+    daemon->transport = transport_create(&daemon->service, fault);
+    return daemon->transport &&
+           listener_open(&daemon->listener, daemon->options.tls_cert != NULL, fault) &&
+           acceptor_start(&daemon->acceptor, &daemon->service, &daemon->listener, daemon->transport,
+                          fault);
+}
+
+static void destroy(server *daemon)
+{
+    acceptor_stop(&daemon->acceptor);
+    listener_close(&daemon->listener);
+    transport_destroy(daemon->transport);
+    keys_destroy(daemon->service.keys);
+    st_state_destroy(daemon->service.state);
+    free(daemon);
+}
+
+server *server_start(const server_options *options, wire_fault *fault)
+{
+    server *daemon = calloc(1, sizeof *daemon);
+    if (!daemon) {
+        wire_fault_set(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
+        return NULL;
+    }
+    daemon->options = *options;
+    if (!configure(daemon, fault) || !create_state(daemon, fault) || !open_doors(daemon, fault)) {
+        destroy(daemon);
+        return NULL;
+    }
+    daemon->service.phase = SERVICE_READY;
+    sc_runtime *runtime = st_state_runtime(daemon->service.state);
+    log_line(&daemon->service.log, LOG_INFO,
+             "scatterd %s is ready: %u workers (%s), %" PRIu64 " MiB of memory", sc_version(),
+             sc_runtime_workers(runtime), sc_runtime_isa(runtime), options->max_memory >> 20);
+    return daemon;
+}
+
+const char *server_url(const server *daemon)
+{
+    return daemon->listener.url;
+}
+
+st_state *server_state(const server *daemon)
+{
+    return daemon->service.state;
+}
+
+/* Waits until every admitted request is answered and every stream is empty. */
+static bool settle(server *daemon, uint64_t milliseconds)
+{
+    uint64_t deadline_ms = clock_ms() + milliseconds;
+    while (daemon->service.admitted > 0 || !st_state_drain(daemon->service.state, 0)) {
+        if (clock_ms() >= deadline_ms)
+            return false;
+        clock_nap();
+    }
+    return true;
+}
+
+static bool drain(server *daemon)
+{
+    http_service *service = &daemon->service;
+    service->phase = SERVICE_DRAINING;
+    log_line(&service->log, LOG_INFO, "draining");
+    if (settle(daemon, daemon->options.grace_ms))
+        return true;
+    log_line(&service->log, LOG_WARNING, "the grace period is over: dropping the work that waits");
+    st_state_cancel(service->state);
+    while (!st_state_drain(service->state, 1)) /* a kernel cannot be stopped half-way */
+        log_line(&service->log, LOG_INFO, "waiting for running calls");
+    settle(daemon, LAST_REPLIES_MS);
+    return false;
+}
+
+bool server_stop(server *daemon)
+{
+    bool clean = drain(daemon);
+    destroy(daemon);
+    return clean;
+}

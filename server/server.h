@@ -1,0 +1,25 @@
+/* The whole daemon, apart from the process: main() and tests both assemble it from here. */
+#ifndef SERVER_SERVER_H
+#define SERVER_SERVER_H
+
+#include "server/options.h"
+#include "state/state.h"
+
+typedef struct server server;
+
+/*
+ * Listens, loads, and returns once requests are served. `options` is copied, and its strings are
+ * borrowed. The caller ignores SIGPIPE. NULL on failure.
+ */
+server *server_start(const server_options *options, wire_fault *fault);
+
+/* "http://HOST:PORT", "https://HOST:PORT" or "unix:PATH". */
+const char *server_url(const server *daemon);
+
+/* Its budget is behind all that requests allocate, beyond a fixed amount for each connection. */
+st_state *server_state(const server *daemon);
+
+/* Drains, and frees the daemon. False if some accepted work was dropped. */
+bool server_stop(server *daemon);
+
+#endif
