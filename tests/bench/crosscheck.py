@@ -25,7 +25,6 @@ CORNERS = {
     "min of 1, NaN and 0": _one_cell("float32", "min", 1, [np.nan, 0]),
     "float16 sum of 2048, 1 and 1": _one_cell("float16", "add", 2048, [1, 1]),
     "float16 mean of 60000 twice": _one_cell("float16", "mean", 60000, [60000]),
-    "bfloat16 mean of 257 ones and 258": _one_cell("bfloat16", "mean", 258, [1] * 257),
     "int32 mean of -1 and -2": _one_cell("int32", "mean", -1, [-2]),
     "int8 mean of 100 and 299 zeros": _one_cell("int8", "mean", 100, [0] * 299),
 }

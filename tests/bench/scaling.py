@@ -25,7 +25,7 @@ def workers(bench: Context) -> None:
         *("Workload", "Cores planned", "One", "Two", "Speed-up", "Two / floor"),
     )
     memcpy = bench.memcpy(threads=2)
-    speedups, missed = {}, []
+    speedups, missed, undivided = {}, [], []
     with bench.daemon(workers=1) as single, bench.daemon(workers=2) as double:
         for name, call in bench.chosen(MAIN):
             with stored(single, call) as one, stored(double, call) as two:
@@ -39,14 +39,16 @@ def workers(bench: Context) -> None:
             over_floor = took["two"] / memcpy.floor(call.traffic, took["memcpy"])
             durations = milliseconds(took["one"]), milliseconds(took["two"])
             row(name, cores, *durations, times(speedup), times(over_floor))
-            if cores > 1:
+            if cores == 1:
+                undivided.append(name)
+            else:
                 speedups[name] = speedup
                 if speedup < SPEEDUP_TARGET and over_floor > AT_THE_FLOOR:
                     missed.append(name)
     if speedups:
         shown = missed or [min(speedups, key=speedups.__getitem__)]
         bench.verdicts.add(
-            f"Two workers against one, on the {len(speedups)} workloads that divide",
+            "Two workers against one" + "".join(f"; {name} is not divided" for name in undivided),
             ", ".join(f"{name} {times(speedups[name])}" for name in shown),
             f"at least {SPEEDUP_TARGET}x, or within {AT_THE_FLOOR}x of the floor",
             not missed,

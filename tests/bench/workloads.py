@@ -55,7 +55,7 @@ class Maker:
         return Call(self._values(target, dtype), index, updates, None, reduce)
 
     def _shrunk(self, shape: Shape) -> Shape:
-        return (max(10, shape[0] // self.shrink), *shape[1:])
+        return (max(2, shape[0] // self.shrink), *shape[1:])
 
     def _values(self, shape: Shape, dtype: str) -> Array:
         return random_values(self.rng, shape, dtype)

@@ -57,5 +57,5 @@ def serve(*command: str | Path) -> Iterator[Server]:
 
 @contextmanager
 def daemon(program: Path, *flags: str) -> Iterator[Server]:
-    with serve(program, "--listen", "127.0.0.1:0", *flags) as server:
+    with serve(program, "--listen", "127.0.0.1:0", "--log-level", "warning", *flags) as server:
         yield server
