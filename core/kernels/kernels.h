@@ -77,6 +77,7 @@ static inline void sc_prefetch(const void *memory, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += 64)
         __builtin_prefetch((const char *)memory + offset);
+    __asm__ volatile(""); /* GCC drops calls to a function that does nothing but prefetch. */
 }
 
 #endif
