@@ -6,6 +6,7 @@
 #include "server/http/exchange.h"
 #include "server/http/watchdog.h"
 
+#include <errno.h>
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -157,6 +158,13 @@ static struct MHD_Response *create_response(http_link *link, const http_reply *r
                                              link, NULL);
 }
 
+static bool is_last_reply(const http_link *link, const http_reply *reply)
+{
+    /* Version 0.9.75 sends the final chunk even for HEAD, and it would pass for the next reply. */
+    bool stray_chunk = reply->source.size == WIRE_UNKNOWN_SIZE && strcmp(link->method, "HEAD") == 0;
+    return stray_chunk || link->surplus || link->transport->service->phase == SERVICE_DRAINING;
+}
+
 /* The library refuses an empty value, but a space reads as one. */
 static bool add_headers(http_link *link, const http_reply *reply, struct MHD_Response *response)
 {
@@ -167,8 +175,7 @@ static bool add_headers(http_link *link, const http_reply *reply, struct MHD_Res
             return false;
     if (reply->media_type && !MHD_add_response_header(response, "Content-Type", reply->media_type))
         return false;
-    bool last = link->surplus || link->transport->service->phase == SERVICE_DRAINING;
-    return !last || MHD_add_response_header(response, "Connection", "close");
+    return !is_last_reply(link, reply) || MHD_add_response_header(response, "Connection", "close");
 }
 
 static enum MHD_Result send_reply(http_link *link)
@@ -380,8 +387,10 @@ http_transport *transport_create(http_service *service, wire_fault *fault)
         return NULL;
     }
     transport->service = service;
-    watchdog_init(&transport->watchdog);
-    if (read_credentials(transport, fault) && start_daemon(transport, fault))
+    bool watching =
+        watchdog_init(&transport->watchdog) ||
+        WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL, "cannot watch sockets: %s", strerror(errno));
+    if (watching && read_credentials(transport, fault) && start_daemon(transport, fault))
         return transport;
     transport_destroy(transport);
     return NULL;

@@ -3,21 +3,30 @@
 #include "proto/error.h"
 
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
-void watchdog_init(watchdog *dog)
+enum { HANGUPS_AT_ONCE = 256 };
+
+bool watchdog_init(watchdog *dog)
 {
-    *dog = (watchdog){0};
+    *dog = (watchdog){.hangups = epoll_create1(EPOLL_CLOEXEC)};
     pthread_mutex_init(&dog->lock, NULL);
+    return dog->hangups >= 0;
 }
 
 void watchdog_destroy(watchdog *dog)
 {
+    if (dog->hangups >= 0)
+        close(dog->hangups);
     pthread_mutex_destroy(&dog->lock);
 }
 
 size_t watchdog_add(watchdog *dog, watch *entry, int socket, uint64_t deadline_ms)
 {
+    struct epoll_event hangup = {EPOLLRDHUP, {.fd = socket}};
+    epoll_ctl(dog->hangups, EPOLL_CTL_ADD, socket, &hangup); /* failing that, the deadline serves */
     pthread_mutex_lock(&dog->lock);
     *entry = (watch){.deadline_ms = deadline_ms, .socket = socket, .next = dog->first};
     if (dog->first)
@@ -34,6 +43,7 @@ void watchdog_remove(watchdog *dog, watch *entry)
     *(entry->previous ? &entry->previous->next : &dog->first) = entry->next;
     if (entry->next)
         entry->next->previous = entry->previous;
+    epoll_ctl(dog->hangups, EPOLL_CTL_DEL, entry->socket, NULL);
     dog->count--;
     pthread_mutex_unlock(&dog->lock);
 }
@@ -75,9 +85,22 @@ static void send_refusal(watch *entry)
     entry->refused = true;
 }
 
+/*
+ * The library misses a hang-up that arrives together with data, and would hold a broken upload's
+ * memory until the time-out. Shutting down what is shut already loses nothing, and wakes it.
+ */
+static void announce_hangups(const watchdog *dog)
+{
+    struct epoll_event events[HANGUPS_AT_ONCE];
+    int count = epoll_wait(dog->hangups, events, HANGUPS_AT_ONCE, 0);
+    for (int i = 0; i < count; i++)
+        shutdown(events[i].data.fd, SHUT_RD);
+}
+
 void watchdog_sweep(watchdog *dog, uint64_t now_ms)
 {
     pthread_mutex_lock(&dog->lock);
+    announce_hangups(dog);
     for (watch *entry = dog->first; entry; entry = entry->next) {
         bool overdue = atomic_load_explicit(&entry->deadline_ms, memory_order_relaxed) <= now_ms;
         if (entry->refusal && (overdue || entry->refusal_ms <= now_ms))

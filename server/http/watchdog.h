@@ -30,9 +30,11 @@ typedef struct watchdog {
     /* Private. */
     pthread_mutex_t lock;
     watch *first;
+    int hangups; /* an epoll set */
 } watchdog;
 
-void watchdog_init(watchdog *dog);
+/* To be destroyed also if this fails. */
+bool watchdog_init(watchdog *dog);
 void watchdog_destroy(watchdog *dog);
 
 /* The socket must stay open until it is removed. Returns how many there are now. */

@@ -137,7 +137,7 @@ bool st_task_admit(st_task *task, wire_fault *fault)
         state->queued--;
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL,
                          "the server is busy: %" PRIu64
-                         " operations are queued, which is all that --max-queue allows",
+                         " operations are queued, which is all that --max-queued allows",
                          state->limits.queued);
     }
     state->unanswered++;

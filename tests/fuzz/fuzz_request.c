@@ -1,0 +1,145 @@
+/*
+ * The daemon's own parsers. The first line is a request's target, the second the value of a header
+ * or a flag, and the rest the body of an operator call, which is run if it is accepted.
+ */
+#include "fuzz.h"
+
+#include "base/layout.h"
+#include "server/api/fields.h"
+#include "server/api/routes.h"
+#include "server/http/access.h"
+#include "server/http/range.h"
+#include "server/quantity.h"
+#include "state/tensors.h"
+
+static void check_numbers(const char *text, uint64_t total)
+{
+    uint64_t count;
+    uint64_t size;
+    uint64_t milliseconds;
+    bool is_size = quantity_parse_size(text, &size);
+    bool is_duration = quantity_parse_duration(text, &milliseconds);
+    REQUIRE((!is_size || size <= INT64_MAX) && (!is_duration || milliseconds <= INT64_MAX));
+    if (quantity_parse_count(text, &count)) {
+        REQUIRE(count == strtoull(text, NULL, 10) && is_size && size == count);
+        REQUIRE(!is_duration || milliseconds == 1000 * count);
+    }
+
+    http_range range = range_select(text, total);
+    REQUIRE(range.offset <= total && range.size <= total - range.offset);
+    REQUIRE(range.kind != RANGE_PART || range.size > 0);
+    REQUIRE(range.kind != RANGE_WHOLE || range.size == total);
+}
+
+static void check_access(const char *text)
+{
+    server_options options = {.listen = "127.0.0.1:1", .allow_hosts = "a.test"};
+    http_access access;
+    wire_fault fault;
+    REQUIRE(access_init(&access, &options, LISTENER_LOOPBACK, &fault));
+    bool looks_local = strcasestr(text, "localhost") || strcasestr(text, "a.test") ||
+                       strstr(text, "127.") || strstr(text, "[::1]");
+    REQUIRE(looks_local || !access_check_browser(&access, text, NULL, &fault));
+    REQUIRE(looks_local || !access_check_browser(&access, "localhost", text, &fault));
+
+    options.token = "key";
+    REQUIRE(access_init(&access, &options, LISTENER_LOOPBACK, &fault));
+    REQUIRE(strstr(text, "key") || !access_check_token(&access, text, &fault));
+}
+
+static void store(st_state *state, const char *name, sc_dtype dtype)
+{
+    st_put put = {.name = name};
+    st_result result;
+    sc_layout_init(&put.layout, dtype, 2, (int64_t[]){2, 3}, NULL);
+    REQUIRE(st_buffer_zeros(st_state_memory(state), &put.buffer,
+                            (uint64_t)sc_layout_bytes(&put.layout), &result.fault));
+    st_tensor_put(state, &put, &result);
+    st_result_wait(&result);
+    REQUIRE(result.fault.cause == WIRE_OK);
+    st_result_release(&result);
+}
+
+/* No input can know the tag, so only a star matches. */
+static void check_conditions(st_state *state, const char *text)
+{
+    st_result result;
+    st_tensor_get(state, "x", (st_condition){.if_match = text}, false, &result);
+    REQUIRE(result.fault.cause == WIRE_PRECONDITION || strchr(text, '*'));
+    st_result_release(&result);
+    st_tensor_get(state, "x", (st_condition){.if_none_match = text}, false, &result);
+    REQUIRE(result.fault.cause == WIRE_OK && (!result.unmodified || strchr(text, '*')));
+    st_result_release(&result);
+}
+
+static void run_call(st_state *state, const sc_op *op, wire_span body)
+{
+    st_result result = {0};
+    call_fields fields = {.call.op = op, .binary = &body};
+    fields.document = wire_document_parse(body, WIRE_DOCUMENT_CALL, NULL, NULL, &result.fault);
+    if (fields.document && fields_read(&fields, PHASE_ONE | PHASE_TWO, &result.fault)) {
+        st_call_run(state, &fields.call, &fields.launch, &result);
+        st_result_wait(&result);
+    } else {
+        REQUIRE(result.fault.cause != WIRE_OK);
+    }
+    REQUIRE(result.fault.cause == WIRE_OK || result.fault.message[0]);
+    REQUIRE(result.fault.cause != WIRE_BUG);
+    st_result_release(&result);
+    fields_release(&fields);
+}
+
+/* The operator that the target names, or else the first. */
+static const sc_op *follow(sc_runtime *runtime, char *text)
+{
+    size_t length = strlen(text);
+    http_target target;
+    wire_fault fault;
+    route_match match = {0};
+    if (target_parse(&target, text, &fault)) {
+        for (size_t i = 0; i < target.parameter_count; i++)
+            REQUIRE(strlen(target_parameter(&target, target.parameters[i].name)) < length);
+        route_find(api_routes, "POST", &target, &match);
+    }
+    if (match.route && !target_check_parameters(&target, match.route->parameters, &fault))
+        REQUIRE(target.parameter_count > 0);
+    const sc_op *op = match.subject ? sc_op_find(runtime, match.subject) : NULL;
+    return op ? op : sc_op_at(runtime, 0);
+}
+
+static char *take_line(wire_span *input)
+{
+    const char *end = memchr(input->at, '\n', input->size);
+    size_t length = end ? (size_t)(end - input->at) + 1 : input->size;
+    char *line = string_of((const uint8_t *)input->at, length - (end != NULL));
+    *input = (wire_span){input->at + length, input->size - length};
+    return line;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    wire_span input = {(const char *)data, size};
+    char *target = take_line(&input);
+    char *value = take_line(&input);
+    check_numbers(value, size % 32);
+    check_access(value);
+
+    const st_limits limits = {.memory = 1 << 20,
+                              .tensors = 8,
+                              .executors = 1,
+                              .streams = 1,
+                              .queued = 8,
+                              .work = 1 << 16,
+                              .idle_seconds = 60};
+    wire_fault fault;
+    st_state *state = st_state_create(&limits, 1, &fault);
+    REQUIRE(state);
+    store(state, "x", SC_FLOAT32);
+    store(state, "i", SC_INT64);
+    check_conditions(state, value);
+    run_call(state, follow(st_state_runtime(state), target), input);
+    st_state_destroy(state);
+    free(target);
+    free(value);
+    return 0;
+}
