@@ -32,3 +32,11 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(fuzz)
   add_subdirectory(http)
 endif()
+
+if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)
+  # Programs that are built without a sanitizer cannot link libraries that are built with one.
+  set(test_prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+  add_subdirectory(install)
+  add_subdirectory(docs)
+  add_subdirectory(bench)
+endif()

@@ -24,9 +24,6 @@ endfunction()
 # scatterd_install_library(TARGET AS name EXPORT set [HEADER_FOLDER /folder]): as scatterd::name.
 function(scatterd_install_library target)
   cmake_parse_arguments(ARG "" "AS;EXPORT;HEADER_FOLDER" "" ${ARGN})
-  if(NOT TARGET ${target})
-    return()
-  endif()
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${ARG_AS} INSTALL_RPATH $ORIGIN)
   install(TARGETS ${target} EXPORT ${ARG_EXPORT}
           INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}${ARG_HEADER_FOLDER})
