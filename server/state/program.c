@@ -203,17 +203,6 @@ void st_program_describe(const st_program *program, st_executor_info *info)
 
 /* Inline operands */
 
-static bool is_filled_with_zeros(const wire_tensor *tensor)
-{
-    if (tensor->source != WIRE_SOURCE_FILL)
-        return false;
-    wire_tensor element = *tensor;
-    element.layout.rank = 0;
-    uint64_t bits[2] = {0};
-    wire_fault ignored;
-    return wire_tensor_decode(&element, bits, &ignored) && (bits[0] | bits[1]) == 0;
-}
-
 static bool load_slot(st_memory *memory, st_slot *slot, const wire_operand *operand, bool immediate,
                       wire_fault *fault)
 {
@@ -225,7 +214,7 @@ static bool load_slot(st_memory *memory, st_slot *slot, const wire_operand *oper
     }
     uint64_t size = sc_layout_bytes(&slot->layout);
     char nothing;
-    bool loaded = is_filled_with_zeros(&tensor)
+    bool loaded = wire_tensor_is_zeros(&tensor)
                       ? st_buffer_zeros(memory, &slot->buffer, size, fault)
                       : st_buffer_resize(memory, &slot->buffer, size, fault) &&
                             wire_tensor_decode(&tensor, size ? slot->buffer.data : &nothing, fault);

@@ -388,7 +388,8 @@ void st_write_announce(void *context, uint64_t offset, uint64_t size)
     st_write *write = context;
     st_tensor *tensor = write->tensor;
     uint64_t from = write->base + offset;
-    uint64_t end = size > 0 ? blocks_in(from + size) : 0;
+    uint64_t to = from + size < tensor->buffer.size ? from + size : tensor->buffer.size;
+    uint64_t end = size > 0 ? blocks_in(to) : 0;
 
     for (uint64_t block = from / BLOCK; block < end && tensor->reader_count > 0;) {
         if (!is_first_mention(write, block)) {

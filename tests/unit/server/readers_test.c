@@ -1,0 +1,133 @@
+#include "fixture.h"
+
+#define TABLE "{'dtype': 'int8', 'shape': [16777216], 'fill': %d}"
+#define SIZE (16 * MIB)
+
+/* Whether the rest, from `offset` on, can be read and is all `value`. Closes the reader. */
+static bool reads_as(st_reader *reader, uint64_t offset, uint64_t end, int value)
+{
+    enum { PIECE = 100003 };
+    char *piece = malloc(2 * PIECE);
+    REQUIRE(piece);
+    const char *expected = memset(piece + PIECE, value, PIECE);
+    bool same = true;
+    for (; same && offset < end; offset += PIECE) {
+        size_t size = end - offset < PIECE ? end - offset : PIECE;
+        same = st_reader_read(reader, offset, piece, size) && memcmp(piece, expected, size) == 0;
+    }
+    free(piece);
+    st_reader_close(reader);
+    return same;
+}
+
+static void overwrite(st_state *state, int value)
+{
+    char *bytes = malloc(SIZE);
+    REQUIRE(bytes);
+    assert_int_equal(patch(state, "x", 0, memset(bytes, value, SIZE), SIZE).fault.cause, WIRE_OK);
+    free(bytes);
+}
+
+static uint64_t used(st_state *state)
+{
+    return st_state_stats(state).memory.used;
+}
+
+static void a_writer_sets_aside_only_what_it_changes(void **unused)
+{
+    (void)unused;
+    st_state *state = state_with((st_limits){0});
+    put(state, "x", TABLE, 1);
+    st_reader *first = reader_of(get(state, "x"));
+    st_reader *second = reader_of(get(state, "x"));
+    uint64_t before = used(state);
+    assert_done(call(state, "Scatter",
+                     "{'self': {'tensor': 'x', 'offset': 77}, 'dim': 0, 'src': 2, 'inplace': true,"
+                     "'index': {'dtype': 'int32', 'data': [0, 16307, 9000000, 16777138]}}"));
+    patch(state, "x", 5 * MIB - 1, "\3\3", 2);
+    assert_in_range(used(state) - before, 1, MIB / 4);
+    assert_true(reads_as(first, 0, SIZE, 1));
+    assert_true(reads_as(second, 0, SIZE, 1));
+    assert_false(reads_as(reader_of(get(state, "x")), 0, SIZE, 1));
+    state_finish(state);
+}
+
+static void each_reader_has_its_own_moment(void **unused)
+{
+    (void)unused;
+    st_state *state = state_with((st_limits){0});
+    put(state, "x", TABLE, 1);
+    st_reader *ones = reader_of(get(state, "x"));
+    overwrite(state, 2);
+    st_reader *twos = reader_of(get(state, "x"));
+    st_reader *result =
+        reader_of(call(state, "Scatter",
+                       "{'self': {'tensor': 'x', 'offset': 1000}, 'dim': 0, 'src': 2,"
+                       "'index': {'dtype': 'int32', 'data': [0]}, 'inplace': true}"));
+    overwrite(state, 3);
+    st_reader *threes = reader_of(get(state, "x"));
+    put(state, "x", TABLE, 4);
+    assert_done(erase(state, "x"));
+    assert_true(reads_as(twos, 0, SIZE, 2));
+    assert_true(reads_as(ones, 0, SIZE, 1));
+    assert_true(reads_as(result, 0, SIZE - 1000, 2));
+    assert_true(reads_as(threes, 0, SIZE, 3));
+    state_finish(state);
+}
+
+static void what_is_given_up_costs_nothing(void **unused)
+{
+    (void)unused;
+    st_state *state = state_with((st_limits){0});
+    put(state, "x", TABLE, 1);
+    st_reader *reader = reader_of(get(state, "x"));
+    char byte;
+    st_reader_narrow(reader, 0, 9 * MIB + 1);
+    assert_true(st_reader_read(reader, 8 * MIB, &byte, 1));
+    uint64_t before = used(state);
+    overwrite(state, 2);
+    assert_in_range(used(state) - before, MIB, MIB + MIB / 8);
+    assert_false(st_reader_read(reader, 0, &byte, 1));
+    assert_false(st_reader_read(reader, 9 * MIB + 1, &byte, 1));
+    assert_true(reads_as(reader, 8 * MIB + 1, 9 * MIB + 1, 1));
+    state_finish(state);
+}
+
+static void the_download_is_cut_and_never_the_write(void **unused)
+{
+    (void)unused;
+    st_state *state = state_with((st_limits){.memory = 40 * MIB});
+    put(state, "x", TABLE, 1);
+    st_reader *ones = reader_of(get(state, "x"));
+    overwrite(state, 2);
+    st_reader *twos = reader_of(get(state, "x"));
+    overwrite(state, 3);
+    assert_false(reads_as(twos, 0, SIZE, 2));
+    assert_int_equal(st_state_stats(state).downloads_cut, 1);
+
+    /* A request that cannot fit anyway cuts nobody; one that can takes back what was set aside. */
+    assert_refused(
+        put_if(state, "y", ALWAYS, 0, "{'dtype': 'int8', 'shape': [30000000], 'fill': 0}"),
+        WIRE_NO_SPACE, "memory");
+    assert_int_equal(st_state_stats(state).downloads_cut, 1);
+    st_reader *threes = reader_of(get(state, "x"));
+    put(state, "x", TABLE, 4);
+    assert_false(reads_as(ones, 0, SIZE, 1));
+
+    /* Likewise a replaced tensor that only a reader keeps. */
+    put(state, "x", TABLE, 5);
+    assert_false(reads_as(threes, 0, SIZE, 3));
+    assert_true(reads_as(reader_of(get(state, "x")), 0, SIZE, 5));
+    state_finish(state);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_writer_sets_aside_only_what_it_changes),
+        cmocka_unit_test(each_reader_has_its_own_moment),
+        cmocka_unit_test(what_is_given_up_costs_nothing),
+        cmocka_unit_test(the_download_is_cut_and_never_the_write),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
