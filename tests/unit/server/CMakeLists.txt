@@ -1,5 +1,6 @@
 foreach(topic keys settings)
   scatterd_test(server_${topic} SOURCES test_${topic}.c LIBRARIES server)
+endforeach()
 
 add_library(state_fixture STATIC fixture.c)
 target_link_libraries(state_fixture PUBLIC state wire sc_base http_support)
