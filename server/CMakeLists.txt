@@ -1,4 +1,5 @@
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.75)
+pkg_check_modules(INIH REQUIRED IMPORTED_TARGET GLOBAL inih)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash>=0.8)
 
 add_subdirectory(state)
@@ -10,8 +11,10 @@ add_library(server STATIC
   http/listener.c http/once.c http/range.c http/reply.c http/request.c http/route.c http/target.c
   http/transport.c http/watchdog.c
   api/call.c api/common.c api/daemon.c api/download.c api/executors.c api/fields.c api/ops.c
-  api/routes.c api/streams.c api/tensors.c api/uploads.c)
+  api/routes.c api/streams.c api/tensors.c api/uploads.c
+  api/snapshot.c plugins/ini_file.c plugins/op_info.c plugins/plugins.c)
 target_link_libraries(server PUBLIC state PRIVATE PkgConfig::MICROHTTPD PkgConfig::XXHASH)
+target_link_libraries(server PRIVATE PkgConfig::INIH ${CMAKE_DL_LIBS})
 scatterd_expose_headers(server)
 
 add_executable(scatterd main.c)

@@ -3,6 +3,7 @@
 #include "server/api/routes.h"
 #include "server/clock.h"
 #include "server/http/acceptor.h"
+#include "server/plugins/plugins.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct server {
     http_listener listener;
     http_transport *transport;
     http_acceptor acceptor;
+    plugin_set plugins;
 };
 
 /* Raises the limit on descriptors as far as needed, or else lowers the one on connections. */
@@ -88,13 +90,54 @@ static bool open_doors(server *daemon, wire_fault *fault)
                           fault);
 }
 
+static bool load_plugins(server *daemon, wire_fault *fault)
+{
+    const char *folder = daemon->options.plugin_dir;
+    if (!folder)
+        return true;
+    if (!plugins_load(&daemon->plugins, st_state_runtime(daemon->service.state), folder, fault))
+        return false;
+    log_line(&daemon->service.log, LOG_INFO, "operators loaded from %s: %zu", folder,
+             daemon->plugins.count);
+    return true;
+}
+
+static void log_snapshot(void *log, const st_snapshot_info *info, const wire_fault *fault)
+{
+    if (fault)
+        log_line(log, LOG_ERROR, "the snapshot failed, and the last one stands: %s",
+                 fault->message);
+    else
+        log_line(log, LOG_DEBUG, "snapshot of %" PRIu64 " tensors, %" PRIu64 " written in %.3f s",
+                 info->tensors, info->written, info->seconds);
+}
+
+/* With the doors open, so that a probe can tell a daemon that is loading from a dead one. */
+static bool load_tensors(server *daemon, wire_fault *fault)
+{
+    http_service *service = &daemon->service;
+    st_snapshot_options options = {.folder = daemon->options.data_dir,
+                                   .interval = (double)daemon->options.snapshot_interval_ms / 1000,
+                                   .report = log_snapshot,
+                                   .context = &service->log};
+    if (!options.folder)
+        return true;
+    service->snapshots = st_snapshots_open(service->state, &options, fault);
+    if (service->snapshots)
+        log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
+                 st_state_stats(service->state).tensors);
+    return service->snapshots != NULL;
+}
+
 static void destroy(server *daemon)
 {
     acceptor_stop(&daemon->acceptor);
     listener_close(&daemon->listener);
     transport_destroy(daemon->transport);
     keys_destroy(daemon->service.keys);
+    st_snapshots_close(daemon->service.snapshots);
     st_state_destroy(daemon->service.state);
+    plugins_unload(&daemon->plugins);
     free(daemon);
 }
 
@@ -106,7 +149,8 @@ server *server_start(const server_options *options, wire_fault *fault)
         return NULL;
     }
     daemon->options = *options;
-    if (!configure(daemon, fault) || !create_state(daemon, fault) || !open_doors(daemon, fault)) {
+    if (!configure(daemon, fault) || !create_state(daemon, fault) || !load_plugins(daemon, fault) ||
+        !open_doors(daemon, fault) || !load_tensors(daemon, fault)) {
         destroy(daemon);
         return NULL;
     }
@@ -158,6 +202,9 @@ static bool drain(server *daemon)
 bool server_stop(server *daemon)
 {
     bool clean = drain(daemon);
+    bool saved = st_snapshots_stop(daemon->service.snapshots);
+    if (!clean && daemon->service.snapshots)
+        settle(daemon, LAST_REPLIES_MS); /* a request for a snapshot is answered only now */
     destroy(daemon);
-    return clean;
+    return clean && saved;
 }

@@ -19,7 +19,7 @@ const char *server_url(const server *daemon);
 /* Its budget is behind all that requests allocate, beyond a fixed amount for each connection. */
 st_state *server_state(const server *daemon);
 
-/* Drains, and frees the daemon. False if some accepted work was dropped. */
+/* Drains, saves, and frees the daemon. False if accepted work was dropped or the save failed. */
 bool server_stop(server *daemon);
 
 #endif

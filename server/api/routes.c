@@ -7,6 +7,7 @@ const http_route api_routes[] = {
     {"GET",    "/healthz",                    .handle = api_health, ROUTE_PROBE},
     {"GET",    "/readyz",                     .handle = api_ready, ROUTE_PROBE},
     {"GET",    "/v1",                         .handle = api_about},
+    {"POST",   "/v1/snapshot",                .handle = api_snapshot},
 
     {"POST",   "/v1/ops/{op}",                .handle = api_op_run, ROUTE_BULK, {"format"},
                                               .prepare = api_op_prepare},

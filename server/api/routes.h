@@ -26,4 +26,7 @@ request_step api_executor_run, api_executor_get, api_executor_delete;
 /* streams.c */
 request_step api_stream_create, api_stream_get, api_stream_synchronize, api_stream_delete;
 
+/* snapshot.c */
+request_step api_snapshot;
+
 #endif

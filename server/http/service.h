@@ -5,7 +5,7 @@
 #include "server/http/access.h"
 #include "server/http/keys.h"
 #include "server/log.h"
-#include "state/state.h"
+#include "state/snapshots.h"
 
 #include <stdatomic.h>
 
@@ -18,6 +18,7 @@ typedef struct http_service {
     http_access access;
     st_state *state;
     key_table *keys;
+    st_snapshots *snapshots; /* NULL without a data folder; not to be looked at while loading */
 
     _Atomic service_phase phase;
     atomic_size_t admitted; /* requests that passed the gate and are not finished */

@@ -1,6 +1,4 @@
 # All that the daemon remembers and does. It knows nothing of HTTP.
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
-
 add_library(state STATIC
   calls.c census.c condition.c execute.c executor.c lease.c memory.c pages.c program.c reader.c
   result.c run.c state.c store.c streams.c task.c tensor.c tensors.c tree.c warm.c

@@ -19,7 +19,7 @@ typedef void st_snapshot_fn(void *context, const st_snapshot_info *info, const w
 
 typedef struct st_snapshot_options {
     const char *folder; /* created if missing; borrowed */
-    double interval;    /* seconds; 0 for snapshots only on demand and at the close */
+    double interval;    /* seconds; 0 for snapshots only on demand and at the stop */
     st_snapshot_fn *report;
     void *context;
 } st_snapshot_options;
@@ -43,7 +43,10 @@ void st_snapshots_save(st_snapshots *snapshots, st_snapshot_info *info, st_resul
 
 st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots);
 
-/* Accepts NULL. Takes a last snapshot if anything changed; false if that failed. */
-bool st_snapshots_close(st_snapshots *snapshots);
+/* Takes a last snapshot if anything changed, and refuses any more. False if that one failed. */
+bool st_snapshots_stop(st_snapshots *snapshots);
+
+/* Unlocks the folder, once it is stopped. Both accept NULL. */
+void st_snapshots_close(st_snapshots *snapshots);
 
 #endif

@@ -1,4 +1,4 @@
-/* The thread that takes snapshots: on demand, at an interval and at the close. */
+/* The thread that takes snapshots: on demand, at an interval and at the stop. */
 #include "state/clock.h"
 #include "state/internal.h"
 #include "state/snapshot/folder.h"
@@ -21,7 +21,7 @@ struct st_snapshots {
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wake;
     requests waiting;
-    bool closing;
+    bool stopping;
     uint64_t saved_changes; /* the state's count of changes, when the last snapshot began */
     double finished_at;
     uint64_t succeeded;
@@ -83,11 +83,11 @@ static void *serve(void *argument)
     for (;;) {
         uint64_t due = st_now() + st_duration(interval > 0 ? interval : ST_FOREVER);
         pthread_mutex_lock(&snapshots->lock);
-        while (SLIST_EMPTY(&snapshots->waiting) && !snapshots->closing && st_now() < due)
+        while (SLIST_EMPTY(&snapshots->waiting) && !snapshots->stopping && st_now() < due)
             st_wait_until(&snapshots->wake, &snapshots->lock, due);
         requests asked = snapshots->waiting;
         SLIST_INIT(&snapshots->waiting);
-        bool last = snapshots->closing;
+        bool last = snapshots->stopping;
         bool wanted = !SLIST_EMPTY(&asked) || has_changed(snapshots);
         pthread_mutex_unlock(&snapshots->lock);
 
@@ -97,8 +97,10 @@ static void *serve(void *argument)
     }
 }
 
-static void destroy(st_snapshots *snapshots)
+void st_snapshots_close(st_snapshots *snapshots)
 {
+    if (!snapshots)
+        return;
     st_folder_close(&snapshots->folder);
     pthread_cond_destroy(&snapshots->wake);
     pthread_mutex_destroy(&snapshots->lock);
@@ -131,7 +133,7 @@ st_snapshots *st_snapshots_open(st_state *state, const st_snapshot_options *opti
                                 .finished_at = unix_time()};
     if (start(snapshots, state, fault))
         return snapshots;
-    destroy(snapshots);
+    st_snapshots_close(snapshots);
     return NULL;
 }
 
@@ -147,9 +149,16 @@ void st_snapshots_save(st_snapshots *snapshots, st_snapshot_info *info, st_resul
     asked->info = info;
     asked->result = result;
     pthread_mutex_lock(&snapshots->lock);
-    SLIST_INSERT_HEAD(&snapshots->waiting, asked, link);
+    bool accepted = !snapshots->stopping;
+    if (accepted)
+        SLIST_INSERT_HEAD(&snapshots->waiting, asked, link);
     pthread_cond_signal(&snapshots->wake);
     pthread_mutex_unlock(&snapshots->lock);
+    if (accepted)
+        return;
+    st_memory_free(state->memory, asked);
+    wire_fault_set(&result->fault, WIRE_UNAVAILABLE, NULL, "the server is stopping");
+    st_result_complete(result);
 }
 
 st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots)
@@ -162,17 +171,16 @@ st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots)
     return stats;
 }
 
-bool st_snapshots_close(st_snapshots *snapshots)
+bool st_snapshots_stop(st_snapshots *snapshots)
 {
     if (!snapshots)
         return true;
     pthread_mutex_lock(&snapshots->lock);
-    snapshots->closing = true;
+    snapshots->stopping = true;
     pthread_cond_signal(&snapshots->wake);
     pthread_mutex_unlock(&snapshots->lock);
 
     void *failure;
     pthread_join(snapshots->thread, &failure);
-    destroy(snapshots);
     return !failure;
 }

@@ -23,7 +23,8 @@ typedef struct keeper {
 
 static bool stop(keeper *k)
 {
-    bool saved = st_snapshots_close(k->snapshots);
+    bool saved = st_snapshots_stop(k->snapshots);
+    st_snapshots_close(k->snapshots);
     if (k->state)
         state_finish(k->state);
     k->snapshots = NULL;

@@ -55,7 +55,7 @@ static void only_small_bookkeeping_draws_on_the_reserve(void **memory)
     assert_non_null(small);
     assert_false(st_memory_has_room(*memory, &fault));
     assert_null(sc_allocate(allocator, MIB));
-    assert_null(sc_allocate(allocator, SIZE_MAX));
+    assert_null(allocator->allocate(allocator->context, SIZE_MAX));
     sc_release(allocator, small);
     st_buffer_release(*memory, &full);
 }

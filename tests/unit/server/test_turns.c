@@ -73,7 +73,7 @@ static void the_queue_is_bounded(void **unused)
     for (int i = 0; i < DEPTH; i++)
         waiting[i] = call(state, "Scatter", INCREMENT);
 
-    assert_refused(call(state, "Scatter", INCREMENT), WIRE_UNAVAILABLE, "--max-queue");
+    assert_refused(call(state, "Scatter", INCREMENT), WIRE_UNAVAILABLE, "--max-queued");
     assert_refused(call(state, "Hold", "{'x': " ONE ", 'gate': 0}"), WIRE_UNAVAILABLE, "busy");
     assert_refused(
         call(state, "Hold", "{'x': " ONE ", 'gate': 0, 'out': 'y', 'stream': '%s'}", stream.text),
