@@ -23,12 +23,16 @@ fetch_cmocka() {
     done
 }
 
-# require_vector WHAT PATTERN: counts the instructions that match.
-require_vector() {
-    local count
-    count=$(grep --count --extended-regexp "[[:space:]]$2" "$scratch/listing") ||
-        die "no vector instruction for $1"
-    printf '%6d  %s\n' "$count" "$1"
+# Reads a disassembly, and names each kernel for rows that does or does not compute on vectors.
+classify_kernels() {
+    awk '
+        /^[0-9a-f]+ </ {
+            name = substr($2, 2, length($2) - 3)
+            is_kernel = name ~ /^((add|mul|max|min|any|all)_.*_row|(widen|narrow)_b?float16)$/
+            if (is_kernel) kind[name] = "scalar"
+        }
+        is_kernel && $3 !~ /^(ld|st|mov|dup|ins)/ && $4 ~ /^v[0-9]+\./ { kind[name] = "vector" }
+        END { for (name in kind) print kind[name], name }' | sort
 }
 
 install_packages build aarch64
@@ -41,15 +45,13 @@ PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/$triplet/pkgc
     -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-L;/usr/$triplet"
 compile "$build"
 
-say "NEON instructions in libscatter"
+say "Looking for NEON instructions"
 $triplet-objdump --disassemble "$build/lib/libscatter.a" >"$scratch/listing"
-require_vector "float32 add" 'fadd[[:space:]]+v[0-9]+\.4s'
-require_vector "float32 mul" 'fmul[[:space:]]+v[0-9]+\.4s'
-require_vector "float32 max and min" 'fcm(gt|ge)[[:space:]]+v[0-9]+\.4s'
-require_vector "float64 add" 'fadd[[:space:]]+v[0-9]+\.2d'
-require_vector "8-bit add" 'add[[:space:]]+v[0-9]+\.16b'
-require_vector "int16 add" 'add[[:space:]]+v[0-9]+\.8h'
-require_vector "int32 max" 'smax[[:space:]]+v[0-9]+\.4s'
+classify_kernels <"$scratch/listing" >"$scratch/kernels"
+vectorised=$(grep --count ^vector "$scratch/kernels") || die "no kernel is vectorised"
+# NEON cannot multiply 64-bit integers.
+! grep ^scalar "$scratch/kernels" | grep -v mul_u64_row || die "these kernels are not vectorised"
+echo "$vectorised of $(wc -l <"$scratch/kernels") kernels are vectorised"
 # These would round once where x86 rounds twice.
 ! grep --extended-regexp '[[:space:]](fn?m(add|sub)|fml[as]|fcmla)[[:space:]]' "$scratch/listing" ||
     die "the library has fused multiply-adds"
