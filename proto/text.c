@@ -88,9 +88,9 @@ void wire_text_release(wire_text *text)
     *text = (wire_text){.allocator = text->allocator};
 }
 
-/* The length of the well-formed multi-byte sequence at `at`, or 0. */
-static size_t utf8_length(const unsigned char *at, size_t size)
+size_t wire_utf8_length(const char *bytes, size_t size)
 {
+    const unsigned char *at = (const unsigned char *)bytes;
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
     size_t length = at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : 2;
     if (at[0] < 0xc0 || at[0] > 0xf4 || length > size)
@@ -128,7 +128,7 @@ size_t wire_quote(char *out, const char *bytes, size_t size)
             at = quote_ascii(at, in[i++]);
             continue;
         }
-        size_t length = utf8_length(in + i, size - i);
+        size_t length = wire_utf8_length(bytes + i, size - i);
         at = length ? mempcpy(at, in + i, length) : mempcpy(at, "\xef\xbf\xbd", 3);
         i += length ? length : 1;
     }

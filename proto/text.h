@@ -79,6 +79,9 @@ void wire_text_integers(wire_text *text, const int64_t *items, size_t count);
 /* Leaves it empty and ready for use. */
 void wire_text_release(wire_text *text);
 
+/* The length of the well-formed multi-byte sequence that `bytes` starts with, or 0. */
+size_t wire_utf8_length(const char *bytes, size_t size);
+
 #define WIRE_QUOTED_MAX(size) (6 * (size) + 2)
 
 /*

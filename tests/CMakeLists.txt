@@ -30,6 +30,7 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(unit/proto)
   add_subdirectory(unit/server)
   add_subdirectory(fuzz)
+  add_subdirectory(system)
   add_subdirectory(http)
 endif()
 

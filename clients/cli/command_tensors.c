@@ -1,0 +1,211 @@
+/* put, get, ls and rm. */
+#include "commands.h"
+#include "pretty.h"
+
+#include "base/checked.h"
+#include "base/dtype.h"
+#include "base/layout.h"
+
+#include <stdlib.h>
+
+/* Past this size, and up to this rank, the few elements that are printed are fetched alone. */
+enum { WORTH_RANGES = 4 << 20, MOST_RANGED_RANK = 4 };
+
+/* put */
+
+static bool add_metadata(const command_line *line, json_t *metadata)
+{
+    for (size_t i = 0; i < line->metadata_count; i++) {
+        const char *pair = line->metadata[i];
+        const char *equals = strchr(pair, '=');
+        if (!equals ||
+            json_object_setn_new(metadata, pair, (size_t)(equals - pair), json_string(equals + 1)))
+            return complain("--metadata is \"%s\", but must be KEY=VALUE in UTF-8", pair);
+    }
+    return json_object_size(metadata) <= MOST_METADATA ||
+           complain("a tensor has %d metadata keys at most", MOST_METADATA);
+}
+
+static exit_status store(session *s, scd_operand tensor, json_t *metadata)
+{
+    scd_pair pairs[MOST_METADATA];
+    scd_tensor_options options = {.size = sizeof options,
+                                  .if_absent = session_option(s, OPTION_IF_ABSENT),
+                                  .metadata = pairs};
+    if (!option_number(&s->line, OPTION_TTL, false, &options.ttl) ||
+        !add_metadata(&s->line, metadata))
+        return EXIT_BAD_INPUT;
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
+        pairs[options.metadata_count++] =
+            (scd_pair){json_object_iter_key(at), json_string_value(json_object_iter_value(at))};
+
+    exit_status status = session_check(s, scd_put(s->client, s->arguments[0], tensor, &options));
+    if (status == EXIT_FINE)
+        session_confirm(s, "stored");
+    return status;
+}
+
+/* --dtype and --shape convert nothing, so they must agree with a file that describes itself. */
+static bool agrees_with_options(const session *s, const sc_layout *layout, wire_fault *fault)
+{
+    const char *dtype = session_option(s, OPTION_DTYPE);
+    const char *shape = session_option(s, OPTION_SHAPE);
+    wire_shape_param own = wire_shape_param_of(layout);
+    sc_layout named;
+    if (!wire_layout_parse(dtype ? dtype : sc_dtypes[layout->dtype].name, shape ? shape : own.text,
+                           &named, fault))
+        return false;
+    return sc_layout_equal(layout, &named) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s holds %s, but the options say %s",
+                     s->arguments[1], layout_phrase(layout).text, layout_phrase(&named).text);
+}
+
+exit_status command_put(session *s)
+{
+    const char *source = s->arguments[1];
+    bool is_inline = source[strspn(source, " \t\r\n")] == '{';
+    if (is_inline && !options_check(&s->line, "put with inline JSON",
+                                    ~(OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE))))
+        return EXIT_BAD_INPUT;
+    host_tensor tensor = {0};
+    wire_fault fault;
+    exit_status status = is_inline ? EXIT_FINE : session_load(s, source, &tensor);
+    if (status == EXIT_FINE && !is_inline && !agrees_with_options(s, &tensor.layout, &fault))
+        status = session_fail(s, &fault);
+    if (!tensor.metadata)
+        tensor.metadata = json_object();
+    if (status == EXIT_FINE)
+        status = store(s, is_inline ? scd_json(source) : operand_of(&tensor), tensor.metadata);
+    host_release(&tensor);
+    return status;
+}
+
+/* get */
+
+typedef struct remote {
+    session *session;
+    char etag[128];
+} remote;
+
+static bool read_remote(void *context, uint64_t offset, void *out, size_t size)
+{
+    remote *from = context;
+    session *s = from->session;
+    scd_tensor_options same_version = {.size = sizeof same_version, .if_match = from->etag};
+    return scd_read(s->client, s->arguments[0], offset, out, size, &same_version) == SCD_OK;
+}
+
+/* False if the whole tensor has to be fetched, as when it changes between two of the pieces. */
+static bool print_edges(session *s)
+{
+    if (scd_stat(s->client, s->arguments[0], NULL) != SCD_OK)
+        return false;
+    const scd_reply *reply = session_reply(s);
+    sc_layout layout = reply->tensor->layout;
+    remote from = {.session = s};
+    snprintf(from.etag, sizeof from.etag, "%s", reply->etag);
+    return reply->tensor->bytes >= WORTH_RANGES && layout.rank <= MOST_RANGED_RANK &&
+           pretty_print(stdout, &layout, false, read_remote, &from);
+}
+
+exit_status command_get(session *s)
+{
+    const char *path = session_option(s, OPTION_OUTPUT);
+    if (path && s->argument_count > 1) {
+        complain("name the file once, with or without --output");
+        return EXIT_BAD_INPUT;
+    }
+    if (s->argument_count > 1)
+        path = s->arguments[1];
+    exit_status status = session_check_delivery(s, path);
+    if (status != EXIT_FINE)
+        return status;
+    bool is_glance = !path && !session_option(s, OPTION_JSON) && !session_option(s, OPTION_FULL) &&
+                     !session_option(s, OPTION_FORMAT);
+    if (is_glance && print_edges(s))
+        return EXIT_FINE;
+    if (session_reply(s)->status == SCD_ERR_UNREACHABLE)
+        return session_check(s, SCD_ERR_UNREACHABLE);
+
+    scd_buffer buffer = {0};
+    status = session_check(s, scd_get(s->client, s->arguments[0], &buffer, NULL));
+    if (status == EXIT_FINE)
+        status = session_deliver(s, path, NULL, &(host_tensor){buffer.layout, buffer.data, NULL});
+    free(buffer.data);
+    return status;
+}
+
+/* ls */
+
+static json_t *json_of(const scd_tensor_info *tensor)
+{
+    json_t *shape = json_array();
+    for (int axis = 0; axis < tensor->layout.rank; axis++)
+        json_array_append_new(shape, json_integer(tensor->layout.shape[axis]));
+    json_t *metadata = tensor->metadata_count ? json_object() : NULL;
+    for (size_t i = 0; i < tensor->metadata_count; i++)
+        json_object_set_new(metadata, tensor->metadata[i].key,
+                            json_string(tensor->metadata[i].value));
+    return json_pack("{s:s, s:s, s:o, s:I, s:o*}", "name", tensor->name, "dtype",
+                     sc_dtypes[tensor->layout.dtype].name, "shape", shape, "bytes",
+                     (json_int_t)tensor->bytes, "metadata", metadata);
+}
+
+/* Columns widen from page to page, and never narrow. */
+static void print_page(const scd_page *page, bool is_first, int *name_width)
+{
+    for (size_t i = 0; i < page->count; i++)
+        *name_width = (int)sc_max(*name_width, (int64_t)strlen(page->tensors[i]->name));
+    if (is_first && page->count > 0)
+        printf("%-*s  %-10s  %10s  SHAPE\n", *name_width, "NAME", "DTYPE", "SIZE");
+    for (size_t i = 0; i < page->count; i++) {
+        const scd_tensor_info *tensor = page->tensors[i];
+        print_plain(stdout, tensor->name, *name_width);
+        printf("  %-10s  %10s  %s\n", sc_dtypes[tensor->layout.dtype].name,
+               size_phrase(tensor->bytes).text,
+               sc_shape_text_of(tensor->layout.rank, tensor->layout.shape).text);
+    }
+}
+
+exit_status command_ls(session *s)
+{
+    const char *prefix = s->argument_count ? s->arguments[0] : NULL;
+    json_t *all = session_option(s, OPTION_JSON) ? json_pack("{s:[]}", "tensors") : NULL;
+    const scd_page *previous = NULL;
+    int name_width = sizeof "NAME" - 1;
+    exit_status status;
+    do {
+        const scd_page *page = NULL;
+        status = session_check(
+            s, scd_list(s->client, prefix, previous ? previous->next : NULL, 0, &page));
+        if (page && !all)
+            print_page(page, !previous, &name_width);
+        for (size_t i = 0; page && all && i < page->count; i++)
+            json_array_append_new(json_object_get(all, "tensors"), json_of(page->tensors[i]));
+        scd_page_destroy(previous);
+        previous = page;
+    } while (previous && previous->next);
+    scd_page_destroy(previous);
+    if (all && status == EXIT_FINE && json_dumpf(all, stdout, JSON_COMPACT) == 0)
+        putchar('\n');
+    json_decref(all);
+    return status;
+}
+
+/* rm */
+
+exit_status command_rm(session *s)
+{
+    exit_status status = EXIT_FINE;
+    size_t deleted = 0;
+    for (size_t i = 0; i < s->argument_count && status != EXIT_NO_ANSWER; i++) {
+        scd_status outcome = scd_delete(s->client, s->arguments[i], NULL);
+        deleted += outcome == SCD_OK;
+        if (outcome != SCD_OK &&
+            !(session_reply(s)->http == 404 && session_option(s, OPTION_FORCE)))
+            status = session_check(s, outcome);
+    }
+    if (status == EXIT_FINE && session_option(s, OPTION_JSON))
+        printf("{\"deleted\":%zu}\n", deleted);
+    return status;
+}

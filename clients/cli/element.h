@@ -1,0 +1,24 @@
+/* Single elements as numbers. A long double holds every int64 and every float exactly. */
+#ifndef CLI_ELEMENT_H
+#define CLI_ELEMENT_H
+
+#include "proto/number.h"
+
+/* `dtype` is not complex. Elements may lie at any alignment. */
+long double element_load(sc_dtype dtype, const void *element);
+
+/* `value` must be in the range of `dtype`, and whole for an integer type. */
+void element_store(sc_dtype dtype, long double value, void *element);
+
+/* The least and the greatest finite value. */
+long double element_least(sc_dtype dtype);
+long double element_most(sc_dtype dtype);
+
+typedef struct element_text {
+    char text[WIRE_ELEMENT_MAX];
+} element_text;
+
+/* As JSON spells it. */
+element_text element_json(sc_dtype dtype, const void *element);
+
+#endif

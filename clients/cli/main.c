@@ -1,0 +1,169 @@
+#include "commands.h"
+
+#include "base/checked.h"
+#include "base/names.h"
+
+#include <errno.h>
+
+#define TAKES(name) OPTION_BIT(OPTION_##name)
+#define READS_FILES (TAKES(DTYPE) | TAKES(SHAPE))
+#define GIVES_TENSOR (TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(FULL))
+
+typedef struct command {
+    const char *name;
+    const char *usage;
+    const char *summary;
+    exit_status (*run)(session *s);
+    size_t least;
+    size_t most;
+    uint32_t options;
+    const char *details;
+} command;
+
+#define FIELDS_HELP                                                                                \
+    "Each FIELD is one of the operator's (see scatterctl ops OP), or out, inplace or\n"            \
+    "ttl. A VALUE is a file if it has a slash or ends in .npy, .json, .bin or .raw;\n"             \
+    "JSON if it is a number, true or false, or starts with {, [ or \"; and otherwise\n"            \
+    "a word, such as a stored tensor's name.\n"
+
+static const command commands[] = {
+    {"put", "NAME SOURCE", "store a tensor", command_put, 2, 2,
+     READS_FILES | TAKES(TTL) | TAKES(METADATA) | TAKES(IF_ABSENT),
+     "SOURCE is a .npy or JSON file, raw bytes with --dtype and --shape, - for\n"
+     "standard input, or inline JSON.\n\nExamples:\n"
+     "  scatterctl put weights weights.npy\n"
+     "  scatterctl put x dump.bin --dtype float16 --shape 32,16\n"
+     "  scatterctl put table '{\"dtype\": \"float32\", \"shape\": [1000, 64], \"fill\": 0}'\n"},
+    {"get", "NAME [FILE]", "print a tensor, or save it", command_get, 1, 2, GIVES_TENSOR,
+     "A FILE that ends in .bin or .raw gets raw bytes, .json gets numbers, and any\n"
+     "other gets .npy.\n\nExamples:\n"
+     "  scatterctl get weights\n  scatterctl get weights weights.npy\n"},
+    {"ls", "[PREFIX]", "list the stored tensors", command_ls, 0, 1, 0, ""},
+    {"rm", "NAME...", "delete tensors", command_rm, 1, SIZE_MAX, TAKES(FORCE), ""},
+    {"info", "[NAME]", "describe the daemon, or a tensor", command_info, 0, 1, 0, ""},
+    {"ops", "[OP]", "list the operators, or describe one", command_ops, 0, 1, 0, ""},
+    {"plan", "OP FIELD=VALUE...", "check a call and show its tiling, without running it",
+     command_plan, 1, SIZE_MAX, READS_FILES,
+     FIELDS_HELP "\nExamples:\n  scatterctl plan Scatter self=x dim=0 index=i src=s reduce=add\n"},
+    {"run", "OP FIELD=VALUE...", "run an operator", command_run, 1, SIZE_MAX,
+     READS_FILES | GIVES_TENSOR,
+     FIELDS_HELP
+     "\nExamples:\n"
+     "  scatterctl run Scatter self=x.npy dim=1 index=i.npy src=1 -o y.npy\n"
+     "  scatterctl run ScatterNd input=table indices=i.npy updates=u.npy inplace=true\n"
+     "  scatterctl run GatherNd input=table indices='{\"dtype\":\"int64\",\"data\":[[7]]}'\n"},
+    {"compare", "ACTUAL EXPECTED", "compare two tensors, exactly unless told otherwise",
+     command_compare, 2, 2, READS_FILES | TAKES(THRESHOLD) | TAKES(ASCEND),
+     "Each is a file, inline JSON or a stored tensor's name. A .bin or .raw file takes\n"
+     "its dtype and shape from the other, unless they are given. An error is relative\n"
+     "where the expected magnitude is at least 1, and absolute below.\n\nExamples:\n"
+     "  scatterctl compare npu_dump.bin golden.npy --ascend\n"
+     "  scatterctl compare a.npy b.npy --error-threshold 1e-3,0.01\n"},
+    {"test", "FILE...", "run system tests written in msopst's layout", command_test, 1, SIZE_MAX,
+     TAKES(JUNIT) | TAKES(SEED) | TAKES(STRICT),
+     "A case is checked against its own output value, or else against the naive\n"
+     "reference of a built-in operator. With neither it is reported as unchecked.\n\nExamples:\n"
+     "  scatterctl test cases/*.json --junit results.xml\n"},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: scatterctl [OPTION]... COMMAND [ARGUMENT]...\n"
+          "Store tensors on a scatterd daemon, run its operators, and test them.\n\nCommands:\n",
+          out);
+    for (const command *at = commands; at < commands + SC_COUNT_OF(commands); at++)
+        fprintf(out, "  %s %-*s%s\n", at->name, 26 - (int)strlen(at->name), at->usage, at->summary);
+    fputs("\nOptions:\n", out);
+    options_describe(out, COMMON_OPTIONS);
+    fputs("\nOptions of some commands:\n", out);
+    options_describe(out, ~COMMON_OPTIONS);
+    fputs("\nEnvironment:\n"
+          "  SCATTERD_URL               the daemon (default http://127.0.0.1:8470)\n"
+          "  SCATTERD_TOKEN             its bearer token\n"
+          "  SCATTERD_CA_FILE           the certificates to trust\n"
+          "\nExit status:\n"
+          "  0                          success\n"
+          "  1                          the tensors differ, or a case failed\n"
+          "  2                          the command line or a file is wrong\n"
+          "  3                          the daemon refused\n"
+          "  4                          no daemon answered, or the connection broke\n"
+          "\nEach command has more to say: scatterctl COMMAND --help\n",
+          out);
+}
+
+static void print_command_help(const command *chosen)
+{
+    printf("Usage: scatterctl %s [OPTION]... %s\n%c%s.\n\n%s%sOptions:\n", chosen->name,
+           chosen->usage, chosen->summary[0] - 'a' + 'A', chosen->summary + 1, chosen->details,
+           *chosen->details ? "\n" : "");
+    options_describe(stdout, chosen->options);
+    options_describe(stdout, COMMON_OPTIONS);
+}
+
+static const command *find_command(const char *name)
+{
+    const char *names[SC_COUNT_OF(commands)];
+    for (size_t i = 0; i < SC_COUNT_OF(commands); i++)
+        if (strcmp(name, names[i] = commands[i].name) == 0)
+            return &commands[i];
+    const char *nearest = sc_nearest_name(name, names, SC_COUNT_OF(commands));
+    if (nearest)
+        complain("unknown command \"%s\"; did you mean \"%s\"?", name, nearest);
+    else
+        complain("unknown command \"%s\"; see scatterctl --help", name);
+    return NULL;
+}
+
+static exit_status run_command(session *s, const command *chosen)
+{
+    s->arguments = s->line.words + 1;
+    s->argument_count = s->line.word_count - 1;
+    if (!options_check(&s->line, chosen->name, COMMON_OPTIONS | chosen->options))
+        return EXIT_BAD_INPUT;
+    if (s->argument_count < chosen->least || s->argument_count > chosen->most) {
+        complain("usage: scatterctl %s [OPTION]... %s", chosen->name, chosen->usage);
+        return EXIT_BAD_INPUT;
+    }
+    exit_status status = session_open(s);
+    if (status == EXIT_FINE)
+        status = chosen->run(s);
+    session_close(s);
+    return status;
+}
+
+static exit_status dispatch(session *s)
+{
+    command_line *line = &s->line;
+    if (line->word_count > 0 && strcmp(line->words[0], "help") == 0) {
+        line->values[OPTION_HELP] = "";
+        line->words++;
+        line->word_count--;
+    }
+    bool wants_help = line->values[OPTION_HELP];
+    if (line->values[OPTION_VERSION]) {
+        printf("scatterctl %s\n", scd_version());
+        return EXIT_FINE;
+    }
+    if (line->word_count == 0) {
+        print_help(wants_help ? stdout : stderr);
+        return wants_help ? EXIT_FINE : EXIT_BAD_INPUT;
+    }
+    const command *chosen = find_command(line->words[0]);
+    if (!chosen)
+        return EXIT_BAD_INPUT;
+    if (!wants_help)
+        return run_command(s, chosen);
+    print_command_help(chosen);
+    return EXIT_FINE;
+}
+
+int main(int argc, char **argv)
+{
+    session s = {0};
+    exit_status status = options_parse(argc, argv, &s.line) ? dispatch(&s) : EXIT_BAD_INPUT;
+    if (status == EXIT_FINE && (fflush(stdout) != 0 || ferror(stdout))) {
+        complain("standard output: %s", strerror(errno));
+        status = EXIT_BAD_INPUT;
+    }
+    return (int)status;
+}

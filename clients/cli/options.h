@@ -1,0 +1,66 @@
+/* The command line. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+typedef enum option_id {
+    OPTION_URL,
+    OPTION_TOKEN_FILE,
+    OPTION_CA_FILE,
+    OPTION_TIMEOUT,
+    OPTION_RETRIES,
+    OPTION_JSON,
+    OPTION_QUIET,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_DTYPE, /* the first that only some commands take */
+    OPTION_SHAPE,
+    OPTION_TTL,
+    OPTION_METADATA,
+    OPTION_IF_ABSENT,
+    OPTION_OUTPUT,
+    OPTION_FORMAT,
+    OPTION_FULL,
+    OPTION_FORCE,
+    OPTION_THRESHOLD,
+    OPTION_ASCEND,
+    OPTION_JUNIT,
+    OPTION_SEED,
+    OPTION_STRICT,
+    OPTION_COUNT,
+} option_id;
+
+#define OPTION_BIT(id) (UINT32_C(1) << (id))
+#define COMMON_OPTIONS (OPTION_BIT(OPTION_DTYPE) - 1)
+
+enum { MOST_METADATA = 64 };
+
+/* Points into argv. */
+typedef struct command_line {
+    const char *values[OPTION_COUNT]; /* NULL if absent; "" for a switch that is present */
+    char *metadata[MOST_METADATA];    /* the one option that may repeat */
+    size_t metadata_count;
+    char **words; /* all that is not an option, the command first */
+    size_t word_count;
+} command_line;
+
+/* These say on standard error what is wrong. */
+bool options_parse(int argc, char **argv, command_line *line);
+bool options_check(const command_line *line, const char *command, uint32_t allowed);
+
+/* Leaves *number alone if the option is absent. */
+bool option_number(const command_line *line, option_id id, bool whole, double *number);
+
+void options_describe(FILE *out, uint32_t which);
+
+/* "scatterctl: ..." on standard error. Always returns false. */
+__attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);
+
+/* Writes someone else's text with '?' for control characters, padded to `width`. */
+void print_plain(FILE *out, const char *text, int width);
+
+#endif

@@ -1,0 +1,252 @@
+#include "session.h"
+
+#include "pretty.h"
+
+#include "base/dtype.h"
+#include "base/layout.h"
+
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 30, WORTH_A_BAR = 1 << 20 };
+
+static const double BAR_DELAY = 0.25;
+static const double BAR_INTERVAL = 0.1;
+
+phrase layout_phrase(const sc_layout *layout)
+{
+    phrase out;
+    snprintf(out.text, sizeof out.text, "%s %.180s", sc_dtypes[layout->dtype].name,
+             sc_shape_text_of(layout->rank, layout->shape).text);
+    return out;
+}
+
+phrase size_phrase(uint64_t bytes)
+{
+    phrase out;
+    int unit = 0;
+    double size = (double)bytes / 1024;
+    for (; size >= 1024; size /= 1024)
+        unit++;
+    if (bytes < 1024)
+        snprintf(out.text, sizeof out.text, "%" PRIu64 " B", bytes);
+    else
+        snprintf(out.text, sizeof out.text, "%.1f %ciB", size, "KMGTPE"[unit]);
+    return out;
+}
+
+scd_operand operand_of(const host_tensor *tensor)
+{
+    return scd_host(tensor->layout.dtype, tensor->layout.rank, tensor->layout.shape, tensor->data);
+}
+
+/* The progress bar */
+
+double seconds_now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static bool show_progress(void *context, const scd_progress *progress)
+{
+    progress_bar *bar = context;
+    uint64_t moved = progress->sent + progress->received;
+    uint64_t total = progress->send_total + progress->receive_total;
+    double time = seconds_now();
+    if (bar->started == 0 || moved < bar->moved)
+        bar->started = time;
+    bar->moved = moved;
+    if (total < WORTH_A_BAR || moved > total || time - bar->started < BAR_DELAY ||
+        time - bar->drawn < BAR_INTERVAL)
+        return true;
+
+    char cells[BAR_WIDTH + 1] = "";
+    double share = (double)moved / (double)total;
+    memset(cells, '#', (size_t)(share * BAR_WIDTH));
+    fprintf(stderr, "\r[%-*s] %3d%%  %s of %s, %s/s\033[K", BAR_WIDTH, cells, (int)(share * 100),
+            size_phrase(moved).text, size_phrase(total).text,
+            size_phrase((uint64_t)((double)moved / (time - bar->started))).text);
+    bar->drawn = time;
+    return true;
+}
+
+const scd_reply *session_reply(session *s)
+{
+    if (s->bar.drawn != 0)
+        fputs("\r\033[K", stderr);
+    s->bar = (progress_bar){0};
+    return scd_last_reply(s->client);
+}
+
+/* The connection */
+
+static bool read_token(const char *path, wire_text *text, const char **token, wire_fault *fault)
+{
+    if (!file_read_text(path, text, fault))
+        return false;
+    while (text->size > 0 && wire_is_space(text->at[text->size - 1]))
+        text->at[--text->size] = '\0';
+    *token = wire_skip_space(text->at, text->at + text->size);
+    return **token || WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: the file holds no token", path);
+}
+
+exit_status session_open(session *s)
+{
+    bool shows_bar = isatty(STDERR_FILENO) && !session_option(s, OPTION_QUIET);
+    scd_client_options options = {.size = sizeof options,
+                                  .url = session_option(s, OPTION_URL),
+                                  .ca_file = session_option(s, OPTION_CA_FILE),
+                                  .progress = shows_bar ? show_progress : NULL,
+                                  .progress_context = &s->bar};
+    double retries = 0;
+    if (!option_number(&s->line, OPTION_TIMEOUT, false, &options.timeout) ||
+        !option_number(&s->line, OPTION_RETRIES, true, &retries))
+        return EXIT_BAD_INPUT;
+    options.retries = (unsigned)retries;
+
+    const char *token_file = session_option(s, OPTION_TOKEN_FILE);
+    wire_text token = {0};
+    wire_fault fault;
+    exit_status status = token_file && !read_token(token_file, &token, &options.token, &fault)
+                             ? session_fail(s, &fault)
+                             : session_check(s, scd_client_create(&options, &s->client));
+    wire_text_release(&token);
+    return status;
+}
+
+void session_close(session *s)
+{
+    scd_client_destroy(s->client);
+}
+
+/* Failures */
+
+static void print_error_json(const char *message, int code, const char *field)
+{
+    wire_text json = {0};
+    wire_text_add(&json, "{\"error\":");
+    wire_text_quote(&json, message);
+    wire_text_printf(&json, ",\"code\":%d", code);
+    if (*field) {
+        wire_text_add(&json, ",\"field\":");
+        wire_text_quote(&json, field);
+    }
+    if (!json.failed)
+        printf("%s}\n", json.at);
+    wire_text_release(&json);
+}
+
+exit_status session_fail(const session *s, const wire_fault *fault)
+{
+    complain("%s", fault->message);
+    if (session_option(s, OPTION_JSON))
+        print_error_json(fault->message, (int)wire_cause_code(fault->cause), "");
+    return EXIT_BAD_INPUT;
+}
+
+static void hint(const session *s, const scd_reply *reply)
+{
+    if (reply->status == SCD_ERR_UNREACHABLE && strstr(reply->message, "certificate"))
+        complain("hint: name the daemon's certificate, or its issuer's, with --ca-file");
+    else if (reply->status == SCD_ERR_UNREACHABLE)
+        complain("hint: is a daemon running at %s? Start one with `scatterd`, or name another "
+                 "with --url or SCATTERD_URL",
+                 scd_client_url(s->client));
+    else if (reply->status == SCD_ERR_INTERRUPTED || reply->status == SCD_ERR_TIMEOUT)
+        complain("hint: the request may have taken effect; --retries repeats one safely");
+    else if (reply->http == 401)
+        complain("hint: give the daemon's token with --token-file or SCATTERD_TOKEN");
+}
+
+exit_status session_check(session *s, scd_status status)
+{
+    const scd_reply *reply = session_reply(s);
+    if (status == SCD_OK)
+        return EXIT_FINE;
+    complain("%s", reply->message);
+    hint(s, reply);
+    if (session_option(s, OPTION_JSON))
+        print_error_json(reply->message, (int)status, reply->field);
+    if (status < SCD_ERR_MISSING)
+        return EXIT_NO_ANSWER;
+    return reply->http ? EXIT_REFUSED : EXIT_BAD_INPUT;
+}
+
+/* Tensors in and out */
+
+exit_status session_load(const session *s, const char *path, host_tensor *tensor)
+{
+    file_hints hints = {session_option(s, OPTION_DTYPE), session_option(s, OPTION_SHAPE)};
+    const char *dot = strrchr(path, '.');
+    wire_format format = file_format_of(path);
+    bool describes_itself = format == WIRE_FORMAT_VALUES || (dot && strcmp(dot, ".npy") == 0);
+    bool is_raw = format == WIRE_FORMAT_RAW || (hints.shape && !describes_itself);
+    wire_fault fault;
+    return file_load(path, is_raw, hints, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
+}
+
+static bool choose_format(const session *s, const char *path, wire_format *format,
+                          wire_fault *fault)
+{
+    const char *named = session_option(s, OPTION_FORMAT);
+    bool to_screen = !path || strcmp(path, "-") == 0;
+    *format = to_screen && session_option(s, OPTION_JSON) ? WIRE_FORMAT_VALUES
+                                                          : file_format_of(path ? path : "-");
+    if (named && !wire_format_parse(named, format, fault))
+        return false;
+    bool is_binary = *format == WIRE_FORMAT_NPY || *format == WIRE_FORMAT_RAW;
+    return !((path || named) && to_screen && is_binary && isatty(STDOUT_FILENO)) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "binary output would upset the terminal; use -o FILE");
+}
+
+exit_status session_check_delivery(const session *s, const char *path)
+{
+    wire_format format;
+    wire_fault fault;
+    return choose_format(s, path, &format, &fault) ? EXIT_FINE : session_fail(s, &fault);
+}
+
+static bool deliver(const session *s, const char *path, const char *key, const host_tensor *tensor,
+                    wire_fault *fault)
+{
+    bool wants_json = session_option(s, OPTION_JSON);
+    if (!path && !wants_json && !session_option(s, OPTION_FORMAT))
+        return pretty_print(stdout, &tensor->layout, session_option(s, OPTION_FULL),
+                            pretty_read_memory, tensor->data) ||
+               WIRE_FAIL_MEMORY(fault, "the listing");
+    wire_format format;
+    if (!choose_format(s, path, &format, fault))
+        return false;
+    if (!path || strcmp(path, "-") == 0)
+        return file_save("-", format, wants_json ? key : NULL, tensor, fault);
+    if (!file_save(path, format, NULL, tensor, fault))
+        return false;
+    if (wants_json)
+        return file_save("-", WIRE_FORMAT_META, key, tensor, fault);
+    if (!session_option(s, OPTION_QUIET))
+        printf("wrote %s: %s\n", path, layout_phrase(&tensor->layout).text);
+    return true;
+}
+
+exit_status session_deliver(const session *s, const char *path, const char *key,
+                            const host_tensor *tensor)
+{
+    wire_fault fault;
+    return deliver(s, path, key, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
+}
+
+void session_confirm(session *s, const char *verb)
+{
+    const scd_reply *reply = session_reply(s);
+    if (session_option(s, OPTION_JSON)) {
+        puts(reply->text);
+    } else if (!session_option(s, OPTION_QUIET) && reply->tensor) {
+        printf("%s ", verb);
+        print_plain(stdout, reply->tensor->name, 0);
+        printf(": %s\n", layout_phrase(&reply->tensor->layout).text);
+    }
+}

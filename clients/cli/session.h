@@ -1,0 +1,76 @@
+/* One run of a command: its options, its connection, and how it reports. */
+#ifndef CLI_SESSION_H
+#define CLI_SESSION_H
+
+#include "files.h"
+#include "options.h"
+
+#include <scatterd/client.h>
+
+typedef enum exit_status {
+    EXIT_FINE = 0,
+    EXIT_MISMATCH = 1,  /* tensors differ, or a case failed */
+    EXIT_BAD_INPUT = 2, /* the command line, or a local file */
+    EXIT_REFUSED = 3,   /* by the daemon */
+    EXIT_NO_ANSWER = 4,
+} exit_status;
+
+typedef struct progress_bar {
+    uint64_t moved;
+    double started;
+    double drawn; /* when it was last drawn; 0 if it is not on the screen */
+} progress_bar;
+
+typedef struct session {
+    command_line line;
+    char **arguments; /* the words after the command */
+    size_t argument_count;
+    scd_client *client;
+    progress_bar bar;
+} session;
+
+static inline const char *session_option(const session *s, option_id id)
+{
+    return s->line.values[id];
+}
+
+/* Makes the client, which does not connect until it is used. */
+exit_status session_open(session *s);
+void session_close(session *s);
+
+/* Every call of the client goes through one of these two, which take the progress bar down. */
+const scd_reply *session_reply(session *s);
+
+/* Explains a failure on standard error, with a hint where there is one to give. */
+exit_status session_check(session *s, scd_status status);
+
+/* Explains a local fault. */
+exit_status session_fail(const session *s, const wire_fault *fault);
+
+/* Reads a file, with --dtype and --shape. */
+exit_status session_load(const session *s, const char *path, host_tensor *tensor);
+
+/* Prints or saves a tensor, as the options say. `key` is NULL, or what --json wraps it under. */
+exit_status session_deliver(const session *s, const char *path, const char *key,
+                            const host_tensor *tensor);
+
+/* Checks what session_deliver will need, before any work is done. */
+exit_status session_check_delivery(const session *s, const char *path);
+
+/* Prints the last reply: as it came for --json, and otherwise as "stored x: float32 [2, 3]". */
+void session_confirm(session *s, const char *verb);
+
+scd_operand operand_of(const host_tensor *tensor);
+
+/* On a clock that only goes forward. */
+double seconds_now(void);
+
+typedef struct phrase {
+    char text[200];
+} phrase;
+
+/* "float32 [2, 3]" and "1.5 MiB". */
+phrase layout_phrase(const sc_layout *layout);
+phrase size_phrase(uint64_t bytes);
+
+#endif
