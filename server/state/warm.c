@@ -33,19 +33,25 @@ void st_warm_put(st_warm *warm, void *pages, size_t size)
 
 void *st_warm_take(st_warm *warm, size_t size)
 {
-    /* A much larger region is left whole for the caller that freed it. */
-    size_t best_size = size + size / 4;
+    /* One of a much different size is left whole for the caller that freed it. */
+    size_t least_gap = size / 4;
     size_t best = SIZE_MAX;
     pthread_mutex_lock(&warm->lock);
     for (size_t i = 0; i < warm->count; i++) {
-        if (warm->regions[i].size >= size && warm->regions[i].size <= best_size) {
+        size_t other = warm->regions[i].size;
+        size_t gap = other > size ? other - size : size - other;
+        if (gap <= least_gap) {
             best = i;
-            best_size = warm->regions[i].size;
+            least_gap = gap;
         }
     }
     st_region region = best == SIZE_MAX ? (st_region){0} : remove_at(warm, best);
     pthread_mutex_unlock(&warm->lock);
-    return region.pages ? st_pages_resize(region.pages, region.size, size) : NULL;
+
+    void *pages = region.pages ? st_pages_resize(region.pages, region.size, size) : NULL;
+    if (!pages)
+        st_pages_unmap(region.pages, region.size);
+    return pages;
 }
 
 void st_warm_shed(st_warm *warm, uint64_t keep, uint64_t cutoff)

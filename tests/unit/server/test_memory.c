@@ -100,9 +100,11 @@ static void warm_pages_are_reused_and_given_back(void **memory)
     *(char *)buffer.data = 'w';
     st_buffer_release(*memory, &buffer);
     assert_int_equal(st_memory_usage_of(*memory).warm, 8 * MIB);
-    buffer = buffer_of(*memory, 7 * MIB);
-    assert_int_equal(*(char *)buffer.data, 'w');
-    st_buffer_release(*memory, &buffer);
+    for (size_t size = 7 * MIB; size <= 8 * MIB; size += MIB) {
+        buffer = buffer_of(*memory, size);
+        assert_int_equal(*(char *)buffer.data, 'w');
+        st_buffer_release(*memory, &buffer);
+    }
 
     buffer = buffer_of(*memory, 60 * MIB);
     assert_int_equal(st_memory_usage_of(*memory).warm, 0);
