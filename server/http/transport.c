@@ -15,7 +15,7 @@
 
 enum {
     /* Holds the headers. Uploads arrive in halves of it, and it is zeroed after each request. */
-    CONNECTION_MEMORY = 128 << 10,
+    CONNECTION_MEMORY = 64 << 10,
     SEND_BLOCK = 256 << 10,
 
     /* The body of a refused request is read and dropped, since many clients look no sooner. */
