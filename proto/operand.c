@@ -21,15 +21,9 @@ static bool read_name(const wire_document *document, const json_t *value, wire_o
 static bool read_strides(const wire_document *document, const json_t *strides, wire_view *view,
                          wire_fault *fault)
 {
-    int count;
     if (!view->has_shape)
         return WIRE_FAIL(fault, WIRE_INVALID, "shape", "a view with strides needs a shape");
-    if (!wire_read_sizes(document, strides, "strides", &count, view->layout.strides, fault))
-        return false;
-    return count == view->layout.rank ||
-           WIRE_FAIL(fault, WIRE_INVALID, "strides",
-                     "strides has length %d, but must have one for each axis of shape %s", count,
-                     sc_shape_text_of(view->layout.rank, view->layout.shape).text);
+    return wire_read_strides(document, strides, &view->layout, fault);
 }
 
 static bool read_view(const wire_document *document, const json_t *object, wire_operand *operand,

@@ -171,7 +171,7 @@ static bool read_bytes_at(const wire_document *document, const json_t *value,
                          WIRE_HEADER_JSON_LENGTH);
     if (!wire_read_integer(document, value, "bytes_at", &offset, fault))
         return false;
-    uint64_t size = (uint64_t)sc_layout_bytes(&tensor->layout);
+    uint64_t size = (uint64_t)sc_layout_reach(&tensor->layout);
     if (offset < 0 || (uint64_t)offset + size > binary->size)
         return WIRE_FAIL(fault, WIRE_INVALID, "bytes_at",
                          "bytes_at is %" PRId64 " and the tensor takes %" PRIu64
@@ -180,6 +180,30 @@ static bool read_bytes_at(const wire_document *document, const json_t *value,
     tensor->source = WIRE_SOURCE_BYTES;
     tensor->payload = (wire_span){binary->at + offset, size};
     return true;
+}
+
+bool wire_read_strides(const wire_document *document, const json_t *strides, sc_layout *layout,
+                       wire_fault *fault)
+{
+    int count;
+    if (!wire_read_sizes(document, strides, "strides", &count, layout->strides, fault))
+        return false;
+    return count == layout->rank ||
+           WIRE_FAIL(fault, WIRE_INVALID, "strides",
+                     "strides has length %d, but must have one for each axis of shape %s", count,
+                     shape_of(layout).text);
+}
+
+/* Lets a broadcast operand travel without its repeats. */
+static bool read_binary_strides(const wire_document *document, const json_t *strides,
+                                bool is_binary, sc_layout *layout, wire_fault *fault)
+{
+    sc_error error;
+    if (!is_binary)
+        return WIRE_FAIL(fault, WIRE_INVALID, "strides",
+                         "strides belongs to a view, or to an operand with bytes_at");
+    return wire_read_strides(document, strides, layout, fault) &&
+           (sc_layout_check(layout, NULL, &error) == SC_OK || wire_fail_with(fault, &error));
 }
 
 static bool read_layout(const wire_document *document, const json_t *shape, sc_dtype dtype,
@@ -225,8 +249,8 @@ bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_f
 static bool read_members(const wire_document *document, const json_t *object,
                          const wire_span *binary, wire_tensor *tensor, wire_fault *fault)
 {
-    static const char *const members[] = {"dtype",    "shape", "data",  "fill",
-                                          "metadata", "name",  "bytes", "bytes_at"};
+    static const char *const members[] = {"dtype", "shape", "data",     "fill",   "metadata",
+                                          "name",  "bytes", "bytes_at", "strides"};
     if (!wire_is_object(document, object))
         return wire_fail_value(document, object, NULL, "a tensor object", fault);
     sc_dtype dtype;
@@ -237,6 +261,7 @@ static bool read_members(const wire_document *document, const json_t *object,
     const json_t *data = wire_member(object, "data");
     const json_t *fill = wire_member(object, "fill");
     const json_t *bytes_at = wire_member(object, "bytes_at");
+    const json_t *strides = wire_member(object, "strides");
     tensor->metadata = wire_member(object, "metadata");
     int sources = (data != NULL) + (fill != NULL) + (bytes_at != NULL);
     if (sources != 1)
@@ -247,6 +272,8 @@ static bool read_members(const wire_document *document, const json_t *object,
     return (!data || read_data(document, data, dtype, tensor, fault)) &&
            (!fill || read_fill(document, fill, tensor, fault)) &&
            read_layout(document, wire_member(object, "shape"), dtype, tensor, fault) &&
+           (!strides ||
+            read_binary_strides(document, strides, bytes_at != NULL, &tensor->layout, fault)) &&
            (!bytes_at || read_bytes_at(document, bytes_at, binary, tensor, fault)) &&
            wire_metadata_check(document, tensor->metadata, fault);
 }

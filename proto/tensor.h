@@ -1,6 +1,6 @@
 /*
  * A tensor in JSON, read in two steps so that the caller can find the memory in between:
- * wire_tensor_read learns the layout, and wire_tensor_decode fills sc_layout_bytes of memory.
+ * wire_tensor_read learns the layout, and wire_tensor_decode fills sc_layout_reach of memory.
  */
 #ifndef PROTO_TENSOR_H
 #define PROTO_TENSOR_H
@@ -22,7 +22,7 @@ typedef enum wire_source {
 
 /* Borrows from its document. */
 typedef struct wire_tensor {
-    sc_layout layout; /* row-major */
+    sc_layout layout; /* row-major, unless WIRE_SOURCE_BYTES came with "strides" */
     wire_source source;
     wire_span payload;
     wire_nesting nesting; /* of WIRE_SOURCE_NUMBERS */
@@ -50,6 +50,10 @@ bool wire_tensor_read_data(const wire_document *document, const json_t *data, co
 /* wire_tensor_read, for a tensor whose base64 was taken out on the way and gave `size` bytes. */
 bool wire_tensor_read_decoded(const wire_document *document, const json_t *object, uint64_t size,
                               wire_tensor *tensor, wire_fault *fault);
+
+/* Reads a stride for each axis of `layout`, whose shape is set. */
+bool wire_read_strides(const wire_document *document, const json_t *strides, sc_layout *layout,
+                       wire_fault *fault);
 
 /* Takes NULL, or an object of strings within the limits above. */
 bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_fault *fault);

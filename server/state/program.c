@@ -69,7 +69,7 @@ static bool resolve_input(st_program *program, const st_call *call, size_t posit
         slot->layout = operand->tensor.layout;
         if (!can_borrow(&operand->tensor, immediate))
             program->load_cost = sc_saturating_add(
-                program->load_cost, operand->tensor.payload.size + sc_layout_bytes(&slot->layout));
+                program->load_cost, operand->tensor.payload.size + sc_layout_reach(&slot->layout));
     } else {
         return WIRE_FAIL(fault, WIRE_MISSING, slot->field, "%s: %s is required", call->op->name,
                          slot->field);
@@ -212,7 +212,7 @@ static bool load_slot(st_memory *memory, st_slot *slot, const wire_operand *oper
         slot->bytes = tensor.payload.at;
         return true;
     }
-    uint64_t size = sc_layout_bytes(&slot->layout);
+    uint64_t size = sc_layout_reach(&slot->layout);
     char nothing;
     bool loaded = wire_tensor_is_zeros(&tensor)
                       ? st_buffer_zeros(memory, &slot->buffer, size, fault)

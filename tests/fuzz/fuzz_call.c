@@ -21,7 +21,7 @@ static void check_refusal(const wire_fault *fault)
 
 static void decode(const wire_tensor *tensor, size_t body_size)
 {
-    size_t size = (size_t)sc_layout_bytes(&tensor->layout);
+    size_t size = (size_t)sc_layout_reach(&tensor->layout);
     REQUIRE(tensor->source == WIRE_SOURCE_FILL || size <= 8 * body_size);
     if (size > LARGEST_TENSOR)
         return;

@@ -131,6 +131,10 @@ static void bad_data_is_named_with_its_place(void **state)
         {"{'dtype': 'c64', 'shape': [3], 'data': [1, 2, 3]}", "[re, im]"},
         {"{'dtype': 'int16', 'shape': [2], 'bytes_at': 3}", "within the 6"},
         {"{'dtype': 'int16', 'shape': [2], 'bytes_at': -1}", "bytes_at is -1"},
+        {"{'dtype': 'int16', 'shape': [2], 'strides': [3], 'bytes_at': 0}", "takes 8 bytes"},
+        {"{'dtype': 'int16', 'shape': [3], 'strides': [9e18], 'bytes_at': 0}", "overflows"},
+        {"{'dtype': 'int16', 'shape': [2], 'strides': [], 'bytes_at': 0}", "one for each axis"},
+        {"{'dtype': 'int16', 'shape': [2], 'strides': [0], 'fill': 0}", "strides belongs to"},
     };
     assert_all_refused(rows, SC_COUNT_OF(rows));
 }
