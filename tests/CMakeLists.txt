@@ -41,3 +41,8 @@ if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)
   add_subdirectory(docs)
   add_subdirectory(bench)
 endif()
+
+if(NOT SCATTERD_CORE_ONLY)
+  add_subdirectory(plugins)
+  add_subdirectory(snapshots)
+endif()

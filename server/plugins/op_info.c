@@ -163,6 +163,8 @@ bool op_info_parse(wire_span text, op_info_fn *visit, void *context, wire_fault 
 {
     ini_entry *entries;
     bool valid = ini_file_parse(text, &entries, fault);
+    if (valid && !entries)
+        valid = WIRE_FAIL(fault, WIRE_INVALID, NULL, "line 1: the file has no [OpType] section");
     for (ini_entry *entry = entries; valid && entry;)
         valid = read_section(&entry, visit, context, fault);
     ini_file_release(entries);
