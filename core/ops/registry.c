@@ -5,8 +5,18 @@
 #include "base/names.h"
 #include "runtime/runtime.h"
 
-static const sc_op *const built_in[] = {&sc_scatter_op, &sc_scatter_nd_op, &sc_gather_op,
-                                        &sc_gather_nd_op};
+static const sc_op *const built_in[] = {
+    &sc_scatter_op,
+    &sc_scatter_nd_op,
+    &sc_gather_op,
+    &sc_gather_nd_op,
+    &sc_onnx_scatter_elements_op,
+    &sc_onnx_scatter_nd_op,
+    &sc_onnx_gather_elements_op,
+    &sc_tf_tensor_scatter_update_op,
+    &sc_tf_tensor_scatter_add_op,
+    &sc_tf_scatter_nd_op,
+};
 
 /* Fields that a request has whatever the operator. */
 static const char *const reserved[] = {"out",    "inplace",   "ttl",           "repeatable",

@@ -2,9 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/layout.h"
 #include "server/api/common.h"
 
 #include <inttypes.h>
+
+enum { LONGEST_LIST = 1024 }; /* of integers, when it comes as a tensor */
 
 static bool is_absent(const json_t *value)
 {
@@ -34,17 +37,61 @@ static bool read_string(const call_fields *fields, const char *name, const json_
 
 /* Attributes */
 
+/* Makes `out` own `count` integers, for fields_release to free. NULL on failure. */
+static int64_t *make_integers(const call_fields *fields, const char *name, size_t count,
+                              sc_value *out, wire_fault *fault)
+{
+    int64_t *items = sc_allocate(fields->allocator, count * sizeof *items);
+    if (!items)
+        (void)WIRE_FAIL_MEMORY(fault, name);
+    *out = (sc_value){SC_VALUE_INTS, {.ints = {items, count}}};
+    return items;
+}
+
+static bool decode_integers(const call_fields *fields, const wire_tensor *tensor, sc_value *out,
+                            wire_fault *fault)
+{
+    const sc_layout *layout = &tensor->layout;
+    const char *name = tensor->field;
+    if (!(SC_DTYPE_BIT(layout->dtype) & SC_INDEX_DTYPES) || layout->rank != 1 ||
+        layout->shape[0] > LONGEST_LIST)
+        return WIRE_FAIL(fault, WIRE_INVALID, name,
+                         "%s is %s of shape %s, but must be a vector of up to %d int32 or int64",
+                         name, sc_dtype_name(layout->dtype),
+                         sc_shape_text_of(layout->rank, layout->shape).text, LONGEST_LIST);
+    size_t count = (size_t)layout->shape[0];
+    int32_t narrow[LONGEST_LIST];
+    bool is_narrow = layout->dtype == SC_INT32;
+    int64_t *items = make_integers(fields, name, count, out, fault);
+    if (!items || !wire_tensor_decode(tensor, is_narrow ? (void *)narrow : items, fault))
+        return false;
+    for (size_t i = 0; is_narrow && i < count; i++)
+        items[i] = narrow[i];
+    return true;
+}
+
+bool fields_add_list(call_fields *fields, const sc_attr *attr, const wire_tensor *tensor,
+                     wire_fault *fault)
+{
+    sc_arg *arg = &fields->call.args[fields->call.arg_count++];
+    arg->name = attr->name;
+    return decode_integers(fields, tensor, &arg->value, fault);
+}
+
+/* An inline tensor will do too, since to TensorFlow a shape is one. */
 static bool read_integers(const call_fields *fields, const char *name, const json_t *value,
                           sc_value *out, wire_fault *fault)
 {
+    wire_tensor tensor;
+    if (wire_member(value, "dtype"))
+        return wire_tensor_read(fields->document, value, name, fields->binary, &tensor, fault) &&
+               decode_integers(fields, &tensor, out, fault);
     if (!json_is_array(value))
         return refuse(fields, name, value, "an array of integers", fault);
     size_t count = json_array_size(value);
-    int64_t *items = sc_allocate(fields->allocator, count * sizeof *items);
+    int64_t *items = make_integers(fields, name, count, out, fault);
     if (!items)
-        return WIRE_FAIL(fault, WIRE_NO_SPACE, name, "there is no memory for %s", name);
-    out->as.ints.items = items;
-    out->as.ints.count = count;
+        return false;
     for (size_t i = 0; i < count; i++)
         if (!wire_read_integer(fields->document, json_array_get(value, i), name, &items[i], fault))
             return false;

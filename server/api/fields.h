@@ -30,6 +30,10 @@ bool fields_read_input(call_fields *fields, size_t position, const char *name, c
 bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char *name,
                            const json_t *value, wire_fault *fault);
 
+/* Adds `attr`, a list of integers, from an inline tensor. */
+bool fields_add_list(call_fields *fields, const sc_attr *attr, const wire_tensor *tensor,
+                     wire_fault *fault);
+
 /* Reads those that every operator has ("out", "stream"...) from `object`, which may be NULL. */
 bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *object,
                           wire_fault *fault);

@@ -75,7 +75,10 @@ SC_API size_t sc_runtime_queued(const sc_runtime *runtime);
 /* The time that all workers together have spent working. */
 SC_API double sc_runtime_busy_seconds(const sc_runtime *runtime);
 
-/* The registry. It starts with Scatter, ScatterNd, Gather and GatherNd. */
+/*
+ * The registry. It starts with Scatter, ScatterNd, Gather and GatherNd, and with their forms in
+ * other frameworks, such as onnx.ScatterND and tf.ScatterNd.
+ */
 
 /*
  * Adds an operator, which is borrowed until the runtime is destroyed and always gets at least
