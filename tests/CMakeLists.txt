@@ -31,7 +31,9 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(unit/server)
   add_subdirectory(fuzz)
   add_subdirectory(system)
+  enable_language(CXX) # the clients' headers are tested from C++ too
   add_subdirectory(http)
+  add_subdirectory(smoke)
 endif()
 
 if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)

@@ -4,6 +4,19 @@ target_compile_definitions(http_support
                            PRIVATE SCATTERD_PROGRAM="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/scatterd")
 target_link_libraries(http_support PUBLIC PkgConfig::CMOCKA PkgConfig::JANSSON Threads::Threads)
 scatterd_expose_headers(http_support)
-if(TARGET scatterd)
-  add_dependencies(http_support scatterd)
-endif()
+add_dependencies(http_support scatterd)
+
+add_executable(with_daemon with_daemon.c)
+target_link_libraries(with_daemon PRIVATE http_support)
+set_target_properties(with_daemon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# scatterd_program_test(NAME SOURCES file... LIBRARIES target...): an ordinary program, which ctest
+# runs with SCATTERD_URL set to a fresh daemon.
+function(scatterd_program_test name)
+  cmake_parse_arguments(TEST "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${TEST_SOURCES})
+  target_link_libraries(${name} PRIVATE ${TEST_LIBRARIES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
+                                           CXX_STANDARD 11 CXX_EXTENSIONS OFF)
+  add_test(NAME ${name} COMMAND with_daemon $<TARGET_FILE:${name}>)
+endfunction()
