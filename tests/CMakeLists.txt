@@ -33,6 +33,7 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(system)
   enable_language(CXX) # the clients' headers are tested from C++ too
   add_subdirectory(http)
+  add_subdirectory(acl)
   add_subdirectory(smoke)
 endif()
 

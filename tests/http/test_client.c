@@ -56,7 +56,8 @@ static void a_small_buffer_is_not_overrun(void **state)
     assert_ok(client, scd_gather_nd_get_workspace_size(client, scd_stored("t"),
                                                        scd_filled(SC_INT32, SHAPE(0), NULL),
                                                        scd_into(&buffer), NULL, NULL, &executor));
-    assert_status(client, scd_execute(client, scd_none(), 0, executor, NULL, NULL), SCD_ERR_INVALID);
+    assert_status(client, scd_execute(client, scd_none(), 0, executor, NULL, NULL),
+                  SCD_ERR_INVALID);
     buffer.capacity = sizeof room;
     assert_ok(client, scd_execute(client, scd_none(), 0, executor, NULL, NULL));
     assert_memory_equal(room, table, sizeof table);
@@ -87,7 +88,8 @@ static void every_kind_of_upload_takes_options(void **state)
         EXPECT_VALUES(raw_of(state), info->name, "[5, 5]");
     }
     assert_ok(client, scd_put(client, "brief", kinds[0], OPTIONS(scd_tensor_options, .ttl = 0.05)));
-    AWAIT(raw_ask(raw_of(state), "GET /v1/tensors?prefix=brief") && !raw_member(raw_of(state), "tensors.0"));
+    AWAIT(raw_ask(raw_of(state), "GET /v1/tensors?prefix=brief") &&
+          !raw_member(raw_of(state), "tensors.0"));
 }
 
 static void conditions_and_keys_reach_the_daemon(void **state)
@@ -167,8 +169,10 @@ static void operands_and_results_of_every_kind(void **state)
 
     assert_ok(client, scd_scatter(client, scd_filled(SC_FLOAT32, SHAPE(3), &(float){100}), 0, index,
                                   scd_stored("picked"), SC_REDUCE_ADD, column,
-                                  OPTIONS(scd_call_options, .bounds = SC_BOUNDS_SKIP, .exclude_self = true)));
-    assert_ok(client, scd_scatter_nd(client, scd_stored("t"), scd_json("{\"dtype\": \"int32\", \"data\": [0, 3]}"),
+                                  OPTIONS(scd_call_options, .bounds = SC_BOUNDS_SKIP,
+                                          .exclude_self = true)));
+    assert_ok(client, scd_scatter_nd(client, scd_stored("t"),
+                                     scd_json("{\"dtype\": \"int32\", \"data\": [0, 3]}"),
                                      scd_host(SC_FLOAT32, 0, NULL, &(float){-2}), SC_REDUCE_MUL,
                                      scd_inplace(), NULL));
     EXPECT_VALUES(c, "t", "[0, 2, 2, -6, 4, 100, 6, 7, 8, 100, 10, 11]");
@@ -223,7 +227,8 @@ static void two_phases_on_a_stream_with_a_workspace(void **state)
     for (int run = 0; run < 3; run++)
         assert_ok(client, scd_execute(client, scd_stored("w"), size, executor, stream, NULL));
     assert_int_equal(scd_last_reply(client)->http, 202);
-    assert_status(client, scd_execute(client, scd_none(), size - 1, executor, NULL, NULL), SCD_ERR_INVALID);
+    assert_status(client, scd_execute(client, scd_none(), size - 1, executor, NULL, NULL),
+                  SCD_ERR_INVALID);
     assert_status(client, scd_gather(client, p, 0, p, p, OPTIONS(scd_call_options, .workspace = p)),
                   SCD_ERR_INVALID);
     assert_ok(client, scd_gather(client, p, 0, scd_filled(SC_INT32, SHAPE(3), &(int32_t){3}), p,
@@ -252,16 +257,18 @@ static void any_operator_is_called_by_name(void **state)
     assert_contains(scd_last_reply(client)->text, "[7,12]");
 
     scd_executor *executor;
-    assert_ok(client, scd_scatter_nd_get_workspace_size(client, inputs[0].operand, inputs[1].operand,
-                                                        inputs[2].operand, SC_REDUCE_ADD, scd_none(),
-                                                        NULL, NULL, &executor));
+    assert_ok(client, scd_scatter_nd_get_workspace_size(
+                          client, inputs[0].operand, inputs[1].operand, inputs[2].operand,
+                          SC_REDUCE_ADD, scd_none(), NULL, NULL, &executor));
     assert_ok(client, scd_execute(client, scd_none(), 0, executor, NULL, NULL));
     assert_contains(scd_last_reply(client)->text, "[7,14]");
-    assert_status(client, scd_execute(client, scd_none(), 0, executor, NULL, NULL), SCD_ERR_INVALID);
+    assert_status(client, scd_execute(client, scd_none(), 0, executor, NULL, NULL),
+                  SCD_ERR_INVALID);
     assert_ok(client, scd_executor_destroy(client, executor));
 
     attrs[0].value = (sc_value)SC_FLOAT(1.5);
-    assert_status(client, scd_call_get_workspace_size(client, &call, NULL, NULL, &executor), SCD_ERR_INVALID);
+    assert_status(client, scd_call_get_workspace_size(client, &call, NULL, NULL, &executor),
+                  SCD_ERR_INVALID);
     assert_contains(scd_last_reply(client)->message, "1.5");
     assert_null(executor);
     attrs[0].value = (sc_value){SC_VALUE_INTS, {.ints = {(int64_t[]){1, 2}, 2}}};
@@ -327,14 +334,18 @@ static void bad_arguments_are_refused_before_sending(void **state)
         {scd_inplace(), SCD_ERR_INVALID},
     };
     for (size_t i = 0; i < SC_COUNT_OF(rows); i++)
-        assert_unsent(client, scd_gather(client, rows[i].operand, 0, fine, scd_none(), NULL), rows[i].status);
+        assert_unsent(client, scd_gather(client, rows[i].operand, 0, fine, scd_none(), NULL),
+                      rows[i].status);
     assert_unsent(client, scd_gather(client, fine, 0, fine, fine, NULL), SCD_ERR_INVALID);
     assert_unsent(client, scd_gather(client, fine, 0, fine, scd_into(NULL), NULL), SCD_ERR_MISSING);
     assert_unsent(client, scd_put(client, "t", scd_stored("t"), NULL), SCD_ERR_INVALID);
     assert_unsent(client, scd_delete(client, "../streams", NULL), SCD_ERR_INVALID);
     assert_unsent(client, scd_delete(client, NULL, NULL), SCD_ERR_MISSING);
-    assert_unsent(client, scd_delete(client, "t", OPTIONS(scd_tensor_options, .if_match = "")), SCD_ERR_INVALID);
-    assert_unsent(client, scd_delete(client, "t", OPTIONS(scd_tensor_options, .if_match = "*\r\nA: b")), SCD_ERR_INVALID);
+    assert_unsent(client, scd_delete(client, "t", OPTIONS(scd_tensor_options, .if_match = "")),
+                  SCD_ERR_INVALID);
+    assert_unsent(client,
+                  scd_delete(client, "t", OPTIONS(scd_tensor_options, .if_match = "*\r\nA: b")),
+                  SCD_ERR_INVALID);
     assert_unsent(client, scd_fetch(client, "v1"), SCD_ERR_INVALID);
     assert_unsent(client, scd_call(client, NULL, NULL), SCD_ERR_MISSING);
     assert_unsent(client, scd_execute(client, scd_none(), 0, NULL, NULL, NULL), SCD_ERR_MISSING);

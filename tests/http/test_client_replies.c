@@ -129,7 +129,8 @@ static void a_busy_daemon_is_asked_again(void **state)
     /* The first reply is to the request that learns the instance. */
     assert_int_equal(against((canned[]){fine, busy, fine}, 3, scd_snapshot), SCD_OK);
     assert_int_equal(against((canned[]){fine, busy, busy}, 3, scd_snapshot), SCD_ERR_RESOURCE);
-    assert_int_equal(against((canned[]){fine, gateway, busy}, 3, scd_snapshot), SCD_ERR_INTERRUPTED);
+    assert_int_equal(against((canned[]){fine, gateway, busy}, 3, scd_snapshot),
+                     SCD_ERR_INTERRUPTED);
 }
 
 int main(void)

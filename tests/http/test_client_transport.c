@@ -74,7 +74,8 @@ static void a_call_with_a_body_is_not_sent_again(void **state)
     assert_sent_once(&r, add(r.client, scd_host(SC_INT32, SHAPE(10), zeros), NULL));
     assert_sent_once(&r, add(r.client, scd_host(SC_INT32, SHAPE(1000000), zeros), NULL));
 
-    scd_input inputs[] = {{"self", scd_stored("sum")}, {"index", scd_filled(SC_INT32, SHAPE(100), NULL)},
+    scd_input inputs[] = {{"self", scd_stored("sum")},
+                          {"index", scd_filled(SC_INT32, SHAPE(100), NULL)},
                           {"src", scd_json("1")}};
     scd_attr attrs[] = {{"dim", SC_INT(0)}, {"reduce", SC_INT(1)}, {"inplace", SC_BOOLEAN(true)}};
     scd_op_call call = {sizeof call, "Scatter", inputs, 3, attrs, 3, scd_none()};
@@ -113,8 +114,8 @@ static void a_read_gets_over_a_closed_connection(void **state)
     arm(&r);
     assert_ok(r.client, scd_stat(r.client, "sum", NULL));
     arm(&r);
-    assert_ok(r.client, scd_gather(r.client, scd_stored("sum"), 0, scd_host(SC_INT32, SHAPE(1), &(int32_t){0}),
-                                   scd_none(), NULL));
+    assert_ok(r.client, scd_gather(r.client, scd_stored("sum"), 0,
+                                   scd_host(SC_INT32, SHAPE(1), &(int32_t){0}), scd_none(), NULL));
 
     proxy_break(r.proxy, PROXY_CUT_IN_REPLY, 1);
     assert_status(r.client, scd_get(r.client, "sum", &buffer, NULL), SCD_ERR_INTERRUPTED);
@@ -161,8 +162,9 @@ static void a_restart_is_noticed(void **state)
     route_close(&r);
 
     r = route_open(state, OPTIONS(scd_client_options, .pin_instance = true));
-    scd_client *told = client_open(url_of(&restarted),
-        OPTIONS(scd_client_options, .instance = scd_last_reply(r.client)->instance));
+    scd_client *told =
+        client_open(url_of(&restarted),
+                    OPTIONS(scd_client_options, .instance = scd_last_reply(r.client)->instance));
     proxy_retarget(r.proxy, url_of(&restarted));
     assert_sent_once(&r, add_one(r.client));
     for (int i = 0; i < 4; i++) {
@@ -252,8 +254,13 @@ static void no_daemon_differs_from_a_refusal(void **state)
 static void a_malformed_address_is_refused(void **state)
 {
     (void)state;
-    const char *urls[] = {"127.0.0.1:1", "ftp://127.0.0.1:1", "http://", "http://127.0.0.1:x",
-                          "http://127.0.0.1:1/?a", "unix:", FORMAT("unix:/%0200d", 0)};
+    const char *urls[] = {"127.0.0.1:1",
+                          "ftp://127.0.0.1:1",
+                          "http://",
+                          "http://127.0.0.1:x",
+                          "http://127.0.0.1:1/?a",
+                          "unix:",
+                          FORMAT("unix:/%0200d", 0)};
     for (size_t i = 0; i < SC_COUNT_OF(urls); i++) {
         scd_client *client;
         scd_status status = scd_client_create(OPTIONS(scd_client_options, .url = urls[i]), &client);
@@ -302,7 +309,8 @@ static void tls_is_verified(void **state)
     short_text certificate = short_format("%s/cert.pem", folder.text);
     REQUIRE(system(FORMAT("cd %s && openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256"
                           " -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-                          " -keyout key.pem -out cert.pem 2>/dev/null", folder.text)) == 0);
+                          " -keyout key.pem -out cert.pem 2>/dev/null",
+                          folder.text)) == 0);
     test_daemon daemon = DAEMON_START("SCATTERD_TOKEN=secret", "--tls-cert", certificate.text,
                                       "--tls-key", FORMAT("%s/key.pem", folder.text));
     setenv("SCATTERD_URL", daemon.url, 1);

@@ -51,9 +51,9 @@ static void a_wrong_method_is_told_the_right_ones(void **state)
 {
     raw_conn *c = raw_of(state);
     static const char *const rows[][2] = {
-        {"POST /v1/tensors/x", "PATCH"}, {"DELETE /v1/tensors", "POST"},
-        {"PUT /v1/ops/Scatter", "POST"}, {"GET /v1/executors/x/execute", "POST"},
-        {"GET /v1/streams/x/synchronize", "POST"},    {"POST /healthz", "GET"},
+        {"POST /v1/tensors/x", "PATCH"},           {"DELETE /v1/tensors", "POST"},
+        {"PUT /v1/ops/Scatter", "POST"},           {"GET /v1/executors/x/execute", "POST"},
+        {"GET /v1/streams/x/synchronize", "POST"}, {"POST /healthz", "GET"},
     };
     for (size_t i = 0; i < SC_COUNT_OF(rows); i++) {
         EXPECT_ERROR(c, 405, INVALID, "", "%s", rows[i][0]);
