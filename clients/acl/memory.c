@@ -86,16 +86,18 @@ aclError aclrtMalloc(void **devPtr, size_t size, aclrtMemMallocPolicy policy)
                                    : MAP_FAILED;
     if (range == MAP_FAILED)
         return ACL_FAIL(ACL_ERROR_BAD_ALLOC, "there are no addresses for %zu bytes", size);
-    allocation made = {.object = {&allocations, range, size}};
     allocation *block = malloc(sizeof *block);
-    aclError code =
-        block ? create_tensor(&made) : ACL_FAIL(ACL_ERROR_BAD_ALLOC, "out of host memory");
-    if (code != ACL_SUCCESS || !block) {
+    if (!block) {
+        munmap(range, size + 1);
+        return ACL_FAIL(ACL_ERROR_BAD_ALLOC, "out of host memory");
+    }
+    *block = (allocation){.object = {.kind = &allocations, .handle = range, .span = size}};
+    aclError code = create_tensor(block);
+    if (code != ACL_SUCCESS) {
         free(block);
         munmap(range, size + 1);
         return code;
     }
-    *block = made;
     *devPtr = acl_register(&block->object);
     return *devPtr ? ACL_SUCCESS : ACL_ERROR_BAD_ALLOC;
 }

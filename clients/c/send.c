@@ -90,17 +90,28 @@ static scd_status send_harmless(scd_client *client, const scd_request *request)
     return client->answer->reply.status;
 }
 
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 /*
- * A key is known only to the start of the daemon that saw it. So once an attempt may have arrived,
- * the later ones name the instance, and only that one's own verdict ends the doubt.
+ * A key is known only to the start of the daemon that saw it, and only for a while. So once an
+ * attempt may have arrived, the later ones name the instance and begin well within that time, and
+ * only that instance's own verdict ends the doubt.
  */
 static scd_status send_keyed(scd_client *client, scd_request *request)
 {
+    const scd_reply *reply = &client->answer->reply;
     char instance[sizeof client->instance];
     bool in_doubt = false;
-    const scd_reply *reply = &client->answer->reply;
-    for (unsigned i = 0; attempt(client, request) != SCD_OK; i++) {
-        if (i == client->retries || !may_pass(reply))
+    double deadline = 0;
+    for (unsigned i = 0; !in_doubt || seconds_now() < deadline; i++) {
+        if (!in_doubt)
+            deadline = seconds_now() + client->key_life / 2;
+        if (attempt(client, request) == SCD_OK || i == client->retries || !may_pass(reply))
             break;
         if (!in_doubt && leaves_doubt(reply)) {
             in_doubt = true;
@@ -145,13 +156,19 @@ static void add_fresh_key(scd_request *request)
     scd_request_header(request, "Idempotency-Key", key);
 }
 
-static scd_status learn_instance(scd_client *client)
+/* The reply also tells the instance. */
+static scd_status learn_key_life(scd_client *client)
 {
-    scd_request probe = scd_request_to("GET", "/healthz");
+    scd_request probe = scd_request_to("GET", "/v1");
     add_common_headers(client, &probe);
     scd_status status = send_harmless(client, &probe);
     scd_request_release(&probe);
-    return status;
+    if (status != SCD_OK)
+        return status;
+    json_t *limits =
+        json_object_get(scd_answer_parse(client->answer, WIRE_DOCUMENT_PLAIN), "limits");
+    client->key_life = json_number_value(json_object_get(limits, "idempotency_ttl"));
+    return client->key_life > 0 ? SCD_OK : scd_answer_malformed(client->answer, "idempotency_ttl");
 }
 
 static scd_status dispatch(scd_client *client, scd_request *request)
@@ -162,7 +179,7 @@ static scd_status dispatch(scd_client *client, scd_request *request)
         return scd_report(client, &request->fault);
 
     bool keyed = request->mutates && client->retries > 0;
-    if (keyed && !*client->instance && learn_instance(client) != SCD_OK)
+    if (keyed && client->key_life <= 0 && learn_key_life(client) != SCD_OK)
         return client->answer->reply.status;
     add_common_headers(client, request);
     if (!keyed)

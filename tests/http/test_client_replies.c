@@ -122,11 +122,11 @@ static void an_unusable_reply_is_an_error(void **state)
 static void a_busy_daemon_is_asked_again(void **state)
 {
     (void)state;
-    const canned fine = {200, OURS, "{}"};
+    const canned fine = {200, OURS, "{\"limits\": {\"idempotency_ttl\": 300}}"};
     const canned busy = {503, OURS, "{\"error\": \"busy\", \"code\": 361001}"};
     const canned gateway = {504, "", "<html>"};
     assert_int_equal(against((canned[]){busy, fine}, 2, scd_ready), SCD_OK);
-    /* The first reply is to the request that learns the instance. */
+    /* The first reply is to the request that learns how long keys are kept. */
     assert_int_equal(against((canned[]){fine, busy, fine}, 3, scd_snapshot), SCD_OK);
     assert_int_equal(against((canned[]){fine, busy, busy}, 3, scd_snapshot), SCD_ERR_RESOURCE);
     assert_int_equal(against((canned[]){fine, gateway, busy}, 3, scd_snapshot),

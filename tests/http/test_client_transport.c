@@ -17,7 +17,7 @@ static route route_open(void **state, const scd_client_options *options)
     route r = {.proxy = proxy_start(url_of(state)), .direct = raw_of(state)};
     r.client = client_open(proxy_url(r.proxy), options);
     STORE(r.direct, "sum", "int32", "[0]");
-    assert_ok(r.client, scd_health(r.client));
+    assert_status(r.client, scd_delete(r.client, "absent", NULL), SCD_ERR_MISSING);
     return r;
 }
 
@@ -146,6 +146,17 @@ static void retries_take_effect_once(void **state)
     assert_status(r.client, scd_delete(r.client, "absent", NULL), SCD_ERR_MISSING);
     assert_int_equal(proxy_report(r.proxy).requests, before + 1);
     route_close(&r);
+}
+
+static void a_key_that_may_be_forgotten_is_not_relied_on(void **state)
+{
+    (void)state;
+    void *forgetful;
+    FIXTURE_START(&forgetful, "--idempotency-ttl", "50ms");
+    route r = route_open(&forgetful, OPTIONS(scd_client_options, .retries = 2));
+    assert_sent_once(&r, add_one(r.client));
+    route_close(&r);
+    fixture_teardown(&forgetful);
 }
 
 static void a_restart_is_noticed(void **state)
@@ -341,6 +352,7 @@ int main(void)
         cmocka_unit_test(a_call_without_a_body_is_not_sent_again),
         cmocka_unit_test(a_read_gets_over_a_closed_connection),
         cmocka_unit_test(retries_take_effect_once),
+        cmocka_unit_test(a_key_that_may_be_forgotten_is_not_relied_on),
         cmocka_unit_test(a_restart_is_noticed),
         cmocka_unit_test(silence_is_a_time_out),
         cmocka_unit_test(progress_is_reported_and_may_cancel),
