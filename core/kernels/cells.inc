@@ -1,25 +1,38 @@
 /* The loops that move and reduce cells, written once over the element type and the reduction. */
 
-/* Far enough ahead to cover a trip to memory with as many misses as a core keeps in flight. */
-enum { KEYS_AHEAD = 32 };
+enum {
+    KEYS_AHEAD = 32, /* covers a trip to memory with as many misses as a core keeps in flight */
+    KEYS_A_LINE = 16,
+};
 
-static inline void prefetch_cell(sc_window window, uint32_t key, size_t size)
+static inline void prefetch_cells(sc_window window, const uint32_t *keys, size_t count, size_t size)
 {
-    size_t cell = key == SC_SKIP ? 0 : key - window.origin;
-    __builtin_prefetch((const char *)window.cells + cell * size);
+    for (size_t i = 0; i < count; i++)
+        sc_prefetch(sc_ahead(window.cells, (keys[i] - window.origin) * size), 1);
 }
 
-/* Runs `step(i)` for each key. */
-#define FOR_EACH_KEY(type, step)                                                                   \
+/* Prefetches what is due at the start of the line of keys from `i`. */
+static inline void look_ahead(sc_window window, const sc_updates *updates, size_t i, size_t size)
+{
+    sc_prefetch(sc_ahead(updates->next_keys, i * sizeof(uint32_t)), 1);
+    sc_prefetch(sc_ahead(updates->next_values, i * size), KEYS_A_LINE * size);
+    if (window.far && i + KEYS_AHEAD + KEYS_A_LINE <= updates->count)
+        prefetch_cells(window, updates->keys + i + KEYS_AHEAD, KEYS_A_LINE, size);
+}
+
+/* Runs `step`, which uses `i`, for each of the updates. */
+#define FOR_EACH_KEY(type, updates, step)                                                          \
     do {                                                                                           \
         size_t i = 0;                                                                              \
-        for (size_t ahead = 0; window.far && ahead < KEYS_AHEAD && ahead < count; ahead++)         \
-            prefetch_cell(window, keys[ahead], sizeof(type));                                      \
-        for (; window.far && i + KEYS_AHEAD < count; i++) {                                        \
-            prefetch_cell(window, keys[i + KEYS_AHEAD], sizeof(type));                             \
-            step;                                                                                  \
+        if (window.far)                                                                            \
+            prefetch_cells(window, (updates).keys, sc_min(KEYS_AHEAD, (updates).count),            \
+                           sizeof(type));                                                          \
+        while (i + KEYS_A_LINE <= (updates).count) {                                               \
+            look_ahead(window, &(updates), i, sizeof(type));                                       \
+            _Pragma("GCC unroll 8") for (int n = 0; n < KEYS_A_LINE; n++, i++) step;               \
         }                                                                                          \
-        _Pragma("GCC unroll 4") for (; i < count; i++) step;                                       \
+        for (; i < (updates).count; i++)                                                           \
+            step;                                                                                  \
     } while (0)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
@@ -41,11 +54,11 @@ static inline void prefetch_cell(sc_window window, uint32_t key, size_t size)
         *cell = reduce(type, *cell, value);                                                        \
     }                                                                                              \
                                                                                                    \
-    static void name##_##type##_keyed(sc_window window, const uint32_t *keys, const void *from,    \
-                                      size_t count)                                                \
+    static void name##_##type##_keyed(sc_window window, const sc_updates *given)                   \
     {                                                                                              \
-        const type *values = from;                                                                 \
-        FOR_EACH_KEY(type, name##_##type##_cell(window, keys[i], values[i]));                      \
+        const sc_updates updates = *given;                                                         \
+        const type *values = updates.values;                                                       \
+        FOR_EACH_KEY(type, updates, name##_##type##_cell(window, updates.keys[i], values[i]));     \
     }
 
 #define DEFINE_DIVIDE(type, divide)                                                                \
@@ -85,11 +98,10 @@ static inline void prefetch_cell(sc_window window, uint32_t key, size_t size)
     static void gather_##type(void *to, sc_window window, const uint32_t *keys, size_t count)      \
     {                                                                                              \
         type *values = to;                                                                         \
-        const type *cells = window.cells;                                                          \
-        const type zero = {0};                                                                     \
-        FOR_EACH_KEY(type, values[i] = __builtin_expect(keys[i] == SC_SKIP, 0)                     \
-                                           ? zero                                                  \
-                                           : cells[keys[i] - window.origin]);                      \
+        const type *cells = (const type *)window.cells, zero = {0};                                \
+        const sc_updates reads = {keys, to, count, keys, values + count};                          \
+        FOR_EACH_KEY(type, reads,                                                                  \
+                     values[i] = keys[i] == SC_SKIP ? zero : cells[keys[i] - window.origin]);      \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -28,11 +28,19 @@ typedef struct sc_window {
     bool far; /* unlikely to be in cache, so worth prefetching */
 } sc_window;
 
+typedef struct sc_updates {
+    const uint32_t *keys;
+    const void *values;
+    size_t count;
+    /* As many that will come soon. They are only prefetched, a little with each update. */
+    const void *next_keys, *next_values;
+} sc_updates;
+
 typedef struct sc_reducer {
     /* cells[i] = reduce(cells[i], values[i]) */
     void (*row)(void *cells, const void *values, size_t count);
     /* window[keys[i]] = reduce(window[keys[i]], values[i]), in order */
-    void (*keyed)(sc_window window, const uint32_t *keys, const void *values, size_t count);
+    void (*keyed)(sc_window window, const sc_updates *updates);
 } sc_reducer;
 
 typedef struct sc_dtype_kernels {
@@ -73,10 +81,17 @@ typedef struct sc_kernels {
 extern const sc_kernels sc_kernels_portable;
 extern const sc_kernels sc_kernels_avx2;
 
+/* An address to prefetch, which need not be valid. */
+static inline const void *sc_ahead(const void *memory, size_t offset)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object */
+    return (const void *)((uintptr_t)memory + offset);
+}
+
 static inline void sc_prefetch(const void *memory, size_t size)
 {
     for (size_t offset = 0; offset < size; offset += 64)
-        __builtin_prefetch((const char *)memory + offset);
+        __builtin_prefetch(sc_ahead(memory, offset));
     __asm__ volatile(""); /* GCC drops calls to a function that does nothing but prefetch. */
 }
 

@@ -38,19 +38,9 @@ static void prepare(sc_call *call)
     sc_bins_fill(&bins);
 }
 
-/* Returns a bin's run of one chunk, and starts a later one on its way. */
-static sc_range next_run(const sc_bins *bins, int64_t bin, int64_t chunk)
+static sc_range later_run(const sc_bins *bins, int64_t bin, int64_t chunk)
 {
-    if (chunk + RUNS_AHEAD < bins->chunks) {
-        sc_range later = sc_bin_run(bins, bin, chunk + RUNS_AHEAD);
-        int64_t count = sc_min(later.count, SC_BLOCK), size = bins->call->problem->size;
-        sc_prefetch(bins->keys + later.first, count * sizeof *bins->keys);
-        if (bins->values)
-            sc_prefetch(bins->values + later.first * size, count * size);
-        else
-            sc_prefetch(bins->order + later.first, count * sizeof *bins->order);
-    }
-    return sc_bin_run(bins, bin, chunk);
+    return sc_bin_run(bins, bin, sc_min(chunk + RUNS_AHEAD, bins->chunks - 1));
 }
 
 static void apply_to_slices(const sc_bins *bins, const sc_share *share)
@@ -58,7 +48,10 @@ static void apply_to_slices(const sc_bins *bins, const sc_share *share)
     sc_batch batch;
     sc_batch_begin(&batch, bins->call, share->elements);
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
-        sc_range run = next_run(bins, share->group, chunk);
+        sc_range run = sc_bin_run(bins, share->group, chunk);
+        sc_range later = later_run(bins, share->group, chunk);
+        sc_prefetch(bins->keys + later.first, sc_min(later.count, SC_BLOCK) * sizeof *bins->keys);
+        sc_prefetch(bins->order + later.first, sc_min(later.count, SC_BLOCK) * sizeof *bins->order);
         for (int64_t i = run.first; i < run.first + run.count; i++)
             sc_batch_add(&batch, bins->keys[i], chunk * bins->chunk + bins->order[i]);
     }
@@ -67,10 +60,15 @@ static void apply_to_slices(const sc_bins *bins, const sc_share *share)
 
 static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
 {
+    int64_t size = bins->call->problem->size;
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
-        sc_range run = next_run(bins, bin, chunk);
-        sc_stage_feed(stage, bins->keys + run.first,
-                      bins->values + run.first * bins->call->problem->size, run.count);
+        sc_range run = sc_bin_run(bins, bin, chunk);
+        int64_t next =
+            run.count > SC_BLOCK ? run.first + SC_BLOCK : later_run(bins, bin, chunk).first;
+        sc_stage_feed(stage,
+                      &(sc_updates){bins->keys + run.first, bins->values + run.first * size,
+                                    run.count, sc_ahead(bins->keys, next * sizeof *bins->keys),
+                                    sc_ahead(bins->values, next * size)});
     }
 }
 

@@ -76,7 +76,10 @@ static void feed(const lanes_job *job, const sc_stage *stage, sc_range lanes)
     sc_block buffer;
     for (sc_range rest = positions_of(job, lanes), taken; rest.count > 0;) {
         const void *values = sc_take_values(job->call, &rest, &taken, &buffer);
-        sc_stage_feed(stage, job->keys + taken.first, values, taken.count);
+        const uint32_t *keys = job->keys + taken.first;
+        sc_stage_feed(stage, &(sc_updates){keys, values, taken.count,
+                                           sc_ahead(keys, SC_BLOCK * sizeof *keys),
+                                           sc_ahead(values, SC_BLOCK * job->call->problem->size)});
     }
 }
 

@@ -161,7 +161,7 @@ static void move_part(void *argument, size_t task, unsigned slot)
     int shift = job->shift;
     for (int64_t i = 0; i < part.count; i++) {
         sc_move *place = to + next[moves[i].key >> shift & mask]++;
-        __builtin_prefetch((const char *)place + SC_CACHE_LINE, 1);
+        sc_prefetch(sc_ahead(place, SC_CACHE_LINE), 1);
         *place = moves[i];
     }
 }

@@ -70,33 +70,36 @@ static void count_updates(const sc_stage *stage, uint32_t *keys, const char *val
     }
 }
 
-static void feed_block(const sc_stage *stage, const uint32_t *keys, const void *values,
-                       int64_t count)
+static void feed_block(const sc_stage *stage, sc_updates block)
 {
     const sc_call *call = stage->call;
     float wide[SC_BLOCK];
     uint32_t remaining[SC_BLOCK];
     if (is_widened(call->problem)) {
-        sc_element_kernels(call)->widen(wide, values, count);
-        values = wide;
+        sc_element_kernels(call)->widen(wide, block.values, block.count);
+        block.values = wide;
     }
     if (stage->counts) {
-        keys = memcpy(remaining, keys, count * sizeof *keys);
-        count_updates(stage, remaining, values, count);
+        block.keys = memcpy(remaining, block.keys, block.count * sizeof *remaining);
+        count_updates(stage, remaining, block.values, block.count);
     }
-    sc_reducer_of(call)->keyed(stage->window, keys, values, count);
+    sc_reducer_of(call)->keyed(stage->window, &block);
 }
 
-void sc_stage_feed(const sc_stage *stage, const uint32_t *keys, const void *values, int64_t count)
+void sc_stage_feed(const sc_stage *stage, const sc_updates *updates)
 {
     const sc_problem *problem = stage->call->problem;
     if (!problem->stateful) {
-        sc_reducer_of(stage->call)->keyed(stage->window, keys, values, count);
+        sc_reducer_of(stage->call)->keyed(stage->window, updates);
         return;
     }
-    for (int64_t done = 0; done < count; done += SC_BLOCK)
-        feed_block(stage, keys + done, (const char *)values + done * problem->size,
-                   sc_min(SC_BLOCK, count - done));
+    for (size_t done = 0; done < updates->count; done += SC_BLOCK)
+        feed_block(stage, (sc_updates){
+                              .keys = updates->keys + done,
+                              .values = (const char *)updates->values + done * problem->size,
+                              .count = sc_min(SC_BLOCK, updates->count - done),
+                              .next_keys = sc_ahead(updates->next_keys, done * sizeof(uint32_t)),
+                              .next_values = sc_ahead(updates->next_values, done * problem->size)});
 }
 
 static void take_means(const sc_stage *stage, int64_t first, int64_t count)

@@ -27,6 +27,6 @@ void sc_stage_load(const sc_stage *stage, int64_t at, sc_range cells);
 void sc_stage_store(const sc_stage *stage, int64_t at, sc_range cells);
 
 /* Applies updates in order. The values have the problem's dtype. */
-void sc_stage_feed(const sc_stage *stage, const uint32_t *keys, const void *values, int64_t count);
+void sc_stage_feed(const sc_stage *stage, const sc_updates *updates);
 
 #endif

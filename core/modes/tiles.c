@@ -152,7 +152,8 @@ static void feed_steps(const tiles_job *job, const staged_tile *tile, sc_range s
         sc_element_kernels(call)->copy(values.bytes + i * width * size, 1, from,
                                        job->grid.columns.step[SC_VALUES], width);
     }
-    sc_stage_feed(&tile->stage, keys, values.bytes, steps.count * width);
+    sc_stage_feed(&tile->stage,
+                  &(sc_updates){keys, values.bytes, steps.count * width, keys, values.bytes});
 }
 
 static void apply_tile(void *argument, size_t task, unsigned slot)
