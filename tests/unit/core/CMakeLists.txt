@@ -1,6 +1,6 @@
 add_library(core_test_support STATIC support.c random_call.c)
 target_link_libraries(core_test_support PUBLIC scatter_static sc_internal PkgConfig::CMOCKA m)
 
-foreach(name differential)
+foreach(name balance base custom_op differential operators pool requests)
   scatterd_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support reference)
 endforeach()

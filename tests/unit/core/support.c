@@ -62,3 +62,35 @@ sc_status execute(const sc_plan *plan, sc_binding binding, sc_error *error)
     free(binding.workspace);
     return status;
 }
+
+void assert_error(sc_status status, const sc_error *error, sc_status expected, const char *field,
+                  const char *message)
+{
+    assert_int_equal(status, expected);
+    assert_int_equal(error->status, expected);
+    assert_string_equal(error->field, field);
+    if (!strstr(error->message, message))
+        fail_msg("\"%s\" is not in \"%s\"", message, error->message);
+}
+
+sc_plan *plan_of(sc_runtime *runtime, const char *op, sc_request request)
+{
+    sc_plan *plan;
+    sc_error error;
+    request.size = sizeof request;
+    if (sc_plan_create(runtime, sc_op_find(runtime, op), &request, &plan, &error) != SC_OK)
+        fail_msg("%s", error.message);
+    return plan;
+}
+
+int start_runtime(void **state)
+{
+    *state = new_runtime(3, NULL);
+    return 0;
+}
+
+int stop_runtime(void **state)
+{
+    sc_runtime_destroy(*state);
+    return 0;
+}

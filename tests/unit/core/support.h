@@ -39,6 +39,21 @@ sc_layout dense_layout(sc_dtype dtype, int rank, const int64_t *shape);
 /* Of the element that is `position`-th in row-major order. */
 int64_t offset_of(const sc_layout *layout, int64_t position);
 
+/* In an sc_request's initialiser: ARGS({"dim", SC_INT(0)}) */
+#define ARGS(...)                                                                                  \
+    .args = (sc_arg[]){__VA_ARGS__}, .arg_count = SC_COUNT_OF(((sc_arg[]){__VA_ARGS__}))
+
+/* Phase one, which must succeed. */
+sc_plan *plan_of(sc_runtime *runtime, const char *op, sc_request request);
+
+/* `message` is a part of the error's. */
+void assert_error(sc_status status, const sc_error *error, sc_status expected, const char *field,
+                  const char *message);
+
+/* A fixture whose state is a runtime with three workers. */
+int start_runtime(void **state);
+int stop_runtime(void **state);
+
 /* Phase two, with a workspace of its own. */
 sc_status execute(const sc_plan *plan, sc_binding binding, sc_error *error);
 

@@ -137,19 +137,14 @@ static sc_plan *plan_for(sc_runtime *runtime, const random_call *call)
         args[count++] = (sc_arg){"reduce", SC_INT(call->reduce)};
         args[count++] = (sc_arg){"include_self", SC_BOOLEAN(call->include_self)};
     }
-    sc_request request = {.size = sizeof request,
-                          .inputs = {&call->self.layout, &call->index.layout, &call->values.layout},
+    sc_request request = {.inputs = {&call->self.layout, &call->index.layout, &call->values.layout},
                           .args = args,
                           .arg_count = count,
                           .output = &call->out.layout,
                           .scalars = (uint32_t)call->scalar << SC_IN_VALUES,
                           .overlaps = call->overlaps,
                           .inplace = call->inplace};
-    sc_plan *plan;
-    sc_error error;
-    if (sc_plan_create(runtime, sc_op_find(runtime, call->op), &request, &plan, &error) != SC_OK)
-        fail_msg("%s", error.message);
-    return plan;
+    return plan_of(runtime, call->op, request);
 }
 
 /* Plays a reader who saves what is about to change. */
