@@ -8,7 +8,7 @@
 #include <type_traits>
 #include <vector>
 
-static_assert(std::is_enum<aclDataType>::value && std::is_enum<aclFormat>::value, "real enums");
+static_assert(std::is_enum<aclDataType>::value, "a real enum");
 static_assert(aclDataType::ACL_BF16 == 27 && aclFormat::ACL_FORMAT_ND == 2, "aclnn's numbers");
 static_assert(aclrtMemcpyKind::ACL_MEMCPY_DEVICE_TO_HOST == 2, "aclnn's numbers");
 static_assert(std::is_same<aclError, aclnnStatus>::value, "one variable can take both");

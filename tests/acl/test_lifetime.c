@@ -52,6 +52,22 @@ static void only_a_dead_programs_memory_is_reclaimed(void **state)
     unsetenv("SCATTERD_ACL_TTL");
 }
 
+static void a_short_expiry_on_the_daemon_is_kept_up_with(void **state)
+{
+    (void)state;
+    test_daemon daemon = session_start((const char *[]){"--expiry", "2", NULL});
+    raw_conn *c = raw_open(daemon.url);
+    aclrtStream stream;
+    assert_acl_ok(aclrtCreateStream(&stream));
+    plan idle = plan_increment(upload(VALUES(int32_t, 0)), 1, 0);
+    size_t own = count_tensors(c);
+    EXPECT(c, 201, "PUT /v1/tensors/witness?ttl=3&dtype=int8&shape=0");
+    AWAIT(count_tensors(c) <= own);
+    assert_acl_ok(launch(aclnnInplaceScatterValue, &idle, stream));
+    raw_close(c);
+    session_stop(&daemon);
+}
+
 static void finalize_releases_everything(void **state)
 {
     (void)state;
@@ -134,6 +150,7 @@ int main(int count, char **words)
         allocate_and_die();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_a_dead_programs_memory_is_reclaimed),
+        cmocka_unit_test(a_short_expiry_on_the_daemon_is_kept_up_with),
         cmocka_unit_test(finalize_releases_everything),
         cmocka_unit_test(a_launch_waits_while_the_queue_is_full),
         cmocka_unit_test(a_daemon_that_is_gone_gives_errors),
