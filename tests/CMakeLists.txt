@@ -35,6 +35,7 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(http)
   add_subdirectory(acl)
   add_subdirectory(smoke)
+  add_subdirectory(python)
 endif()
 
 if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)

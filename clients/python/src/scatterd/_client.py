@@ -1,0 +1,280 @@
+"""The client of one daemon."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scatterd._arrays import Array, ShapeLike, as_array, dtype_of, shape_of
+from scatterd._connection import Body, Connections, Reply
+from scatterd._errors import Error, invalid
+from scatterd._frame import call_request, json_bytes, number, route
+from scatterd._handles import Executor, Stream, Tensor, result_from, tensor_from
+from scatterd._operands import call_fields
+from scatterd._operators import Operators
+from scatterd._transport import Json, Request, Transport, json_of
+
+DEFAULT_URL = "http://127.0.0.1:8470"
+BINARY = {"Content-Type": "application/octet-stream"}
+
+
+def _tensor_route(tensor: Tensor | str, **query: object) -> str:
+    name = tensor.name if isinstance(tensor, Tensor) else tensor
+    if not isinstance(name, str) or not name:
+        raise invalid("name", f"the name is {name!r:.40}, but must be a Tensor or a non-empty str")
+    return route("tensors", name, **query)
+
+
+def _conditions(if_match: str | None, overwrite: bool = True) -> dict[str, str]:
+    headers = {} if overwrite else {"If-None-Match": "*"}
+    return headers if if_match is None else headers | {"If-Match": if_match}
+
+
+def _stores(fields: Json) -> bool:
+    return "out" in fields or bool(fields.get("inplace"))
+
+
+def range_request(name: Tensor | str, offset: int, into: Array, if_match: str | None) -> Request:
+    headers = _conditions(if_match) | {"Range": f"bytes={offset}-{offset + into.nbytes - 1}"}
+    return Request("GET", _tensor_route(name, format="raw"), headers=headers, into=into)
+
+
+def patch_request(name: Tensor | str, offset: int, body: Body, if_match: str | None) -> Request:
+    headers = BINARY | _conditions(if_match)
+    return Request("PATCH", _tensor_route(name, offset=offset), body, headers).keyed()
+
+
+class Client(Operators):
+    """Talks to one daemon. It may be shared by threads, inherited by a fork, and pickled.
+
+    Args:
+        url: `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`. Default: SCATTERD_URL.
+        token: The bearer token. Default: SCATTERD_TOKEN. A pickled client contains it.
+        ca_file: The authorities to trust. Default: SCATTERD_CA_FILE, or else the system's.
+        timeout: Seconds of silence after which an attempt fails. None waits for ever.
+        retries: Further attempts after a broken connection, a time-out or a 503.
+        pinned: Raise RestartError from every call once the daemon has restarted.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+        timeout: float | None = 60,
+        retries: int = 4,
+        pinned: bool = False,
+    ) -> None:
+        url = (url or os.getenv("SCATTERD_URL") or DEFAULT_URL).strip()
+        token = os.getenv("SCATTERD_TOKEN", "") if token is None else token
+        ca_file = os.fspath(ca_file or os.getenv("SCATTERD_CA_FILE") or "") or None
+        connections = Connections(url, ca_file, timeout)
+        self._transport = Transport(url, token.strip(), connections, retries, pinned)
+        self._prototypes: dict[str, Json] = {}
+
+    def __repr__(self) -> str:
+        return f"Client({self.url!r})"
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the idle connections. A later call opens a new one."""
+        self._transport.connections.close()
+
+    def _send(self, request: Request) -> Reply:
+        return self._transport.send(request)
+
+    def _get(self, target: str) -> Json:
+        return json_of(self._send(Request("GET", target)))
+
+    # The daemon
+
+    @property
+    def url(self) -> str:
+        return self._transport.url
+
+    def info(self) -> Json:
+        """Version, instance, workers, limits and memory in use."""
+        return self._get(route())
+
+    def healthy(self) -> bool:
+        return self._probe("/healthz")
+
+    def ready(self) -> bool:
+        """False while the daemon is loading or draining, and if none answers."""
+        return self._probe("/readyz")
+
+    def _probe(self, path: str) -> bool:
+        return self._transport.succeeds_at_once(Request("GET", path))
+
+    def metrics(self) -> str:
+        """In Prometheus's text format."""
+        return self._send(Request("GET", "/metrics")).text.decode()
+
+    def openapi(self) -> Json:
+        return self._get(route("openapi.json"))
+
+    def snapshot(self) -> Json:
+        """Returns once the tensors without a ttl are on the daemon's disk."""
+        return json_of(self._send(Request("POST", route("snapshot")).keyed()))
+
+    def accept_restart(self) -> None:
+        """Pins a pinned client to the daemon that answers now."""
+        self._transport.look()
+
+    # Tensors
+
+    def put(
+        self,
+        name: Tensor | str | None,
+        data: ArrayLike,
+        *,
+        dtype: Any = None,
+        ttl: float | None = None,
+        metadata: Mapping[str, str] | None = None,
+        overwrite: bool = True,
+        if_match: str | None = None,
+    ) -> Tensor:
+        """Stores `data`, as `dtype` if given. For None the daemon picks a name, and a ttl."""
+        array = as_array(data, "data", None if dtype is None else dtype_of(dtype))
+        query = {
+            "dtype": array.dtype.name,
+            "shape": ",".join(map(str, array.shape)),
+            "ttl": ttl,
+            "metadata": json_bytes(dict(metadata)) if metadata else None,
+        }
+        return self._upload(name, query, array, BINARY | _conditions(if_match, overwrite))
+
+    def fill(
+        self,
+        name: Tensor | str | None,
+        shape: ShapeLike,
+        dtype: Any = "float32",
+        value: complex = 0,
+        *,
+        ttl: float | None = None,
+        metadata: Mapping[str, str] | None = None,
+        overwrite: bool = True,
+        if_match: str | None = None,
+    ) -> Tensor:
+        """As `put`, for a tensor that the daemon makes with `value` in every cell."""
+        tensor = {"dtype": dtype_of(dtype).name, "shape": shape_of(shape), "fill": number(value)}
+        text = json_bytes(tensor | ({"metadata": dict(metadata)} if metadata else {}))
+        headers = {"Content-Type": "application/json"} | _conditions(if_match, overwrite)
+        return self._upload(name, {"ttl": ttl}, text, headers)
+
+    def _upload(
+        self, name: Tensor | str | None, query: Json, body: bytes | Array, headers: dict[str, str]
+    ) -> Tensor:
+        if name is None:
+            request = Request("POST", route("tensors", **query), [body], headers)
+        else:
+            request = Request("PUT", _tensor_route(name, **query), [body], headers)
+        return self._handle(request.keyed())
+
+    def _handle(self, request: Request) -> Tensor:
+        reply = self._send(request)
+        return tensor_from(self, json_of(reply), reply.headers["ETag"])
+
+    def tensor(self, name: Tensor | str) -> Tensor:
+        """A fresh handle, without the contents. This renews the ttl."""
+        return self._handle(Request("GET", _tensor_route(name, format="meta")))
+
+    def get(
+        self, name: Tensor | str, *, out: Array | None = None, if_match: str | None = None
+    ) -> Array:
+        """Downloads into a new array, or into `out`, which must have the same dtype and shape."""
+        if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
+            raise invalid("out", "out must be a writable NumPy array")
+        target = _tensor_route(name, format="raw")
+        array = self._send(Request("GET", target, headers=_conditions(if_match), into=out)).array
+        assert array is not None
+        return array
+
+    def read(
+        self, name: Tensor | str, offset: int, size: int, *, if_match: str | None = None
+    ) -> Array:
+        """`size` bytes from byte `offset` on, as uint8. All must lie within the tensor."""
+        if offset < 0 or size < 0:
+            raise invalid("offset", f"offset is {offset} and size {size}, but must be 0 or more")
+        into = np.empty(size, np.uint8)
+        if size:
+            self._send(range_request(name, offset, into, if_match))
+        return into
+
+    def patch(
+        self,
+        name: Tensor | str,
+        offset: int,
+        data: bytes | bytearray | memoryview | ArrayLike,
+        *,
+        if_match: str | None = None,
+    ) -> Tensor:
+        """Overwrites from byte `offset` on. A list takes the tensor's dtype."""
+        if isinstance(data, list | tuple | int | float | complex):
+            data = as_array(data, "data", self.tensor(name).dtype)
+        body = data if isinstance(data, bytes) else as_array(data, "data")
+        return self._handle(patch_request(name, offset, [body], if_match))
+
+    def delete(
+        self, name: Tensor | str, *, missing_ok: bool = False, if_match: str | None = None
+    ) -> None:
+        try:
+            self._send(Request("DELETE", _tensor_route(name), (), _conditions(if_match)).keyed())
+        except Error as error:
+            if not (missing_ok and error.status == 404):
+                raise
+
+    def tensors(self, prefix: str = "") -> Iterator[Tensor]:
+        """The stored tensors in the order of their names, fetched a page at a time."""
+        after = None
+        while True:
+            page = self._get(route("tensors", prefix=prefix or None, after=after))
+            yield from (tensor_from(self, entry) for entry in page["tensors"])
+            if (after := page["next"]) is None:
+                return
+
+    # Operators
+
+    def ops(self) -> list[Json]:
+        """The prototype of each operator, plug-ins included."""
+        return list(self._get(route("ops"))["ops"])
+
+    def op(self, name: str) -> Json:
+        return self._get(route("ops", name))
+
+    def _fields(self, op: str, inputs: tuple[Any, ...], named: Json) -> Json:
+        if op not in self._prototypes:
+            self._prototypes[op] = self.op(op)
+        return call_fields(self._prototypes[op], inputs, named, self.tensor)
+
+    def run(self, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor:
+        """Calls any operator. Inputs go by position or by name, and all else by name.
+
+        Gives a handle with `out` or `inplace`, and else an array.
+        """
+        fields = self._fields(op, inputs, fields)
+        stores = _stores(fields)
+        request = call_request(route("ops", op, format=None if stores else "raw"), fields)
+        if stores or "workspace" in fields or "stream" in fields:
+            request.keyed()
+        return result_from(self, self._send(request))
+
+    def plan(self, op: str, /, *inputs: Any, **fields: Any) -> Executor:
+        """Phase one, with the arguments of `run`. `repeatable=True` keeps it after use."""
+        fields = self._fields(op, inputs, fields)
+        said = json_of(self._send(call_request(route("ops", op, "workspace-size"), fields).keyed()))
+        plan = said["workspace_size"], said["output"], said["tiling"]
+        return Executor(self, said["executor"], *plan, _stores(fields))
+
+    def stream(self) -> Stream:
+        return Stream(
+            self, json_of(self._send(Request("POST", route("streams")).keyed()))["stream"]
+        )

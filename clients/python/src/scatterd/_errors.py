@@ -1,0 +1,40 @@
+"""The exceptions, and the aclnn status codes that they carry."""
+
+MISSING = 161001
+INVALID = 161002
+RUNTIME = 361001
+
+
+class Error(Exception):
+    """A call failed.
+
+    Attributes:
+        code: The aclnn status. It is 361001 when the daemon gave no answer.
+        status: The HTTP status, or None without an answer.
+        field: The operand or attribute at fault, if there is one.
+        in_doubt: The call may have taken effect, so making it again may apply it twice.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: int = RUNTIME,
+        status: int | None = None,
+        field: str | None = None,
+        in_doubt: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.status = status
+        self.field = field
+        self.in_doubt = in_doubt
+
+
+class RestartError(Error):
+    """Another start of the daemon answered. It has only what its last snapshot had."""
+
+
+def invalid(field: str | None, message: str) -> Error:
+    """A refusal before anything is sent, with the code that the daemon would give."""
+    return Error(message, code=INVALID, field=field)

@@ -1,0 +1,76 @@
+"""Request bodies: JSON, and after it the bytes of the arrays that it names."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import numpy as np
+
+from scatterd._arrays import Array, unbroadcast
+from scatterd._connection import size_of
+from scatterd._errors import invalid
+from scatterd._transport import Json, Request
+
+ALIGNMENT = 64  # lets the daemon use an operand where it lies
+
+
+def route(*segments: str, **query: object) -> str:
+    """route("tensors", "x", format="raw", ttl=None) is /v1/tensors/x?format=raw."""
+    path = "/".join(quote(segment, safe="") for segment in ("v1", *segments))
+    given = {name: value for name, value in query.items() if value is not None}
+    return f"/{path}?{urlencode(given, quote_via=quote)}" if given else f"/{path}"
+
+
+def number(value: Any) -> Any:
+    """A Python or NumPy number as the daemon reads it."""
+    if hasattr(value, "item"):
+        value = value.item()
+    if isinstance(value, complex):
+        return [number(value.real), number(value.imag)]
+    if isinstance(value, float) and not math.isfinite(value):
+        return json.dumps(value)  # "NaN", "Infinity" or "-Infinity"
+    return value
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise invalid(None, f"{value!r} cannot be sent as JSON")
+
+
+def json_bytes(document: Mapping[str, Any]) -> bytes:
+    return json.dumps(document, separators=(",", ":"), default=_plain).encode()
+
+
+def _describe(array: Array, sent: Array, offset: int) -> Json:
+    operand = {"dtype": array.dtype.name, "shape": array.shape, "bytes_at": offset}
+    if sent.shape != array.shape:
+        operand["strides"] = [
+            0 if size == 1 else math.prod(sent.shape[axis + 1 :])
+            for axis, size in enumerate(sent.shape)
+        ]
+    return operand
+
+
+def call_request(target: str, fields: Mapping[str, Any]) -> Request:
+    """Each field that is an array travels as bytes, without the repeats of a broadcast."""
+    document = dict(fields)
+    binary: list[bytes | Array] = []
+    for name, array in fields.items():
+        if isinstance(array, np.ndarray):
+            offset = sum(map(size_of, binary))
+            padding = -offset % ALIGNMENT
+            sent = unbroadcast(array) if array.size else array
+            document[name] = _describe(array, sent, offset + padding)
+            binary += [bytes(padding), sent]
+    text = json_bytes(document)
+    if not binary:
+        return Request("POST", target, [text], {"Content-Type": "application/json"})
+    text += b" " * (-len(text) % ALIGNMENT)
+    headers = {
+        "Content-Type": "application/octet-stream",
+        "Inference-Header-Content-Length": str(len(text)),
+    }
+    return Request("POST", target, [text, *binary], headers)

@@ -1,0 +1,182 @@
+"""Handles to what lives on a daemon. Each can be pickled, and none frees anything by itself."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from scatterd._arrays import Array, DType, Shape, ShapeLike, dtype_of, shape_of
+from scatterd._connection import Reply
+from scatterd._errors import Error, invalid
+from scatterd._frame import call_request, route
+from scatterd._transport import Json, Request, json_of
+
+if TYPE_CHECKING:
+    from scatterd._client import Client
+
+_Self = TypeVar("_Self", bound="_Resource")
+
+
+class _Resource:
+    """Deleted at the end of a `with` block, unless it is gone by then."""
+
+    def delete(self) -> None:
+        raise NotImplementedError
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            self.delete()
+        except Error as error:
+            if failure is None and error.status not in (404, 409):
+                raise
+
+
+@dataclass(frozen=True)
+class View:
+    """Some cells of a stored tensor, as an operand. Strides and offset count elements."""
+
+    tensor: str
+    shape: Shape | None = None
+    strides: Shape | None = None
+    offset: int = 0
+    dtype: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor(_Resource):
+    """A stored tensor's name, and what it looked like when the handle was made."""
+
+    client: Client = field(repr=False)
+    name: str
+    dtype_name: str
+    shape: Shape
+    nbytes: int = field(repr=False)
+    metadata: dict[str, str] = field(repr=False)
+    etag: str | None = field(repr=False)  # None from a listing, or for a call on a stream
+
+    @property
+    def dtype(self) -> DType:
+        return dtype_of(self.dtype_name)
+
+    def numpy(self) -> Array:
+        """Downloads its contents as they are now."""
+        return self.client.get(self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a stored tensor cannot become an array without a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def view(
+        self,
+        shape: ShapeLike | None = None,
+        strides: ShapeLike | None = None,
+        offset: int = 0,
+        dtype: Any = None,
+    ) -> View:
+        return View(
+            self.name,
+            None if shape is None else shape_of(shape),
+            None if strides is None else shape_of(strides, "strides"),
+            offset,
+            self.dtype_name if dtype is None else dtype_of(dtype).name,
+        )
+
+    def broadcast_to(self, shape: ShapeLike) -> View:
+        """A view that repeats the axes of size 1, by NumPy's rules."""
+        shape = shape_of(shape)
+        own = (1,) * (len(shape) - len(self.shape)) + self.shape
+        if len(own) != len(shape) or any(a not in (1, b) for a, b in zip(own, shape, strict=True)):
+            raise invalid("shape", f"shape {self.shape} cannot be broadcast to {shape}")
+        strides = [0 if size == 1 else math.prod(own[axis + 1 :]) for axis, size in enumerate(own)]
+        return self.view(shape, strides)
+
+    def delete(self) -> None:
+        self.client.delete(self)
+
+
+def tensor_from(client: Client, said: Json, etag: str | None = None) -> Tensor:
+    shape, metadata = tuple(said["shape"]), said.get("metadata", {})
+    return Tensor(client, said["name"], said["dtype"], shape, said["bytes"], metadata, etag)
+
+
+def result_from(client: Client, reply: Reply) -> Array | Tensor:
+    if reply.array is not None:
+        return reply.array
+    output = json_of(reply).get("output", {})
+    if "name" not in output:
+        raise Error("the call took effect, but its reply was lost and was too large to be kept")
+    return tensor_from(client, output, reply.headers["ETag"])
+
+
+@dataclass(frozen=True, eq=False)
+class Stream(_Resource):
+    """An ordered queue of calls. A `with` block ends by waiting for it, and raises its failure."""
+
+    client: Client = field(repr=False)
+    id: str
+
+    def synchronize(self) -> None:
+        """Waits for the calls queued so far, and raises the first failure among them, once."""
+        self.client._send(Request("POST", route("streams", self.id, "synchronize")).keyed())
+
+    def describe(self) -> Json:
+        """`queued` and `failed`. It renews the stream, and neither waits nor clears a failure."""
+        return json_of(self.client._send(Request("GET", route("streams", self.id))))
+
+    def delete(self) -> None:
+        self.client._send(Request("DELETE", route("streams", self.id)).keyed())
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        try:
+            if failure is None:
+                self.synchronize()
+        finally:
+            with suppress(Error):  # it would expire anyway
+                self.delete()
+
+
+@dataclass(frozen=True, eq=False)
+class Executor(_Resource):
+    """A planned call. It binds stored operands by name, and reads them each time it runs."""
+
+    client: Client = field(repr=False)
+    id: str
+    workspace_size: int
+    output: Json
+    tiling: Json
+    stores: bool = field(repr=False)
+
+    def execute(
+        self,
+        *,
+        stream: Stream | None = None,
+        workspace: Tensor | View | str | None = None,
+        workspace_size: int | None = None,
+    ) -> Array | Tensor:
+        """Phase two. Gives a handle if the plan had `out` or `inplace`, and else an array."""
+        given = {"stream": stream, "workspace": workspace, "workspace_size": workspace_size}
+        fields = {name: reference(value) for name, value in given.items() if value is not None}
+        target = route("executors", self.id, "execute", format=None if self.stores else "raw")
+        return result_from(self.client, self.client._send(call_request(target, fields).keyed()))
+
+    def describe(self) -> Json:
+        """The plan as the daemon has it. This renews the executor."""
+        return json_of(self.client._send(Request("GET", route("executors", self.id))))
+
+    def delete(self) -> None:
+        self.client._send(Request("DELETE", route("executors", self.id)).keyed())
+
+
+def reference(value: Any) -> Any:
+    """How a request names a handle. Anything else stays as it is."""
+    if isinstance(value, Tensor):
+        return value.name
+    if isinstance(value, View):
+        return {name: given for name, given in vars(value).items() if given is not None}
+    return value.id if isinstance(value, Stream) else value

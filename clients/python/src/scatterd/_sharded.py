@@ -1,0 +1,295 @@
+"""One tensor on many daemons."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scatterd import _catalog
+from scatterd._arrays import (
+    Array,
+    DType,
+    Shape,
+    ShapeLike,
+    as_array,
+    as_index,
+    dtype_of,
+    is_untyped,
+    shape_of,
+)
+from scatterd._client import Client, patch_request, range_request
+from scatterd._errors import invalid
+from scatterd._frame import call_request, route
+from scatterd._layout import ID_DIGITS, LONGEST_NAME, Layout
+from scatterd._parts import Shard, Write, on_all
+from scatterd._transport import Instance, Request
+
+Urls = Iterable[str | Client]
+Progress = Callable[[int, int], object]
+
+COPY_PIECE_BYTES = 64 << 20
+
+# A shard's share of a call: where it lies in the updates or the result, and its own tuples.
+Share = tuple[Array | tuple[slice, ...], Array]
+
+
+def _new_layout(name: str, shape: Shape, dtype: DType, shards: int) -> Layout:
+    if not shape or min(shape) < 0:
+        raise invalid("shape", f"shape is {shape}, but needs an axis to split and no negative size")
+    if len(name) > LONGEST_NAME:
+        raise invalid("name", f"the name has {len(name)} characters, but may have {LONGEST_NAME}")
+    return Layout(name, os.urandom(ID_DIGITS // 2).hex(), dtype.name, shape, shards)
+
+
+class ShardedTensor:
+    """A tensor whose rows are dealt out to several daemons. Get one from `create` or `open`.
+
+    Results have the same bits as on one daemon, but a call is atomic only within each shard.
+    A handle may be shared by threads, inherited by a fork, and pickled.
+    """
+
+    def __init__(self, layout: Layout, shards: list[Shard]) -> None:
+        self._layout = layout
+        self._shards = shards
+
+    @classmethod
+    def create(
+        cls,
+        urls: Urls,
+        name: str,
+        shape: ShapeLike,
+        dtype: Any = "float32",
+        fill: complex = 0,
+        *,
+        overwrite: bool = False,
+        **client_options: Any,
+    ) -> "ShardedTensor":
+        """Makes a table with a shard at each URL. If the name is taken, the status is 412."""
+        shards = _catalog.connect(urls, client_options)
+        layout = _new_layout(name, shape_of(shape), dtype_of(dtype), len(shards))
+        if overwrite:
+            _catalog.remove(shards, name)
+        with _catalog.making(shards, layout, fill):
+            return cls(layout, shards)
+
+    @classmethod
+    def open(cls, urls: Urls, name: str, **client_options: Any) -> "ShardedTensor":
+        """The URLs may come in any order, but must be all of the table's and no others."""
+        return cls(*_catalog.find(_catalog.connect(urls, client_options), name))
+
+    @staticmethod
+    def remove(urls: Urls, name: str, **client_options: Any) -> None:
+        """Deletes whatever these daemons have of a table, also of one that cannot be opened."""
+        _catalog.remove(_catalog.connect(urls, client_options), name)
+
+    def __repr__(self) -> str:
+        about = f"{self.name!r}, {self._layout.dtype_name}, {self.shape}"
+        return f"ShardedTensor({about}, shards={len(self._shards)})"
+
+    @property
+    def name(self) -> str:
+        return self._layout.name
+
+    @property
+    def dtype(self) -> DType:
+        return self._layout.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self._layout.shape
+
+    @property
+    def urls(self) -> list[str]:
+        """By shard number."""
+        return [shard.client.url for shard in self._shards]
+
+    # Operators
+
+    def scatter_nd(
+        self,
+        indices: ArrayLike,
+        updates: ArrayLike,
+        reduce: str | int = "none",
+        *,
+        include_self: bool = True,
+        bounds: str = "strict",
+    ) -> None:
+        """Updates in place. A bad index changes nothing. A ShardError can finish the call."""
+        tuples, shape = self._tuples(indices, bounds)
+        values = self._values(updates, "updates")
+        if values.shape != shape:
+            rule = f"indices.shape[:-1] + the table's shape[K:] is {shape}"
+            raise invalid("updates", f"updates has shape {values.shape}, but {rule}")
+        values = values.reshape(len(tuples), *self.shape[tuples.shape[1] :])
+        shares = self._shares(tuples, bounds)
+        fields = {"reduce": reduce, "include_self": include_self, "bounds": bounds, "inplace": True}
+
+        def make(shard: int) -> Request:
+            at, own = shares[shard]
+            part = values[at] if isinstance(at, tuple) else _take_rows(values, at)
+            operands = {"input": self._layout.rows_name, "indices": own, "updates": part}
+            return call_request(route("ops", "ScatterNd"), operands | fields).keyed()
+
+        Write(self._shards).start(shares, make)
+
+    def gather_nd(self, indices: ArrayLike, *, bounds: str = "strict") -> Array:
+        """The slices that the tuples along the last axis of `indices` name."""
+        tuples, shape = self._tuples(indices, bounds)
+        make = np.zeros if bounds == "skip" else np.empty
+        result = make((len(tuples), *self.shape[tuples.shape[1] :]), self.dtype)
+        shares = self._shares(tuples, bounds)
+
+        def fetch(shard: int) -> None:
+            at, own = shares[shard]
+            fields = {"input": self._layout.rows_name, "indices": own, "bounds": bounds}
+            request = call_request(route("ops", "GatherNd", format="raw"), fields)
+            if isinstance(at, tuple):
+                request.into = result[at]
+                self._shards[shard].send(request)
+            else:
+                result[at] = self._shards[shard].send(request).array
+
+        on_all(shares, fetch)
+        return result.reshape(shape)
+
+    def _tuples(self, indices: ArrayLike, bounds: str) -> tuple[Array, Shape]:
+        """The checked tuples, one a row, and the shape of the slices that they name."""
+        array = as_index(indices, "indices")
+        self._layout.check(array, bounds)
+        *positions, depth = array.shape
+        return array.reshape(math.prod(positions), depth), (*positions, *self.shape[depth:])
+
+    def _values(self, given: ArrayLike, field: str) -> Array:
+        array = as_array(given, field, self.dtype if is_untyped(given) else None)
+        if array.dtype.name != self.dtype.name:
+            rule = f"it must have the table's, {self.dtype.name}"
+            raise invalid(field, f"{field} has dtype {array.dtype.name}, but {rule}")
+        return array
+
+    def _shares(self, tuples: Array, bounds: str) -> Mapping[int, Share]:
+        count, every = len(self._shards), slice(None)
+        if tuples.shape[1] == 0:  # each names the whole table
+            return {at: ((every, slice(at, None, count)), tuples) for at in range(count)}
+        if count == 1:
+            return {0: ((every,), tuples)}
+        # An empty share still lets a daemon judge the attributes.
+        return self._layout.split(tuples, bounds) or {0: ((slice(0),), tuples[:0])}
+
+    # Rows
+
+    def read(self, start: int = 0, stop: int | None = None) -> Array:
+        """Downloads the rows from `start` up to `stop`."""
+        return self._read(start, self.shape[0] if stop is None else stop, {})
+
+    def numpy(self) -> Array:
+        """Downloads the whole table."""
+        return self.read()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a sharded tensor cannot become an array without a copy")
+        return self.read() if dtype is None else self.read().astype(dtype, copy=False)
+
+    def write(self, start: int, rows: ArrayLike) -> None:
+        """Overwrites the rows from `start` on. A ShardError can finish the call."""
+        array = self._values(rows, "rows")
+        if array.ndim == 0 or array.shape[1:] != self.shape[1:]:
+            raise invalid("rows", f"rows has shape {array.shape}, but the table {self.shape}")
+        self._check_range(start, start + len(array))
+        stripes = self._layout.stripes(start, array)
+
+        def make(shard: int) -> Request:
+            offset, stripe = stripes[shard]
+            return patch_request(self._layout.rows_name, offset, [stripe], None)
+
+        Write(self._shards).start(sorted(stripes), make)
+
+    def _check_range(self, start: int, stop: int) -> None:
+        if not 0 <= start <= stop <= self.shape[0]:
+            raise invalid("start", f"rows {start} to {stop} are not among its {self.shape[0]}")
+
+    def _read(self, start: int, stop: int, etags: Mapping[int, str | None]) -> Array:
+        self._check_range(start, stop)
+        rows = np.empty((stop - start, *self.shape[1:]), self.dtype)
+        stripes = self._layout.stripes(start, rows)
+
+        def fetch(shard: int) -> None:
+            request = range_request(self._layout.rows_name, *stripes[shard], etags.get(shard))
+            self._shards[shard].send(request)
+
+        on_all(sorted(stripes), fetch)
+        return rows
+
+    # The table as a whole
+
+    def copy_to(
+        self,
+        urls: Urls,
+        name: str | None = None,
+        *,
+        progress: Progress | None = None,
+        piece_bytes: int = COPY_PIECE_BYTES,
+        **client_options: Any,
+    ) -> "ShardedTensor":
+        """Copies the table to any number of shards, a piece at a time.
+
+        `progress` is told the rows done and the rows in all. A write to this table meanwhile fails
+        the copy with status 412. A daemon that has both tables needs another `name` for the copy.
+        """
+        shards = _catalog.connect(urls, client_options)
+        layout = _new_layout(name or self.name, self.shape, self.dtype, len(shards))
+        copy = ShardedTensor(layout, shards)
+        etags = on_all(range(len(self._shards)), self._etag)
+        total, step = self.shape[0], max(1, piece_bytes // max(1, layout.row_bytes))
+        with _catalog.making(shards, layout, 0):
+            for start in range(0, total, step):
+                stop = min(start + step, total)
+                copy.write(start, self._read(start, stop, etags))
+                if progress:
+                    progress(stop, total)
+            on_all(etags, lambda at: self._etag(at, {"If-Match": etags[at]}))
+        return copy
+
+    def _etag(self, shard: int, condition: dict[str, str] | None = None) -> str:
+        target = route("tensors", self._layout.rows_name, format="meta")
+        return self._shards[shard].send(Request("GET", target, (), condition or {})).headers["ETag"]
+
+    def snapshot(self) -> None:
+        """Has each daemon write its tensors to disk. The shards do not share one moment."""
+
+        def save(shard: int) -> None:
+            self._shards[shard].send(Request("POST", route("snapshot")).keyed())
+
+        on_all(range(len(self._shards)), save)
+
+    def accept_restarts(self) -> list[int]:
+        """Goes on with what the restarted shards have now, and gives their numbers.
+
+        Raises if one is down or no longer has its part of this table.
+        """
+
+        def look(at: int) -> Instance:
+            client = self._shards[at].client
+            instance = client._transport.look()
+            record = _catalog.inspect(client, self.name)
+            if (record.layout, record.shard) != (self._layout, at):
+                raise invalid("urls", f"{client.url} now has another shard or table")
+            return instance
+
+        found = on_all(range(len(self._shards)), look)
+        restarted = [at for at, shard in enumerate(self._shards) if shard.instance != found[at]]
+        for at in restarted:
+            self._shards[at].instance = found[at]
+        return restarted
+
+    def delete(self) -> None:
+        """Frees the table on every shard. After a failure it can be called again."""
+        _catalog.remove(self._shards, self.name, self._layout)
+
+
+def _take_rows(values: Array, positions: Array) -> Array:
+    """`take` is the faster, but would first copy the whole of a strided array."""
+    return values.take(positions, axis=0) if values.flags.c_contiguous else values[positions]

@@ -1,0 +1,214 @@
+"""Requests, and the rules for sending one again.
+
+A request that changes something carries an idempotency key. Only the start of the daemon that saw
+a key knows it, and only for a time. So once a request may have arrived, it is sent again only to
+that start and within that time.
+"""
+
+import json
+import logging
+import os
+import random
+import ssl
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from scatterd._arrays import Array
+from scatterd._connection import NETWORK_ERRORS, Body, Connections, Reply
+from scatterd._errors import INVALID, RUNTIME, Error, RestartError, invalid
+
+Json = dict[str, Any]
+
+INSTANCE = "Scatterd-Instance"
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+KEY_LIFE_USED = 0.5  # of the daemon's idempotency_ttl; the rest allows for delay and clock skew
+PASSING = (502, 503, 504)
+VERDICTS = (400, 404, 409, 412, 416, 507)  # refusals that come after the key has been looked up
+
+log = logging.getLogger("scatterd")
+
+
+class Stopwatch:
+    """Goes by whichever clock has run further: one can be set back, the other stops in sleep."""
+
+    def __init__(self, wall: float | None = None) -> None:
+        self._wall = time.time() if wall is None else wall
+        self._monotonic = time.monotonic()
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return type(self), (time.time() - self.seconds(),)
+
+    def seconds(self) -> float:
+        return max(time.time() - self._wall, time.monotonic() - self._monotonic)
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One start of a daemon."""
+
+    id: str
+    key_seconds: float
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Where and when a request may have taken effect."""
+
+    instance: Instance
+    since: Stopwatch = field(default_factory=Stopwatch)
+
+    def check_in_time(self) -> None:
+        if self.since.seconds() > self.instance.key_seconds * KEY_LIFE_USED:
+            raise Error("the daemon may have forgotten its idempotency key (--idempotency-ttl)")
+
+
+@dataclass
+class Request:
+    method: str
+    target: str
+    body: Body = ()
+    headers: dict[str, str] = field(default_factory=dict)
+    into: Array | None = None  # takes a raw tensor, in place of a new array
+    key: str | None = None
+    doubt: Doubt | None = None
+
+    def keyed(self) -> "Request":
+        self.key = os.urandom(16).hex()
+        return self
+
+
+def json_of(reply: Reply) -> Json:
+    document: Json = json.loads(reply.text)
+    return document
+
+
+def _refusal(url: str, reply: Reply) -> Error:
+    try:
+        said = json_of(reply)
+        return Error(said["error"], code=said["code"], status=reply.status, field=said.get("field"))
+    except (ValueError, LookupError, TypeError):
+        message = (
+            f"what answers at {url} is not a scatterd: HTTP {reply.status} {reply.text[:80]!r}"
+        )
+        return Error(message, code=RUNTIME, status=reply.status)
+
+
+class _Passing(Exception):
+    """A failure that another attempt may not meet."""
+
+    def __init__(self, error: Error, pause: float | None = None) -> None:
+        self.error, self.pause = error, pause
+
+
+class Transport:
+    def __init__(
+        self, url: str, token: str | None, connections: Connections, retries: int, pinned: bool
+    ) -> None:
+        if token and not (token.isascii() and token.isprintable()):
+            raise invalid("token", "the token must be one line of ASCII")
+        self.url = url
+        self.connections = connections
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._retries = retries
+        self._pinned = pinned
+        self._instance: Instance | None = None
+
+    def instance(self) -> Instance:
+        """The start of the daemon that was last seen."""
+        return self._instance or self.look()
+
+    def look(self) -> Instance:
+        """Asks which start of the daemon answers now, and takes that one as the known one."""
+        about = json_of(self._send(Request("GET", "/v1"), None))
+        self._instance = Instance(about["instance"], about["limits"]["idempotency_ttl"])
+        return self._instance
+
+    def send(self, request: Request, pin: Instance | None = None) -> Reply:
+        """Raises Error for all but a success. A request that failed may be passed again."""
+        try:
+            if self._pinned:
+                pin = pin or self.instance()
+            if request.key and not pin:
+                return self._send_to_latest(request)
+            return self._send(request, pin)
+        except Error as error:
+            if request.doubt:
+                error.in_doubt = True
+                error.args = (f"the call may have taken effect, but {error}",)
+            raise
+
+    def succeeds_at_once(self, request: Request) -> bool:
+        try:
+            self._attempt(request, None)
+        except (Error, _Passing):
+            return False
+        return True
+
+    def _send_to_latest(self, request: Request) -> Reply:
+        try:
+            return self._send(request, self.instance())
+        except RestartError as error:
+            if request.doubt:
+                raise
+            log.warning("%s", error)
+            return self._send(request, self.look())
+
+    def _send(self, request: Request, instance: Instance | None) -> Reply:
+        failures = 0
+        while True:
+            try:
+                return self._attempt(request, request.doubt.instance if request.doubt else instance)
+            except _Passing as failure:
+                if failures >= self._retries:
+                    raise failure.error from failure.__cause__
+                pause = failure.pause or FIRST_PAUSE * 2 ** min(failures, 10)
+            time.sleep(min(pause, LONGEST_PAUSE) * (1 + random.SystemRandom().random() / 4))
+            failures += 1
+
+    def _attempt(self, request: Request, instance: Instance | None) -> Reply:
+        earlier = request.doubt
+        reply = self._exchange(request, instance)
+        answered_by = reply.headers[INSTANCE]
+        if answered_by is None:  # a gateway's word says nothing about the call
+            error = _refusal(self.url, reply)
+            raise _Passing(error) if reply.status in PASSING else error
+
+        request.doubt = earlier
+        if instance and answered_by != instance.id:
+            message = f"the daemon at {self.url} has restarted, or another one answers there"
+            raise RestartError(message, code=INVALID, status=409)
+        if reply.status < 300 or reply.status in VERDICTS:
+            request.doubt = None
+        if reply.status < 300:
+            return reply
+        error = _refusal(self.url, reply)
+        pause = reply.headers.get("Retry-After", "")
+        if reply.status in PASSING:
+            raise _Passing(error, int(pause) if pause.isdecimal() else None)
+        raise error
+
+    def _exchange(self, request: Request, instance: Instance | None) -> Reply:
+        def commit() -> None:
+            if request.doubt:
+                request.doubt.check_in_time()
+            elif request.key and instance:
+                request.doubt = Doubt(instance)
+
+        headers = self._headers | request.headers
+        if instance:
+            headers[INSTANCE] = instance.id
+        if request.key:
+            headers["Idempotency-Key"] = request.key
+        if request.doubt:
+            request.doubt.check_in_time()
+        try:
+            return self.connections.exchange(
+                request.method, request.target, headers, request.body, request.into, commit
+            )
+        except ssl.SSLCertVerificationError as cause:
+            hint = "name its authority in ca_file or SCATTERD_CA_FILE"
+            raise Error(f"cannot trust {self.url}: {cause.verify_message} ({hint})") from cause
+        except NETWORK_ERRORS as cause:
+            reason = cause.__cause__ or cause  # urllib3 wraps the system's plain words
+            raise _Passing(Error(f"no answer came from {self.url}: {reason}")) from cause

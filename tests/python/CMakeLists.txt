@@ -1,0 +1,19 @@
+if(NOT SCATTERD_PYTHON)
+  return()
+endif()
+
+set(pytest -m pytest -q -rs -p no:cacheprovider)
+scatterd_python_test(python_client ${pytest} tests/python/client)
+scatterd_python_test(python_sharded ${pytest} tests/python/sharded)
+
+# The example plug-in, where test_plugins.py looks for it.
+set(example ${PROJECT_SOURCE_DIR}/docs/examples/less)
+add_library(python_less MODULE ${example}/less.c)
+target_include_directories(python_less PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
+set_target_properties(python_less PROPERTIES OUTPUT_NAME less
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+configure_file(${example}/less.ini plugins/less.ini COPYONLY)
+
+if(NOT SCATTERD_SANITIZE)
+  scatterd_python_test(python_install ${pytest} tests/python/test_install.py)
+endif()
