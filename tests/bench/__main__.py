@@ -13,7 +13,7 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import crosscheck, kernels, peers, scaling, small, wire, workloads
+from bench import crosscheck, kernels, peers, scaling, shards, small, wire, workloads
 from bench.arrays import WrongResultError
 from bench.connection import Connection
 from bench.context import Context
@@ -29,6 +29,7 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "memory": wire.memory,
     "rate": small.rate,
     "latency": small.latency,
+    "shards": shards.figures,
     "crosscheck": crosscheck.against_pytorch,
 }
 TINY_SHRINK = 256
