@@ -70,7 +70,11 @@ static void write_frame(wire_encoder *encoder, const wire_encoding *encoding)
         char header[WIRE_NPY_WRITTEN_MAX];
         encoder->head_size = wire_npy_write_header(&encoding->layout, header);
         wire_text_append(frame, header, encoder->head_size);
-    } else if (encoding->format != WIRE_FORMAT_RAW) {
+    } else if (encoding->format == WIRE_FORMAT_RAW) {
+        if (encoding->data_only)
+            add_optional(frame, encoding->before);
+        encoder->head_size = frame->size;
+    } else {
         add_optional(frame, encoding->before);
         if (!encoding->data_only)
             write_members(frame, encoding);

@@ -11,7 +11,7 @@ typedef bool wire_read_fn(void *context, uint64_t offset, void *out, size_t size
 /*
  * The JSON formats give BEFORE{"name":..,"dtype":..,"shape":..,"bytes":..,"metadata":..,"data":..}
  * AFTER, with `bytes` only beside a name or in place of `data`. Any of the strings may be NULL;
- * they are copied, and npy and raw ignore them.
+ * they are copied, and npy and raw ignore them, except that raw with `data_only` follows BEFORE.
  */
 typedef struct wire_encoding {
     wire_format format;

@@ -1,6 +1,7 @@
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.75)
 pkg_check_modules(INIH REQUIRED IMPORTED_TARGET GLOBAL inih)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash>=0.8)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 
 add_subdirectory(state)
 
@@ -12,9 +13,10 @@ add_library(server STATIC
   http/transport.c http/watchdog.c
   api/call.c api/common.c api/daemon.c api/download.c api/executors.c api/fields.c api/ops.c
   api/routes.c api/streams.c api/tensors.c api/uploads.c
-  api/snapshot.c plugins/ini_file.c plugins/op_info.c plugins/plugins.c)
+  api/snapshot.c plugins/ini_file.c plugins/op_info.c plugins/plugins.c
+  api/inference.c api/inference_fields.c api/metrics.c http/coding.c http/trace.c metrics.c)
 target_link_libraries(server PUBLIC state PRIVATE PkgConfig::MICROHTTPD PkgConfig::XXHASH)
-target_link_libraries(server PRIVATE PkgConfig::INIH ${CMAKE_DL_LIBS})
+target_link_libraries(server PRIVATE openapi PkgConfig::INIH PkgConfig::ZLIB ${CMAKE_DL_LIBS})
 scatterd_expose_headers(server)
 
 add_executable(scatterd main.c)

@@ -4,11 +4,13 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 typedef enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG } log_level;
 
 typedef struct logger {
     log_level level; /* the last one that is written */
+    bool json;       /* an object a line, in place of text */
 } logger;
 
 bool log_level_parse(const char *name, log_level *level);
@@ -18,5 +20,16 @@ __attribute__((format(printf, 3, 4))) void log_line(const logger *log, log_level
                                                     const char *format, ...);
 __attribute__((format(printf, 3, 0))) void log_vline(const logger *log, log_level level,
                                                      const char *format, va_list arguments);
+
+/* Has one of the two values, or else is left out. */
+typedef struct log_field {
+    const char *name;
+    const char *text;    /* anyone's: quoted, escaped, and cut if it is long */
+    const char *literal; /* a number or a truth value, as JSON writes it */
+} log_field;
+
+/* Writes a line with up to a dozen fields, whatever the logger's level. */
+void log_record(const logger *log, log_level level, const char *message, const log_field *fields,
+                size_t count);
 
 #endif

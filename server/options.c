@@ -46,6 +46,9 @@ static const option table[] = {
      "how long accepted work may take after SIGTERM"},
     {"log-level", GENERAL, TEXT, AT(log_level), "LEVEL", "info", 0, 0,
      "error, warning, info or debug"},
+    {"log-format", GENERAL, TEXT, AT(log_format), "FORMAT", "text", 0, 0, "text or json"},
+    {"log-requests", GENERAL, SWITCH, AT(log_requests), "", NULL, 0, 0,
+     "log a line for each request"},
 
     {"token-file", ACCESS, TEXT, AT(token_file), "FILE", NULL, 0, 0,
      "require the bearer token in this file (or set SCATTERD_TOKEN)"},

@@ -16,6 +16,8 @@ typedef struct server_options {
     uint64_t snapshot_interval_ms;
     uint64_t grace_ms;
     const char *log_level;
+    const char *log_format;
+    bool log_requests;
 
     const char *token; /* from SCATTERD_TOKEN; it has no flag, since arguments are public */
     const char *token_file;

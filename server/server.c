@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/resource.h>
 
 enum {
@@ -75,6 +76,10 @@ static bool configure(server *daemon, wire_fault *fault)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "--log-level is \"%s\", but must be error, warning, info or debug",
                          options->log_level);
+    service->log.json = strcasecmp(options->log_format, "json") == 0;
+    if (!service->log.json && strcasecmp(options->log_format, "text") != 0)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "--log-format is \"%s\", but must be text or json", options->log_format);
     if (options->tls_cert && daemon->listener.reach == LISTENER_UNIX)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "TLS is for TCP, not for a Unix socket");
     fit_descriptors(daemon);
@@ -83,7 +88,11 @@ static bool configure(server *daemon, wire_fault *fault)
 
 static bool open_doors(server *daemon, wire_fault *fault)
 {
-    daemon->transport = transport_create(&daemon->service, fault);
+    http_service *service = &daemon->service;
+    service->metrics = metrics_create(service->routes, st_state_runtime(service->state));
+    if (!service->metrics)
+        return WIRE_FAIL_MEMORY(fault, "the metrics");
+    daemon->transport = transport_create(service, fault);
     return daemon->transport &&
            listener_open(&daemon->listener, daemon->options.tls_cert != NULL, fault) &&
            acceptor_start(&daemon->acceptor, &daemon->service, &daemon->listener, daemon->transport,
@@ -134,6 +143,7 @@ static void destroy(server *daemon)
     acceptor_stop(&daemon->acceptor);
     listener_close(&daemon->listener);
     transport_destroy(daemon->transport);
+    metrics_destroy(daemon->service.metrics);
     keys_destroy(daemon->service.keys);
     st_snapshots_close(daemon->service.snapshots);
     st_state_destroy(daemon->service.state);

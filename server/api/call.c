@@ -2,6 +2,7 @@
 
 #include "server/api/common.h"
 #include "server/api/download.h"
+#include "server/clock.h"
 #include "server/http/body.h"
 
 /* More JSON than this is parsed on a worker. */
@@ -18,6 +19,8 @@ api_call *call_attach(http_request *request, const sc_op *op)
     api_call *call = request_attach(request, sizeof *call, release_call);
     if (!call)
         return NULL;
+    request->trace.is_call = true;
+    request->trace.op = op;
     call->fields.allocator = &request->scratch.allocator;
     call->fields.call.op = op;
     call->has_format = request_parameter(request, "format") != NULL;
@@ -28,8 +31,10 @@ static bool parse(http_request *request)
 {
     api_call *call = request->work;
     wire_limits limits = api_json_limits(request);
+    uint64_t start_ns = st_now();
     call->fields.document = wire_document_parse(call->json, call->kind, &limits,
                                                 call->fields.allocator, &request->fault);
+    request->trace.decode_ns += st_now() - start_ns;
     return call->fields.document && call->parsed(request);
 }
 
@@ -56,12 +61,14 @@ static const st_launch *launch_of(api_call *call)
 bool call_run(http_request *request, request_step *answer)
 {
     api_call *call = request->work;
+    request->trace.runs = true;
     st_call_run(request->service->state, &call->fields.call, launch_of(call), &request->result);
     return request_await(request, answer);
 }
 
 bool call_execute(http_request *request, request_step *answer)
 {
+    request->trace.runs = true;
     st_executor_run(request->service->state, request->subject, launch_of(request->work),
                     &request->result);
     return request_await(request, answer);

@@ -7,20 +7,23 @@
 #ifndef SERVER_API_CALL_H
 #define SERVER_API_CALL_H
 
-#include "server/api/fields.h"
+#include "server/api/inference_fields.h"
 #include "server/http/request.h"
 
 typedef struct api_call {
     call_fields fields;
     bool has_format;
     wire_format format;
-    const void *dialect; /* for the protocol's own use */
+    inference_options inference; /* of an Open Inference call */
 
     /* Private. */
     wire_document_kind kind;
     wire_span json, binary;
     request_step *parsed;
 } api_call;
+
+/* The operator that the path names, from ops.c. NULL, with the fault set, if there is none. */
+const sc_op *api_find_op(http_request *request);
 
 /* Makes request->work an api_call for `op`, NULL in phase two, and reads ?format=. Or fails. */
 api_call *call_attach(http_request *request, const sc_op *op);

@@ -1,4 +1,5 @@
 /* The routes about the daemon itself. */
+#include "proto/openapi.h"
 #include "server/api/routes.h"
 #include "server/http/gate.h"
 
@@ -13,6 +14,14 @@ bool api_health(http_request *request)
 bool api_ready(http_request *request)
 {
     return gate_check_ready(request) && api_health(request);
+}
+
+bool api_openapi(http_request *request)
+{
+    request->reply.status = 200;
+    request->reply.media_type = MEDIA_JSON;
+    request->reply.body = wire_openapi;
+    return true;
 }
 
 static void write_limits(wire_text *text, const server_options *options)

@@ -67,7 +67,7 @@ static bool set_body(http_request *request, const wire_encoding *encoding, uint6
 {
     http_reply *reply = &request->reply;
     const char *own = request->result.reader ? st_reader_bytes(request->result.reader) : NULL;
-    if (own && encoding->format == WIRE_FORMAT_RAW) {
+    if (own && encoding->format == WIRE_FORMAT_RAW && !encoding->data_only) {
         reply->body = (wire_span){own + start, (size_t)sc_layout_bytes(&encoding->layout)};
         return true;
     }

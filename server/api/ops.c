@@ -7,7 +7,7 @@
 
 enum { MOST_SUGGESTIONS = 64 };
 
-static const sc_op *find_op(http_request *request)
+const sc_op *api_find_op(http_request *request)
 {
     const sc_runtime *runtime = st_state_runtime(request->service->state);
     const sc_op *op = sc_op_find(runtime, request->subject);
@@ -27,7 +27,7 @@ static const sc_op *find_op(http_request *request)
 
 bool api_op_prepare(http_request *request)
 {
-    const sc_op *op = find_op(request);
+    const sc_op *op = api_find_op(request);
     return op && call_attach(request, op);
 }
 
@@ -147,7 +147,7 @@ static void write_op(wire_text *text, const sc_op *op)
 
 bool api_op_get(http_request *request)
 {
-    const sc_op *op = find_op(request);
+    const sc_op *op = api_find_op(request);
     if (!op)
         return false;
     write_op(&request->text, op);

@@ -1,6 +1,7 @@
 #include "server/api/routes.h"
 
 #define UPLOAD_PARAMETERS "dtype", "shape", "ttl", "metadata"
+#define INFER_FLAGS (ROUTE_BULK | ROUTE_BODY_KEY | ROUTE_CODED)
 
 /* clang-format off */
 const http_route api_routes[] = {
@@ -35,6 +36,21 @@ const http_route api_routes[] = {
     {"GET",    "/v1/streams/{id}",            .handle = api_stream_get},
     {"DELETE", "/v1/streams/{id}",            .handle = api_stream_delete},
     {"POST",   "/v1/streams/{id}/synchronize", .handle = api_stream_synchronize, ROUTE_DRAINS},
+
+    {"GET",    "/metrics",                    .handle = api_metrics, ROUTE_DRAINS},
+    {"GET",    "/v1/openapi.json",            .handle = api_openapi},
+
+    {"GET",    "/v2",                         .handle = api_inference_about},
+    {"GET",    "/v2/health/live",             .handle = api_inference_live, ROUTE_PROBE},
+    {"GET",    "/v2/health/ready",            .handle = api_inference_ready, ROUTE_PROBE},
+    {"GET",    "/v2/models/{op}",             .handle = api_model_get},
+    {"GET",    "/v2/models/{op}/ready",       .handle = api_model_ready},
+    {"POST",   "/v2/models/{op}/infer",       .handle = api_model_infer, INFER_FLAGS,
+                                              .prepare = api_model_prepare},
+    {"GET",    "/v2/models/{op}/versions/{version}",       .handle = api_model_get},
+    {"GET",    "/v2/models/{op}/versions/{version}/ready", .handle = api_model_ready},
+    {"POST",   "/v2/models/{op}/versions/{version}/infer", .handle = api_model_infer, INFER_FLAGS,
+                                                           .prepare = api_model_prepare},
     {0},
 };
 /* clang-format on */

@@ -8,7 +8,7 @@
 extern const http_route api_routes[];
 
 /* daemon.c */
-request_step api_health, api_ready, api_about;
+request_step api_health, api_ready, api_about, api_openapi;
 
 /* uploads.c */
 request_step api_upload_prepare, api_upload;
@@ -28,5 +28,12 @@ request_step api_stream_create, api_stream_get, api_stream_synchronize, api_stre
 
 /* snapshot.c */
 request_step api_snapshot;
+
+/* metrics.c */
+request_step api_metrics;
+
+/* inference.c */
+request_step api_inference_about, api_inference_live, api_inference_ready;
+request_step api_model_get, api_model_ready, api_model_prepare, api_model_infer;
 
 #endif

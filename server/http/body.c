@@ -58,6 +58,19 @@ bool body_collect(http_request *request, const void *bytes, size_t size)
     return true;
 }
 
+bool body_inflate(http_request *request)
+{
+    request_body *body = &request->body;
+    st_buffer plain = {0};
+    bool inflated = coding_inflate(body->coding, body_bytes(request), body->limit,
+                                   request_memory(request), &plain, &request->fault);
+    body_release(request);
+    body->buffer = plain;
+    body->bytes = plain.data;
+    body->size = body->capacity = plain.size;
+    return inflated;
+}
+
 wire_span body_bytes(const http_request *request)
 {
     return (wire_span){request->body.bytes ? request->body.bytes : "", request->body.size};

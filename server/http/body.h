@@ -13,6 +13,9 @@ bool body_collect(http_request *request, const void *bytes, size_t size);
 /* Refuses a body of `size` bytes if that is past the route's limit. */
 bool body_check_size(http_request *request, uint64_t size);
 
+/* Replaces a compressed body with what it holds. Not for an I/O thread. */
+bool body_inflate(http_request *request);
+
 /* What has been collected. `at` is never NULL. */
 wire_span body_bytes(const http_request *request);
 

@@ -5,6 +5,7 @@
 #include "server/http/body.h"
 #include "server/http/gate.h"
 #include "server/http/once.h"
+#include "server/http/trace.h"
 #include "server/http/transport.h"
 
 enum { BATCH_SIZE = 256 << 10 };
@@ -51,13 +52,19 @@ static void conclude(http_request *request)
     once_end(request);
     release_input(request);
     reply_header(&request->reply, "Scatterd-Instance", st_state_instance(request->service->state));
+    trace_add_headers(request);
+    /* After the reply was remembered, since a repeat may accept another coding. */
+    if (request->reply.status == 200 && request->route->flags & ROUTE_CODED)
+        coding_compress(&request->reply,
+                        coding_negotiate(request_header(request, "Accept-Encoding")),
+                        &request->output.allocator);
     request->concluded = true;
 }
 
 /* A repeat may fail where the first did not, as for memory, and is still due the first answer. */
 static void refuse_unless_repeat(http_request *request)
 {
-    if (once_may_repeat(request))
+    if (request->body.coding == CODING_IDENTITY && once_may_repeat(request))
         release_input(request);
     else
         conclude(request);
@@ -85,6 +92,7 @@ bool exchange_begin(http_request *request, http_service *service, http_link *lin
     arena_init(&request->output, budget);
     request->target_text.allocator = &request->scratch.allocator;
     request->text.allocator = &request->output.allocator;
+    trace_begin(request);
 
     bool framed = gate_check_framing(request);
     if (!framed || !gate_admit(request) || !once_begin(request))
@@ -103,7 +111,8 @@ void exchange_feed(http_request *request, const void *bytes, size_t size)
         conclude(request);
         return;
     }
-    once_feed(request, bytes, size);
+    if (request->body.coding == CODING_IDENTITY)
+        once_feed(request, bytes, size);
     if (!has_failed(request) && !request->feed(request, bytes, size))
         refuse_unless_repeat(request);
 }
@@ -120,9 +129,21 @@ static bool handle(http_request *request)
     return !has_failed(request) && request->route->handle(request);
 }
 
+/* A repeat is known by its inflated body, since gzip writes the time of day into each copy. */
+static bool start_inflated(http_request *request)
+{
+    uint64_t start_ns = st_now();
+    if (!body_inflate(request))
+        return false;
+    request->trace.decode_ns = st_now() - start_ns;
+    once_feed(request, body_bytes(request).at, body_bytes(request).size);
+    return once_guard(request, handle);
+}
+
 static bool start(http_request *request)
 {
-    return once_guard(request, handle);
+    return request->body.coding == CODING_IDENTITY ? once_guard(request, handle)
+                                                   : request_offload(request, start_inflated);
 }
 
 static void run_step(http_request *request)
@@ -161,6 +182,7 @@ static void submit(http_request *request, void (*run)(sc_job *job))
 static void run_on_worker(sc_job *job)
 {
     http_request *request = request_of(job);
+    request->trace.queue_ns += st_now() - request->trace.offloaded_ns;
     do
         run_step(request);
     while (request->wait == WAIT_WORKER);
@@ -178,6 +200,7 @@ static bool hand_over(http_request *request)
         return false;
     link_pause(request->link);
     if (wait == WAIT_WORKER) {
+        request->trace.offloaded_ns = st_now();
         submit(request, run_on_worker);
     } else if (wait == WAIT_RESULT) {
         st_result_await(&request->result, resume, request);
@@ -244,16 +267,6 @@ int64_t exchange_pull(http_request *request, void *out, size_t capacity)
     return EXCHANGE_PAUSED;
 }
 
-/* Every request passes through here, at its very end. The status is 0 if it got no reply. */
-static void account(const http_request *request, bool delivered)
-{
-    const logger *log = &request->service->log;
-    if (log->level >= LOG_DEBUG)
-        log_line(log, LOG_DEBUG, "%s %s: %u%s in %.3f ms", request->method, request->uri,
-                 request->reply.status, delivered ? "" : ", not delivered,",
-                 (double)(st_now() - request->started_ns) / 1e6);
-}
-
 void exchange_finish(http_request *request, bool delivered)
 {
     /* The client left while its operation ran. A repeat will want the answer. */
@@ -261,7 +274,7 @@ void exchange_finish(http_request *request, bool delivered)
         run_step(request);
         conclude(request);
     }
-    account(request, delivered);
+    trace_end(request, delivered);
     once_end(request);
     release_input(request);
     reply_drop_body(&request->reply);

@@ -102,10 +102,12 @@ static bool check_body(http_request *request, unsigned flags)
     if (body->length == 0)
         return true;
     const char *coding = request_header(request, "Content-Encoding");
-    if (coding && !(flags & ROUTE_DECODES) && strcasecmp(coding, "identity") != 0)
+    if (coding && (!coding_parse((wire_span){coding, strlen(coding)}, &body->coding) ||
+                   (body->coding != CODING_IDENTITY && !(flags & ROUTE_CODED))))
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
-                         "Content-Encoding is \"%s\", but this route takes no compressed body",
-                         excerpt(coding).text);
+                         "Content-Encoding is \"%s\", but this route takes %s",
+                         excerpt(coding).text,
+                         flags & ROUTE_CODED ? "only gzip and deflate" : "no compressed body");
     return body->length == WIRE_UNKNOWN_SIZE || body_check_size(request, body->length);
 }
 

@@ -15,6 +15,7 @@
 
 #include "proto/error.h"
 #include "server/http/arena.h"
+#include "server/http/coding.h"
 #include "server/http/route.h"
 #include "server/http/service.h"
 #include "state/result.h"
@@ -38,6 +39,7 @@ typedef struct request_body {
     uint64_t length; /* as declared, or WIRE_UNKNOWN_SIZE */
     uint64_t limit;
     uint64_t received;
+    http_coding coding; /* as sent; handlers see it inflated */
     char *bytes;
     size_t size;
     size_t capacity;
@@ -63,6 +65,16 @@ typedef struct request_batch {
     bool failed;
 } request_batch;
 
+/* For trace.h, beyond what request->result tells. */
+typedef struct request_trace {
+    bool is_call;    /* of an operator, in either phase */
+    bool runs;       /* it got as far as phase two */
+    const sc_op *op; /* NULL for an executor's */
+    uint64_t decode_ns;
+    uint64_t queue_ns;
+    uint64_t offloaded_ns; /* when a step was last handed to the workers */
+} request_trace;
+
 struct http_request {
     http_service *service;
     http_link *link;
@@ -79,6 +91,7 @@ struct http_request {
     void *work; /* the handler's own: see request_attach */
     st_result result;
     wire_fault fault;
+    request_trace trace;
 
     request_effect effect;
     wire_text text; /* where a handler writes its reply's body */
@@ -99,6 +112,7 @@ struct http_request {
     /* From here on nothing is cleared between requests. */
     http_arena scratch; /* for decoding; released before the reply is sent */
     http_arena output;  /* for the reply, which thus has room whatever decoding took */
+    char id[129];
     char error[WIRE_ERROR_MAX];
     char brief[REPLY_BRIEF_MAX];
 };

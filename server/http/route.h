@@ -14,7 +14,7 @@ enum {
     ROUTE_DRAINS = 1 << 1,   /* only collects accepted work, and so answers while draining */
     ROUTE_BULK = 1 << 2,     /* its body is limited by --max-body rather than --max-envelope */
     ROUTE_BODY_KEY = 1 << 3, /* its body may bring an idempotency key: see request_once */
-    ROUTE_DECODES = 1 << 4,  /* it deals with Content-Encoding itself */
+    ROUTE_CODED = 1 << 4,    /* its body and its reply may be gzip or deflate */
 };
 
 typedef struct http_route {

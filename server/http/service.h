@@ -5,6 +5,7 @@
 #include "server/http/access.h"
 #include "server/http/keys.h"
 #include "server/log.h"
+#include "server/metrics.h"
 #include "state/snapshots.h"
 
 #include <stdatomic.h>
@@ -18,10 +19,12 @@ typedef struct http_service {
     http_access access;
     st_state *state;
     key_table *keys;
+    metrics *metrics;
     st_snapshots *snapshots; /* NULL without a data folder; not to be looked at while loading */
 
     _Atomic service_phase phase;
     atomic_size_t admitted; /* requests that passed the gate and are not finished */
+    atomic_size_t ids_made; /* for requests that brought none */
 } http_service;
 
 #endif

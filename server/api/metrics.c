@@ -1,0 +1,79 @@
+/* GET /metrics: the counts of requests, and the daemon's state at this moment. */
+#include "server/api/routes.h"
+#include "server/http/request.h"
+
+static void write_work(wire_text *text, const http_service *service, const st_stats *stats)
+{
+    const sc_runtime *runtime = st_state_runtime(service->state);
+    metrics_write_one(text, "requests_in_flight", "Admitted requests, this one included.",
+                      (double)service->admitted);
+    metrics_write_one(text, "queue_depth", "Calls that wait or run on a worker or a stream.",
+                      (double)stats->queued);
+    metrics_write_one(text, "workers", "Threads that compute.", sc_runtime_workers(runtime));
+    metrics_write_one(text, "worker_busy_seconds_total", "Time that the workers spent working.",
+                      sc_runtime_busy_seconds(runtime));
+    metrics_write_one(text, "kernels_total", "Calls that reached their kernel.",
+                      (double)stats->calls);
+    metrics_write_one(text, "inline_kernels_total", "Kernels too small to need a worker.",
+                      (double)stats->inline_calls);
+    metrics_write_one(text, "index_cache_hits_total", "Kernels that reused a prepared index.",
+                      (double)stats->cache_hits);
+}
+
+static void write_store(wire_text *text, const st_stats *stats)
+{
+    metrics_write_one(text, "memory_used_bytes", "Tensors, workspaces and bodies in flight.",
+                      (double)stats->memory.used);
+    metrics_write_one(text, "memory_warm_bytes", "Freed pages that are kept for reuse.",
+                      (double)stats->memory.warm);
+    metrics_write_one(text, "memory_limit_bytes", "The value of --max-memory.",
+                      (double)stats->memory.limit);
+    metrics_write_one(text, "tensors", "Stored tensors.", (double)stats->tensors);
+    metrics_write_one(text, "tensor_bytes", "The size of the stored tensors.",
+                      (double)stats->tensor_bytes);
+    metrics_write_one(text, "executors", "Executors that can still run.", (double)stats->executors);
+    metrics_write_one(text, "streams", "Open streams.", (double)stats->streams);
+    metrics_write_one(text, "expired_total", "Tensors, executors and streams that expired.",
+                      (double)stats->expired);
+    metrics_write_one(text, "downloads_cut_total", "Downloads that gave way to a writer.",
+                      (double)stats->downloads_cut);
+}
+
+static void write_snapshots(wire_text *text, st_snapshots *snapshots)
+{
+    st_snapshot_stats stats = st_snapshots_stats(snapshots);
+    metrics_write_one(text, "snapshot_age_seconds", "Time since the last snapshot was finished.",
+                      stats.age);
+    metrics_write_one(text, "snapshot_stale", "1 if a tensor has changed since then.",
+                      stats.changed);
+    metrics_write_one(text, "snapshots_total", "Snapshots written.", (double)stats.succeeded);
+    metrics_write_one(text, "snapshot_failures_total", "Snapshots that failed.",
+                      (double)stats.failed);
+}
+
+static void write_state(wire_text *text, const http_service *service)
+{
+    st_stats stats = st_state_stats(service->state);
+    metrics_describe(text, "build_info", "The version, and the instruction set in use.");
+    wire_text_printf(text, "scatterd_build_info{version=\"%s\",isa=\"%s\"} 1\n", sc_version(),
+                     sc_runtime_isa(st_state_runtime(service->state)));
+    write_work(text, service, &stats);
+    write_store(text, &stats);
+    if (service->snapshots)
+        write_snapshots(text, service->snapshots);
+}
+
+bool api_metrics(http_request *request)
+{
+    wire_text *text = &request->text;
+    write_state(text, request->service);
+    metrics_write(request->service->metrics, text);
+    if (text->failed) { /* the state alone fits the reserve, and shows why memory is short */
+        wire_text_release(text);
+        write_state(text, request->service);
+    }
+    if (!request_answer(request, 200))
+        return false;
+    request->reply.media_type = "text/plain; version=0.0.4; charset=utf-8";
+    return true;
+}

@@ -1,0 +1,27 @@
+/* The content codings gzip and deflate, in both directions. */
+#ifndef SERVER_HTTP_CODING_H
+#define SERVER_HTTP_CODING_H
+
+#include "server/http/reply.h"
+#include "state/memory.h"
+
+typedef enum http_coding { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE } http_coding;
+
+/* Reads the value of Content-Encoding. */
+bool coding_parse(wire_span name, http_coding *coding);
+
+/* The one that the value of Accept-Encoding, which may be NULL, weighs highest. */
+http_coding coding_negotiate(const char *accepted);
+
+/*
+ * Fills the empty buffer `out`, which the caller releases whatever happens. Stops as soon as that
+ * would pass `limit` bytes or the budget. Takes long, so it is not for an I/O thread.
+ */
+bool coding_inflate(http_coding coding, wire_span input, uint64_t limit, st_memory *memory,
+                    st_buffer *out, wire_fault *fault);
+
+/* Has the reply compressed as it is sent, on a worker. Without memory for that it stays as it is.
+ */
+void coding_compress(http_reply *reply, http_coding coding, const sc_allocator *allocator);
+
+#endif

@@ -1,0 +1,119 @@
+#include "server/http/trace.h"
+
+#include "base/checked.h"
+#include "server/clock.h"
+
+#include <inttypes.h>
+
+enum { INSTANCE_DIGITS = 8, NUMBER_MAX = 24 };
+
+/* These run for every request, where printf would show. Each returns the end of its text. */
+
+static char *put_decimal(char *out, uint64_t number, int least_digits)
+{
+    char digits[NUMBER_MAX];
+    int count = 0;
+    for (; number > 0 || count < least_digits; number /= 10)
+        digits[count++] = (char)('0' + number % 10);
+    while (count > 0)
+        *out++ = digits[--count];
+    *out = '\0';
+    return out;
+}
+
+static char *put_milliseconds(char *out, uint64_t nanoseconds)
+{
+    uint64_t microseconds = (nanoseconds + 500) / 1000;
+    out = put_decimal(out, microseconds / 1000, 1);
+    *out++ = '.';
+    return put_decimal(out, microseconds % 1000, 3);
+}
+
+void trace_begin(http_request *request)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "-_.:/+=@";
+    char *id = request->id;
+    const char *given = request_header(request, "X-Request-Id");
+    size_t length = given ? strspn(given, plain) : 0;
+    if (length > 0 && length < sizeof request->id && given[length] == '\0') {
+        memcpy(id, given, length + 1);
+        return;
+    }
+    http_service *service = request->service;
+    memcpy(id, st_state_instance(service->state), INSTANCE_DIGITS);
+    id[INSTANCE_DIGITS] = '-';
+    put_decimal(id + INSTANCE_DIGITS + 1,
+                atomic_fetch_add_explicit(&service->ids_made, 1, memory_order_relaxed) + 1, 1);
+}
+
+/* What the server spent on the request, with what the state spent on its operation. */
+static st_timing timing_of(const http_request *request)
+{
+    st_timing timing = request->result.timing;
+    timing.decode += request->trace.decode_ns;
+    timing.queue += request->trace.queue_ns;
+    return timing;
+}
+
+void trace_add_headers(http_request *request)
+{
+    reply_header(&request->reply, "X-Request-Id", request->id);
+    if (!request->trace.is_call)
+        return;
+    st_timing timing = timing_of(request);
+    char value[3 * (sizeof ", kernel;dur=" + NUMBER_MAX)];
+    char *at = put_milliseconds(stpcpy(value, "decode;dur="), timing.decode);
+    at = put_milliseconds(stpcpy(at, ", queue;dur="), timing.queue);
+    put_milliseconds(stpcpy(at, ", kernel;dur="), timing.kernel);
+    reply_header(&request->reply, "Server-Timing", value);
+}
+
+static void log_request(const http_request *request, const metrics_sample *sample, bool delivered)
+{
+    st_timing timing = timing_of(request);
+    char status[NUMBER_MAX], received[NUMBER_MAX], total[NUMBER_MAX];
+    char decode[NUMBER_MAX], queue[NUMBER_MAX], kernel[NUMBER_MAX];
+    put_decimal(status, sample->status, 1);
+    put_decimal(received, sample->received, 1);
+    put_milliseconds(total, sample->duration_ns);
+    put_milliseconds(decode, timing.decode);
+    put_milliseconds(queue, timing.queue);
+    put_milliseconds(kernel, timing.kernel);
+
+    bool is_call = request->trace.is_call;
+    const log_field fields[] = {
+        {"id", .text = request->id},
+        {"method", .text = request->method},
+        {"path", .text = request->uri},
+        {"status", .literal = status},
+        {"received", .literal = received},
+        {"ms", .literal = total},
+        {"op", .text = sample->op ? sample->op->name : NULL},
+        {"decode_ms", .literal = is_call ? decode : NULL},
+        {"queue_ms", .literal = is_call ? queue : NULL},
+        {"kernel_ms", .literal = is_call ? kernel : NULL},
+        {"delivered", .literal = delivered ? NULL : "false"},
+        {"error", .text = request->fault.cause != WIRE_OK ? request->fault.message : NULL},
+    };
+    log_record(&request->service->log, LOG_INFO, "request", fields, SC_COUNT_OF(fields));
+}
+
+void trace_end(const http_request *request, bool delivered)
+{
+    const http_service *service = request->service;
+    const request_trace *trace = &request->trace;
+    metrics_sample sample = {
+        .route = request->route,
+        .op = !trace->runs ? NULL
+              : trace->op  ? trace->op
+                           : request->result.executor.op,
+        .status = request->reply.status,
+        .duration_ns = st_now() - request->started_ns,
+        .kernel_ns = request->result.timing.kernel,
+        .received = request->body.received,
+    };
+    metrics_count(service->metrics, &sample);
+    if (service->options->log_requests || service->log.level >= LOG_DEBUG)
+        log_request(request, &sample, delivered);
+}
