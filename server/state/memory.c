@@ -145,7 +145,7 @@ static void *heap_take(st_memory *memory, uint64_t size, bool aligned, uint64_t 
         memory->used -= cost;
         return NULL;
     }
-    uint64_t heap = memory->heap += cost;
+    uint64_t heap = atomic_fetch_add(&memory->heap, cost) + cost;
     if (heap > memory->heap_peak)
         memory->heap_peak = heap;
     return block;
@@ -154,7 +154,8 @@ static void *heap_take(st_memory *memory, uint64_t size, bool aligned, uint64_t 
 static void heap_give(st_memory *memory, void *block, size_t size)
 {
     free(block);
-    uint64_t heap = memory->heap -= size + MALLOC_OVERHEAD;
+    uint64_t cost = size + MALLOC_OVERHEAD;
+    uint64_t heap = atomic_fetch_sub(&memory->heap, cost) - cost;
     /* What malloc keeps is still resident, though the budget is about to lend it out again. */
     if (memory->heap_peak > heap + HEAP_SLACK) {
         memory->heap_peak = heap;
@@ -162,7 +163,7 @@ static void heap_give(st_memory *memory, void *block, size_t size)
         malloc_trim(0);
 #endif
     }
-    memory->used -= size + MALLOC_OVERHEAD;
+    memory->used -= cost;
 }
 
 typedef struct block_header {

@@ -56,12 +56,12 @@ typedef struct st_result {
     wire_fault fault; /* unless its cause is WIRE_OK, nothing changed and only `timing` is set */
     st_timing timing;
 
+    st_executor_info executor; /* of any call; only an executor has an id */
+
     st_tensor_info tensor;
     st_reader *reader; /* NULL, or the tensor's bytes; set it to NULL to keep it past the release */
     bool created;      /* no tensor had the name before */
     bool unmodified;   /* a read whose If-None-Match matched; there is no reader */
-
-    st_executor_info executor; /* of any call; only an executor has an id */
 
     /* Private. */
     atomic_int phase;

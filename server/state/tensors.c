@@ -276,7 +276,7 @@ bool st_tensor_list(st_state *state, const char *prefix, const char *after, size
     page->more = entry != NULL;
     st_unlock(state);
 
-    if (!listed)
+    if (!listed && page->tensors)
         st_page_release(state, page);
     return listed;
 }
