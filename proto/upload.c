@@ -19,6 +19,7 @@ typedef enum upload_stage { SNIFFING, NPY_HEADER, ELEMENTS, JSON } upload_stage;
 
 struct wire_upload {
     const sc_allocator *allocator;
+    bool is_file;
     upload_stage stage;
     uint64_t length;
     uint64_t fed;
@@ -35,6 +36,11 @@ struct wire_upload {
     wire_json_upload json;
 };
 
+static const char *noun_of(const wire_upload *upload)
+{
+    return upload->is_file ? "the file" : "the body";
+}
+
 static uint64_t element_bytes(const wire_upload *upload)
 {
     return (uint64_t)sc_layout_bytes(&upload->elements.layout);
@@ -46,8 +52,8 @@ static bool fail_size(const wire_upload *upload, const char *bound, uint64_t siz
     const sc_layout *layout = &upload->elements.layout;
     return WIRE_FAIL(fault, WIRE_INVALID, "shape",
                      "%s has %s%" PRIu64 " bytes, but %s of shape %s takes %" PRIu64,
-                     upload->header_size ? "after its header, the .npy file" : "the body", bound,
-                     size, sc_dtypes[layout->dtype].name,
+                     upload->header_size ? "after its header, the .npy file" : noun_of(upload),
+                     bound, size, sc_dtypes[layout->dtype].name,
                      sc_shape_text_of(layout->rank, layout->shape).text, element_bytes(upload));
 }
 
@@ -106,27 +112,27 @@ static bool is_utf16_json(wire_span prefix)
     return (prefix.at[0] && prefix.at[1]) || first == '{' || wire_is_space(first);
 }
 
+static bool fail_kind(const wire_upload *upload, const char *kind, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "%s is %s, but must be a JSON object such as {\"dtype\": \"int32\", \"data\": "
+                     "[1, 2]}, a .npy file, or raw bytes with both dtype and shape %s",
+                     noun_of(upload), kind, upload->is_file ? "given" : "in the query");
+}
+
 static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)
 {
     const char *end = prefix.at + prefix.size;
     const char *first = wire_skip_space(prefix.at, end);
-    if (wire_starts_with(prefix, "PK\3\4"))
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the body is a zip archive, such as .npz or .pt; send one .npy file");
-    if (prefix.size > 1 && prefix.at[0] == '\x80' && prefix.at[1] >= 2 && prefix.at[1] <= 5)
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the body is a Python pickle, which is never loaded; send a .npy file");
     bool is_utf16 = is_utf16_json(prefix);
-    if (prefix.size == 0 ||
-        !(first == end || *first == '{' || is_utf16 || wire_starts_with(prefix, WIRE_UTF8_MARK)))
-        return WIRE_FAIL(
-            fault, WIRE_INVALID, NULL,
-            "the body is %s, but must be a JSON object such as {\"dtype\": \"int32\", "
-            "\"data\": [1, 2]}, a .npy file, or raw bytes with both dtype and shape in "
-            "the query",
-            prefix.size == 0 ? "empty"
-            : *first == '['  ? "a bare array"
-                             : "of no known kind");
+    if (prefix.size == 0)
+        return fail_kind(upload, "empty", fault);
+    if (wire_starts_with(prefix, "PK\3\4"))
+        return fail_kind(upload, "a zip archive (.npz or .pt)", fault);
+    if (prefix.size > 1 && prefix.at[0] == '\x80' && prefix.at[1] >= 2 && prefix.at[1] <= 5)
+        return fail_kind(upload, "a Python pickle, which is never loaded", fault);
+    if (first < end && *first != '{' && !is_utf16 && !wire_starts_with(prefix, WIRE_UTF8_MARK))
+        return fail_kind(upload, *first == '[' ? "a bare array" : "of no known kind", fault);
     upload->stage = JSON;
     upload->json.stage = is_utf16 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
     return wire_json_upload_feed(&upload->json, prefix, upload->length, &upload->target, fault);
@@ -205,6 +211,7 @@ wire_upload *wire_upload_create(const wire_upload_options *options, wire_fault *
     }
     *upload = (wire_upload){
         .allocator = allocator,
+        .is_file = options->is_file,
         .length = options->length,
         .target.sink = options->sink,
         .header.allocator = allocator,

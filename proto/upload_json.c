@@ -116,7 +116,7 @@ bool wire_json_upload_is_quick(const wire_json_upload *json)
 static bool parse(wire_json_upload *json, wire_fault *fault)
 {
     if (json->stage == WIRE_JSON_BASE64)
-        return WIRE_FAIL(fault, WIRE_INVALID, "data", "the body ends inside the base64 of data");
+        return WIRE_FAIL(fault, WIRE_INVALID, "data", "the JSON ends inside the base64 of data");
     json->document =
         wire_document_parse((wire_span){json->text.at, json->text.size}, WIRE_DOCUMENT_TENSOR,
                             &json->limits, json->text.allocator, fault);

@@ -32,6 +32,7 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(fuzz)
   add_subdirectory(system)
   enable_language(CXX) # the clients' headers are tested from C++ too
+  scatterd_python_test(cli -m pytest -p no:cacheprovider tests/cli)
   add_subdirectory(http)
   add_subdirectory(acl)
   add_subdirectory(smoke)

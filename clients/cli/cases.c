@@ -205,14 +205,14 @@ static bool read_case(case_reader *in, const json_t *object)
                                           "fuzz_impl",     "st_mode",
                                           "run_torch_api", "compile_flag"};
     test_case *test = in->test;
-    const char *name;
     if (!wire_is_object(in->document, object))
         return wire_fail_value(in->document, object, "it", "an object", in->fault);
+    const char *name = json_string_value(wire_member(object, "case_name"));
+    size_t length = name ? strnlen(name, sizeof test->name - sizeof "[18446744073709551615]") : 0;
+    memcpy(test->name, name ? name : "", length);
     if (!wire_check_members(object, members, SC_COUNT_OF(members), in->fault) ||
         !case_read_string(in, wire_member(object, "case_name"), "case_name", &name))
         return false;
-    size_t length = strnlen(name, sizeof test->name - sizeof "[18446744073709551615]");
-    memcpy(test->name, name, length);
 
     const json_t *limit = wire_member(object, "error_threshold");
     const json_t *expect = wire_member(object, "expect");

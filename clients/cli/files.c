@@ -113,6 +113,7 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
     wire_upload_options options = {.dtype = needs_dtype ? hints.dtype : NULL,
                                    .shape = is_raw ? hints.shape : NULL,
                                    .length = length_of(file),
+                                   .is_file = true,
                                    .sink = {.resize = resize, .context = tensor}};
     wire_upload *upload = wire_upload_create(&options, fault);
     bool ok = upload != NULL;

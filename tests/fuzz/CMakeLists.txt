@@ -19,6 +19,7 @@ endfunction()
 
 add_custom_target(fuzzers)
 scatterd_fuzzer(call wire sc_base)
+scatterd_fuzzer(cases cli_offline wire sc_base)
 scatterd_fuzzer(text wire sc_base m)
 scatterd_fuzzer(upload wire sc_base)
 scatterd_fuzzer(request server)
