@@ -118,7 +118,7 @@ static void every_write_changes_the_etag(void **state)
         "PUT /v1/tensors/v " ONE,
         "PATCH /v1/tensors/v?offset=0 x",
         "POST /v1/ops/Scatter {'self': 'v', 'dim': 0, 'index': 'at', 'src': 1, 'inplace': true}",
-        ("POST /v1/ops/Gather {'self': " ONE ", 'dim': 0, 'index': 'at', 'out': 'v'}"),
+        "POST /v1/ops/Gather {'self': " ONE ", 'dim': 0, 'index': 'at', 'out': 'v'}",
     };
     STORE(c, "at", "int32", "[0]");
     short_text tags[SC_COUNT_OF(writes)];
@@ -150,7 +150,7 @@ static void conditions_guard_every_tensor_route(void **state)
 
     static const char *const requests[] = {
         "GET /v1/tensors/guarded",
-        "PUT /v1/tensors/guarded " ONE,
+        ("PUT /v1/tensors/guarded " ONE),
         "PATCH /v1/tensors/guarded?offset=0 x",
         "DELETE /v1/tensors/guarded",
     };
