@@ -22,11 +22,8 @@ scatterd_install_library(scatterd_acl AS acl EXPORT clients HEADER_FOLDER /scatt
 install(DIRECTORY ../clients/acl/include/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/scatterd-acl)
 scatterd_install_pkg_config(scatterd-acl "aclnn's scatter and gather calls, run on scatterd" HEADER_FOLDER /scatterd-acl)
 
-foreach(program scatterd scatterctl)
-  if(TARGET ${program})
-    scatterd_install_program(${program})
-  endif()
-endforeach()
+scatterd_install_program(scatterd)
+scatterd_install_program(scatterctl)
 install(FILES scatterd.service DESTINATION lib/systemd/system)
 install(FILES ../README.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
