@@ -59,9 +59,9 @@ typedef struct sc_dtype_kernels {
     void (*widen)(float *wide, const void *cells, size_t count);
     void (*narrow)(void *cells, const float *wide, size_t count);
 
-    /* For the index dtypes. Turns packed tuples into keys; false if any is out of range. */
+    /* For the index dtypes. Turns packed tuples into keys; false if `bounds` refuses one. */
     bool (*resolve)(uint32_t *keys, const void *tuples, size_t count,
-                    const sc_coordinate *coordinates, int depth);
+                    const sc_coordinate *coordinates, int depth, sc_bounds bounds);
     /* For the index dtypes. Whether all are equal. */
     bool (*uniform)(const void *indices, size_t count);
 } sc_dtype_kernels;
@@ -69,17 +69,21 @@ typedef struct sc_dtype_kernels {
 typedef struct sc_kernels {
     const char *isa;
     sc_dtype_kernels of[SC_DTYPE_COUNT];
-    /* The bin of each key; for SC_SKIP, the one past the last. */
-    void (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
+    /* The bin of each key; for SC_SKIP, the one past the last. True if they never descend. */
+    bool (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
     /* keys[i] = rows[i] << width_bits | i, unless that row is SC_SKIP */
     void (*tile_keys)(uint32_t *keys, const uint32_t *rows, int width_bits, size_t count);
-    /* memcpy that writes past the cache. Other threads see the bytes only after `fence`. */
-    void (*stream)(void *to, const void *from, size_t size);
+    /* memcpy that writes past the cache, and prefetches as many bytes from `next`. Other threads
+     * see the bytes only after `fence`. */
+    void (*stream)(void *to, const void *from, size_t size, const void *next);
     void (*fence)(void);
 } sc_kernels;
 
 extern const sc_kernels sc_kernels_portable;
 extern const sc_kernels sc_kernels_avx2;
+
+/* How far ahead of a sequential read to prefetch. The hardware stops at the end of each page. */
+enum { SC_READ_AHEAD = 2048 };
 
 /* An address to prefetch, which need not be valid. */
 static inline const void *sc_ahead(const void *memory, size_t offset)

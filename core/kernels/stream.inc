@@ -2,7 +2,7 @@
 
 #ifdef SC_BUILD_AVX2
 
-static void stream(void *to, const void *from, size_t size)
+static void stream(void *to, const void *from, size_t size, const void *next)
 {
     char *out = to;
     const char *in = from;
@@ -10,6 +10,7 @@ static void stream(void *to, const void *from, size_t size)
     if (done > 0)
         memcpy(out, in, done);
     for (; done + 64 <= size; done += 64) {
+        sc_prefetch(sc_ahead(next, done), 1);
         __m256i low = _mm256_loadu_si256((const void *)(in + done));
         __m256i high = _mm256_loadu_si256((const void *)(in + done + 32));
         _mm256_stream_si256((void *)(out + done), low);
@@ -26,8 +27,9 @@ static void fence(void)
 
 #else
 
-static void stream(void *to, const void *from, size_t size)
+static void stream(void *to, const void *from, size_t size, const void *next)
 {
+    sc_prefetch(next, sc_min((int64_t)size, 512));
     memcpy(to, from, size);
 }
 

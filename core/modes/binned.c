@@ -63,12 +63,17 @@ static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
     int64_t size = bins->call->problem->size;
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
         sc_range run = sc_bin_run(bins, bin, chunk);
+        if (run.count == 0)
+            continue;
+        const char *values = sc_bin_values(bins, chunk);
         int64_t next =
             run.count > SC_BLOCK ? run.first + SC_BLOCK : later_run(bins, bin, chunk).first;
         sc_stage_feed(stage,
-                      &(sc_updates){bins->keys + run.first, bins->values + run.first * size,
-                                    run.count, sc_ahead(bins->keys, next * sizeof *bins->keys),
-                                    sc_ahead(bins->values, next * size)});
+                      &(sc_updates){.keys = bins->keys + run.first,
+                                    .values = values + run.first * size,
+                                    .count = run.count,
+                                    .next_keys = sc_ahead(bins->keys, next * sizeof *bins->keys),
+                                    .next_values = sc_ahead(values, next * size)});
     }
 }
 

@@ -21,6 +21,7 @@ sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
         sc_arena_take(kept, sc_most_shares(bins.count, strategy->cores), sizeof(sc_share));
     bins.starts = sc_arena_take(kept, bins.chunks, (bins.count + 1) * sizeof *bins.starts);
     bins.keys = sc_arena_take(kept, problem->count, sizeof *bins.keys);
+    bins.in_order = sc_arena_take(kept, bins.chunks, sizeof *bins.in_order);
     bins.order = sc_arena_take(kept, problem->count, sizeof *bins.order);
 
     sc_arena *scratch = &space->scratch;
@@ -83,7 +84,7 @@ static void store(const sc_bins *bins, void *to, const void *from, size_t size)
 {
     const sc_call *call = bins->call;
     if (call->problem->count > call->machine->shared_cache / 16)
-        call->kernels->stream(to, from, size);
+        call->kernels->stream(to, from, size, from);
     else
         memcpy(to, from, size);
 }
@@ -106,6 +107,8 @@ static void store_values(const sc_bins *bins, int64_t chunk, const uint16_t *ord
 {
     const sc_problem *problem = bins->call->problem;
     sc_range positions = positions_of(bins, chunk);
+    if (bins->in_order[chunk])
+        return;
     /* The copy is read in order, at full speed, and leaves the values in cache. */
     void *values = sc_slot(bins->chunk_values, slot);
     sc_pack_values(bins->call, positions, values);
@@ -144,6 +147,24 @@ static void sort_by_bin(const uint16_t *bin_of, int64_t count, uint32_t *starts,
         order[next[bin_of[i]]++] = (uint16_t)i;
 }
 
+/* The same for bins that never descend, as those of a sorted or clustered index. */
+static void find_runs(const uint16_t *bin_of, int64_t count, uint32_t *starts, int64_t bins,
+                      uint16_t *order)
+{
+    for (int64_t bin = 0, low = 0; bin <= bins; bin++) {
+        for (int64_t high = count; low < high && bin_of[low] < bin;) {
+            int64_t middle = low + (high - low) / 2;
+            if (bin_of[middle] < bin)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        starts[bin] = (uint32_t)low;
+    }
+    for (int64_t i = 0; i < count; i++)
+        order[i] = (uint16_t)i;
+}
+
 static void fill_chunk(void *argument, size_t task, unsigned slot)
 {
     const sc_bins *bins = argument;
@@ -158,15 +179,19 @@ static void fill_chunk(void *argument, size_t task, unsigned slot)
     }
 
     sc_bin_map map = bins->summary->map;
-    call->kernels->bins_of(bin_of, keys, map, positions.count);
-    sort_by_bin(bin_of, positions.count, bins->starts + chunk * (bins->count + 1), bins->count,
-                order);
+    bool ascending = call->kernels->bins_of(bin_of, keys, map, positions.count);
+    (ascending ? find_runs : sort_by_bin)(
+        bin_of, positions.count, bins->starts + chunk * (bins->count + 1), bins->count, order);
+    bins->in_order[chunk] = ascending && sc_values_are_adjacent(call->problem);
     if (call->problem->stateful)
         for (int64_t i = 0; i < positions.count; i++)
             keys[i] = sc_place_in_bin(map, keys[i]);
 
-    store_reordered(bins, SC_INT32, (char *)(bins->keys + positions.first), keys, order,
-                    kept_in(bins, chunk));
+    if (ascending)
+        store(bins, bins->keys + positions.first, keys, positions.count * sizeof *keys);
+    else
+        store_reordered(bins, SC_INT32, (char *)(bins->keys + positions.first), keys, order,
+                        kept_in(bins, chunk));
     if (bins->values)
         store_values(bins, chunk, order, slot);
     if (!bins->values || call->compute->cache)

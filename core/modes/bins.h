@@ -23,6 +23,7 @@ typedef struct sc_bins {
     sc_share *shares; /* a group is a bin */
     uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
     uint32_t *keys;   /* for a stateful problem, places in the bin's stage instead */
+    bool *in_order;   /* for each chunk: it came so, and its values are read where they are */
     uint16_t *order;  /* where in its chunk each key came from */
 
     /* Scratch. */
@@ -38,6 +39,12 @@ void sc_bins_fill(sc_bins *bins);
 
 /* Fills `values` alone, by the order that an earlier run kept. */
 void sc_bins_refill(sc_bins *bins);
+
+/* The values of a chunk's runs, for single cells. They count from the first chunk's start. */
+static inline const char *sc_bin_values(const sc_bins *bins, int64_t chunk)
+{
+    return bins->in_order[chunk] ? bins->call->values : bins->values;
+}
 
 /* The most keys that a bin can own. */
 static inline int64_t sc_bin_capacity(const sc_strategy *strategy)

@@ -35,8 +35,7 @@ static bool fills_adjacent_cells(const sc_call *call)
 {
     const sc_problem *problem = call->problem;
     return problem->length == 1 && problem->span > 0 &&
-           problem->span <= call->machine->narrow_keys && problem->values.rank == 1 &&
-           problem->values.axes[0].step[SC_VALUES] == 1;
+           problem->span <= call->machine->narrow_keys && sc_values_are_adjacent(problem);
 }
 
 static void gather_part(void *argument, size_t task, unsigned slot)

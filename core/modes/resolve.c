@@ -24,11 +24,15 @@ static uint64_t wrapped(int64_t value, int64_t size, sc_bounds bounds)
     return (uint64_t)value + (bounds == SC_BOUNDS_WRAP && value < 0 ? (uint64_t)size : 0);
 }
 
-static bool all_uniform(const sc_call *call, const int64_t *offsets, int64_t count)
+static bool all_uniform(const sc_call *call, sc_range range)
 {
     const sc_problem *problem = call->problem;
     const sc_dtype_kernels *kernels = &call->kernels->of[problem->index_dtype];
-    for (int64_t i = 0; i < count; i++)
+    if (problem->uniform == 1)
+        return true;
+    int64_t offsets[SC_BLOCK];
+    sc_nest_offsets(&problem->index, SC_INDEX, range, offsets);
+    for (int64_t i = 0; i < range.count; i++)
         if (!kernels->uniform(indices_from(call, offsets[i]), problem->uniform))
             return false;
     return true;
@@ -41,7 +45,7 @@ bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys)
     int64_t offsets[SC_BLOCK];
     sc_nest_offsets(&problem->index, SC_INDEX, range, offsets);
     sc_nest_offsets(&problem->lanes, SC_TARGET, range, keys);
-    if (problem->uniform > 1 && !all_uniform(call, offsets, range.count))
+    if (!all_uniform(call, range))
         return false;
 
     uint64_t any_outside = 0;
@@ -67,44 +71,45 @@ static void add_lanes(const sc_problem *problem, sc_range range, uint32_t *keys)
     for (sc_strip strip = sc_strips(&problem->lanes, range, INT64_MAX); sc_next_strip(&strip);) {
         uint32_t *key = keys + strip.done, lane = (uint32_t)strip.offset[SC_TARGET];
         for (int64_t i = 0, length = strip.length; i < length; i++, lane += step)
-            key[i] += lane;
+            key[i] += key[i] == SC_SKIP ? 0 : lane;
     }
 }
 
-static bool tuples_are_packed(const sc_problem *problem)
-{
-    const sc_axis *inner = sc_nest_inner(&problem->index);
-    int depth = problem->form.depth;
-    return depth > 0 && problem->uniform == 1 && inner->step[SC_INDEX] == depth &&
-           (depth == 1 || problem->form.tuple_step == 1) &&
-           (problem->index.rank == 1 || inner->size >= SHORTEST_RUN);
-}
-
-/* The usual case: packed tuples, all within [0, size). */
-static bool resolve_plainly(const sc_call *call, sc_range range, uint32_t *keys)
+/* The tuples of a range, side by side: where they are if they lie so already, or else in `buffer`.
+ */
+static const void *packed_tuples(const sc_call *call, sc_range range, sc_block *buffer)
 {
     const sc_problem *problem = call->problem;
-    const sc_dtype_kernels *kernels = &call->kernels->of[problem->index_dtype];
-    for (sc_strip strip = sc_strips(&problem->index, range, INT64_MAX); sc_next_strip(&strip);)
-        if (!kernels->resolve(keys + strip.done, indices_from(call, strip.offset[SC_INDEX]),
-                              strip.length, problem->form.coordinates, problem->form.depth))
-            return false;
-    add_lanes(problem, range, keys);
-    return true;
+    const sc_form *form = &problem->form;
+    int64_t step = sc_nest_inner(&problem->index)->step[SC_INDEX];
+    int64_t size = sc_dtypes[problem->index_dtype].size;
+    bool adjacent = step == form->depth && (form->depth == 1 || form->tuple_step == 1);
+
+    for (sc_strip strip = sc_strips(&problem->index, range, INT64_MAX); sc_next_strip(&strip);) {
+        if (adjacent && strip.length == range.count && form->depth > 0)
+            return indices_from(call, strip.offset[SC_INDEX]);
+        for (int k = 0; k < form->depth; k++)
+            call->kernels->of[problem->index_dtype].copy(
+                buffer->bytes + (strip.done * form->depth + k) * size, form->depth,
+                indices_from(call, strip.offset[SC_INDEX] + k * form->tuple_step), step,
+                strip.length);
+    }
+    return buffer->bytes;
 }
 
 bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys)
 {
-    bool packed = tuples_are_packed(call->problem);
+    const sc_problem *problem = call->problem;
+    const sc_form *form = &problem->form;
+    int64_t most = SC_BLOCK / sc_max(1, sc_ceil_div(form->depth, 2)); /* that fit a buffer */
     for (sc_range block; range.count > 0; keys += block.count) {
-        block = sc_take(&range, SC_BLOCK);
-        if (packed && resolve_plainly(call, block, keys))
-            continue;
-        int64_t wide[SC_BLOCK];
-        if (!sc_resolve(call, block, wide))
+        sc_block buffer;
+        block = sc_take(&range, most);
+        if (!all_uniform(call, block) || !call->kernels->of[problem->index_dtype].resolve(
+                                             keys, packed_tuples(call, block, &buffer), block.count,
+                                             form->coordinates, form->depth, form->bounds))
             return false;
-        for (int64_t i = 0; i < block.count; i++)
-            keys[i] = (uint32_t)wide[i]; /* -1 becomes SC_SKIP */
+        add_lanes(problem, block, keys);
     }
     return true;
 }
@@ -130,7 +135,8 @@ static void check_part(void *argument, size_t task, unsigned slot)
         if (!sc_resolve_narrow(call, block, direct ? check->keys + block.first : keys))
             call->refused = true;
         else if (check->streaming)
-            call->kernels->stream(check->keys + block.first, keys, block.count * sizeof *keys);
+            call->kernels->stream(check->keys + block.first, keys, block.count * sizeof *keys,
+                                  keys);
     }
     if (check->streaming)
         call->kernels->fence();

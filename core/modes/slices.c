@@ -59,16 +59,17 @@ static inline void prefetch_row(const row_set *rows, const char *row)
     sc_prefetch(row, rows->prefetched + (uintptr_t)row % SC_CACHE_LINE);
 }
 
-static inline void prefetch_after(const row_set *rows, const sc_move *move, bool target,
-                                  bool values)
+static const sc_move *later_move(const row_set *rows, const sc_move *move)
 {
-    if (rows->end - move <= rows->ahead)
-        return;
-    const sc_move *later = move + rows->ahead;
-    if (target && later->key >= 0 && later->key != later[-1].key)
+    return rows->end - move > rows->ahead ? move + rows->ahead : move;
+}
+
+static inline void prefetch_after(const row_set *rows, const sc_move *move)
+{
+    const sc_move *later = later_move(rows, move);
+    if (later->key != move->key)
         prefetch_row(rows, target_row(rows, later));
-    if (values)
-        prefetch_row(rows, values_row(rows, later));
+    prefetch_row(rows, values_row(rows, later));
 }
 
 /* Whether the rows are long, and together more than the cache would keep until they are read. */
@@ -84,8 +85,9 @@ static void stream_rows(const row_set *rows, const sc_move *move)
 {
     const sc_kernels *kernels = rows->call->kernels;
     for (; move < rows->end; move++) {
-        prefetch_after(rows, move, false, true);
-        kernels->stream(target_row(rows, move), values_row(rows, move), rows->length * rows->size);
+        const sc_move *later = later_move(rows, move);
+        kernels->stream(target_row(rows, move), values_row(rows, move), rows->length * rows->size,
+                        values_row(rows, later));
     }
     kernels->fence();
 }
@@ -95,7 +97,7 @@ static void reduce_rows(const row_set *shared, const sc_move *move)
     const row_set rows = *shared; /* which the kernel, unlike `shared`, is known not to change */
     void (*reduce)(void *, const void *, size_t) = sc_reducer_of(rows.call)->row;
     for (; move < rows.end; move++) {
-        prefetch_after(&rows, move, true, true);
+        prefetch_after(&rows, move);
         reduce(target_row(&rows, move), values_row(&rows, move), rows.length);
     }
 }
@@ -133,7 +135,7 @@ static const sc_move *fold_segment(const row_set *rows, const sc_move *first)
 
     const sc_move *move = first;
     for (; move < rows->end && move->key == first->key; move++) {
-        prefetch_after(rows, move, true, true);
+        prefetch_after(rows, move);
         void *values = packed(rows, values_row(rows, move), rows->values_step, &value_buffers);
         values = widened(rows, values, &value_buffers);
         bool replaces = move == first && problem->counted && !problem->form.include_self;
@@ -183,14 +185,17 @@ static void gather_rows(const row_set *rows, const sc_move *move)
     bool streaming = should_stream(rows);
     for (; move < rows->end; move++) {
         char *to = values_row(rows, move);
-        prefetch_after(rows, move, true, false);
-        if (move->key < 0)
+        const sc_move *later = later_move(rows, move);
+        const char *next = later->key < 0 ? to : target_row(rows, later);
+        if (move->key < 0) {
             elements->copy(to, rows->values_step, zero, 0, rows->length);
-        else if (streaming)
-            kernels->stream(to, target_row(rows, move), rows->length * rows->size);
-        else
+        } else if (streaming) {
+            kernels->stream(to, target_row(rows, move), rows->length * rows->size, next);
+        } else {
+            prefetch_row(rows, next);
             elements->copy(to, rows->values_step, target_row(rows, move), rows->target_step,
                            rows->length);
+        }
     }
     if (streaming)
         kernels->fence();

@@ -26,7 +26,7 @@ static void copy_part(void *argument, size_t task, unsigned slot)
         char *to = copy->to + strip.offset[SC_TARGET] * size;
         const char *from = copy->from + strip.offset[SC_VALUES] * size;
         if (copy->streaming)
-            copy->kernels->stream(to, from, strip.length * size);
+            copy->kernels->stream(to, from, strip.length * size, sc_ahead(from, SC_READ_AHEAD));
         else
             copy->kernels->of[copy->dtype].copy(to, step[SC_TARGET], from, step[SC_VALUES],
                                                 strip.length);

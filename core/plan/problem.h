@@ -52,6 +52,12 @@ typedef struct sc_problem {
 void sc_problem_init(sc_problem *problem, const sc_form *form, const sc_layout *target,
                      sc_dtype index_dtype);
 
+/* Whether the first value of each position comes right after that of the one before. */
+static inline bool sc_values_are_adjacent(const sc_problem *problem)
+{
+    return problem->values.rank == 1 && problem->values.axes[0].step[SC_VALUES] == 1;
+}
+
 /*
  * The form that `form` takes if the index proves constant along its last axis, as one expanded
  * from a column does. Returns that axis's size, or 0 if nothing would be gained.

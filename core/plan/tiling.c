@@ -49,11 +49,11 @@ static const sc_mode *choose_for_cells(const sc_strategy *strategy, const sc_mac
     bool divide = lanes_divide(strategy, &lanes);
     int64_t cache_cells = machine->core_cache / sc_stage_cell_size(problem);
 
-    if (direct && divide && lanes.span <= cache_cells)
+    if (direct && divide && lanes.span <= 2 * cache_cells)
         return &sc_lanes_mode;
     if (sc_tiles_fit(strategy, machine))
         return &sc_tiles_mode;
-    if (direct && lanes.span <= 2 * cache_cells && (divide || strategy->cores < CORES_TO_BIN))
+    if (direct && lanes.span <= 2 * cache_cells && strategy->cores < CORES_TO_BIN)
         return &sc_lanes_mode;
     if (problem->stateful)
         return dense ? &sc_binned_mode : &sc_sorted_mode;

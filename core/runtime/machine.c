@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <strings.h>
-#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -30,14 +29,20 @@ static const sc_kernels *kernels_named(const char *isa)
     return strcasecmp(isa, sc_kernels_portable.isa) == 0 ? &sc_kernels_portable : NULL;
 }
 
-/* Arm systems often report nothing, and virtual machines a cache that many guests share. */
+/*
+ * sysconf reports nothing on Arm, and on AMD all of a socket's caches together. The bounds stand in
+ * for a missing file, and for a cache that many guests share.
+ */
 static int64_t cache_size(int level, int64_t low, int64_t high)
 {
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    return sc_clamp(sysconf(level == 2 ? _SC_LEVEL2_CACHE_SIZE : _SC_LEVEL3_CACHE_SIZE), low, high);
-#else
-    return sc_min(low, high);
-#endif
+    char path[64], kibibytes[16] = "";
+    snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu0/cache/index%d/size", level);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return low;
+    bool known = fgets(kibibytes, sizeof kibibytes, file);
+    fclose(file);
+    return known ? sc_clamp(strtoll(kibibytes, NULL, 10) * KIB, low, high) : low;
 }
 
 sc_status sc_machine_detect(sc_machine *machine, const char *isa, sc_error *error)

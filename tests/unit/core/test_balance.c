@@ -19,10 +19,10 @@ static struct {
 } tally;
 
 static bool count_resolve(uint32_t *keys, const void *tuples, size_t count,
-                          const sc_coordinate *coordinates, int depth)
+                          const sc_coordinate *coordinates, int depth, sc_bounds bounds)
 {
     tally.items += (int64_t)count;
-    return tally.real.of[SC_INT32].resolve(keys, tuples, count, coordinates, depth);
+    return tally.real.of[SC_INT32].resolve(keys, tuples, count, coordinates, depth, bounds);
 }
 
 static void count_row(void *cells, const void *values, size_t count)
