@@ -11,11 +11,14 @@
 #include <string.h>
 
 enum {
-    MOST_DIGITS = 20,
+    MOST_DIGITS = 17,
     /* As in Python, 0.0001 and 1000000000000000 are the last to be written without an exponent. */
     LEAST_PLAIN_POINT = -3,
     MOST_PLAIN_POINT = 16,
 };
+
+#define GROUP UINT64_C(100000000)
+#define ZEROS UINT64_C(0x3030303030303030)
 
 typedef struct decimal {
     uint64_t digits;
@@ -50,17 +53,18 @@ static decimal shortest(uint64_t significand, int exponent, bool lopsided)
     uint64_t low = scale_to_odd((4 * significand - 2 + lopsided) << shift, power) + open;
     uint64_t high = scale_to_odd((4 * significand + 2) << shift, power) - open;
 
+    /* Which candidate wins is as good as random, so all are worked out and none is branched on. */
     uint64_t units = value / 4;
-    uint64_t decades = units / 10;
-    bool below_fits = low <= 40 * decades;
-    bool above_fits = 40 * (decades + 1) <= high;
-    if (decades > 0 && below_fits != above_fits)
-        return (decimal){decades + above_fits, tens + 1};
-
-    below_fits = low <= 4 * units;
-    above_fits = 4 * (units + 1) <= high;
+    bool below_fits = low <= 4 * units;
+    bool above_fits = 4 * (units + 1) <= high;
     bool above_is_nearer = value + (units & 1) > 4 * units + 2;
-    return (decimal){units + (below_fits != above_fits ? above_fits : above_is_nearer), tens};
+    uint64_t nearest = units + (above_fits & (above_is_nearer | !below_fits));
+
+    uint64_t decade = units / 10 * 10;
+    below_fits = low <= 4 * decade;
+    above_fits = 4 * (decade + 10) <= high;
+    uint64_t use_decade = -(uint64_t)((decade > 0) & (below_fits != above_fits));
+    return (decimal){((decade + 10 * above_fits) & use_decade) | (nearest & ~use_decade), tens};
 }
 
 /* The eight digits of a value below 10^8, one to a byte, the first in the lowest. */
@@ -76,20 +80,18 @@ static uint64_t eight_digits(uint64_t value)
 /* May spoil up to 7 bytes past the end that it returns. */
 static char *print_unsigned(char *out, uint64_t value)
 {
-    const uint64_t group = 100000000;
-    const uint64_t zeros = 0x3030303030303030;
     uint64_t lower[2];
     int count = 0;
-    for (; value >= group; value /= group)
-        lower[count++] = value % group;
+    for (; value >= GROUP; value /= GROUP)
+        lower[count++] = value % GROUP;
 
     uint64_t word = eight_digits(value);
     int skipped = __builtin_ctzll(word | UINT64_C(1) << 56) / 8;
-    word = (word + zeros) >> 8 * skipped;
+    word = (word + ZEROS) >> 8 * skipped;
     memcpy(out, &word, sizeof word);
     out += 8 - skipped;
     while (count > 0) {
-        word = eight_digits(lower[--count]) + zeros;
+        word = eight_digits(lower[--count]) + ZEROS;
         out = mempcpy(out, &word, sizeof word);
     }
     return out;
@@ -98,11 +100,19 @@ static char *print_unsigned(char *out, uint64_t value)
 /* Copies of a fixed size are the quick ones, so this too spoils bytes past its end. */
 static char *print_decimal(char *out, decimal number)
 {
-    char digits[2 * MOST_DIGITS] = "";
-    int count = (int)(print_unsigned(digits, number.digits) - digits);
-    int point = count + number.exponent;
-    while (digits[count - 1] == '0')
-        count--;
+    /* A decimal has 17 digits at most: one, and two groups of eight. */
+    uint64_t upper = number.digits / GROUP;
+    uint64_t first = upper / GROUP;
+    uint64_t middle = eight_digits(upper % GROUP);
+    uint64_t last = eight_digits(number.digits % GROUP);
+    uint64_t words[6] = {(first << 56) + ZEROS, middle + ZEROS, last + ZEROS, ZEROS, ZEROS, ZEROS};
+    int start = first    ? 7
+                : middle ? 8 + __builtin_ctzll(middle) / 8
+                         : 16 + __builtin_ctzll(last) / 8;
+    int end = last ? 24 - __builtin_clzll(last) / 8 : middle ? 16 - __builtin_clzll(middle) / 8 : 8;
+    const char *digits = (const char *)words + start;
+    int count = end - start;
+    int point = 24 - start + number.exponent;
 
     if (point < LEAST_PLAIN_POINT || point > MOST_PLAIN_POINT) {
         out[0] = digits[0];
@@ -117,7 +127,6 @@ static char *print_decimal(char *out, decimal number)
         memcpy(out + 2 - point, digits, MOST_DIGITS);
         return out + 2 - point + count;
     }
-    memset(digits + count, '0', MOST_PLAIN_POINT);
     memcpy(out, digits, MOST_PLAIN_POINT);
     if (count <= point)
         return out + point;

@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 #include "base/names.h"
 
+#include <ctype.h>
 #include <math.h>
 
 /* A field whose single value is a string. *word is NULL if it is absent. */
@@ -30,8 +31,16 @@ static bool read_format(case_reader *in, const json_t *object)
 {
     const json_t *value;
     const char *format;
-    return pick_word(in, object, "format", &value, &format) &&
-           (!format || sc_names_match(format, "ND") || case_unsupported(in, "format", value));
+    if (!pick_word(in, object, "format", &value, &format))
+        return false;
+    if (!format || sc_names_match(format, "ND"))
+        return true;
+    /* A slip such as "ND " must not pass for another format, which would skip the case. */
+    for (const char *at = format; *at; at++)
+        if (!isalnum((unsigned char)*at) && *at != '_')
+            return wire_fail_value(in->document, value, "format", "a name such as \"ND\"",
+                                   in->fault);
+    return case_unsupported(in, "format", value);
 }
 
 static bool read_type(case_reader *in, const json_t *object, case_tensor *tensor)

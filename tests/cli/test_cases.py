@@ -109,6 +109,7 @@ def test_files_saved_on_windows(ctl, encoding):
 @pytest.mark.parametrize(
     ("case", "message"),
     [
+        (gather(SELF | {"format": "ND "}), 'input_desc[0]: format is "ND "'),
         (gather(op=None), "op is missing"),
         (gather(expected="failed"), 'did you mean "expect"'),
         (gather(expect="maybe"), 'expect is "maybe"'),
