@@ -69,8 +69,9 @@ test_image() {
     install -d -o 8470 -g 8470 "$scratch/data"
     [[ $(inside 'id -u') != 0 ]] || die "the image runs as root"
     setting 'Volumes["/data"]' >/dev/null || die "the image declares no volume"
-    mount --bind --options ro "$rootfs" "$rootfs"
-    ! inside 'touch /tmp/file' 2>/dev/null || die "the root file system is still writable"
+    # buildah cannot run on a read-only root, so leave the user nothing on it to write to.
+    find "$rootfs" -type d -perm -o+w -exec chmod o-w {} +
+    inside '! touch /tmp/file 2>/dev/null' || die "the user can still write outside /data"
 
     say "Without a token"
     ! refusal=$(inside "timeout 20 $(setting 'Entrypoint[0]')" 2>&1) || die "the daemon ran"
