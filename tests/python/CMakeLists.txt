@@ -16,4 +16,6 @@ configure_file(${example}/less.ini plugins/less.ini COPYONLY)
 
 if(NOT SCATTERD_SANITIZE)
   scatterd_python_test(python_install ${pytest} tests/python/test_install.py)
+  scatterd_python_test(python_ray tests/python/loopback_only.py ${pytest} tests/python/test_ray.py)
+  set_tests_properties(python_ray PROPERTIES LABELS "python;slow" SKIP_RETURN_CODE 77 PROCESSORS 2)
 endif()

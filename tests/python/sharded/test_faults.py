@@ -48,8 +48,9 @@ def test_lost_requests_and_replies_are_finished_once(proxies):
     assert [len(proxy.sent(SCATTER)) for proxy in proxies] == [1, 2, 4]
 
 
-def test_finishing_uses_the_arrays_as_they_were(proxies):
-    table = create([proxies[0].url])
+@pytest.mark.parametrize("shards", [1, 2])
+def test_finishing_uses_the_arrays_as_they_were(proxies, shards):
+    table = create(proxy.url for proxy in proxies[:shards])
     proxies[0].fail(SCATTER, "lose request")
     rows, updates = ROWS.copy(), np.arange(6)
     with refused("shard 0") as caught:
@@ -64,7 +65,7 @@ def test_a_shard_that_was_down_is_finished_after_its_restart_is_accepted(nodes):
     add_ones(table)
     table.snapshot()
     nodes[1].kill()
-    with refused("no answer", applied=[0, 2], pending=[1], unknown=[], in_doubt=False) as caught:
+    with refused("no answer", applied=[0, 2], pending=[1], unknown=[], in_doubt=True) as caught:
         add_ones(table)
     assert_same(table.gather_nd([[0], [2]]), [2, 2])
     with refused("no answer"):

@@ -77,10 +77,11 @@ def test_every_depth_has_the_bits_of_one_daemon(client, urls, rng, shards, shape
         compare(client, table, array, rng, positions, depth, reduce, bounds=bounds)
 
 
-def test_a_large_skewed_call_has_the_bits_of_one_daemon(client, urls, rng):
+@pytest.mark.parametrize("order", "CF")
+def test_a_large_skewed_call_has_the_bits_of_one_daemon(client, urls, rng, order):
     table = ShardedTensor.create(urls, "t", (20_000, 32), "float32", fill=1)
     indices = (rng.zipf(1.1, (60_000, 1)) - 1) % 20_000
-    updates = np.asfortranarray(rng.random((60_000, 32), np.float32))
+    updates = np.asarray(rng.random((60_000, 32), np.float32), order=order)
     table.scatter_nd(indices, updates, "add")
     expected = client.scatter_nd(np.ones(table.shape, np.float32), indices, updates, "add")
     assert_same(np.asarray(table), expected)

@@ -1,5 +1,6 @@
 """From what callers have (lists, NumPy arrays, torch tensors) to the daemon's dtypes and bytes."""
 
+import math
 import operator
 import sys
 from collections.abc import Iterable, Iterator
@@ -140,6 +141,11 @@ def unbroadcast(array: Array) -> Array:
     return array[(*(slice(None if step else 1) for step in array.strides), ...)]
 
 
+def broadcast_strides(shape: Shape) -> Shape:
+    """Row-major strides in elements, but 0 along the axes of size 1, so that those can repeat."""
+    return tuple(0 if size == 1 else math.prod(shape[at + 1 :]) for at, size in enumerate(shape))
+
+
 def _blocks(array: Array) -> Iterator[Array]:
     """Views of at most PIECE_BYTES that make up the array in row-major order."""
     if array.nbytes <= PIECE_BYTES:
@@ -164,6 +170,30 @@ def read_pieces(array: Array) -> Iterator[memoryview]:
     """The array's bytes as the daemon takes them. Only pieces that are out of order are copied."""
     for block in _blocks(array):
         yield _memory(np.ascontiguousarray(block, _wire_dtype(block)))
+
+
+class Selection:
+    """`array[positions]`, gathered a piece at a time as it is sent."""
+
+    def __init__(self, array: Array, positions: Array) -> None:
+        self._array, self._positions = array, positions
+        self.dtype: DType = array.dtype
+        self.shape: Shape = (len(positions), *array.shape[1:])
+        self.nbytes = math.prod(self.shape) * array.itemsize
+
+    def copy(self) -> Array:
+        return self._take(self._positions)
+
+    def pieces(self) -> Iterator[memoryview]:
+        step = max(1, PIECE_BYTES * len(self._positions) // max(1, self.nbytes))
+        for start in range(0, len(self._positions), step):
+            yield from read_pieces(self._take(self._positions[start : start + step]))
+
+    def _take(self, positions: Array) -> Array:
+        flags = self._array.flags
+        if flags.c_contiguous and flags.aligned:  # `take` is faster, but copies any other whole
+            return self._array.take(positions, axis=0)
+        return self._array[positions]
 
 
 def write_pieces(array: Array) -> Iterator[memoryview]:

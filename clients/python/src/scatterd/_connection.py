@@ -17,7 +17,7 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
 from urllib3.util import parse_url
 
-from scatterd._arrays import Array, dtype_of, read_pieces, write_pieces
+from scatterd._arrays import Array, Selection, dtype_of, read_pieces, write_pieces
 from scatterd._errors import invalid
 
 CONNECT_SECONDS = 10.0
@@ -26,7 +26,8 @@ SMALL_BODY = 32 << 10  # joined, to be sent in one write
 
 NETWORK_ERRORS = (OSError, HTTPError, http.client.HTTPException)
 
-Body = Sequence[bytes | Array]
+Part = bytes | Array | Selection
+Body = Sequence[Part]
 
 
 @dataclass
@@ -46,13 +47,16 @@ class _UnixConnection(HTTPConnection):
         self.sock.connect(self.path)
 
 
-def size_of(part: bytes | Array) -> int:
+def size_of(part: Part) -> int:
     return len(part) if isinstance(part, bytes) else part.nbytes
 
 
 def _pieces(body: Body) -> Iterator[bytes | memoryview]:
     for part in body:
-        yield from [part] if isinstance(part, bytes) else read_pieces(part)
+        if isinstance(part, bytes):
+            yield part
+        else:
+            yield from part.pieces() if isinstance(part, Selection) else read_pieces(part)
 
 
 def _write_body(sock: socket.socket, body: Body, size: int, commit: Callable[[], None]) -> None:

@@ -8,8 +8,8 @@ from urllib.parse import quote, urlencode
 
 import numpy as np
 
-from scatterd._arrays import Array, unbroadcast
-from scatterd._connection import size_of
+from scatterd._arrays import Array, Selection, Shape, broadcast_strides, unbroadcast
+from scatterd._connection import Part, size_of
 from scatterd._errors import invalid
 from scatterd._transport import Json, Request
 
@@ -44,26 +44,23 @@ def json_bytes(document: Mapping[str, Any]) -> bytes:
     return json.dumps(document, separators=(",", ":"), default=_plain).encode()
 
 
-def _describe(array: Array, sent: Array, offset: int) -> Json:
+def _describe(array: Array | Selection, sent: Shape, offset: int) -> Json:
     operand = {"dtype": array.dtype.name, "shape": array.shape, "bytes_at": offset}
-    if sent.shape != array.shape:
-        operand["strides"] = [
-            0 if size == 1 else math.prod(sent.shape[axis + 1 :])
-            for axis, size in enumerate(sent.shape)
-        ]
+    if sent != array.shape:
+        operand["strides"] = broadcast_strides(sent)
     return operand
 
 
 def call_request(target: str, fields: Mapping[str, Any]) -> Request:
     """Each field that is an array travels as bytes, without the repeats of a broadcast."""
     document = dict(fields)
-    binary: list[bytes | Array] = []
+    binary: list[Part] = []
     for name, array in fields.items():
-        if isinstance(array, np.ndarray):
+        if isinstance(array, np.ndarray | Selection):
             offset = sum(map(size_of, binary))
             padding = -offset % ALIGNMENT
-            sent = unbroadcast(array) if array.size else array
-            document[name] = _describe(array, sent, offset + padding)
+            sent = unbroadcast(array) if isinstance(array, np.ndarray) and array.size else array
+            document[name] = _describe(array, sent.shape, offset + padding)
             binary += [bytes(padding), sent]
     text = json_bytes(document)
     if not binary:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from scatterd._arrays import Array, DType, Shape, ShapeLike, dtype_of, shape_of
+from scatterd._arrays import Array, DType, Shape, ShapeLike, broadcast_strides, dtype_of, shape_of
 from scatterd._connection import Reply
 from scatterd._errors import Error, invalid
 from scatterd._frame import call_request, route
@@ -93,8 +92,7 @@ class Tensor(_Resource):
         own = (1,) * (len(shape) - len(self.shape)) + self.shape
         if len(own) != len(shape) or any(a not in (1, b) for a, b in zip(own, shape, strict=True)):
             raise invalid("shape", f"shape {self.shape} cannot be broadcast to {shape}")
-        strides = [0 if size == 1 else math.prod(own[axis + 1 :]) for axis, size in enumerate(own)]
-        return self.view(shape, strides)
+        return self.view(shape, broadcast_strides(own))
 
     def delete(self) -> None:
         self.client.delete(self)

@@ -123,7 +123,7 @@ class ShardError(Error):
             code=first.code,
             status=first.status,
             field=first.field,
-            in_doubt=bool(self.unknown),
+            in_doubt=bool(self.applied or self.unknown),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

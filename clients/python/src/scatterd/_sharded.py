@@ -12,6 +12,7 @@ from scatterd import _catalog
 from scatterd._arrays import (
     Array,
     DType,
+    Selection,
     Shape,
     ShapeLike,
     as_array,
@@ -129,7 +130,7 @@ class ShardedTensor:
 
         def make(shard: int) -> Request:
             at, own = shares[shard]
-            part = values[at] if isinstance(at, tuple) else _take_rows(values, at)
+            part = values[at] if isinstance(at, tuple) else Selection(values, at)
             operands = {"input": self._layout.rows_name, "indices": own, "updates": part}
             return call_request(route("ops", "ScatterNd"), operands | fields).keyed()
 
@@ -288,8 +289,3 @@ class ShardedTensor:
     def delete(self) -> None:
         """Frees the table on every shard. After a failure it can be called again."""
         _catalog.remove(self._shards, self.name, self._layout)
-
-
-def _take_rows(values: Array, positions: Array) -> Array:
-    """`take` is the faster, but would first copy the whole of a strided array."""
-    return values.take(positions, axis=0) if values.flags.c_contiguous else values[positions]

@@ -24,7 +24,7 @@ INSTANCE = "Scatterd-Instance"
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 KEY_LIFE_USED = 0.5  # of the daemon's idempotency_ttl; the rest allows for delay and clock skew
 PASSING = (502, 503, 504)
-VERDICTS = (400, 404, 409, 412, 416, 507)  # refusals that come after the key has been looked up
+VERDICTS = (400, 404, 409, 412, 507)  # refusals that come after the key has been looked up
 
 log = logging.getLogger("scatterd")
 

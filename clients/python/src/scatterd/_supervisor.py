@@ -1,0 +1,159 @@
+"""Keeps one daemon running at one address. `scatterd.ray` makes an actor of this."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+
+from scatterd._errors import Error, invalid
+
+READY = "listening on "
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+
+# Asks Linux for a SIGTERM when the thread that started it ends, and then becomes the daemon.
+LAUNCHER = """
+import ctypes, os, signal, sys
+PR_SET_PDEATHSIG = 1
+ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))
+if os.getppid() == int(sys.argv[1]):
+    os.execv(sys.argv[2], sys.argv[2:])
+"""
+
+
+@dataclass(frozen=True)
+class Settings:
+    program: str
+    flags: Sequence[str]
+    token: str = field(repr=False)
+    temporary: bool  # data folders lie in the node's temporary one, and go at the end
+
+
+def free_port(host: str) -> int:
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+        probe.bind((host, 0))
+        return int(probe.getsockname()[1])
+
+
+def match_shards(found: Sequence[Collection[int]]) -> list[int]:
+    """A shard for each node, and where possible one whose snapshots it has `found`."""
+    free = set(range(len(found)))
+    chosen = {}
+    for node in sorted(range(len(found)), key=lambda node: (not found[node], len(found[node]))):
+        chosen[node] = min(free.intersection(found[node]) or free)
+        free.remove(chosen[node])
+    return [chosen[node] for node in range(len(found))]
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, folder: str, host: str, port: int) -> None:
+        self._settings = settings
+        self._host = host
+        self._address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self._folder = Path(tempfile.gettempdir() if settings.temporary else "", folder)
+        self._process: subprocess.Popen[str] | None = None
+        self._url: str | None = None
+        self._failure: Error | None = None  # of the last start
+        self._starts = 0
+        self._stopping = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._supervise, daemon=True)
+        self._thread.start()
+
+    def status(self, patient: bool) -> tuple[str, int, int]:
+        """Waits for the daemon, and gives its URL, its process id and the count of its starts.
+
+        Raises if its last start failed, unless `patient` and a further try comes to succeed.
+        """
+        with self._changed:
+            if patient and self._failure:
+                self._changed.wait_for(lambda: self._url, 2 * LONGEST_PAUSE)
+            self._changed.wait_for(lambda: self._url or self._failure or self._stopping)
+            if self._url and self._process:
+                return self._url, self._process.pid, self._starts
+            raise self._failure or Error("the daemon has been stopped")
+
+    def stop(self, seconds: float) -> int | None:
+        """Gives the daemon that long to write its snapshot. Returns its status, if it ran."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+            process = self._process
+        if process:
+            if self._settings.temporary:
+                process.kill()  # nobody would read the snapshot
+            process.terminate()
+            self._thread.join(seconds)
+            process.kill()
+        self._thread.join()
+        if self._settings.temporary:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            return None
+        return process.returncode if process else None
+
+    def _supervise(self) -> None:
+        pause = FIRST_PAUSE
+        while not self._stopping:
+            try:
+                self._run_once()
+                pause = FIRST_PAUSE
+            except (Error, OSError) as error:
+                pause = min(2 * pause, LONGEST_PAUSE)
+                self._failure = Error(f"no daemon could start at {self._address}: {error}")
+            with self._changed:
+                self._url = self._process = None
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._stopping, pause)
+
+    def _command(self) -> list[str]:
+        if ip_address(self._host).is_global:
+            raise invalid(None, "that is a public address, and the token would travel unencrypted")
+        program = shutil.which(self._settings.program)
+        if not program:
+            raise invalid("program", f"there is no program {self._settings.program} on that node")
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        launcher = [sys.executable, "-I", "-S", "-c", LAUNCHER, str(os.getpid())]
+        own = ["--listen", self._address, "--data-dir", str(self._folder)]
+        return [*launcher, program, *self._settings.flags, *own]
+
+    def _run_once(self) -> None:
+        command = self._command()
+        environment = os.environ | {"SCATTERD_TOKEN": self._settings.token}
+        environment.pop("SCATTERD_TOKEN_FILE", None)
+        with self._changed:
+            if self._stopping:
+                return
+            process = self._process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                text=True,
+                errors="replace",
+            )
+        last_words: deque[str] = deque(maxlen=3)
+        with process:
+            for line in process.stdout or ():
+                self._hear(line, last_words)
+        if not self._url:
+            raise Error(f"{' '.join(last_words)} (status {process.returncode})")
+
+    def _hear(self, line: str, last_words: deque[str]) -> None:
+        if line.startswith(READY):
+            with self._changed:
+                self._url, self._failure = line.removeprefix(READY).strip(), None
+                self._starts += 1
+                self._changed.notify_all()
+        else:
+            last_words.append(line.strip())
+            with suppress(OSError):  # its log has no reader, which is no reason to lose the daemon
+                sys.stderr.write(line)

@@ -1,0 +1,209 @@
+"""A real Ray cluster of three nodes on this machine. Run it through loopback_only.py."""
+
+import importlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rig import EXAMPLES, PROGRAM, assert_same, refused
+
+import scatterd
+
+pytestmark = [
+    pytest.mark.skipif("LOOPBACK_ONLY" not in os.environ, reason="needs loopback_only.py"),
+    pytest.mark.filterwarnings("ignore"),  # Ray's own
+]
+
+FLAGS = ["--workers", "1", "--snapshot-interval", "0"]
+ROWS = np.arange(6)[:, None]
+
+
+def start_nodes(cluster_class, attempts=3):
+    """A node gives its agents a fixed 15 seconds to start, which a loaded machine may miss."""
+    nodes = cluster_class()
+    try:
+        for _ in range(3):
+            nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1", include_dashboard=False)
+    except Exception:
+        nodes.shutdown()
+        if attempts == 1:
+            raise
+        return start_nodes(cluster_class, attempts - 1)
+    return nodes
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    with tempfile.TemporaryDirectory() as home, pytest.MonkeyPatch.context() as patch:
+        # Without this file Ray asks the clouds' metadata services, even if it reports no usage.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        settings = {
+            "HOME": home,
+            "TMPDIR": home,
+            "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}",
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # or it would report that it reports nothing
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback, without probing for an address
+            "RAY_health_check_failure_threshold": "60",  # a loaded machine is not a dead node
+        }
+        for name, value in settings.items():
+            patch.setenv(name, value)
+        ray = importlib.import_module("ray")  # it reads them here
+        importlib.import_module("scatterd.ray")
+        nodes = start_nodes(importlib.import_module("ray.cluster_utils").Cluster)
+        try:
+            patch.setenv("RAY_ADDRESS", nodes.address)
+            ray.init()
+            yield nodes
+        finally:
+            ray.shutdown()
+            nodes.shutdown()
+
+
+@pytest.fixture
+def ray(nodes):
+    return sys.modules["ray"]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def status_of(pid):
+    """The state and the parent."""
+    try:
+        state, parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[:2]
+    except (FileNotFoundError, ProcessLookupError):
+        return "gone", None
+    return state, int(parent)
+
+
+def have_ended(pids):
+    return all(status_of(pid)[0] in ("gone", "Z") for pid in pids)
+
+
+def test_one_daemon_a_node_and_nothing_left_afterwards(ray):
+    with scatterd.ray.start(flags=FLAGS) as cluster:
+        daemons = cluster.daemons()
+        actors = [status_of(daemon.pid)[1] for daemon in daemons]
+        assert len({status_of(actor)[1] for actor in actors}) == 3  # each has its own raylet
+        assert all(daemon.url.startswith("http://127.0.0.1:") for daemon in daemons)
+        with refused("token", status=401):
+            scatterd.Client(daemons[0].url).info()
+        assert cluster.token not in Path(f"/proc/{daemons[0].pid}/cmdline").read_text()
+
+        @ray.remote
+        def use(cluster):
+            cluster.open("t").scatter_nd([[4]], [7])
+            return [client.info()["tensors"] for client in cluster.clients()]
+
+        table = cluster.create("t", 6, "int64")
+        assert ray.get(use.remote(cluster)) == [2, 2, 2]
+        assert_same(table.numpy(), [0, 0, 0, 0, 7, 0])
+        assert len(list(Path(os.environ["TMPDIR"]).glob("scatterd-*"))) == 3
+    assert have_ended(daemon.pid for daemon in daemons)
+    assert not list(Path(os.environ["TMPDIR"]).glob("scatterd-*"))
+    wait_for(lambda: have_ended(actors))
+    cluster.shutdown()
+
+
+def test_a_shard_is_killed_under_the_workers(ray):
+    @ray.remote
+    def count(table, column):
+        """Adds to its own column until it has seen the restart, and then ten times more."""
+        cells, steps, last = np.hstack([ROWS, ROWS * 0 + column]), 0, None
+        while steps != last:
+            try:
+                table.scatter_nd(cells, [1] * 6, "add")
+            except scatterd.ShardError as error:
+                assert error.applied == [0, 2]
+                if error.restarted:
+                    assert table.accept_restarts() == [1]
+                    last = steps + 11
+            steps += 1
+            time.sleep(0.01)
+        return steps
+
+    with scatterd.ray.start(flags=FLAGS) as cluster:
+        table = cluster.create("t", (6, 3), "int64", fill=1000)
+        workers = [count.remote(table, column) for column in range(3)]
+        wait_for(lambda: table.numpy().min() > 1005)
+        before = cluster.daemons()[1]
+        os.kill(before.pid, signal.SIGKILL)
+        steps = ray.get(workers, timeout=180)
+
+        after = cluster.daemons()[1]
+        assert (after.url, after.restarts) == (before.url, 1)
+        with refused("may have lost", restarted=[1]):
+            table.numpy()
+        table.accept_restarts()
+        assert_same(table.numpy() - 1000, [steps, [10] * 3, steps] * 2)
+
+
+def test_a_dead_actor_comes_back_and_the_data_outlives_the_cluster(ray, tmp_path):
+    with scatterd.ray.start(2, cpus=1, data_dir=tmp_path) as cluster:
+        assert [client.info()["workers"] for client in cluster.clients()] == [1, 1]
+        table = cluster.create("t", 6, "int64", fill=3)
+        before = cluster.daemons()[0]
+        os.kill(status_of(before.pid)[1], signal.SIGKILL)
+        wait_for(lambda: have_ended([before.pid]))
+        assert cluster.urls[0] == before.url
+        assert table.accept_restarts() == [0]
+        table.scatter_nd([[0], [1]], [1, 2], "add")
+    with scatterd.ray.start(2, data_dir=tmp_path) as cluster:
+        assert_same(cluster.open("t").numpy(), [4, 5, 3, 3, 3, 3])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shards": 1, "program": "absent"}, "no program absent"),
+        ({"shards": 1, "flags": ["--wrokers=1"]}, "did you mean --workers"),
+        ({"shards": 4, "timeout": 1}, "waiting for 4 nodes"),
+        ({"cpus": 99}, "0 shards"),
+    ],
+)
+def test_a_failed_start_says_why_and_keeps_nothing(ray, options, message):
+    with refused(message):
+        scatterd.ray.start(**options)
+    groups = ray.util.placement_group_table
+    wait_for(lambda: all(group["state"] == "REMOVED" for group in groups().values()))
+
+
+def test_the_daemons_end_with_a_driver_that_dies(ray):
+    script = """
+import os, ray, scatterd.ray
+ray.init()
+cluster = scatterd.ray.start(1)
+print("pid", cluster.daemons()[0].pid, flush=True)
+os._exit(0)
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    wait_for(lambda: have_ended([int(output.partition("pid")[2].split()[0])]))
+
+
+def test_the_example_learns(ray):
+    output = subprocess.check_output([sys.executable, EXAMPLES / "ray_training.py"], text=True)
+    first, last = (float(line.split()[-1]) for line in output.splitlines() if ": loss" in line)
+    assert "shards=3" in output
+    assert first > 0.9 and last < 0.001
+
+
+def test_the_shard_of_a_lost_node_moves_to_a_new_node(nodes, tmp_path):
+    with scatterd.ray.start(data_dir=tmp_path, flags=FLAGS) as cluster:
+        cluster.create("t", 6, "int64", fill=3)
+        before = [daemon.pid for daemon in cluster.daemons()]
+        nodes.remove_node(next(iter(nodes.worker_nodes)))
+        wait_for(lambda: any(have_ended([pid]) for pid in before))
+        nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1")
+        assert_same(cluster.open("t").numpy(), [3] * 6)
+        assert len({daemon.pid for daemon in cluster.daemons()} - set(before)) == 1
