@@ -2,11 +2,11 @@
 #include "base/checked.h"
 #include "state/budget.h"
 #include "state/clock.h"
+#include "state/heap.h"
 #include "state/pages.h"
 #include "state/warm.h"
 
 #include <inttypes.h>
-#include <malloc.h>
 
 enum {
     ALIGNMENT = 64,
@@ -14,7 +14,8 @@ enum {
     MALLOC_OVERHEAD = 16,
     RESERVE = 16 << 20,
     RESERVE_BLOCK = 64 << 10, /* the largest block that may draw on the reserve */
-    HEAP_SLACK = 16 << 20,    /* freed bytes that malloc may sit on */
+    HEAP_STEP = 16 << 20,     /* the heap is trimmed each time it has grown or shrunk this much */
+    HEAP_SLACK = 24 << 20,    /* what may stay resident in it uncounted */
     WARM_SECONDS = 5,
 };
 
@@ -26,7 +27,8 @@ struct st_memory {
 
     _Atomic uint64_t used;
     _Atomic uint64_t heap; /* the part of `used` that came from malloc */
-    _Atomic uint64_t heap_peak;
+    _Atomic uint64_t heap_when_trimmed;
+    _Atomic uint64_t stranded; /* freed, but still resident; it lowers the limit */
     _Atomic uint64_t countdown;
 
     st_warm warm;
@@ -89,21 +91,38 @@ static bool make_room(st_memory *memory, uint64_t shortfall, st_need need)
            memory->relieve(memory->relief_context, shortfall - spare_bytes);
 }
 
+static void trim_heap(st_memory *memory)
+{
+    memory->heap_when_trimmed = atomic_load(&memory->heap);
+    uint64_t stranded = st_heap_trim(memory->used + memory->warm.bytes);
+    memory->stranded = stranded > HEAP_SLACK ? stranded - HEAP_SLACK : 0;
+}
+
 static bool charge(st_memory *memory, uint64_t size, uint64_t ceiling, st_need need)
 {
     if (size > ceiling)
         return false;
-    uint64_t used = memory->used;
-    do {
-        for (; used > ceiling - size; used = memory->used)
-            if (!make_room(memory, used - (ceiling - size), need))
-                return false;
-    } while (!atomic_compare_exchange_weak(&memory->used, &used, used + size));
-
-    uint64_t left = used + size < memory->limit ? memory->limit - used - size : 0;
-    if (memory->warm.bytes > left)
-        st_warm_shed(&memory->warm, left, 0);
-    return true;
+    bool may_strand = ceiling == memory->limit; /* the reserve is there whatever happens */
+    bool measured = false;
+    for (;;) {
+        uint64_t used = memory->used;
+        uint64_t stranded = may_strand ? memory->stranded : 0;
+        uint64_t total = used + stranded + size;
+        if (total <= ceiling) {
+            if (!atomic_compare_exchange_weak(&memory->used, &used, used + size))
+                continue;
+            uint64_t left = total < memory->limit ? memory->limit - total : 0;
+            if (memory->warm.bytes > left)
+                st_warm_shed(&memory->warm, left, 0);
+            return true;
+        }
+        if (stranded > 0 && !measured) {
+            trim_heap(memory); /* nothing is refused on an old estimate */
+            measured = true;
+        } else if (!make_room(memory, total - ceiling, need)) {
+            return false;
+        }
+    }
 }
 
 static bool failure_is_due(st_memory *memory)
@@ -124,7 +143,7 @@ bool st_memory_fail(st_memory *memory, uint64_t size, wire_fault *fault)
     return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL,
                      "out of memory: %" PRIu64 " more bytes are needed, but %" PRIu64
                      " of the %" PRIu64 " that --max-memory allows are in use",
-                     size, (uint64_t)memory->used, memory->limit);
+                     size, memory->used + memory->stranded, memory->limit);
 }
 
 bool st_memory_has_room(st_memory *memory, wire_fault *fault)
@@ -146,8 +165,8 @@ static void *heap_take(st_memory *memory, uint64_t size, bool aligned, uint64_t 
         return NULL;
     }
     uint64_t heap = atomic_fetch_add(&memory->heap, cost) + cost;
-    if (heap > memory->heap_peak)
-        memory->heap_peak = heap;
+    if (heap > memory->heap_when_trimmed + HEAP_STEP)
+        trim_heap(memory);
     return block;
 }
 
@@ -156,14 +175,9 @@ static void heap_give(st_memory *memory, void *block, size_t size)
     free(block);
     uint64_t cost = size + MALLOC_OVERHEAD;
     uint64_t heap = atomic_fetch_sub(&memory->heap, cost) - cost;
-    /* What malloc keeps is still resident, though the budget is about to lend it out again. */
-    if (memory->heap_peak > heap + HEAP_SLACK) {
-        memory->heap_peak = heap;
-#ifdef __GLIBC__
-        malloc_trim(0);
-#endif
-    }
     memory->used -= cost;
+    if (heap + HEAP_STEP < memory->heap_when_trimmed)
+        trim_heap(memory);
 }
 
 typedef struct block_header {
@@ -331,7 +345,7 @@ st_memory *st_memory_create(uint64_t limit)
     st_memory *memory = calloc(1, sizeof *memory);
     if (!memory)
         return NULL;
-    memory->limit = limit < PTRDIFF_MAX ? limit : PTRDIFF_MAX;
+    memory->limit = limit < PTRDIFF_MAX / 2 ? limit : PTRDIFF_MAX / 2; /* so that sums fit */
     memory->allocator = (sc_allocator){allocate_block, release_block, memory};
     memory->warm.capacity = memory->limit / 4;
     pthread_mutex_init(&memory->warm.lock, NULL);

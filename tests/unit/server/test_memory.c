@@ -4,6 +4,7 @@
 #include "state/budget.h"
 #include "state/clock.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -136,6 +137,38 @@ static void a_spare_gives_way_only_if_that_helps(void **memory)
     st_buffer_release(*memory, &kept);
 }
 
+static void holes_in_the_heap_are_not_lent_out_twice(void **unused)
+{
+    (void)unused;
+    enum { SMALL = 2000, COUNT = 90000 };
+    st_memory *memory = st_memory_create(192 * MIB);
+    st_buffer *small = calloc(COUNT, sizeof *small);
+    REQUIRE(memory && small);
+    for (size_t i = 0; i < COUNT; i++) {
+        small[i] = buffer_of(memory, SMALL);
+        memset(small[i].data, 1, SMALL);
+    }
+    bool is_glibcs_heap = mallinfo2().uordblks >= COUNT * SMALL; /* not under a sanitizer */
+    for (size_t i = 0; i < COUNT; i += 2)
+        st_buffer_release(memory, &small[i]);
+
+    /* The count alone has room for it, but no page was freed. */
+    st_buffer large = {0};
+    wire_fault fault;
+    assert_int_equal(st_buffer_zeros(memory, &large, 80 * MIB, &fault), !is_glibcs_heap);
+    st_buffer_release(memory, &large);
+
+    /* The holes themselves can be filled, and once they join up they are given back. */
+    for (size_t i = 0; i < COUNT; i += 2)
+        small[i] = buffer_of(memory, SMALL);
+    for (size_t i = 0; i < COUNT; i++)
+        st_buffer_release(memory, &small[i]);
+    assert_true(st_buffer_zeros(memory, &large, 192 * MIB, &fault));
+    st_buffer_release(memory, &large);
+    free(small);
+    st_memory_destroy(memory);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, create, destroy)
 
 int main(void)
@@ -147,6 +180,7 @@ int main(void)
         TEST(zeros_are_never_old_pages_and_are_not_touched),
         TEST(warm_pages_are_reused_and_given_back),
         TEST(a_spare_gives_way_only_if_that_helps),
+        cmocka_unit_test(holes_in_the_heap_are_not_lent_out_twice),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

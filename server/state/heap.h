@@ -1,0 +1,13 @@
+/* What malloc keeps resident after it is freed, which the budget would otherwise lend out twice. */
+#ifndef STATE_HEAP_H
+#define STATE_HEAP_H
+
+#include <stdint.h>
+
+/*
+ * Has malloc give back all it can. Returns an estimate of the freed bytes that stay, because they
+ * share pages with live ones. `counted` is all the memory that the caller knows to be in use.
+ */
+uint64_t st_heap_trim(uint64_t counted);
+
+#endif
