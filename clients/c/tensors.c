@@ -4,10 +4,13 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/params.h"
+#include "proto/encoder.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+/* Metadata beside raw bytes travels in the query, where servers and proxies allow little. */
+enum { LONGEST_METADATA_IN_QUERY = 4096 };
 
 static void add_name(scd_request *request, const char *name)
 {
@@ -70,40 +73,53 @@ static void write_metadata(scd_request *request, const scd_tensor_options *optio
     wire_text_add(json, "}");
 }
 
-static void add_metadata(scd_request *request, const scd_tensor_options *options)
+static void add_as_base64(scd_request *request, const wire_encoding *encoding)
 {
-    if (options->metadata_count == 0)
-        return;
-    wire_text json = {0};
-    write_metadata(request, options, &json);
-    scd_request_query(request, "metadata", json.at);
-    request->target.failed |= json.failed;
-    wire_text_release(&json);
+    wire_fault fault;
+    wire_text *json = &request->json;
+    wire_encoder *encoder = wire_encoder_create(encoding, NULL, &fault);
+    if (!encoder)
+        scd_refuse(request, fault.cause, "tensor", "%s", fault.message);
+    else if (wire_text_reserve(json, wire_encoder_size(encoder)))
+        json->size = (size_t)wire_encoder_pull(encoder, json->at, wire_encoder_size(encoder));
+    wire_encoder_destroy(encoder);
 }
 
-static void add_contents(scd_request *request, const scd_operand *tensor,
-                         const scd_tensor_options *options)
+static void add_host_contents(scd_request *request, const scd_operand *host,
+                              const wire_text *metadata)
 {
     sc_layout layout;
+    if (!scd_host_layout(request, "tensor", host, &layout))
+        return;
+    if (metadata->size > LONGEST_METADATA_IN_QUERY) {
+        add_as_base64(request, &(wire_encoding){.format = WIRE_FORMAT_BASE64,
+                                                .layout = layout,
+                                                .metadata = metadata->at,
+                                                .data = host->data});
+        return;
+    }
+    scd_request_query(request, "dtype", sc_dtypes[layout.dtype].name);
+    scd_request_query(request, "shape", wire_shape_param_of(&layout).text);
+    scd_request_query(request, "metadata", metadata->at);
+    scd_request_attach(request, host->data, (size_t)sc_layout_bytes(&layout));
+}
+
+static void add_contents(scd_request *request, const scd_operand *tensor, const wire_text *metadata)
+{
     switch (tensor->kind) {
     case SCD_HOST:
-        if (!scd_host_layout(request, "tensor", tensor, &layout))
-            return;
-        scd_request_query(request, "dtype", sc_dtypes[layout.dtype].name);
-        scd_request_query(request, "shape", wire_shape_param_of(&layout).text);
-        scd_request_attach(request, tensor->data, (size_t)sc_layout_bytes(&layout));
-        add_metadata(request, options);
+        add_host_contents(request, tensor, metadata);
         return;
     case SCD_FILLED:
         scd_add_filled(request, tensor);
-        if (options->metadata_count)
-            write_metadata(request, options, scd_member(request, "metadata"));
+        if (metadata->size)
+            wire_text_add(scd_member(request, "metadata"), metadata->at);
         scd_members_end(request);
         return;
     case SCD_JSON:
         if (scd_request_require(request, tensor->text, "tensor"))
             scd_request_attach(request, tensor->text, strlen(tensor->text));
-        add_metadata(request, options);
+        scd_request_query(request, "metadata", metadata->at);
         return;
     default:
         scd_refuse(request, WIRE_INVALID, "tensor",
@@ -122,7 +138,15 @@ scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
         scd_request_header(&request, "If-None-Match", "*");
     if (known.ttl != 0)
         scd_request_query(&request, "ttl", scd_element_text(SC_FLOAT64, &known.ttl).text);
-    add_contents(&request, &tensor, &known);
+
+    wire_text metadata = {0};
+    if (known.metadata_count > 0)
+        write_metadata(&request, &known, &metadata);
+    if (metadata.failed)
+        scd_refuse(&request, WIRE_NO_SPACE, NULL, "out of memory");
+    if (request.fault.cause == WIRE_OK)
+        add_contents(&request, &tensor, &metadata);
+    wire_text_release(&metadata);
     return send_for_description(client, &request);
 }
 

@@ -230,7 +230,7 @@ typedef struct scd_tensor_options {
     const char *if_match;     /* go ahead only while the tensor has this scd_reply.etag; else 412 */
     bool if_absent;           /* scd_put: only create; else 412 */
     double ttl;               /* scd_put: drop it after so many seconds unused; 0: never */
-    const scd_pair *metadata; /* scd_put */
+    const scd_pair *metadata; /* scd_put; past 4 KiB, host data goes as base64 */
     size_t metadata_count;
     const char *idempotency_key; /* a repeat with the same key has no further effect */
 } scd_tensor_options;
