@@ -17,6 +17,19 @@ Example: tests/run.sh -- -R docs
 END
 }
 
+# fetch_promtool FOLDER: unpacks that one program, since installing Prometheus would start it.
+fetch_promtool() (
+    if PATH=$1:$PATH command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then
+        return
+    fi
+    say "Unpacking promtool into $1"
+    make_scratch
+    cd "$scratch"
+    download() { apt-get -qq download promtool 2>/dev/null || apt-get -qq download prometheus; }
+    download || { as_root apt-get -qq update && download; }
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x -C "$1" --strip-components 3 ./usr/bin/promtool
+)
+
 build='' sanitize='' werror=OFF selection=(--label-exclude slow)
 while (($#)); do
     case $1 in
@@ -36,6 +49,7 @@ venv=${TEST_VENV:-$root/build/venv}
 
 install_packages build test
 make_venv "$venv" "$root/tests/requirements.txt"
+fetch_promtool "$(cd "$venv/bin" && pwd)"
 configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_WERROR=$werror -DSCATTERD_SANITIZE="$sanitize" \
     -DSCATTERD_PYTHON="$venv/bin/python"
 compile "$build"

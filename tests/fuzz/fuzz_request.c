@@ -1,13 +1,15 @@
 /*
  * The daemon's own parsers. The first line is a request's target, the second the value of a header
- * or a flag, and the rest the body of an operator call, which is run if it is accepted.
+ * or a flag, and the rest the body of an operator call, which is run if it is accepted. Under /v2
+ * the header gives the length of the JSON, or the coding of the body.
  */
 #include "fuzz.h"
 
 #include "base/layout.h"
-#include "server/api/fields.h"
+#include "server/api/inference_fields.h"
 #include "server/api/routes.h"
 #include "server/http/access.h"
+#include "server/http/coding.h"
 #include "server/http/range.h"
 #include "server/quantity.h"
 #include "state/tensors.h"
@@ -72,12 +74,22 @@ static void check_conditions(st_state *state, const char *text)
     st_result_release(&result);
 }
 
-static void run_call(st_state *state, const sc_op *op, wire_span body)
+static bool read_call(call_fields *fields, wire_span json, wire_document_kind kind,
+                      wire_fault *fault)
+{
+    inference_options options;
+    fields->document = wire_document_parse(json, kind, NULL, NULL, fault);
+    return fields->document &&
+           (kind == WIRE_DOCUMENT_CALL ? fields_read(fields, PHASE_ONE | PHASE_TWO, fault)
+                                       : inference_read(fields, &options, fault));
+}
+
+static void run_call(st_state *state, const sc_op *op, wire_document_kind kind, wire_span json,
+                     wire_span binary)
 {
     st_result result = {0};
-    call_fields fields = {.call.op = op, .binary = &body};
-    fields.document = wire_document_parse(body, WIRE_DOCUMENT_CALL, NULL, NULL, &result.fault);
-    if (fields.document && fields_read(&fields, PHASE_ONE | PHASE_TWO, &result.fault)) {
+    call_fields fields = {.call.op = op, .binary = &binary};
+    if (read_call(&fields, json, kind, &result.fault)) {
         st_call_run(state, &fields.call, &fields.launch, &result);
         st_result_wait(&result);
     } else {
@@ -87,6 +99,25 @@ static void run_call(st_state *state, const sc_op *op, wire_span body)
     REQUIRE(result.fault.cause != WIRE_BUG);
     st_result_release(&result);
     fields_release(&fields);
+}
+
+static void run_inference(st_state *state, const sc_op *op, const char *header, wire_span body)
+{
+    enum { LIMIT = 100000 };
+    st_memory *memory = st_state_memory(state);
+    st_buffer plain = {0};
+    wire_fault fault;
+    http_coding coding = coding_negotiate(header);
+    REQUIRE(coding == CODING_IDENTITY ||
+            strcasestr(header, coding == CODING_GZIP ? "gzip" : "deflate"));
+    if (coding != CODING_IDENTITY && coding_inflate(coding, body, LIMIT, memory, &plain, &fault)) {
+        REQUIRE(plain.size <= LIMIT);
+        body = (wire_span){plain.data ? plain.data : "", plain.size};
+    }
+    wire_span json, binary;
+    wire_frame_split(body, header, &json, &binary, &fault); /* all is JSON if that fails */
+    run_call(state, op, WIRE_DOCUMENT_INFERENCE, json, binary);
+    st_buffer_release(memory, &plain);
 }
 
 /* The operator that the target names, or else the first. */
@@ -137,7 +168,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     store(state, "x", SC_FLOAT32);
     store(state, "i", SC_INT64);
     check_conditions(state, value);
-    run_call(state, follow(st_state_runtime(state), target), input);
+    bool infers = strncmp(target, "/v2", 3) == 0;
+    const sc_op *op = follow(st_state_runtime(state), target);
+    if (infers)
+        run_inference(state, op, value, input);
+    else
+        run_call(state, op, WIRE_DOCUMENT_CALL, input, input);
     st_state_destroy(state);
     free(target);
     free(value);

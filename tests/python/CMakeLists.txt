@@ -5,8 +5,10 @@ endif()
 set(pytest -m pytest -q -rs -p no:cacheprovider)
 scatterd_python_test(python_client ${pytest} tests/python/client)
 scatterd_python_test(python_sharded ${pytest} tests/python/sharded)
+scatterd_python_test(python_ecosystem ${pytest} tests/python/ecosystem -k "not schemathesis")
+scatterd_python_test(python_schemathesis ${pytest} tests/python/ecosystem/test_schemathesis.py)
 
-# The example plug-in, where test_plugins.py looks for it.
+# The example plug-in, where rig.py looks for it.
 set(example ${PROJECT_SOURCE_DIR}/docs/examples/less)
 add_library(python_less MODULE ${example}/less.c)
 target_include_directories(python_less PRIVATE ${PROJECT_SOURCE_DIR}/core/include)

@@ -1,13 +1,11 @@
 import numpy as np
-from rig import PROGRAM, assert_same, refused
+from rig import PLUGINS, assert_same, refused
 
 import scatterd
 
 
 def test_a_plug_in_is_called_like_a_built_in_operator(new_node):
-    client = scatterd.Client(
-        new_node("--plugin-dir", PROGRAM.parents[1] / "tests/python/plugins").url
-    )
+    client = scatterd.Client(new_node("--plugin-dir", PLUGINS).url)
     column, row = np.array([[1], [3]], np.float16), [0, 2, 4]
     expected = column < row
     assert "Less" in [op["name"] for op in client.ops()]
