@@ -41,10 +41,11 @@ bool coding_parse(wire_span name, http_coding *coding)
 /* Of an item such as "gzip;q=0.5". */
 static double weight_of(const char *item, const char *end)
 {
-    const char *at = memchr(item, '=', (size_t)(end - item));
-    double weight = 1;
-    if (!at++)
-        return weight;
+    const char *equals = memchr(item, '=', (size_t)(end - item));
+    if (!equals)
+        return 1;
+    const char *at = equals + 1;
+    double weight;
     return wire_number_parse(&at, end, SC_FLOAT64, &weight) == WIRE_NUMBER_OK ? weight : 0;
 }
 
