@@ -105,12 +105,15 @@ static char *print_decimal(char *out, decimal number)
     uint64_t first = upper / GROUP;
     uint64_t middle = eight_digits(upper % GROUP);
     uint64_t last = eight_digits(number.digits % GROUP);
-    uint64_t words[6] = {(first << 56) + ZEROS, middle + ZEROS, last + ZEROS, ZEROS, ZEROS, ZEROS};
+    char padded[48];
+    memcpy(padded,
+           (uint64_t[]){(first << 56) + ZEROS, middle + ZEROS, last + ZEROS, ZEROS, ZEROS, ZEROS},
+           sizeof padded);
     int start = first    ? 7
                 : middle ? 8 + __builtin_ctzll(middle) / 8
                          : 16 + __builtin_ctzll(last) / 8;
     int end = last ? 24 - __builtin_clzll(last) / 8 : middle ? 16 - __builtin_clzll(middle) / 8 : 8;
-    const char *digits = (const char *)words + start;
+    const char *digits = padded + start;
     int count = end - start;
     int point = 24 - start + number.exponent;
 

@@ -7,21 +7,45 @@
 #include "base/names.h"
 #include "reference/reference.h"
 
+/* Rows are in the order of their numbers: the reference's name, then its aliases. */
+typedef const char *const choice[4];
+
+static const choice reductions[] = {{"none"},        {"add", "sum"},  {"mul", "prod", "multiply"},
+                                    {"max", "amax"}, {"min", "amin"}, {"mean"}};
+static const choice bounds[] = {{"strict", "error", "default", ""}, {"wrap"}, {"skip", "ignore"}};
+
+/* What a framework calls the attributes, and what it does with a negative index. */
+typedef struct dialect {
+    const char *dim;
+    const char *reduce;
+    const char *bounds;
+    const char *usual_bounds;
+    bool vector_lists_rows; /* indices of rank 1 may be rows, rather than one tuple */
+} dialect;
+
+static const dialect own = {"dim", "reduce", "bounds", "strict", false};
+static const dialect onnx = {"axis", "reduction", "", "wrap", false};
+static const dialect tf = {"", "", "bad_indices_policy", "strict", true};
+
 typedef struct known_op {
     const char *name;
     const char *reference;
-    const char *inputs[3];
-    const char *dim; /* the names of its attributes */
-    const char *reduce;
+    const char *inputs[3]; /* with no first one, the target is zeros of the attribute "shape" */
+    const dialect *words;
     const char *usual_reduce;
-    const char *usual_bounds;
 } known_op;
 
 static const known_op known_ops[] = {
-    {"Scatter", "Scatter", {"self", "index", "src"}, "dim", "reduce", "none", "strict"},
-    {"ScatterNd", "ScatterNd", {"input", "indices", "updates"}, "", "reduce", "none", "strict"},
-    {"Gather", "Gather", {"self", "index"}, "dim", "", "none", "strict"},
-    {"GatherNd", "GatherNd", {"input", "indices"}, "", "", "none", "strict"},
+    {"Scatter", "Scatter", {"self", "index", "src"}, &own, "none"},
+    {"ScatterNd", "ScatterNd", {"input", "indices", "updates"}, &own, "none"},
+    {"Gather", "Gather", {"self", "index"}, &own, "none"},
+    {"GatherNd", "GatherNd", {"input", "indices"}, &own, "none"},
+    {"onnx.ScatterElements", "Scatter", {"data", "indices", "updates"}, &onnx, "none"},
+    {"onnx.ScatterND", "ScatterNd", {"data", "indices", "updates"}, &onnx, "none"},
+    {"onnx.GatherElements", "Gather", {"data", "indices"}, &onnx, "none"},
+    {"tf.TensorScatterUpdate", "ScatterNd", {"tensor", "indices", "updates"}, &tf, "none"},
+    {"tf.TensorScatterAdd", "ScatterNd", {"tensor", "indices", "updates"}, &tf, "add"},
+    {"tf.ScatterNd", "ScatterNd", {NULL, "indices", "updates"}, &tf, "add"},
 };
 
 static const known_op *find_op(const char *name)
@@ -54,9 +78,6 @@ static long double number_or(const sc_value *value, long double usual)
                                            : usual;
 }
 
-/* Rows are in the order of their numbers: the reference's name, then its aliases. */
-typedef const char *const choice[3];
-
 static const char *choose(const sc_value *value, const choice *choices, size_t count,
                           const char *usual)
 {
@@ -65,7 +86,8 @@ static const char *choose(const sc_value *value, const choice *choices, size_t c
     for (size_t row = 0; row < count; row++) {
         if (number_or(value, -1) == row)
             return choices[row][0];
-        for (size_t i = 0; value->kind == SC_VALUE_STRING && i < 3 && choices[row][i]; i++)
+        for (size_t i = 0;
+             value->kind == SC_VALUE_STRING && i < SC_COUNT_OF(*choices) && choices[row][i]; i++)
             if (sc_names_match(value->as.string, choices[row][i]))
                 return choices[row][0];
     }
@@ -75,7 +97,7 @@ static const char *choose(const sc_value *value, const choice *choices, size_t c
 static bool find_input(const test_case *test, const char *const *names, const host_tensor *inputs,
                        const char *name, ref_tensor *out)
 {
-    for (size_t i = 0; i < test->input_count; i++) {
+    for (size_t i = 0; name && i < test->input_count; i++) {
         if (strcmp(names[i], name) != 0)
             continue;
         const sc_layout *layout = &inputs[i].layout;
@@ -102,34 +124,60 @@ static bool read_scalar(const sc_value *value, sc_dtype dtype, void *element)
            WIRE_NUMBER_OK;
 }
 
+static bool make_zeros(const test_case *test, const char *dtype, ref_tensor *out)
+{
+    static const double zero[2];
+    for (const case_attr *at = test->attrs; at < test->attrs + test->attr_count; at++) {
+        sc_layout checked;
+        if (strcmp(at->name, "shape") != 0 || at->value.kind != SC_VALUE_INTS ||
+            sc_layout_init(&checked, SC_COMPLEX128, (int)at->value.as.ints.count, at->items, NULL))
+            continue;
+        *out = (ref_tensor){.dtype = dtype, .rank = checked.rank, .data = zero};
+        memcpy(out->shape, checked.shape, sizeof out->shape);
+        return true;
+    }
+    return false;
+}
+
+static ref_call read_attrs(const test_case *test, const known_op *op)
+{
+    const dialect *words = op->words;
+    long double dim = number_or(find_attr(test, words->dim), 0);
+    return (ref_call){
+        .op = op->reference,
+        .dim = dim >= -SC_MAX_RANK && dim <= SC_MAX_RANK ? (int64_t)dim : SC_MAX_RANK,
+        .reduce = choose(find_attr(test, words->reduce), reductions, SC_COUNT_OF(reductions),
+                         op->usual_reduce),
+        .bounds = choose(find_attr(test, words->bounds), bounds, SC_COUNT_OF(bounds),
+                         words->usual_bounds),
+        .include_self = number_or(find_attr(test, "include_self"), 1) != 0,
+    };
+}
+
 const char *expected_compute(const test_case *test, const char *const *names,
                              const host_tensor *inputs, host_tensor *out)
 {
-    static const choice reductions[] = {
-        {"none"},        {"add", "sum"},  {"mul", "prod", "multiply"},
-        {"max", "amax"}, {"min", "amin"}, {"mean"}};
-    static const choice bounds[] = {{"strict"}, {"wrap"}, {"skip"}};
     const known_op *op = find_op(test->op);
-    long double dim = number_or(find_attr(test, op->dim), 0);
-    ref_call call = {
-        .op = op->reference,
-        .dim = dim >= -SC_MAX_RANK && dim <= SC_MAX_RANK ? (int64_t)dim : SC_MAX_RANK,
-        .reduce = choose(find_attr(test, op->reduce), reductions, SC_COUNT_OF(reductions),
-                         op->usual_reduce),
-        .bounds = choose(find_attr(test, "bounds"), bounds, SC_COUNT_OF(bounds), op->usual_bounds),
-        .include_self = number_or(find_attr(test, "include_self"), 1) != 0,
-    };
+    ref_call call = read_attrs(test, op);
+    bool has_src = find_input(test, names, inputs, op->inputs[2], &call.src);
+    bool has_self = op->inputs[0] ? find_input(test, names, inputs, op->inputs[0], &call.self)
+                                  : has_src && make_zeros(test, call.src.dtype, &call.self);
     sc_dtype dtype;
-    double scalar[2] = {0};
-    if (!find_input(test, names, inputs, op->inputs[0], &call.self) ||
-        !find_input(test, names, inputs, op->inputs[1], &call.index) ||
+    if (!has_self || !find_input(test, names, inputs, op->inputs[1], &call.index) ||
         !sc_dtype_parse(call.self.dtype, &dtype))
         return "an input is missing";
-    if (op->inputs[2] && !find_input(test, names, inputs, op->inputs[2], &call.src)) {
+
+    double scalar[2] = {0};
+    if (op->inputs[2] && !has_src) {
         if (!read_scalar(find_attr(test, op->inputs[2]), dtype, scalar))
             return "the updates are missing";
         call.src = (ref_tensor){.dtype = call.self.dtype, .data = scalar};
         call.src_is_scalar = true;
+    }
+    if (op->words->vector_lists_rows && call.index.rank == 1 && call.self.rank > 0 &&
+        call.src.rank == call.self.rank) {
+        call.index.rank = 2;
+        call.index.shape[1] = 1;
     }
 
     ref_result result;

@@ -80,6 +80,9 @@ static void try_case(const case_file *file, const test_case *test)
         names[i] = test->inputs[i].name ? test->inputs[i].name : "";
         complete &= make(file, test, &test->inputs[i], &inputs[i]);
     }
+    /* A "shape" attribute may ask the reference for a result of any size. */
+    for (size_t i = 0; i < test->attr_count; i++)
+        complete &= test->attrs[i].value.kind != SC_VALUE_INTS;
     if (!make(file, test, &test->output, &output) && complete && expected_is_known(test->op))
         expected_compute(test, names, inputs, &output);
     for (size_t i = 0; i < test->input_count; i++)
