@@ -3,9 +3,9 @@
 import json
 import re
 import shutil
-import socket
 import subprocess
 import sys
+from http.client import HTTPResponse
 from pathlib import Path
 
 import numpy as np
@@ -24,10 +24,10 @@ def scrape(http):
 
 def send_line(http, line):
     """For a request line that http.client would refuse to send."""
-    with socket.create_connection((http.host, http.port)) as connection:
-        connection.sendall(line + b" HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
-        while connection.recv(4096):
-            pass
+    http.send(line + b" HTTP/1.1\r\nHost: localhost\r\n\r\n")
+    with HTTPResponse(http.sock) as reply:
+        reply.begin()
+        reply.read()
 
 
 def timing_of(reply):
@@ -161,8 +161,8 @@ def logged(start, capfd, *flags):
     http.ask("POST /v1/ops/Scatter?format=raw", CALL, {"X-Request-Id": "one"})
     http.ask("POST /v1/ops/Scatter", {'\n"\\\u2028': 1}, {"Authorization": "Bearer sesame"})
     http.ask("GET /healthz?" + "x" * 5000)
-    http.ask("GET /healthz")
     send_line(http, b'G"T /"\\\x1b\xff')
+    http.ask("GET /healthz")
     log = capfd.readouterr().err
     assert log.isascii()
     assert "sesame" not in log
