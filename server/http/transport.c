@@ -44,7 +44,7 @@ struct http_link {
     bool refusing; /* the watchdog has the reply */
     bool lingering;
     char method[16];
-    char *uri; /* the library keeps only a decoded one */
+    char *uri; /* the library cuts its own copy into pieces */
     http_request request;
 };
 
@@ -226,6 +226,13 @@ static void *on_request_line(void *context, const char *uri, struct MHD_Connecti
     return link->uri ? link : NULL;
 }
 
+/* Decoding is left to target_parse, whose refusals are JSON. */
+static size_t keep_escapes(void *context, struct MHD_Connection *connection, char *text)
+{
+    (void)context, (void)connection;
+    return strlen(text);
+}
+
 /* A reply that is queued from here closes the connection. The next chance is after the body. */
 static enum MHD_Result on_headers(http_link *link, const char *method)
 {
@@ -367,6 +374,7 @@ static bool start_daemon(http_transport *transport, wire_fault *fault)
                                          MHD_OPTION_NOTIFY_CONNECTION, on_connection, transport,  //
                                          MHD_OPTION_URI_LOG_CALLBACK, on_request_line, transport, //
                                          MHD_OPTION_NOTIFY_COMPLETED, on_finished, transport,     //
+                                         MHD_OPTION_UNESCAPE_CALLBACK, keep_escapes, NULL,        //
                                          MHD_OPTION_ARRAY, items, MHD_OPTION_END);
     if (transport->daemon)
         return true;

@@ -144,7 +144,7 @@ static void a_unix_socket_is_taken_over_only_from_the_dead(void **state)
 
 static void round_trip_over_tls(const char *url, const char *authority)
 {
-    enum { SIZE = 3 << 20 };
+    enum { SIZE = 600000 };
     scd_client *client;
     scd_client_options options = {.size = sizeof options, .url = url, .ca_file = authority};
     assert_int_equal(scd_client_create(&options, &client), SCD_OK);

@@ -15,19 +15,23 @@ static raw_conn *begin_upload(const char *url)
     return upload;
 }
 
-/* Queues `count` calls that each add 2^22 to x. */
-static short_text fill_a_stream(raw_conn *c, int count)
+static short_text open_stream(raw_conn *c)
 {
     EXPECT(c, 201, "PUT /v1/tensors/x {'dtype':'float64','data':[0]}");
     EXPECT(c, 201, "PUT /v1/tensors/i {'dtype':'int32','data':[0]}");
     EXPECT(c, 201, "POST /v1/streams");
-    short_text stream = raw_string(c, "stream");
-    for (int i = 0; i < count; i++)
-        EXPECT(c, 202,
-               "POST /v1/ops/Scatter {'self':'x','dim':0,'src':1,'reduce':'add','inplace':true,"
-               "'stream':'%s','index':{'tensor':'i','shape':[4194304],'strides':[0]}}",
-               stream.text);
-    return stream;
+    return raw_string(c, "stream");
+}
+
+/* The call takes far longer to run than to queue. Returns how many operations are queued. */
+static int64_t queue_a_call(raw_conn *c, const char *stream)
+{
+    EXPECT(c, 202,
+           "POST /v1/ops/Scatter {'self':'x','dim':0,'src':1,'reduce':'add','inplace':true,"
+           "'stream':'%s','index':{'tensor':'i','shape':[4000000],'strides':[0]}}",
+           stream);
+    EXPECT(c, 200, "GET /v1");
+    return raw_integer(c, "queued");
 }
 
 static void accepted_work_is_finished_and_answered(void **state)
@@ -38,7 +42,8 @@ static void accepted_work_is_finished_and_answered(void **state)
     raw_conn *idle = raw_open(daemon.url);
     EXPECT(idle, 200, "GET /readyz");
     raw_conn *upload = begin_upload(daemon.url);
-    short_text stream = fill_a_stream(c, 4);
+    short_text stream = open_stream(c);
+    queue_a_call(c, stream.text);
 
     kill(daemon.pid, SIGTERM);
     AWAIT(raw_ask(c, "GET /readyz") == 503);
@@ -62,7 +67,8 @@ static void a_download_under_way_is_completed(void **state)
     (void)state;
     test_daemon daemon = DAEMON_START("--grace", "1h");
     raw_conn *c = raw_open(daemon.url);
-    EXPECT(c, 201, "PUT /v1/tensors/x {'dtype':'uint8','shape':[8000000],'fill':7}");
+    EXPECT(c, 201,
+           "PUT /v1/tensors/x {'dtype':'int64','shape':[800000],'fill':1234567890123456789}");
     raw_send_head(c, "GET /v1/tensors/x?format=values", -1);
     assert_int_equal(raw_read_head(c), 200);
     raw_conn *probe = raw_open(daemon.url);
@@ -89,13 +95,9 @@ static void past_the_grace_period_waiting_work_is_refused(void **state)
     test_daemon daemon = DAEMON_START("--grace", "0", "--workers", "1");
     raw_conn *c = raw_open(daemon.url);
     raw_conn *upload = begin_upload(daemon.url);
-    short_text stream = fill_a_stream(c, 0);
-    /* Calls are queued faster than they run, so some are waiting when the signal comes. */
-    AWAIT(raw_ask(c,
-                  "POST /v1/ops/Scatter {'self':'x','dim':0,'src':1,'reduce':'add','inplace':true,"
-                  "'stream':'%s','index':{'tensor':'i','shape':[33554432],'strides':[0]}}",
-                  stream.text) == 202 &&
-          raw_ask(c, "GET /v1") == 200 && raw_integer(c, "queued") >= 200);
+    short_text stream = open_stream(c);
+    while (queue_a_call(c, stream.text) < 500)
+        continue;
     raw_with(c, "Expect: 100-continue");
     raw_send_head(c, FORMAT("POST /v1/streams/%s/synchronize", stream.text), 2);
     assert_int_equal(raw_read_head(c), 100);

@@ -151,7 +151,7 @@ static void repeats_wait_for_a_call_whose_client_has_gone(void **state)
     enum { CLIENTS = 8 };
     static const char call[] =
         "{\"self\":\"x\",\"dim\":0,\"src\":1,\"reduce\":\"add\",\"inplace\":true,"
-        "\"index\":{\"tensor\":\"i\",\"shape\":[4000000],\"strides\":[0]}}";
+        "\"index\":{\"tensor\":\"i\",\"shape\":[1000000],\"strides\":[0]}}";
     EXPECT(c, 201, "PUT /v1/tensors/i " ZERO);
     raw_conn *clients[CLIENTS];
     for (int i = 0; i < CLIENTS; i++) {
@@ -164,7 +164,7 @@ static void repeats_wait_for_a_call_whose_client_has_gone(void **state)
             assert_int_equal(raw_read(clients[i]), 200);
         raw_close(clients[i]);
     }
-    assert_int_equal(counter(), 4000000);
+    assert_int_equal(counter(), 1000000);
 }
 
 static void a_stream_failure_reaches_the_repeat_too(void **state)

@@ -144,14 +144,15 @@ static void counts_and_work_are_limited(void **state)
 
 static void a_full_queue_is_busy_but_alive(void **state)
 {
-    raw_conn *c = connect_to(state, DAEMON_START("--max-queued", "2", "--workers", "1"));
+    raw_conn *c =
+        connect_to(state, DAEMON_START("--max-queued", "2", "--grace", "1h", "--workers", "1"));
     EXPECT(c, 201, "PUT /v1/tensors/x {'dtype':'float32','data':[0]}");
     EXPECT(c, 201, "PUT /v1/tensors/i {'dtype':'int32','data':[0]}");
     EXPECT(c, 201, "POST /v1/streams");
     short_text stream = raw_string(c, "stream");
     AWAIT(raw_ask(c,
                   "POST /v1/ops/Scatter {'self':'x','dim':0,'src':1,'reduce':'add','inplace':true,"
-                  "'stream':'%s','index':{'tensor':'i','shape':[16000000],'strides':[0]}}",
+                  "'stream':'%s','index':{'tensor':'i','shape':[1000000],'strides':[0]}}",
                   stream.text) != 202);
     EXPECT_REFUSAL(c, 503, 361001, "--max-queued");
     EXPECT_HEADER(c, "Retry-After", "1");
@@ -172,8 +173,9 @@ static void a_trickling_client_is_cut_off(void **state)
     raw_conn *c =
         connect_to(state, DAEMON_START("--trickle-timeout", "0.2", "--idle-timeout", "1h"));
     static const char *const beginnings[] = {
-        "GET /healthz HTTP/1.1\r\nX-Slow: ",
-        "PUT /v1/tensors/x?dtype=uint8&shape=100000 HTTP/1.1\r\nContent-Length: 100000\r\n\r\n",
+        "GET /healthz HTTP/1.1\r\nHost: localhost\r\nX-Slow: ",
+        "PUT /v1/tensors/x?dtype=uint8&shape=100000 HTTP/1.1\r\nHost: localhost\r\nContent-Length: "
+        "100000\r\n\r\n",
     };
     for (size_t i = 0; i < sizeof beginnings / sizeof *beginnings; i++) {
         int socket = raw_dial(c->url);

@@ -112,7 +112,8 @@ static void a_body_without_a_clear_end_closes_the_connection(void **state)
     for (size_t i = 0; i < sizeof framings / sizeof *framings; i++) {
         raw_with(c, "%s", framings[i]);
         raw_send_head(c, "DELETE /v1/tensors/x", -1);
-        assert_int_equal(raw_read(c), 400);
+        raw_read(c);
+        assert_true(c->status == 400 || c->status == 501); /* the latter from libmicrohttpd 1.0 */
         EXPECT_HEADER(c, "Connection", "close");
     }
     raw_with(c, "Content-Encoding: gzip");
@@ -124,12 +125,13 @@ static void pipelined_requests_are_answered_in_order(void **state)
 {
     (void)state;
     static const char large[] = "{\"dtype\":\"int8\",\"shape\":[9000000],\"fill\":1}";
-    send_text(FORMAT("PUT /v1/tensors/p HTTP/1.1\r\nContent-Length: %zu\r\n\r\n%s"
-                     "PUT /nowhere HTTP/1.1\r\nContent-Length: 2\r\n\r\nab"
-                     "HEAD /v1/tensors/p?format=raw HTTP/1.1\r\n\r\n"
-                     "GET /healthz HTTP/1.1\r\n\r\n"
-                     "HEAD /v1/tensors/p?format=values HTTP/1.1\r\n\r\n",
-                     strlen(large), large));
+    send_text(
+        FORMAT("PUT /v1/tensors/p HTTP/1.1\r\nHost: localhost\r\nContent-Length: %zu\r\n\r\n%s"
+               "PUT /nowhere HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\nab"
+               "HEAD /v1/tensors/p?format=raw HTTP/1.1\r\nHost: localhost\r\n\r\n"
+               "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
+               "HEAD /v1/tensors/p?format=values HTTP/1.1\r\nHost: localhost\r\n\r\n",
+               strlen(large), large));
     assert_int_equal(raw_read(c), 201);
     assert_int_equal(raw_read(c), 404);
     assert_int_equal(raw_read_head(c), 200);
