@@ -62,15 +62,45 @@ static void store(st_state *state, const char *name, sc_dtype dtype)
     st_result_release(&result);
 }
 
-/* No input can know the tag, so only a star matches. */
+/* Holds x and i, and nothing else. It is kept, since starting its threads would take most of the
+ * time. */
+static st_state *fresh_state(void)
+{
+    static const st_limits limits = {.memory = 1 << 20,
+                                     .tensors = 8,
+                                     .executors = 1,
+                                     .streams = 1,
+                                     .queued = 8,
+                                     .work = 1 << 16,
+                                     .idle_seconds = 60};
+    static st_state *state;
+    wire_fault fault;
+    if (!state)
+        state = st_state_create(&limits, 1, &fault);
+    st_page page;
+    REQUIRE(state && st_tensor_list(state, NULL, NULL, limits.tensors, &page, &fault));
+    for (size_t i = 0; i < page.count; i++) {
+        st_result result;
+        st_tensor_delete(state, page.tensors[i].name, (st_condition){0}, &result);
+        st_result_wait(&result);
+        st_result_release(&result);
+    }
+    st_page_release(state, &page);
+    store(state, "x", SC_FLOAT32);
+    store(state, "i", SC_INT64);
+    return state;
+}
+
+/* Only a star matches, unless the input has learnt the tag, which starts with the instance. */
 static void check_conditions(st_state *state, const char *text)
 {
+    bool may_match = strchr(text, '*') || strstr(text, st_state_instance(state));
     st_result result;
     st_tensor_get(state, "x", (st_condition){.if_match = text}, false, &result);
-    REQUIRE(result.fault.cause == WIRE_PRECONDITION || strchr(text, '*'));
+    REQUIRE(result.fault.cause == WIRE_PRECONDITION || may_match);
     st_result_release(&result);
     st_tensor_get(state, "x", (st_condition){.if_none_match = text}, false, &result);
-    REQUIRE(result.fault.cause == WIRE_OK && (!result.unmodified || strchr(text, '*')));
+    REQUIRE(result.fault.cause == WIRE_OK && (!result.unmodified || may_match));
     st_result_release(&result);
 }
 
@@ -155,18 +185,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_numbers(value, size % 32);
     check_access(value);
 
-    const st_limits limits = {.memory = 1 << 20,
-                              .tensors = 8,
-                              .executors = 1,
-                              .streams = 1,
-                              .queued = 8,
-                              .work = 1 << 16,
-                              .idle_seconds = 60};
-    wire_fault fault;
-    st_state *state = st_state_create(&limits, 1, &fault);
-    REQUIRE(state);
-    store(state, "x", SC_FLOAT32);
-    store(state, "i", SC_INT64);
+    st_state *state = fresh_state();
     check_conditions(state, value);
     bool infers = strncmp(target, "/v2", 3) == 0;
     const sc_op *op = follow(st_state_runtime(state), target);
@@ -174,7 +193,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         run_inference(state, op, value, input);
     else
         run_call(state, op, WIRE_DOCUMENT_CALL, input, input);
-    st_state_destroy(state);
     free(target);
     free(value);
     return 0;
