@@ -277,14 +277,21 @@ static bool store_brief(key_table *table, entry **link, const http_reply *reply)
     return store(table, link, &brief);
 }
 
+/* Returns those who were waiting for it. */
+static key_waiter *settle(key_table *table, entry **link, const http_reply *reply, bool optional)
+{
+    key_waiter *waiters = (*link)->waiters;
+    (*link)->waiters = NULL;
+    if (!reply || !(store(table, link, reply) || (!optional && store_brief(table, link, reply))))
+        remove_entry(table, *link);
+    return waiters;
+}
+
 void keys_remember(key_table *table, key_id id, const http_reply *reply, bool optional)
 {
     pthread_mutex_lock(&table->lock);
     entry **link = find(table, id);
-    key_waiter *waiter = (*link)->waiters;
-    (*link)->waiters = NULL;
-    if (!reply || !(store(table, link, reply) || (!optional && store_brief(table, link, reply))))
-        remove_entry(table, *link);
+    key_waiter *waiter = *link ? settle(table, link, reply, optional) : NULL;
     pthread_mutex_unlock(&table->lock);
 
     while (waiter) {

@@ -59,10 +59,9 @@ static bool resolve_tcp(http_listener *listener, const char *address, wire_fault
                          gai_strerror(failure));
     /* Clients that try one address of a name try IPv4. */
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
-        chosen = chosen->ai_next;
-    if (!chosen)
-        chosen = found;
+    for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
+        if (chosen->ai_family != AF_INET && other->ai_family == AF_INET)
+            chosen = other;
     memcpy(&listener->address, chosen->ai_addr, chosen->ai_addrlen);
     listener->address_size = chosen->ai_addrlen;
     listener->reach = is_loopback(&listener->address) ? LISTENER_LOOPBACK : LISTENER_NETWORK;
