@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from support.daemon import daemon
+
 SELF = {"name": "self", "type": "float32", "value": [10, 20, 30]}
 INDEX = {"name": "index", "type": "int64", "value": [2, 0]}
 DIM = {"name": "dim", "type": "int", "value": 0}
@@ -57,6 +59,16 @@ def test_verdicts(ctl, case, result, detail):
     assert row["result"] == result
     assert detail in row["detail"]
     ctl("test", "cases.json", "--strict", status=int(result != "passed"))
+
+
+def test_a_plugin_has_no_reference(ctl, daemon_program):
+    inputs = [{"type": "float32", "value": [1, 3]}, {"type": "float32", "value": [2]}]
+    bare = {"case_name": "less", "op": "Less", "input_desc": inputs}
+    valued = bare | {"output_desc": [{"type": "bool", "value": [True, False]}]}
+    plugins = daemon_program.parents[1] / "tests/python/plugins"
+    with daemon(daemon_program, "--plugin-dir", plugins) as server:
+        rows = run(ctl, [bare, valued], "--url", server.url, status=0)
+    assert [row["result"] for row in rows] == ["unchecked", "passed"]
 
 
 def test_lists_run_in_parallel(ctl):
