@@ -57,10 +57,9 @@ void *st_pages_resize(void *pages, size_t size, size_t new_size)
     void *target = st_pages_map(new_size);
     if (!target)
         return NULL;
-    if (mremap(pages, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED) {
-        st_pages_unmap(target, new_size);
+    /* A failure may have unmapped the target, which could be another thread's by now: leave it. */
+    if (mremap(pages, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, target) == MAP_FAILED)
         return NULL;
-    }
     ask_for_huge_pages(target, new_size);
     return target;
 }
