@@ -54,9 +54,10 @@ static bool decode_integers(const call_fields *fields, const wire_tensor *tensor
     const sc_layout *layout = &tensor->layout;
     const char *name = tensor->field;
     if (!(SC_DTYPE_BIT(layout->dtype) & SC_INDEX_DTYPES) || layout->rank != 1 ||
-        layout->shape[0] > LONGEST_LIST)
+        layout->shape[0] > LONGEST_LIST || !sc_layout_is_dense(layout))
         return WIRE_FAIL(fault, WIRE_INVALID, name,
-                         "%s is %s of shape %s, but must be a vector of up to %d int32 or int64",
+                         "%s is %s of shape %s, but must be a contiguous vector of up to %d "
+                         "int32 or int64",
                          name, sc_dtype_name(layout->dtype),
                          sc_shape_text_of(layout->rank, layout->shape).text, LONGEST_LIST);
     size_t count = (size_t)layout->shape[0];

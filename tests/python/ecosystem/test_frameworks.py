@@ -1,8 +1,10 @@
 """ONNX's and TensorFlow's names. The worked examples are those of the frameworks' manuals."""
 
+import json
+
 import numpy as np
 import pytest
-from plain import array
+from plain import array, tensor
 from rig import DTYPES, assert_same, random_array
 
 f32, i32, i64 = np.float32, np.int32, np.int64
@@ -134,6 +136,23 @@ def test_errors_use_the_frameworks_words(http, op, fields, field, message):
 def test_tensorflow_refuses_a_negative_index_without_advice_that_it_cannot_follow(http):
     reply = http.expect(400, "POST /v1/ops/tf.ScatterNd", rows(shape=[8], indices=-ROWS))
     assert reply.json["error"].endswith("is -4, but out has size 8 along dim 0")
+
+
+def test_a_shape_in_binary_must_be_contiguous(http):
+    def send(status, stride):
+        shape = {"dtype": "int32", "shape": [2], "strides": [stride], "bytes_at": 0}
+        fields = {"indices": i32([[1, 0]]), "updates": f32([5]), "shape": shape}
+        head = json.dumps(fields, default=tensor).encode()
+        return http.expect(
+            status,
+            "POST /v1/ops/tf.ScatterNd?format=values",
+            head + i32([2, 1] * 5000).tobytes(),
+            {"Inference-Header-Content-Length": len(head)},
+        ).json
+
+    assert_same(array(send(200, 1)["output"]), [[0], [5]], f32)
+    for stride in (0, 9000):
+        assert "contiguous" in send(400, stride)["error"]
 
 
 def test_they_are_listed_with_their_own_fields_and_defaults(http):
