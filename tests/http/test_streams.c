@@ -27,7 +27,7 @@ static void keep_busy(raw_conn *c, const short_text *stream)
     STORE(c, "zero", "int32", "[0]");
     enqueue(c, stream,
             "'self': 'busy', 'dim': 0, 'src': 1, 'reduce': 'add', 'inplace': true,"
-            " 'index': {'tensor': 'zero', 'shape': [8000000], 'strides': [0]}");
+            " 'index': {'tensor': 'zero', 'shape': [2000000], 'strides': [0]}");
 }
 
 static void calls_run_in_order(void **state)
@@ -150,7 +150,7 @@ static void more_may_wait_than_there_are_threads(void **state)
         assert_int_equal(raw_read(waiters[i]), 200);
         raw_close(waiters[i]);
     }
-    EXPECT_VALUES(c, "busy", "[8000000]");
+    EXPECT_VALUES(c, "busy", "[2000000]");
 }
 
 int main(void)

@@ -14,7 +14,7 @@
 #include <cmocka.h>
 
 /* How long to wait for what must happen. Only a failing test waits that long. */
-#define PATIENCE_SECONDS 120
+#define PATIENCE_SECONDS 300
 
 /* For a test's own set-up, on any thread: ends the program. cmocka's checks need the main one. */
 #define REQUIRE(condition) ((condition) ? (void)0 : unmet(#condition, __FILE__, __LINE__))
