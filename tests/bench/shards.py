@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,19 @@ from support.daemon import Server
 
 COUNTS = (1, 2, 4, 8)
 ONE_SHARD_TARGET = 1.3
-SMALL_ROUNDS = 30
+SMALL_ROUNDS = 15
+NODES = 100
+LINK_BYTES_A_SECOND = 25e9 / 8
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One call at one count of shards, in bytes and seconds."""
+
+    sizes: list[int]
+    kernels: list[float]
+    client: float
+    client_a_shard: float
 
 
 def _holding(servers: list[Server], call: Call) -> ShardedTensor:
@@ -34,7 +46,8 @@ def _updates(call: Call) -> Array:
     return call.updates
 
 
-def _one_shard(bench: Context, server: Server, call: Call) -> None:
+def _one_shard(bench: Context, server: Server, call: Call) -> float:
+    """Gives the seconds of the direct call."""
     client, index, updates = Client(server.url, token=""), call.index, _updates(call)
     sharded, plain = _holding([server], call), client.put("plain", call.target)
     actions: dict[str, Callable[[], object]] = {
@@ -52,6 +65,7 @@ def _one_shard(bench: Context, server: Server, call: Call) -> None:
     table("One shard against a direct call, in milliseconds", "Direct", "One shard", "Ratio")
     row(milliseconds(took["direct"]), milliseconds(took["sharded"]), times(ratio))
     bench.verdicts.at_most("One shard against a direct call", ratio, ONE_SHARD_TARGET)
+    return took["direct"]
 
 
 def _parts(sharded: ShardedTensor, call: Call) -> list[Call]:
@@ -86,39 +100,61 @@ def _client_seconds(sharded: ShardedTensor, call: Call, rounds: int) -> float:
     return statistics.median(samples)
 
 
-def _per_shard(bench: Context, servers: list[Server], spread: str, call: Call) -> None:
+def _measure(bench: Context, servers: list[Server], call: Call, expected: Array) -> Measured:
+    count = len(servers)
+    sharded = _holding(servers, call)
+    sharded.scatter_nd(call.index, _updates(call), call.reduce)
+    require_same_bits(f"embedding on {count} shards", sharded.numpy(), expected)
+    client = _client_seconds(sharded, call, bench.rounds)
+    one_each = replace(call.head(count), index=np.arange(count)[:, None])
+    client_a_shard = _client_seconds(sharded, one_each, SMALL_ROUNDS) / count
+    parts = _parts(sharded, call)
+    sharded.delete()
+    sizes = [part.index.nbytes + _updates(part).nbytes for part in parts]
+    kernels = [_kernel_seconds(bench, servers[0], part) for part in parts]
+    return Measured(sizes, kernels, client, client_a_shard)
+
+
+def _per_shard(bench: Context, servers: list[Server], spread: str, call: Call) -> Measured:
+    """Gives the figures at the most shards."""
     expected = call.expected()
     for count in COUNTS:
-        sharded = _holding(servers[:count], call)
-        sharded.scatter_nd(call.index, _updates(call), call.reduce)
-        require_same_bits(f"{spread} on {count} shards", sharded.numpy(), expected)
-        large = _client_seconds(sharded, call, bench.rounds)
-        one_each = replace(call.head(count), index=np.arange(count)[:, None])
-        small = _client_seconds(sharded, one_each, SMALL_ROUNDS)
-        parts = _parts(sharded, call)
-        sharded.delete()
-
-        sizes = [(part.index.nbytes + _updates(part).nbytes) / 1e6 for part in parts]
-        kernels = [_kernel_seconds(bench, servers[0], part) for part in parts]
+        measured = _measure(bench, servers[:count], call, expected)
         row(
             spread,
             count,
-            *(f"{pick(sizes):.1f}" for pick in (statistics.mean, max)),
-            *(milliseconds(pick(kernels)) for pick in (statistics.mean, max)),
-            *map(milliseconds, (large, small)),
+            *(f"{pick(measured.sizes) / 1e6:.1f}" for pick in (statistics.mean, max)),
+            *(milliseconds(pick(measured.kernels)) for pick in (statistics.mean, max)),
+            *map(milliseconds, (measured.client, measured.client_a_shard)),
         )
+    return measured
+
+
+def _estimate(spread: str, call: Call, measured: Measured, direct: float) -> None:
+    share = np.bincount(call.index[:, 0] % NODES).max() / len(call.index)
+    client = measured.client + (NODES - len(measured.sizes)) * measured.client_a_shard
+    busiest = sum(measured.kernels), direct, sum(measured.sizes) / LINK_BYTES_A_SECOND
+    limits = (f"{1 / (share * seconds):,.0f}" if seconds else "-" for seconds in busiest)
+    row(spread, f"{share:.1%}", *limits, f"{1 / client:,.0f}")
 
 
 def figures(bench: Context) -> None:
     zipf = bench.make("embedding")
     evenly = np.random.default_rng(1).integers(0, len(zipf.target), zipf.index.shape)
+    calls = {"uniform": replace(zipf, index=evenly), "Zipf": zipf}
     with ExitStack() as stack:
         servers = [stack.enter_context(bench.daemon()) for _ in range(max(COUNTS))]
-        _one_shard(bench, servers[0], zipf)
+        direct = _one_shard(bench, servers[0], zipf)
         table(
             "Shards, in megabytes and milliseconds",
             *("Rows", "Shards", "Bytes, mean", "Bytes, most", "Kernel, mean", "Kernel, most"),
-            *("Client CPU", "Client CPU, one row a shard"),
+            *("Client CPU", "Client CPU for each shard"),
         )
-        _per_shard(bench, servers, "uniform", replace(zipf, index=evenly))
-        _per_shard(bench, servers, "Zipf", zipf)
+        measured = {name: _per_shard(bench, servers, name, call) for name, call in calls.items()}
+    table(
+        f"Estimate for {NODES} nodes, in calls a second",
+        *("Rows", "Busiest shard's share", "Its kernel allows", "Its daemon allows"),
+        *("Its link allows", "One client core makes"),
+    )
+    for name, call in calls.items():
+        _estimate(name, call, measured[name], direct)
