@@ -198,6 +198,8 @@ def test_descriptions(client):
     assert client.op("gather_nd")["name"] == "GatherNd"
     assert client.info()["version"] == scatterd.__version__
     assert client.healthy() and client.ready()
+    assert "# TYPE scatterd_" in client.metrics()
+    assert "/v1/tensors/{name}" in client.openapi()["paths"]
 
 
 def run_example(name, url):
