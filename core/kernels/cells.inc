@@ -29,10 +29,10 @@ static inline void look_ahead(sc_window window, const sc_updates *updates, size_
                            sizeof(type));                                                          \
         while (i + KEYS_A_LINE <= (updates).count) {                                               \
             look_ahead(window, &(updates), i, sizeof(type));                                       \
-            _Pragma("GCC unroll 8") for (int n = 0; n < KEYS_A_LINE; n++, i++) step;               \
+            _Pragma("GCC unroll 8") for (int n = 0; n < KEYS_A_LINE; n++, i++)(step);              \
         }                                                                                          \
         for (; i < (updates).count; i++)                                                           \
-            step;                                                                                  \
+            (step);                                                                                \
     } while (0)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */

@@ -142,8 +142,9 @@ static void apply(sc_call *call)
     job.call = call;
     job.parts = sc_min(tasks, job.lanes.count);
     job.pieces = sc_min(sc_ceil_div(tasks, job.parts), most_pieces);
-    if (job.pieces > space.cores) /* Equal pieces finish together only in whole rounds. */
-        job.pieces -= job.pieces % space.cores;
+    int64_t rounds = job.pieces / call->strategy->cores;
+    if (rounds > 0) /* Equal pieces finish together only in whole rounds. */
+        job.pieces = rounds * call->strategy->cores;
     sc_run_tasks(call, job.parts * job.pieces, apply_part, &job);
 }
 

@@ -81,7 +81,7 @@ static void feed_block(const sc_stage *stage, sc_updates block)
     }
     if (stage->counts) {
         block.keys = memcpy(remaining, block.keys, block.count * sizeof *remaining);
-        count_updates(stage, remaining, block.values, block.count);
+        count_updates(stage, remaining, block.values, (int64_t)block.count);
     }
     sc_reducer_of(call)->keyed(stage->window, &block);
 }
@@ -97,7 +97,7 @@ void sc_stage_feed(const sc_stage *stage, const sc_updates *updates)
         feed_block(stage, (sc_updates){
                               .keys = updates->keys + done,
                               .values = (const char *)updates->values + done * problem->size,
-                              .count = sc_min(SC_BLOCK, updates->count - done),
+                              .count = sc_min(SC_BLOCK, (int64_t)(updates->count - done)),
                               .next_keys = sc_ahead(updates->next_keys, done * sizeof(uint32_t)),
                               .next_values = sc_ahead(updates->next_values, done * problem->size)});
 }

@@ -20,6 +20,7 @@ typedef struct translation {
 } translation;
 
 typedef struct framework {
+    sc_op op;
     const sc_op *base;
     /* Sets the attributes, and adjusts the inputs, which arrive as they were given. */
     sc_status (*translate)(const sc_value *attrs, translation *call, sc_error *error);
@@ -65,48 +66,54 @@ static sc_status in_own_words(const framework *row, sc_status status, sc_error *
 
 /* Handing over. Only `verify` can meet a call that does not translate. */
 
-static sc_status translate(const framework *row, const sc_signature *signature, size_t input_count,
-                           translation *call, sc_error *error)
+static const framework *row_of(const sc_signature *signature)
 {
+    return (const framework *)signature->op;
+}
+
+static sc_status translate(const sc_signature *signature, translation *call, sc_error *error)
+{
+    const framework *row = row_of(signature);
     *call = (translation){.signature = *signature};
-    memcpy(call->inputs, signature->inputs, input_count * sizeof *call->inputs);
+    memcpy(call->inputs, signature->inputs, row->op.input_count * sizeof *call->inputs);
+    call->signature.op = row->base;
     call->signature.inputs = call->inputs;
     call->signature.attrs = call->attrs;
     return row->translate(signature->attrs, call, error);
 }
 
-static sc_status verify(const framework *row, size_t input_count, const sc_signature *signature,
-                        sc_error *error)
+static sc_status verify(const sc_signature *signature, sc_error *error)
 {
+    const framework *row = row_of(signature);
     translation call;
-    sc_status status = translate(row, signature, input_count, &call, error);
+    sc_status status = translate(signature, &call, error);
     return status != SC_OK ? status
                            : in_own_words(row, row->base->verify(&call.signature, error), error);
 }
 
-static sc_status infer_shape(const framework *row, size_t input_count,
-                             const sc_signature *signature, sc_layout *output, sc_error *error)
+static sc_status infer_shape(const sc_signature *signature, sc_layout *output, sc_error *error)
 {
+    const framework *row = row_of(signature);
     translation call;
-    translate(row, signature, input_count, &call, NULL);
+    translate(signature, &call, NULL);
     return in_own_words(row, row->base->infer_shape(&call.signature, output, error), error);
 }
 
-static sc_status tile(const framework *row, size_t input_count, const sc_signature *signature,
-                      sc_tiling *tiling, sc_error *error)
+static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
 {
+    const framework *row = row_of(signature);
     translation call;
-    translate(row, signature, input_count, &call, NULL);
+    translate(signature, &call, NULL);
     return in_own_words(row, row->base->tiling(&call.signature, tiling, error), error);
 }
 
-static sc_status compute(const framework *row, size_t input_count, const sc_compute *given,
-                         sc_error *error)
+static sc_status compute(const sc_compute *given, sc_error *error)
 {
     static const double zero[2];
+    const framework *row = row_of(given->signature);
     const void *onto_zeros[MOST_INPUTS] = {zero, given->inputs[0], given->inputs[1]};
     translation call;
-    translate(row, given->signature, input_count, &call, NULL);
+    translate(given->signature, &call, NULL);
     sc_compute translated = *given;
     translated.signature = &call.signature;
     if (call.onto_zeros)
@@ -232,64 +239,55 @@ static sc_status tf_scatter_nd(const sc_value *attrs, translation *call, sc_erro
 
 /* The table */
 
-/* Defines `function`_op. An operator's callbacks are not told whose they are, so each has its own.
- */
-#define DEFINE(function, op_name, op_flags, ports, attributes, text, base, ...)                    \
-    static const framework function##_row = {&(base), function, {__VA_ARGS__}};                    \
-    static sc_status function##_verify(const sc_signature *signature, sc_error *error)             \
-    {                                                                                              \
-        return verify(&function##_row, SC_COUNT_OF(ports), signature, error);                      \
-    }                                                                                              \
-    static sc_status function##_infer(const sc_signature *signature, sc_layout *output,            \
-                                      sc_error *error)                                             \
-    {                                                                                              \
-        return infer_shape(&function##_row, SC_COUNT_OF(ports), signature, output, error);         \
-    }                                                                                              \
-    static sc_status function##_tile(const sc_signature *signature, sc_tiling *tiling,             \
-                                     sc_error *error)                                              \
-    {                                                                                              \
-        return tile(&function##_row, SC_COUNT_OF(ports), signature, tiling, error);                \
-    }                                                                                              \
-    static sc_status function##_compute(const sc_compute *given, sc_error *error)                  \
-    {                                                                                              \
-        return compute(&function##_row, SC_COUNT_OF(ports), given, error);                         \
-    }                                                                                              \
-    const sc_op sc_##function##_op = {.abi_version = SC_OP_ABI_VERSION,                            \
-                                      .flags = SC_OP_DIRECT | (op_flags),                          \
-                                      .name = (op_name),                                           \
-                                      .summary = (text),                                           \
-                                      .inputs = (ports),                                           \
-                                      .input_count = SC_COUNT_OF(ports),                           \
-                                      .output = TENSOR("out"),                                     \
-                                      .attrs = (attributes),                                       \
-                                      .attr_count = SC_COUNT_OF(attributes),                       \
-                                      .state_size = sizeof(sc_program),                            \
-                                      .verify = function##_verify,                                 \
-                                      .infer_shape = function##_infer,                             \
-                                      .tiling = function##_tile,                                   \
-                                      .compute = function##_compute}
+/* clang-format off */
+#define OP(op_name, op_flags, ports, attributes, text)                                             \
+    {.abi_version = SC_OP_ABI_VERSION, .flags = SC_OP_DIRECT | (op_flags), .name = (op_name),      \
+     .summary = (text), .inputs = (ports), .input_count = SC_COUNT_OF(ports),                      \
+     .output = TENSOR("out"), .attrs = (attributes), .attr_count = SC_COUNT_OF(attributes),        \
+     .state_size = sizeof(sc_program), .verify = verify, .infer_shape = infer_shape,               \
+     .tiling = tile, .compute = compute}
+/* clang-format on */
 
-DEFINE(onnx_scatter_elements, "onnx.ScatterElements", SC_OP_INPLACE, onnx_scatter_inputs,
-       onnx_axis_and_reduction, "Scatter as ONNX has it: negative indices count from the end.",
-       sc_scatter_op, {"self", "data"}, {"index", "indices"}, {"src", "updates"}, {"dim", "axis"},
-       {"reduce", "reduction"});
+static const framework frameworks[] = {
+    {OP("onnx.ScatterElements", SC_OP_INPLACE, onnx_scatter_inputs, onnx_axis_and_reduction,
+        "Scatter as ONNX has it: negative indices count from the end."),
+     &sc_scatter_op,
+     onnx_scatter_elements,
+     {{"self", "data"},
+      {"index", "indices"},
+      {"src", "updates"},
+      {"dim", "axis"},
+      {"reduce", "reduction"}}},
+    {OP("onnx.ScatterND", SC_OP_INPLACE, onnx_scatter_inputs, onnx_reduction,
+        "ScatterNd as ONNX has it: negative indices count from the end."),
+     &sc_scatter_nd_op,
+     onnx_scatter_nd,
+     {{"input", "data"}, {"dim", "axis"}, {"reduce", "reduction"}}},
+    {OP("onnx.GatherElements", 0, onnx_gather_inputs, onnx_axis,
+        "Gather as ONNX has it: negative indices count from the end."),
+     &sc_gather_op,
+     onnx_gather_elements,
+     {{"self", "data"}, {"index", "indices"}, {"dim", "axis"}}},
+    {OP("tf.TensorScatterUpdate", SC_OP_INPLACE, tf_tensor_inputs, tf_policy,
+        "ScatterNd as TensorFlow has it: the last of duplicate updates wins."),
+     &sc_scatter_nd_op,
+     tf_tensor_scatter_update,
+     {{"input", "tensor"}}},
+    {OP("tf.TensorScatterAdd", SC_OP_INPLACE, tf_tensor_inputs, tf_policy,
+        "ScatterNd as TensorFlow has it, adding the updates to tensor."),
+     &sc_scatter_nd_op,
+     tf_tensor_scatter_add,
+     {{"input", "tensor"}}},
+    {OP("tf.ScatterNd", 0, tf_sparse_inputs, tf_policy_and_shape,
+        "ScatterNd as TensorFlow has it, adding the updates to zeros of the given shape."),
+     &sc_scatter_nd_op,
+     tf_scatter_nd,
+     {{"input", "out"}}},
+};
 
-DEFINE(onnx_scatter_nd, "onnx.ScatterND", SC_OP_INPLACE, onnx_scatter_inputs, onnx_reduction,
-       "ScatterNd as ONNX has it: negative indices count from the end.", sc_scatter_nd_op,
-       {"input", "data"}, {"dim", "axis"}, {"reduce", "reduction"});
+const size_t sc_framework_op_count = SC_COUNT_OF(frameworks);
 
-DEFINE(onnx_gather_elements, "onnx.GatherElements", 0, onnx_gather_inputs, onnx_axis,
-       "Gather as ONNX has it: negative indices count from the end.", sc_gather_op,
-       {"self", "data"}, {"index", "indices"}, {"dim", "axis"});
-
-DEFINE(tf_tensor_scatter_update, "tf.TensorScatterUpdate", SC_OP_INPLACE, tf_tensor_inputs,
-       tf_policy, "ScatterNd as TensorFlow has it: the last of duplicate updates wins.",
-       sc_scatter_nd_op, {"input", "tensor"});
-
-DEFINE(tf_tensor_scatter_add, "tf.TensorScatterAdd", SC_OP_INPLACE, tf_tensor_inputs, tf_policy,
-       "ScatterNd as TensorFlow has it, adding the updates to tensor.", sc_scatter_nd_op,
-       {"input", "tensor"});
-
-DEFINE(tf_scatter_nd, "tf.ScatterNd", 0, tf_sparse_inputs, tf_policy_and_shape,
-       "ScatterNd as TensorFlow has it, adding the updates to zeros of the given shape.",
-       sc_scatter_nd_op, {"input", "out"});
+const sc_op *sc_framework_op(size_t position)
+{
+    return &frameworks[position].op;
+}

@@ -27,8 +27,7 @@ static sc_status infer_shape(const sc_signature *signature, sc_layout *output, s
 static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
 {
     (void)error;
-    sc_form form = {
-        .ports = inputs, .gathers = true, .bounds = signature->attrs[BOUNDS].as.integer};
+    sc_form form = {.gathers = true, .bounds = signature->attrs[BOUNDS].as.integer};
     sc_lower_along(&form, &signature->inputs[SC_IN_TARGET], signature->attrs[DIM].as.integer,
                    &signature->inputs[SC_IN_INDEX], signature->output);
     sc_program_tile(signature, &form, tiling);

@@ -15,9 +15,9 @@ const sc_choice sc_reduce_choices[] = {
 const sc_choice sc_bounds_choices[] = {
     {"strict", SC_BOUNDS_STRICT}, {"wrap", SC_BOUNDS_WRAP}, {"skip", SC_BOUNDS_SKIP}, {NULL, 0}};
 
-sc_status sc_verify_reduction(const sc_signature *signature, const sc_port *ports, sc_reduce reduce,
-                              sc_error *error)
+sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, sc_error *error)
 {
+    const sc_port *ports = signature->op->inputs;
     sc_dtype dtype = signature->inputs[SC_IN_TARGET].dtype;
     sc_dtype given = signature->inputs[SC_IN_VALUES].dtype;
     if (given != dtype)

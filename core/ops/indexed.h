@@ -17,8 +17,7 @@ extern const sc_choice sc_reduce_choices[], sc_bounds_choices[];
 /* clang-format on */
 
 /* The updates have the target's dtype, and the reduction is defined for it. */
-sc_status sc_verify_reduction(const sc_signature *signature, const sc_port *ports, sc_reduce reduce,
-                              sc_error *error);
+sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, sc_error *error);
 
 /* A scatter's result has its target's dtype and shape. */
 sc_status sc_infer_like_target(const sc_signature *signature, sc_layout *output, sc_error *error);

@@ -5,18 +5,8 @@
 #include "base/names.h"
 #include "runtime/runtime.h"
 
-static const sc_op *const built_in[] = {
-    &sc_scatter_op,
-    &sc_scatter_nd_op,
-    &sc_gather_op,
-    &sc_gather_nd_op,
-    &sc_onnx_scatter_elements_op,
-    &sc_onnx_scatter_nd_op,
-    &sc_onnx_gather_elements_op,
-    &sc_tf_tensor_scatter_update_op,
-    &sc_tf_tensor_scatter_add_op,
-    &sc_tf_scatter_nd_op,
-};
+static const sc_op *const built_in[] = {&sc_scatter_op, &sc_scatter_nd_op, &sc_gather_op,
+                                        &sc_gather_nd_op};
 
 /* Fields that a request has whatever the operator. */
 static const char *const reserved[] = {"out",    "inplace",   "ttl",           "repeatable",
@@ -26,8 +16,11 @@ const sc_op *sc_op_at(const sc_runtime *runtime, size_t position)
 {
     if (position < SC_COUNT_OF(built_in))
         return built_in[position];
+    position -= SC_COUNT_OF(built_in);
+    if (position < sc_framework_op_count)
+        return sc_framework_op(position);
     const sc_registration *entry = runtime->registered;
-    for (position -= SC_COUNT_OF(built_in); entry && position > 0; position--)
+    for (position -= sc_framework_op_count; entry && position > 0; position--)
         entry = entry->next;
     return entry ? entry->op : NULL;
 }

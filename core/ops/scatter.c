@@ -38,8 +38,7 @@ static sc_status verify_src_covers(const sc_layout *src, const sc_layout *index,
 static sc_status verify(const sc_signature *signature, sc_error *error)
 {
     const sc_layout *index = &signature->inputs[SC_IN_INDEX], *src = src_of(signature);
-    sc_status status =
-        sc_verify_reduction(signature, inputs, signature->attrs[REDUCE].as.integer, error);
+    sc_status status = sc_verify_reduction(signature, signature->attrs[REDUCE].as.integer, error);
     if (status == SC_OK)
         status = sc_verify_along(&signature->inputs[SC_IN_TARGET], signature->attrs[DIM].as.integer,
                                  index, error);
@@ -51,8 +50,7 @@ static sc_status verify(const sc_signature *signature, sc_error *error)
 static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
 {
     (void)error;
-    sc_form form = {.ports = inputs,
-                    .reduce = signature->attrs[REDUCE].as.integer,
+    sc_form form = {.reduce = signature->attrs[REDUCE].as.integer,
                     .include_self = signature->attrs[INCLUDE_SELF].as.boolean,
                     .bounds = signature->attrs[BOUNDS].as.integer};
     sc_lower_along(&form, signature->output, signature->attrs[DIM].as.integer,

@@ -16,8 +16,7 @@ static sc_status verify(const sc_signature *signature, sc_error *error)
 {
     const sc_layout *updates = &signature->inputs[SC_IN_VALUES];
     sc_layout slices;
-    sc_status status =
-        sc_verify_reduction(signature, inputs, signature->attrs[REDUCE].as.integer, error);
+    sc_status status = sc_verify_reduction(signature, signature->attrs[REDUCE].as.integer, error);
     if (status == SC_OK)
         status = sc_infer_slices(&signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
                                  &slices, error);
@@ -32,8 +31,7 @@ static sc_status verify(const sc_signature *signature, sc_error *error)
 static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
 {
     (void)error;
-    sc_form form = {.ports = inputs,
-                    .reduce = signature->attrs[REDUCE].as.integer,
+    sc_form form = {.reduce = signature->attrs[REDUCE].as.integer,
                     .include_self = signature->attrs[INCLUDE_SELF].as.boolean,
                     .bounds = signature->attrs[BOUNDS].as.integer};
     sc_lower_tuples(&form, signature->output, &signature->inputs[SC_IN_INDEX],

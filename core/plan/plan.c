@@ -54,7 +54,8 @@ static sc_plan *new_plan(sc_runtime *runtime, const sc_op *op, const sc_request 
     plan->tiling.state = carve_tail(op, attrs, &(sc_arena){.memory = (char *)plan->tail});
     memcpy(plan->inputs, inputs, op->input_count * sizeof *inputs);
     memcpy(plan->attrs, attrs, op->attr_count * sizeof *attrs);
-    plan->signature = (sc_signature){.inputs = plan->inputs,
+    plan->signature = (sc_signature){.op = op,
+                                     .inputs = plan->inputs,
                                      .attrs = plan->attrs,
                                      .scalars = request->scalars,
                                      .workers = runtime->workers,

@@ -26,7 +26,7 @@ typedef struct sc_form {
     sc_bounds bounds;
 
     /* For messages. */
-    const sc_port *ports;
+
     bool tuples;   /* the index's last axis holds the coordinates */
     int first_dim; /* the target's axis that the first coordinate indexes */
 } sc_form;
@@ -49,7 +49,7 @@ typedef struct sc_problem {
     bool gapless;         /* every byte within the target's reach is its own */
 } sc_problem;
 
-void sc_problem_init(sc_problem *problem, const sc_form *form, const sc_layout *target,
+void sc_problem_init(sc_problem *problem, const sc_form *lowered, const sc_layout *target,
                      sc_dtype index_dtype);
 
 /* Whether the first value of each position comes right after that of the one before. */

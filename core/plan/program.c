@@ -35,15 +35,16 @@ static sc_status refuse_index(const sc_call *call, sc_error *error)
     if (!sc_find_bad_index(call, &bad))
         return SC_FAIL(error, SC_ERR_INVALID, NULL, "the index changed during the call");
 
-    const char *index = form->ports[SC_IN_INDEX].name;
+    const sc_signature *signature = call->compute->signature;
+    const char *index = signature->op->inputs[SC_IN_INDEX].name;
     int64_t element = form->tuples ? bad.position * form->depth + bad.coordinate
                                    : bad.position * call->problem->length;
     bool would_wrap = bad.value < 0 && form->bounds == SC_BOUNDS_STRICT;
     return SC_FAIL(error, SC_ERR_INVALID, index,
                    "%s%s is %" PRId64 ", but %s has size %" PRId64 " along dim %d%s", index,
-                   subscript_of(&call->compute->signature->inputs[SC_IN_INDEX], element).text,
-                   bad.value, form->ports[SC_IN_TARGET].name,
-                   form->coordinates[bad.coordinate].size, form->first_dim + bad.coordinate,
+                   subscript_of(&signature->inputs[SC_IN_INDEX], element).text, bad.value,
+                   signature->op->inputs[SC_IN_TARGET].name, form->coordinates[bad.coordinate].size,
+                   form->first_dim + bad.coordinate,
                    would_wrap ? "; a negative index needs bounds \"wrap\" or \"skip\"" : "");
 }
 
@@ -105,13 +106,14 @@ static void adopt(sc_call *call, const sc_strategy *strategy)
 /* The number of the first strategy that takes the index, or -1. */
 static int prepare(sc_call *call, const sc_program *program)
 {
-    for (int i = 0; i < program->strategy_count; i++) {
+    for (int i = 0;; i++) {
         adopt(call, &program->strategies[i]);
         call->strategy->mode->prepare(call);
         if (!call->refused)
             return i;
+        if (i + 1 == program->strategy_count)
+            return -1;
     }
-    return -1;
 }
 
 sc_status sc_program_run(const sc_compute *compute, sc_error *error)

@@ -17,7 +17,7 @@ static bool tell_once(sc_writes *writes, int64_t page)
 {
     if (page >= SC_TRACKED_PAGES)
         return true;
-    uint64_t *word = &writes->told[page / 64], bit = UINT64_C(1) << page % 64;
+    uint64_t *word = &writes->told[page / 64], bit = UINT64_C(1) << (page & 63);
     if (*word & bit)
         return false;
     *word |= bit;

@@ -44,8 +44,14 @@ typedef struct sc_attr {
     const sc_choice *choices; /* for SC_VALUE_INT: NULL, or all its values, ended by a NULL name */
 } sc_attr;
 
-/* A call without its data. Inputs and attributes are in the prototype's order, defaults filled. */
+typedef struct sc_op sc_op;
+
+/*
+ * A call without its data. Inputs and attributes are in the prototype's order, defaults filled.
+ * Later releases may add fields at the end of this, of sc_tiling and of sc_compute.
+ */
 typedef struct sc_signature {
+    const sc_op *op; /* as it was registered, so that operators can share their functions */
     const sc_layout *inputs;
     const sc_value *attrs;
     const sc_layout *output; /* NULL in verify and infer_shape */
@@ -105,7 +111,7 @@ enum {
     SC_OP_DIRECT = 1 << 1,
 };
 
-typedef struct sc_op {
+struct sc_op {
     uint32_t abi_version; /* SC_OP_ABI_VERSION; stays first in every version */
     uint32_t flags;       /* SC_OP_* */
     const char *name;
@@ -124,7 +130,7 @@ typedef struct sc_op {
     /* Optional. */
     sc_status (*tiling)(const sc_signature *signature, sc_tiling *tiling, sc_error *error);
     sc_status (*compute)(const sc_compute *compute, sc_error *error);
-} sc_op;
+};
 
 /*
  * A plug-in's registration function, exported with SC_API. Returns the definition of `op_type`,

@@ -1,6 +1,10 @@
 add_library(core_test_support STATIC support.c random_call.c)
 target_link_libraries(core_test_support PUBLIC scatter_static sc_internal PkgConfig::CMOCKA m)
 
-foreach(name balance base custom_op differential operators pool requests)
+set(tests base custom_op differential operators pool requests)
+if(NOT SCATTERD_SANITIZE MATCHES thread) # It is large, and runs on one thread.
+  list(APPEND tests balance)
+endif()
+foreach(name ${tests})
   scatterd_test(core_${name} SOURCES test_${name}.c LIBRARIES core_test_support reference)
 endforeach()

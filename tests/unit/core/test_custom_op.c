@@ -113,8 +113,11 @@ static void flawed_definitions_are_refused(void **state)
     assert_not_registered(*state, &op, "", "needs infer_shape and compute");
     op.abi_version = 2;
     assert_not_registered(*state, &op, "", "ABI version 2, but this release takes version 1");
-    assert_ptr_equal(sc_op_at(*state, 4), &reverse);
-    assert_null(sc_op_at(*state, 5));
+
+    size_t last = 0;
+    while (sc_op_at(*state, last + 1))
+        last++;
+    assert_ptr_equal(sc_op_at(*state, last), &reverse);
 }
 
 int main(void)
