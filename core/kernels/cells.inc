@@ -1,38 +1,44 @@
 /* The loops that move and reduce cells, written once over the element type and the reduction. */
 
-enum {
-    KEYS_AHEAD = 32, /* covers a trip to memory with as many misses as a core keeps in flight */
-    KEYS_A_LINE = 16,
-};
+/* Updates between two prefetches. Fetching one round ahead covers a trip to memory. */
+enum { ROUND = 32, GROUP = 8 };
 
-static inline void prefetch_cells(sc_window window, const uint32_t *keys, size_t count, size_t size)
+/* Prefetches what is due when the round from `first` begins. One copy serves every kernel. */
+__attribute__((noinline)) static void look_ahead(const sc_window *window, const sc_updates *updates,
+                                                 size_t first, size_t size)
 {
-    for (size_t i = 0; i < count; i++)
-        sc_prefetch(sc_ahead(window.cells, (keys[i] - window.origin) * size), 1);
+    sc_prefetch(sc_ahead(updates->next_keys, first * sizeof(uint32_t)), ROUND * sizeof(uint32_t));
+    sc_prefetch(sc_ahead(updates->next_values, first * size), ROUND * size);
+    if (!window->far)
+        return;
+    size_t end = first + 2 * ROUND < updates->count ? first + 2 * ROUND : updates->count;
+    _Pragma("GCC unroll 4") for (size_t i = first ? first + ROUND : 0; i < end; i++)
+        __builtin_prefetch(sc_ahead(window->cells, (updates->keys[i] - window->origin) * size));
 }
 
-/* Prefetches what is due at the start of the line of keys from `i`. */
-static inline void look_ahead(sc_window window, const sc_updates *updates, size_t i, size_t size)
-{
-    sc_prefetch(sc_ahead(updates->next_keys, i * sizeof(uint32_t)), 1);
-    sc_prefetch(sc_ahead(updates->next_values, i * size), KEYS_A_LINE * size);
-    if (window.far && i + KEYS_AHEAD + KEYS_A_LINE <= updates->count)
-        prefetch_cells(window, updates->keys + i + KEYS_AHEAD, KEYS_A_LINE, size);
-}
-
-/* Runs `step`, which uses `i`, for each of the updates. */
-#define FOR_EACH_KEY(type, updates, step)                                                          \
+/*
+ * Evaluates `step`, which uses `i` and `key`, for each of the updates. A group's keys are read
+ * before its first store, since cloud hosts often forbid a load to overtake one.
+ */
+#define FOR_EACH_KEY(type, window, updates, step)                                                  \
     do {                                                                                           \
-        size_t i = 0;                                                                              \
-        if (window.far)                                                                            \
-            prefetch_cells(window, (updates).keys, sc_min(KEYS_AHEAD, (updates).count),            \
-                           sizeof(type));                                                          \
-        while (i + KEYS_A_LINE <= (updates).count) {                                               \
-            look_ahead(window, &(updates), i, sizeof(type));                                       \
-            _Pragma("GCC unroll 8") for (int n = 0; n < KEYS_A_LINE; n++, i++)(step);              \
+        const uint32_t *all = (updates)->keys;                                                     \
+        size_t i = 0, total = (updates)->count;                                                    \
+        while (total - i >= GROUP) {                                                               \
+            if (i % ROUND == 0)                                                                    \
+                look_ahead(window, updates, i, sizeof(type));                                      \
+            size_t group[GROUP];                                                                   \
+            for (int j = 0; j < GROUP; j++)                                                        \
+                group[j] = all[i + j];                                                             \
+            for (int j = 0; j < GROUP; j++, i++) {                                                 \
+                size_t key = group[j];                                                             \
+                (step);                                                                            \
+            }                                                                                      \
         }                                                                                          \
-        for (; i < (updates).count; i++)                                                           \
+        for (; i < total; i++) {                                                                   \
+            size_t key = all[i];                                                                   \
             (step);                                                                                \
+        }                                                                                          \
     } while (0)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
@@ -46,7 +52,7 @@ static inline void look_ahead(sc_window window, const sc_updates *updates, size_
             cells[i] = reduce(type, cells[i], values[i]);                                          \
     }                                                                                              \
                                                                                                    \
-    static inline void name##_##type##_cell(sc_window window, uint32_t key, type value)            \
+    static inline void name##_##type##_cell(sc_window window, size_t key, type value)              \
     {                                                                                              \
         if (__builtin_expect(key == SC_SKIP, 0))                                                   \
             return;                                                                                \
@@ -54,11 +60,11 @@ static inline void look_ahead(sc_window window, const sc_updates *updates, size_
         *cell = reduce(type, *cell, value);                                                        \
     }                                                                                              \
                                                                                                    \
-    static void name##_##type##_keyed(sc_window window, const sc_updates *given)                   \
+    static void name##_##type##_keyed(const sc_window *window, const sc_updates *updates)          \
     {                                                                                              \
-        const sc_updates updates = *given;                                                         \
-        const type *values = updates.values;                                                       \
-        FOR_EACH_KEY(type, updates, name##_##type##_cell(window, updates.keys[i], values[i]));     \
+        const sc_window cells = *window;                                                           \
+        const type *values = updates->values;                                                      \
+        FOR_EACH_KEY(type, window, updates, name##_##type##_cell(cells, key, values[i]));          \
     }
 
 #define DEFINE_DIVIDE(type, divide)                                                                \
@@ -95,13 +101,15 @@ static inline void look_ahead(sc_window window, const sc_updates *updates, size_
         _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) cells[i] = values[order[i]];    \
     }                                                                                              \
                                                                                                    \
-    static void gather_##type(void *to, sc_window window, const uint32_t *keys, size_t count)      \
+    static void gather_##type(void *to, const sc_window *window, const uint32_t *keys,             \
+                              size_t count)                                                        \
     {                                                                                              \
         type *values = to;                                                                         \
-        const type *cells = (const type *)window.cells, zero = {0};                                \
+        const type *cells = window->cells, zero = {0};                                             \
+        const size_t origin = window->origin;                                                      \
         const sc_updates reads = {keys, to, count, keys, values + count};                          \
-        FOR_EACH_KEY(type, reads,                                                                  \
-                     values[i] = keys[i] == SC_SKIP ? zero : cells[keys[i] - window.origin]);      \
+        FOR_EACH_KEY(type, window, &reads,                                                         \
+                     values[i] = key == SC_SKIP ? zero : cells[key - origin]);                     \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -40,7 +40,7 @@ typedef struct sc_reducer {
     /* cells[i] = reduce(cells[i], values[i]) */
     void (*row)(void *cells, const void *values, size_t count);
     /* window[keys[i]] = reduce(window[keys[i]], values[i]), in order */
-    void (*keyed)(sc_window window, const sc_updates *updates);
+    void (*keyed)(const sc_window *window, const sc_updates *updates);
 } sc_reducer;
 
 typedef struct sc_dtype_kernels {
@@ -49,7 +49,7 @@ typedef struct sc_dtype_kernels {
     /* Steps count elements. */
     void (*copy)(void *to, int64_t to_step, const void *from, int64_t from_step, size_t count);
     /* values[i] = window[keys[i]], or zero for SC_SKIP */
-    void (*gather)(void *values, sc_window window, const uint32_t *keys, size_t count);
+    void (*gather)(void *values, const sc_window *window, const uint32_t *keys, size_t count);
     /* to[i] = from[order[i]] */
     void (*reorder)(void *to, const void *from, const uint16_t *order, size_t count);
     /* cells[i] /= divisor */

@@ -16,7 +16,7 @@ static void gather_cells(const sc_call *call, sc_range block)
                         .far = problem->span * problem->size > call->machine->core_cache};
     uint32_t keys[SC_BLOCK];
     sc_resolve_narrow(call, block, keys);
-    sc_element_kernels(call)->gather(call->values + block.first * problem->size, window, keys,
+    sc_element_kernels(call)->gather(call->values + block.first * problem->size, &window, keys,
                                      block.count);
 }
 

@@ -83,14 +83,14 @@ static void feed_block(const sc_stage *stage, sc_updates block)
         block.keys = memcpy(remaining, block.keys, block.count * sizeof *remaining);
         count_updates(stage, remaining, block.values, (int64_t)block.count);
     }
-    sc_reducer_of(call)->keyed(stage->window, &block);
+    sc_reducer_of(call)->keyed(&stage->window, &block);
 }
 
 void sc_stage_feed(const sc_stage *stage, const sc_updates *updates)
 {
     const sc_problem *problem = stage->call->problem;
     if (!problem->stateful) {
-        sc_reducer_of(stage->call)->keyed(stage->window, updates);
+        sc_reducer_of(stage->call)->keyed(&stage->window, updates);
         return;
     }
     for (size_t done = 0; done < updates->count; done += SC_BLOCK)

@@ -31,7 +31,7 @@ static void count_row(void *cells, const void *values, size_t count)
     tally.real.of[SC_FLOAT32].reduce[SC_REDUCE_ADD].row(cells, values, count);
 }
 
-static void count_keyed(sc_window window, const sc_updates *updates)
+static void count_keyed(const sc_window *window, const sc_updates *updates)
 {
     tally.items += (int64_t)updates->count;
     tally.real.of[SC_FLOAT32].reduce[SC_REDUCE_ADD].keyed(window, updates);
