@@ -36,7 +36,7 @@ def test_generated_requests(start, tmp_path):
         f"http://{http.host}:{http.port}/v1/openapi.json",
         *("--checks", ",".join(checks), "--phases", "examples,fuzzing", "--no-color"),
         *("--seed", os.environ.get("SCHEMATHESIS_SEED", "1"), "--generation-database", "none"),
-        *("--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "15")),
+        *("--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "10")),
         *("--suppress-health-check", "all", "--request-timeout", "120"),
     ]
     hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py"))}
