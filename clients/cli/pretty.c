@@ -35,8 +35,10 @@ static bool is_cut(const excerpt *shown, int axis)
 static int64_t position_in_whole(const excerpt *shown, int64_t position)
 {
     int64_t result = 0;
-    for (int axis = shown->whole->rank - 1; axis >= 0; position /= shown->shape[axis--]) {
-        int64_t index = position % shown->shape[axis];
+    for (int axis = shown->whole->rank - 1; axis >= 0; axis--) {
+        int64_t size = sc_max(shown->shape[axis], 1);
+        int64_t index = position % size;
+        position /= size;
         if (index >= EDGE)
             index += shown->whole->shape[axis] - shown->shape[axis];
         result += index * shown->whole->strides[axis];

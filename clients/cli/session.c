@@ -26,9 +26,9 @@ phrase size_phrase(uint64_t bytes)
 {
     phrase out;
     int unit = 0;
-    double size = (double)bytes / 1024;
-    for (; size >= 1024; size /= 1024)
+    while (unit < 5 && bytes >> 10 * (unit + 2))
         unit++;
+    double size = (double)bytes / (double)(UINT64_C(1024) << 10 * unit);
     if (bytes < 1024)
         snprintf(out.text, sizeof out.text, "%" PRIu64 " B", bytes);
     else
