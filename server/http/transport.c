@@ -7,6 +7,7 @@
 #include "server/http/watchdog.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,6 +18,7 @@ enum {
     /* Holds the headers. Uploads arrive in halves of it, and it is zeroed after each request. */
     CONNECTION_MEMORY = 64 << 10,
     SEND_BLOCK = 256 << 10,
+    EVENT_BATCH = 128, /* the library's */
 
     /* The body of a refused request is read and dropped, since many clients look no sooner. */
     MOST_DISCARDED = 64 << 20,
@@ -437,7 +439,29 @@ void transport_adopt(http_transport *transport, int socket, const struct sockadd
         close(socket);
 }
 
+/* The library gives a socket to the thread that its number names, modulo their count. */
+static void wake_thread(http_transport *transport, int thread, int threads)
+{
+    int dead = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    while (dead >= 0 && dead % threads != thread) {
+        int next =
+            fcntl(dead, F_DUPFD_CLOEXEC, dead + (thread - dead % threads + threads) % threads);
+        close(dead);
+        dead = next;
+    }
+    const struct sockaddr nobody = {.sa_family = AF_UNIX};
+    if (dead >= 0)
+        MHD_add_connection(transport->daemon, dead, &nobody, sizeof nobody);
+}
+
 void transport_tick(http_transport *transport)
 {
+    /*
+     * A thread of version 0.9.75 that gets a full batch of events waits for more before it serves
+     * any, and so for ever if all its clients are waiting too. A dead socket is one more.
+     */
+    int threads = (int)transport->service->options->io_threads;
+    for (int i = 0; i < threads && transport->watchdog.count + 1 >= EVENT_BATCH; i++)
+        wake_thread(transport, i, threads);
     watchdog_sweep(&transport->watchdog, clock_ms());
 }

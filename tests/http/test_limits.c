@@ -3,8 +3,10 @@
 #include "support/raw.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define SMALL "{'dtype':'int8','data':[1]}"
@@ -237,6 +239,27 @@ static void more_connections_than_the_usual_descriptor_limit(void **state)
         raw_close(all[i]);
 }
 
+static void a_full_batch_of_requests_at_once_is_served(void **state)
+{
+    enum { CONNECTIONS = 2 * 128 }; /* what libmicrohttpd takes from epoll, for each thread */
+    raw_conn *c = connect_to(state, DAEMON_START("--io-threads", "2", "--idle-timeout", "1h"));
+    pid_t pid = ((fixture *)*state)->daemon.pid;
+    raw_conn *all[CONNECTIONS];
+    for (int i = 0; i < CONNECTIONS; i++) {
+        all[i] = raw_open(c->url);
+        EXPECT(all[i], 200, "GET /healthz");
+    }
+    kill(pid, SIGSTOP);
+    waitpid(pid, NULL, WUNTRACED);
+    for (int i = 0; i < CONNECTIONS; i++)
+        raw_send_head(all[i], "GET /healthz", -1);
+    kill(pid, SIGCONT);
+    for (int i = 0; i < CONNECTIONS; i++)
+        assert_int_equal(raw_read(all[i]), 200);
+    for (int i = 0; i < CONNECTIONS; i++)
+        raw_close(all[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -252,6 +275,7 @@ int main(void)
         cmocka_unit_test_teardown(a_reader_that_stops_is_cut_off, stop),
         cmocka_unit_test_teardown(past_the_last_connection_only_probes_are_served, stop),
         cmocka_unit_test_teardown(more_connections_than_the_usual_descriptor_limit, stop),
+        cmocka_unit_test_teardown(a_full_batch_of_requests_at_once_is_served, stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
