@@ -6,6 +6,7 @@
 #include "server/plugins/plugins.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/resource.h>
@@ -151,6 +152,18 @@ static void destroy(server *daemon)
     free(daemon);
 }
 
+/*
+ * jansson 2.14 ignores a failed allocation while it reads a token: it drops that byte, which may
+ * change a name or lose a closing quote. So it waits instead. --max-envelope bounds what it asks.
+ */
+static void *allocate_patiently(size_t size)
+{
+    void *block;
+    while (!(block = malloc(size)))
+        clock_nap();
+    return block;
+}
+
 server *server_start(const server_options *options, wire_fault *fault)
 {
     server *daemon = calloc(1, sizeof *daemon);
@@ -159,6 +172,7 @@ server *server_start(const server_options *options, wire_fault *fault)
         return NULL;
     }
     daemon->options = *options;
+    json_set_alloc_funcs(allocate_patiently, free);
     if (!configure(daemon, fault) || !create_state(daemon, fault) || !load_plugins(daemon, fault) ||
         !open_doors(daemon, fault) || !load_tensors(daemon, fault)) {
         destroy(daemon);
