@@ -1,0 +1,1 @@
+"""Long runs against a real daemon on loopback. Each is bounded and stops by itself."""

@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Builds the daemon and makes one long run against it. --help lists the runs and their options.
+set -euo pipefail
+# shellcheck source=deploy/setup.sh
+source "$(dirname "$0")/../../deploy/setup.sh"
+
+sanitize=
+if [[ ${1:-} == --sanitize ]]; then
+    sanitize=${2:?needs a list}
+    shift 2
+fi
+flavour=${sanitize:-plain}
+build=$root/build/soak-${flavour//,/-}
+
+install_packages build test
+configure "$build" -DSCATTERD_SANITIZE="$sanitize"
+compile "$build" --target scatterd
+SCATTERD_BIN=$build/bin/scatterd PYTHONPATH=$root/tests exec python3 -u -m soak "$@"
