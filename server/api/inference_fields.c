@@ -61,12 +61,34 @@ static bool read_flag(const reader *self, const json_t *object, const char *name
     return check_kind(self, value, json_is_boolean(value), name, "true or false");
 }
 
+static bool is_field(const reader *self, const char *name)
+{
+    for (size_t i = 0; i < self->field_count; i++)
+        if (strcmp(self->names[i], name) == 0)
+            return true;
+    return false;
+}
+
+/* What is never read may be any tree, outside the budget, so a call must not keep it and wait. */
+static void drop_unread(const reader *self, json_t *object)
+{
+    static const char *const unread[] = {"priority", "timeout", "model_name", "model_version",
+                                         PASSED_OVER};
+    for (size_t i = 0; i < SC_COUNT_OF(unread); i++)
+        if (!is_field(self, unread[i]))
+            json_object_del(object, unread[i]);
+}
+
 static bool check_object(const reader *self, const json_t *object, const char *name,
                          const char *const *members, size_t count)
 {
-    return !object ||
-           (check_kind(self, object, wire_is_object(self->document, object), name, "an object") &&
-            wire_check_members(object, members, count, self->fault));
+    if (!object)
+        return true;
+    if (!check_kind(self, object, wire_is_object(self->document, object), name, "an object") ||
+        !wire_check_members(object, members, count, self->fault))
+        return false;
+    drop_unread(self, (json_t *)object);
+    return true;
 }
 
 /* An element of "inputs" or "outputs": gives the position of its name among `known`. */
@@ -254,7 +276,7 @@ bool inference_read(call_fields *fields, inference_options *options, wire_fault 
     const json_t *root = wire_document_root(fields->document);
     const json_t *parameters = wire_member(root, "parameters");
     *options = (inference_options){0};
-    return wire_check_members(root, members, SC_COUNT_OF(members), fault) &&
+    return check_object(&self, root, NULL, members, SC_COUNT_OF(members)) &&
            read_string(&self, root, "id", &options->id) && check_parameters(&self, parameters) &&
            read_string(&self, parameters, "idempotency_key", &options->key) &&
            read_flag(&self, parameters, "binary_data_output", &options->binary_output) &&

@@ -1,4 +1,4 @@
-foreach(topic keys openapi settings)
+foreach(topic inference keys openapi settings)
   scatterd_test(server_${topic} SOURCES test_${topic}.c LIBRARIES server)
 endforeach()
 
