@@ -33,8 +33,9 @@ if(SCATTERD_WERROR)
   add_compile_options(-Werror)
 endif()
 if(SCATTERD_SANITIZE)
+  # Instrumented code takes several times as long to compile at -O3.
   add_compile_options(-fsanitize=${SCATTERD_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer)
+                      -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${SCATTERD_SANITIZE})
 endif()
 
