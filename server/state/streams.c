@@ -173,6 +173,7 @@ static void wait_for(st_state *state, const char *id, bool deletes, st_result *r
     st_result_begin(state, result);
     waiter *self = st_task_create(state, &kind, sizeof *self, result);
     if (!self) {
+        result->fault.cause = WIRE_UNAVAILABLE; /* WIRE_NO_SPACE would pass for a call's failure */
         st_result_complete(result);
         return;
     }

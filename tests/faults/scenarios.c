@@ -66,6 +66,7 @@ const scenario scenarios[] = {
     {"stream made", 201, KEYED | VARIES, .line = "POST /v1/streams"},
     {"call on a stream", 202, QUEUED, "POST /v1/ops/Scatter",
      .body = "{" X_CALL ",'out':'new','stream':'$S'}"},
+    {"stream synchronized", 200, KEYED | VARIES, .line = "POST /v1/streams/$S/synchronize"},
     {"stream dropped", 204, .line = "DELETE /v1/streams/$S"},
 
     {"inference", 200, 0, "POST /v2/models/Scatter/infer",

@@ -159,8 +159,8 @@ static bool try_failure(rig *r, const scenario *s, const reference *right, sourc
     EXPECT(r->client, 200, "GET /healthz"); /* opens the connection */
     /* A request that has taken effect counts on its output arena for a brief answer. */
     if (from == BUDGET)
-        arenas_fill(right->before == right->after && !(s->flags & QUEUED) ? FULL_BOTH
-                                                                          : FULL_SCRATCH);
+        arenas_fill(right->before == right->after && !(s->flags & (QUEUED | KEYED)) ? FULL_BOTH
+                                                                                    : FULL_SCRATCH);
     uint64_t countdown = nth;
     outcome result = play(r, s, from, &countdown);
     r->outcomes[from][result] += countdown == 0;
