@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { FEW_MOVES = 48, WIDEST_DIGIT = 10, GROUPS_PER_CORE = 8 };
+enum { FEW_MOVES = 48, WIDEST_DIGIT = 10, GROUPS_PER_CORE = 8, MOVES_AT_ONCE = 8 };
 
 typedef struct sorted_job {
     sc_call *call;
@@ -135,8 +135,10 @@ static void count_part(void *argument, size_t task, unsigned slot)
     const sc_move *moves = job->from + part.first;
     int shift = job->shift;
     memset(counts, 0, job->counts.size);
-    for (int64_t i = 0; i < part.count; i++)
+    for (int64_t i = 0; i < part.count; i++) {
+        sc_prefetch(sc_ahead(moves + i, SC_READ_AHEAD), 1);
         counts[moves[i].key >> shift & mask]++;
+    }
 }
 
 static void counts_to_starts(const sorted_job *job)
@@ -159,10 +161,17 @@ static void move_part(void *argument, size_t task, unsigned slot)
     const sc_move *moves = job->from + part.first;
     sc_move *to = job->to;
     int shift = job->shift;
-    for (int64_t i = 0; i < part.count; i++) {
-        sc_move *place = to + next[moves[i].key >> shift & mask]++;
-        sc_prefetch(sc_ahead(place, SC_CACHE_LINE), 1);
-        *place = moves[i];
+    /* A group's places are worked out before any is written to, as in the binned mode's sort. */
+    for (int64_t first = 0; first < part.count; first += MOVES_AT_ONCE) {
+        int64_t count = sc_min(MOVES_AT_ONCE, part.count - first), places[MOVES_AT_ONCE];
+        for (int64_t i = 0; i < count; i++) {
+            sc_prefetch(sc_ahead(moves + first + i, SC_READ_AHEAD), 1);
+            places[i] = next[moves[first + i].key >> shift & mask]++;
+        }
+        for (int64_t i = 0; i < count; i++) {
+            sc_prefetch(sc_ahead(to + places[i], SC_CACHE_LINE), 1);
+            to[places[i]] = moves[first + i];
+        }
     }
 }
 
