@@ -160,7 +160,7 @@ static void *allocate_patiently(size_t size)
 {
     void *block;
     while (!(block = malloc(size)))
-        clock_nap();
+        st_nap();
     return block;
 }
 
@@ -203,7 +203,7 @@ static bool settle(server *daemon, uint64_t milliseconds)
     while (daemon->service.admitted > 0 || !st_state_drain(daemon->service.state, 0)) {
         if (clock_ms() >= deadline_ms)
             return false;
-        clock_nap();
+        st_nap();
     }
     return true;
 }

@@ -412,7 +412,7 @@ static void stop_daemon(http_transport *transport)
     transport->stopping = true;
     while (transport->requests > 0 || transport->resuming > 0) {
         watchdog_sweep(&transport->watchdog, WATCH_NEVER);
-        clock_nap();
+        st_nap();
     }
     MHD_stop_daemon(transport->daemon);
 }

@@ -72,7 +72,7 @@ static void answers_expire_but_running_requests_do_not(void **state)
     assert_int_equal(claim(table, 2, false), KEY_CLAIMED);
     uint64_t before_ms = clock_ms();
     keys_remember(table, id_of(2), &answer, false);
-    for (; keys_contain(table, id_of(2)); clock_nap())
+    for (; keys_contain(table, id_of(2)); st_nap())
         keys_expire(table);
     assert_true(clock_ms() - before_ms > 20);
     assert_int_equal(claim(table, 1, false), KEY_RUNNING);
