@@ -1,44 +1,49 @@
 /* The loops that move and reduce cells, written once over the element type and the reduction. */
 
-/* Updates between two prefetches. Fetching one round ahead covers a trip to memory. */
-enum { ROUND = 32, GROUP = 8 };
+/* Fetching a cell this many updates ahead covers a trip to memory. */
+enum { CELLS_AHEAD = 64, GROUP = 8 };
 
-/* Prefetches what is due when the round from `first` begins. One copy serves every kernel. */
-__attribute__((noinline)) static void look_ahead(const sc_window *window, const sc_updates *updates,
-                                                 size_t first, size_t size)
+/* Prefetches the cells of `count` updates from `first`, if there are so many. */
+ALWAYS_INLINE void prefetch_cells(const void *cells, size_t size, const sc_updates *updates,
+                                  size_t first, size_t count)
 {
-    sc_prefetch(sc_ahead(updates->next_keys, first * sizeof(uint32_t)), ROUND * sizeof(uint32_t));
-    sc_prefetch(sc_ahead(updates->next_values, first * size), ROUND * size);
-    if (!window->far)
-        return;
-    size_t end = first + 2 * ROUND < updates->count ? first + 2 * ROUND : updates->count;
-    _Pragma("GCC unroll 4") for (size_t i = first ? first + ROUND : 0; i < end; i++)
-        __builtin_prefetch(sc_ahead(window->cells, (updates->keys[i] - window->origin) * size));
+    if (first + count <= updates->count)
+        for (size_t i = 0; i < count; i++)
+            sc_prefetch(sc_ahead(cells, updates->keys[first + i] * size), 1);
 }
 
 /*
- * Evaluates `step`, which uses `i` and `key`, for each of the updates. A group's keys are read
- * before its first store, since cloud hosts often forbid a load to overtake one.
+ * Evaluates `step`, which uses `i`, `key` and `cell`, for each of the updates. A group's keys are
+ * read before its first store, since cloud hosts often forbid a load to overtake one.
  */
 #define FOR_EACH_KEY(type, window, updates, step)                                                  \
     do {                                                                                           \
-        const uint32_t *all = (updates)->keys;                                                     \
-        size_t i = 0, total = (updates)->count;                                                    \
-        while (total - i >= GROUP) {                                                               \
-            if (i % ROUND == 0)                                                                    \
-                look_ahead(window, updates, i, sizeof(type));                                      \
+        const sc_updates all = *(updates);                                                         \
+        const void *cells = sc_ahead((window)->cells, -(window)->origin * sizeof(type));           \
+        const bool far = (window)->far;                                                            \
+        size_t i = 0;                                                                              \
+        if (far)                                                                                   \
+            prefetch_cells(cells, sizeof(type), &all, 0, sc_min(all.count, CELLS_AHEAD));          \
+        while (all.count - i >= GROUP) {                                                           \
+            if (far)                                                                               \
+                prefetch_cells(cells, sizeof(type), &all, i + CELLS_AHEAD, GROUP);                 \
+            __builtin_prefetch(sc_ahead(all.next_keys, i *all.next_key_size));                     \
+            sc_prefetch(sc_ahead(all.next_values, i * sizeof(type)), GROUP * sizeof(type));        \
             size_t group[GROUP];                                                                   \
             for (int j = 0; j < GROUP; j++)                                                        \
-                group[j] = all[i + j];                                                             \
-            for (int j = 0; j < GROUP; j++, i++) {                                                 \
-                size_t key = group[j];                                                             \
-                (step);                                                                            \
-            }                                                                                      \
+                group[j] = all.keys[i + j];                                                        \
+            for (int j = 0; j < GROUP; j++, i++)                                                   \
+                AT_KEY(type, group[j], step);                                                      \
         }                                                                                          \
-        for (; i < total; i++) {                                                                   \
-            size_t key = all[i];                                                                   \
-            (step);                                                                                \
-        }                                                                                          \
+        for (; i < all.count; i++)                                                                 \
+            AT_KEY(type, all.keys[i], step);                                                       \
+    } while (0)
+
+#define AT_KEY(type, which, step)                                                                  \
+    do {                                                                                           \
+        size_t key = (which);                                                                      \
+        type *cell = (type *)sc_ahead(cells, key * sizeof(type));                                  \
+        step;                                                                                      \
     } while (0)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
@@ -52,19 +57,14 @@ __attribute__((noinline)) static void look_ahead(const sc_window *window, const 
             cells[i] = reduce(type, cells[i], values[i]);                                          \
     }                                                                                              \
                                                                                                    \
-    static inline void name##_##type##_cell(sc_window window, size_t key, type value)              \
-    {                                                                                              \
-        if (__builtin_expect(key == SC_SKIP, 0))                                                   \
-            return;                                                                                \
-        type *cell = (type *)window.cells + (key - window.origin);                                 \
-        *cell = reduce(type, *cell, value);                                                        \
-    }                                                                                              \
-                                                                                                   \
     static void name##_##type##_keyed(const sc_window *window, const sc_updates *updates)          \
     {                                                                                              \
-        const sc_window cells = *window;                                                           \
         const type *values = updates->values;                                                      \
-        FOR_EACH_KEY(type, window, updates, name##_##type##_cell(cells, key, values[i]));          \
+        if (window->skips)                                                                         \
+            FOR_EACH_KEY(type, window, updates,                                                    \
+                         if (key != SC_SKIP) *cell = reduce(type, *cell, values[i]));              \
+        else                                                                                       \
+            FOR_EACH_KEY(type, window, updates, *cell = reduce(type, *cell, values[i]));           \
     }
 
 #define DEFINE_DIVIDE(type, divide)                                                                \
@@ -93,23 +93,31 @@ __attribute__((noinline)) static void look_ahead(const sc_window *window, const 
                 cells[i * to_step] = values[i * from_step];                                        \
     }                                                                                              \
                                                                                                    \
-    static void reorder_##type(void *restrict to, const void *restrict from,                       \
-                               const uint16_t *order, size_t count)                                \
+    static void deal_##type(void *restrict to, const void *restrict from, const uint16_t *places,  \
+                            size_t count)                                                          \
     {                                                                                              \
         type *cells = to;                                                                          \
         const type *values = from;                                                                 \
-        _Pragma("GCC unroll 4") for (size_t i = 0; i < count; i++) cells[i] = values[order[i]];    \
+        size_t i = 0;                                                                              \
+        for (; count - i >= GROUP; i += GROUP) {                                                   \
+            sc_prefetch(sc_ahead(values + i, SC_READ_AHEAD), GROUP * sizeof(type));                \
+            size_t group[GROUP];                                                                   \
+            for (int j = 0; j < GROUP; j++)                                                        \
+                group[j] = places[i + j];                                                          \
+            for (int j = 0; j < GROUP; j++)                                                        \
+                cells[group[j]] = values[i + j];                                                   \
+        }                                                                                          \
+        for (; i < count; i++)                                                                     \
+            cells[places[i]] = values[i];                                                          \
     }                                                                                              \
                                                                                                    \
     static void gather_##type(void *to, const sc_window *window, const uint32_t *keys,             \
                               size_t count)                                                        \
     {                                                                                              \
         type *values = to;                                                                         \
-        const type *cells = window->cells, zero = {0};                                             \
-        const size_t origin = window->origin;                                                      \
-        const sc_updates reads = {keys, to, count, keys, values + count};                          \
-        FOR_EACH_KEY(type, window, &reads,                                                         \
-                     values[i] = key == SC_SKIP ? zero : cells[key - origin]);                     \
+        const type zero = {0};                                                                     \
+        const sc_updates reads = {keys, to, count, keys, values + count, 0};                       \
+        FOR_EACH_KEY(type, window, &reads, values[i] = key == SC_SKIP ? zero : *cell);             \
     }
 
 /* NOLINTEND(bugprone-macro-parentheses) */

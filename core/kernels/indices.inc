@@ -2,8 +2,6 @@
 
 enum { INDICES_AT_ONCE = 64 };
 
-#define ALWAYS_INLINE __attribute__((always_inline)) static inline
-
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 
 #define DEFINE_INDEX(type, unsigned_type, largest)                                                 \
@@ -102,9 +100,9 @@ static bool bins_of(uint16_t *restrict bins, const uint32_t *restrict keys, sc_b
     return descents <= INT16_MAX;
 }
 
-static void tile_keys(uint32_t *restrict keys, const uint32_t *restrict rows, int width_bits,
-                      size_t count)
+static void offset_keys(uint32_t *to, const uint32_t *keys, uint32_t first, uint32_t step,
+                        size_t count)
 {
-    for (int i = 0; i < (int)count; i++)
-        keys[i] = rows[i] << width_bits | (uint32_t)i | -(uint32_t)(rows[i] == SC_SKIP);
+    for (size_t i = 0; i < count; i++, first += step)
+        to[i] = (keys[i] + first) | -(uint32_t)(keys[i] == SC_SKIP);
 }

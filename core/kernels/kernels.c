@@ -16,6 +16,8 @@
 #define ISA "portable"
 #endif
 
+#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+
 #include "kernels/arithmetic.inc"
 
 #include "kernels/cells.inc"
@@ -25,9 +27,9 @@
 
 /* clang-format off */
 #define REDUCER(which, name, type) \
-    .reduce[SC_REDUCE_##which] = {name##_##type##_row, name##_##type##_keyed}
+    .reduce[SC_REDUCE_##which] = {name##_##type##_row,  name##_##type##_keyed}
 #define MOVES(type) REDUCER(NONE, replace, type), \
-    .copy = copy_##type, .reorder = reorder_##type, .gather = gather_##type
+    .copy = copy_##type, .deal = deal_##type, .gather = gather_##type
 #define SUMS(type) REDUCER(ADD, add, type), REDUCER(MEAN, add, type), REDUCER(MUL, mul, type)
 #define ORDER(type) REDUCER(MAX, max, type), REDUCER(MIN, min, type), .divide = divide_##type
 #define INDEX(type) .resolve = resolve_##type, .uniform = uniform_##type
@@ -50,7 +52,7 @@ const sc_kernels KERNELS = {
         [SC_COMPLEX128] = {MOVES(c128), SUMS(c128), .divide = divide_c128},
     },
     .bins_of = bins_of,
-    .tile_keys = tile_keys,
+    .offset_keys = offset_keys,
     .stream = stream,
     .fence = fence,
 };

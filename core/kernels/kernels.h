@@ -25,7 +25,8 @@ typedef struct sc_coordinate {
 typedef struct sc_window {
     void *cells;
     size_t origin;
-    bool far; /* unlikely to be in cache, so worth prefetching */
+    bool far;   /* unlikely to be in cache, so worth prefetching */
+    bool skips; /* some keys may be SC_SKIP */
 } sc_window;
 
 typedef struct sc_updates {
@@ -34,6 +35,7 @@ typedef struct sc_updates {
     size_t count;
     /* As many that will come soon. They are only prefetched, a little with each update. */
     const void *next_keys, *next_values;
+    size_t next_key_size; /* larger than a key's if they are indices still */
 } sc_updates;
 
 typedef struct sc_reducer {
@@ -50,8 +52,8 @@ typedef struct sc_dtype_kernels {
     void (*copy)(void *to, int64_t to_step, const void *from, int64_t from_step, size_t count);
     /* values[i] = window[keys[i]], or zero for SC_SKIP */
     void (*gather)(void *values, const sc_window *window, const uint32_t *keys, size_t count);
-    /* to[i] = from[order[i]] */
-    void (*reorder)(void *to, const void *from, const uint16_t *order, size_t count);
+    /* to[places[i]] = from[i] */
+    void (*deal)(void *to, const void *from, const uint16_t *places, size_t count);
     /* cells[i] /= divisor */
     void (*divide)(void *cells, int64_t divisor, size_t count);
 
@@ -71,8 +73,9 @@ typedef struct sc_kernels {
     sc_dtype_kernels of[SC_DTYPE_COUNT];
     /* The bin of each key; for SC_SKIP, the one past the last. True if they never descend. */
     bool (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
-    /* keys[i] = rows[i] << width_bits | i, unless that row is SC_SKIP */
-    void (*tile_keys)(uint32_t *keys, const uint32_t *rows, int width_bits, size_t count);
+    /* to[i] = keys[i] + first + i * step, unless that key is SC_SKIP. `to` may be `keys`. */
+    void (*offset_keys)(uint32_t *to, const uint32_t *keys, uint32_t first, uint32_t step,
+                        size_t count);
     /* memcpy that writes past the cache, and prefetches as many bytes from `next`. Other threads
      * see the bytes only after `fence`. */
     void (*stream)(void *to, const void *from, size_t size, const void *next);
@@ -85,7 +88,7 @@ extern const sc_kernels sc_kernels_avx2;
 /* How far ahead of a sequential read to prefetch. The hardware stops at the end of each page. */
 enum { SC_READ_AHEAD = 2048 };
 
-/* An address to prefetch, which need not be valid. */
+/* An address that need not be valid, as for a prefetch. */
 static inline const void *sc_ahead(const void *memory, size_t offset)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object */
@@ -97,6 +100,21 @@ static inline void sc_prefetch(const void *memory, size_t size)
     for (size_t offset = 0; offset < size; offset += 64)
         __builtin_prefetch(sc_ahead(memory, offset));
     __asm__ volatile(""); /* GCC drops calls to a function that does nothing but prefetch. */
+}
+
+/* For what is read once, and should not push the target out of the cache. */
+static inline void sc_prefetch_once(const void *memory, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 64)
+        __builtin_prefetch(sc_ahead(memory, offset), 0, 0);
+    __asm__ volatile("");
+}
+
+/* Brings memory into cache by reading it, since a processor drops most of a burst of prefetches. */
+static inline void sc_touch(const void *memory, size_t size)
+{
+    for (size_t offset = 0; offset < size; offset += 64)
+        (void)((const volatile char *)memory)[offset];
 }
 
 #endif

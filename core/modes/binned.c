@@ -14,7 +14,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     int64_t wanted = sc_max(8 * cores, sc_min(for_cache, problem->count / UPDATES_PER_BIN));
     strategy->tuning.binned.bits = sc_bits_for(sc_min(wanted, SC_MOST_BINS));
 
-    int64_t longest = sc_min(machine->core_cache / 16, UINT16_MAX + 1);
+    int64_t longest = sc_min(machine->core_cache / 8, UINT16_MAX + 1);
     int64_t even = sc_ceil_div(problem->count, 4 * cores);
     strategy->tuning.binned.chunk = sc_min(longest, (int64_t)sc_whole_lines(even));
 }
@@ -73,7 +73,8 @@ static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
                                     .values = values + run.first * size,
                                     .count = run.count,
                                     .next_keys = sc_ahead(bins->keys, next * sizeof *bins->keys),
-                                    .next_values = sc_ahead(values, next * size)});
+                                    .next_values = sc_ahead(values, next * size),
+                                    .next_key_size = sizeof *bins->keys});
     }
 }
 
@@ -90,22 +91,20 @@ static void for_each_granule(const sc_bins *bins, int64_t bin, const sc_stage *s
     }
 }
 
-static void warm(const sc_stage *stage, int64_t place, sc_range cells)
+static void touch(const sc_stage *stage, int64_t place, sc_range cells)
 {
     (void)place;
     int64_t size = stage->call->problem->size;
-    sc_prefetch(stage->call->target + cells.first * size, cells.count * size);
+    sc_touch(stage->call->target + cells.first * size, cells.count * size);
 }
 
 static void apply_to_cells(const sc_bins *bins, int64_t bin)
 {
     const sc_call *call = bins->call;
-    const sc_problem *problem = call->problem;
-    bool fits = sc_bin_capacity(call->strategy) * problem->size <= call->machine->core_cache;
-    bool dense = problem->count >= problem->span * problem->size / SC_CACHE_LINE;
-    sc_stage stage = sc_stage_target(call, !(fits && dense));
-    if (fits && dense)
-        for_each_granule(bins, bin, &stage, warm);
+    bool warming = sc_worth_warming(call, bins->weights[bin], sc_bin_capacity(call->strategy));
+    sc_stage stage = sc_stage_target(call, !warming);
+    if (warming)
+        for_each_granule(bins, bin, &stage, touch);
     feed(bins, bin, &stage);
 }
 

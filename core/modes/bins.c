@@ -1,6 +1,5 @@
 #include "modes/bins.h"
 
-#include "base/dtype.h"
 #include "modes/resolve.h"
 #include "modes/stage.h"
 
@@ -19,21 +18,23 @@ sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
     bins.summary = sc_arena_take(kept, 1, sizeof *bins.summary);
     bins.shares =
         sc_arena_take(kept, sc_most_shares(bins.count, strategy->cores), sizeof(sc_share));
+    bins.weights = sc_arena_take(kept, bins.count, sizeof *bins.weights);
     bins.starts = sc_arena_take(kept, bins.chunks, (bins.count + 1) * sizeof *bins.starts);
     bins.keys = sc_arena_take(kept, problem->count, sizeof *bins.keys);
     bins.in_order = sc_arena_take(kept, bins.chunks, sizeof *bins.in_order);
-    bins.order = sc_arena_take(kept, problem->count, sizeof *bins.order);
+    *(problem->length == 1 ? &bins.places : &bins.order) =
+        sc_arena_take(kept, problem->count, sizeof(uint16_t));
 
     sc_arena *scratch = &space->scratch;
     unsigned slots = (unsigned)sc_min(space->cores, bins.chunks);
-    bins.weights = sc_arena_take(scratch, bins.count, sizeof *bins.weights);
+    bins.chunk_counts = sc_arena_slots(scratch, slots, bins.count + 1, sizeof(uint32_t));
     bins.chunk_keys = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint32_t));
     bins.chunk_bins = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint16_t));
-    bins.chunk_order = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint16_t));
-    if (problem->length == 1) {
+    bins.chunk_places = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint16_t));
+    bins.chunk_dealt =
+        sc_arena_slots(scratch, slots, bins.chunk, sc_max(problem->size, sizeof(uint32_t)));
+    if (problem->length == 1)
         bins.values = sc_arena_take(scratch, problem->count, problem->size);
-        bins.chunk_values = sc_arena_slots(scratch, slots, bins.chunk, problem->size);
-    }
     if (problem->stateful)
         bins.stages = sc_arena_slots(scratch, sc_min(space->cores, bins.count),
                                      sc_bin_capacity(strategy), sc_stage_cell_size(problem));
@@ -75,11 +76,6 @@ static sc_range positions_of(const sc_bins *bins, int64_t chunk)
     return (sc_range){first, sc_min(bins->chunk, bins->call->problem->count - first)};
 }
 
-static int64_t kept_in(const sc_bins *bins, int64_t chunk)
-{
-    return bins->starts[chunk * (bins->count + 1) + bins->count];
-}
-
 static void store(const sc_bins *bins, void *to, const void *from, size_t size)
 {
     const sc_call *call = bins->call;
@@ -89,113 +85,166 @@ static void store(const sc_bins *bins, void *to, const void *from, size_t size)
         memcpy(to, from, size);
 }
 
-/* to[i] = from[order[i]] */
-static void store_reordered(const sc_bins *bins, sc_dtype dtype, char *to, const void *from,
-                            const uint16_t *order, int64_t count)
+/* A chunk on its way. Skipped positions have the bin past the last, and end up out of the way. */
+typedef struct chunk_work {
+    sc_range positions;
+    uint32_t *starts, *counts, *keys;
+    uint16_t *bin_of, *places;
+    void *dealt;
+    bool ascending; /* the bins never descend, as those of a sorted or clustered index */
+} chunk_work;
+
+static chunk_work work_on(const sc_bins *bins, int64_t chunk, unsigned slot)
 {
-    int64_t size = sc_dtypes[dtype].size;
-    for (sc_range rest = {0, count}; rest.count > 0;) {
-        sc_range block = sc_take(&rest, SC_BLOCK);
-        sc_block buffer;
-        bins->call->kernels->of[dtype].reorder(buffer.bytes, from, order + block.first,
-                                               block.count);
-        store(bins, to + block.first * size, buffer.bytes, block.count * size);
-    }
+    return (chunk_work){.positions = positions_of(bins, chunk),
+                        .starts = bins->starts + chunk * (bins->count + 1),
+                        .counts = sc_slot(bins->chunk_counts, slot),
+                        .keys = sc_slot(bins->chunk_keys, slot),
+                        .bin_of = sc_slot(bins->chunk_bins, slot),
+                        .places = sc_slot(bins->chunk_places, slot),
+                        .dealt = sc_slot(bins->chunk_dealt, slot),
+                        .ascending = true};
 }
 
-static void store_values(const sc_bins *bins, int64_t chunk, const uint16_t *order, unsigned slot)
+/* Numbers each bin's positions from 0, while the index of the next ones is fetched. */
+static void count_by_bin(const chunk_work *work, sc_range range, sc_index_run next)
 {
-    const sc_problem *problem = bins->call->problem;
-    sc_range positions = positions_of(bins, chunk);
-    if (bins->in_order[chunk])
-        return;
-    /* The copy is read in order, at full speed, and leaves the values in cache. */
-    void *values = sc_slot(bins->chunk_values, slot);
-    sc_pack_values(bins->call, positions, values);
-    store_reordered(bins, problem->dtype, bins->values + positions.first * problem->size, values,
-                    order, kept_in(bins, chunk));
-}
-
-/*
- * A counting sort. Skipped positions have the bin past the last, and so end up out of the way.
- * Cloud hosts often forbid a load to overtake a store whose address is still unknown, so a group's
- * places are all worked out before any is written to. That halves the time.
- */
-static void sort_by_bin(const uint16_t *bin_of, int64_t count, uint32_t *starts, int64_t bins,
-                        uint16_t *order)
-{
-    enum { GROUP = 8 };
-    uint32_t next[SC_MOST_BINS + 1];
-    memset(next, 0, (bins + 1) * sizeof *next);
-    for (int64_t i = 0; i < count; i++)
-        next[bin_of[i]]++;
-    for (uint32_t bin = 0, total = 0; bin <= bins; bin++) {
-        starts[bin] = total;
-        total += next[bin];
-        next[bin] = starts[bin];
-    }
-
+    enum { GROUP = 8 }; /* read before the first store, as in the kernels */
+    const uint16_t *bin_of = work->bin_of + range.first;
+    uint16_t *places = work->places + range.first;
+    uint32_t *counts = work->counts;
     int64_t i = 0;
-    for (; i + GROUP <= count; i += GROUP) {
-        uint32_t places[GROUP];
+    for (; i + GROUP <= range.count; i += GROUP) {
+        sc_prefetch(sc_ahead(next.first, i * next.size), GROUP * next.size);
+        size_t group[GROUP];
         for (int j = 0; j < GROUP; j++)
-            places[j] = next[bin_of[i + j]]++;
+            group[j] = bin_of[i + j];
+        uint16_t ranks[GROUP];
         for (int j = 0; j < GROUP; j++)
-            order[places[j]] = (uint16_t)(i + j);
+            ranks[j] = (uint16_t)counts[group[j]]++;
+        memcpy(places + i, ranks, sizeof ranks);
     }
-    for (; i < count; i++)
-        order[next[bin_of[i]]++] = (uint16_t)i;
+    for (; i < range.count; i++)
+        places[i] = (uint16_t)counts[bin_of[i]]++;
 }
 
-/* The same for bins that never descend, as those of a sorted or clustered index. */
-static void find_runs(const uint16_t *bin_of, int64_t count, uint32_t *starts, int64_t bins,
-                      uint16_t *order)
+/* Finds each position's key and bin, and counts the bins unless they ascend. */
+static bool survey(const sc_bins *bins, chunk_work *work)
 {
-    for (int64_t bin = 0, low = 0; bin <= bins; bin++) {
-        for (int64_t high = count; low < high && bin_of[low] < bin;) {
+    const sc_call *call = bins->call;
+    int64_t first = work->positions.first, counted = 0;
+    memset(work->counts, 0, bins->chunk_counts.size);
+    for (sc_range rest = {0, work->positions.count}; rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_BLOCK);
+        uint32_t *keys = work->keys + block.first;
+        uint16_t *bin_of = work->bin_of + block.first;
+        if (!sc_resolve_narrow(call, (sc_range){first + block.first, block.count}, keys))
+            return false;
+        work->ascending &= call->kernels->bins_of(bin_of, keys, bins->summary->map, block.count) &&
+                           (block.first == 0 || bin_of[-1] <= bin_of[0]);
+        if (work->ascending)
+            continue;
+        count_by_bin(work, (sc_range){counted, rest.first - counted},
+                     sc_index_from(call, first + rest.first));
+        counted = rest.first;
+    }
+    return true;
+}
+
+/* The second half of a counting sort. */
+static void place_by_counts(const sc_bins *bins, const chunk_work *work)
+{
+    uint32_t *starts = work->starts;
+    for (uint32_t bin = 0, total = 0; bin <= bins->count; bin++) {
+        starts[bin] = total;
+        total += work->counts[bin];
+    }
+    const uint16_t *bin_of = work->bin_of;
+    uint16_t *places = work->places;
+#pragma GCC unroll 8
+    for (int64_t i = 0, count = work->positions.count; i < count; i++)
+        places[i] += starts[bin_of[i]];
+}
+
+static void place_in_order(const sc_bins *bins, const chunk_work *work)
+{
+    int64_t count = work->positions.count;
+    for (int64_t bin = 0, low = 0; bin <= bins->count; bin++) {
+        for (int64_t high = count; low < high && work->bin_of[low] < bin;) {
             int64_t middle = low + (high - low) / 2;
-            if (bin_of[middle] < bin)
+            if (work->bin_of[middle] < bin)
                 low = middle + 1;
             else
                 high = middle;
         }
-        starts[bin] = (uint32_t)low;
+        work->starts[bin] = (uint32_t)low;
     }
+    uint16_t *places = work->places;
     for (int64_t i = 0; i < count; i++)
-        order[i] = (uint16_t)i;
+        places[i] = (uint16_t)i;
 }
 
-static void fill_chunk(void *argument, size_t task, unsigned slot)
+/* Stores a chunk's share of an array that has `size` bytes for each position. */
+static void store_chunk(const sc_bins *bins, const chunk_work *work, void *to, const void *from,
+                        size_t size)
+{
+    store(bins, (char *)to + work->positions.first * size, from, work->positions.count * size);
+}
+
+static void store_keys(const sc_bins *bins, const chunk_work *work)
+{
+    sc_bin_map map = bins->summary->map;
+    uint32_t *keys = work->keys;
+    int64_t count = work->positions.count;
+    if (bins->call->problem->stateful)
+        for (int64_t i = 0; i < count; i++)
+            keys[i] = sc_place_in_bin(map, keys[i]);
+    if (!work->ascending)
+        bins->call->kernels->of[SC_INT32].deal(work->dealt, keys, work->places, count);
+    store_chunk(bins, work, bins->keys, work->ascending ? keys : work->dealt, sizeof *keys);
+}
+
+static void store_order(const sc_bins *bins, const chunk_work *work)
+{
+    const uint16_t *places = work->places;
+    uint16_t *order = work->dealt;
+    for (int64_t i = 0, count = work->positions.count; i < count; i++)
+        order[places[i]] = (uint16_t)i;
+    store_chunk(bins, work, bins->order, order, sizeof *order);
+}
+
+static void store_values(const sc_bins *bins, const chunk_work *work)
+{
+    const sc_call *call = bins->call;
+    for (sc_range rest = work->positions, taken; rest.count > 0;) {
+        sc_block buffer;
+        const void *values = sc_take_values(call, &rest, &taken, &buffer);
+        sc_element_kernels(call)->deal(
+            work->dealt, values, work->places + (taken.first - work->positions.first), taken.count);
+    }
+    store_chunk(bins, work, bins->values, work->dealt, call->problem->size);
+}
+
+static void fill_chunk(void *argument, size_t chunk, unsigned slot)
 {
     const sc_bins *bins = argument;
     sc_call *call = bins->call;
-    int64_t chunk = (int64_t)task;
-    sc_range positions = positions_of(bins, chunk);
-    uint32_t *keys = sc_slot(bins->chunk_keys, slot);
-    uint16_t *bin_of = sc_slot(bins->chunk_bins, slot), *order = sc_slot(bins->chunk_order, slot);
-    if (call->refused || !sc_resolve_narrow(call, positions, keys)) {
+    chunk_work work = work_on(bins, (int64_t)chunk, slot);
+    if (call->refused || !survey(bins, &work)) {
         call->refused = true;
         return;
     }
+    (work.ascending ? place_in_order : place_by_counts)(bins, &work);
+    bins->in_order[chunk] = work.ascending && sc_values_are_adjacent(call->problem);
 
-    sc_bin_map map = bins->summary->map;
-    bool ascending = call->kernels->bins_of(bin_of, keys, map, positions.count);
-    (ascending ? find_runs : sort_by_bin)(
-        bin_of, positions.count, bins->starts + chunk * (bins->count + 1), bins->count, order);
-    bins->in_order[chunk] = ascending && sc_values_are_adjacent(call->problem);
-    if (call->problem->stateful)
-        for (int64_t i = 0; i < positions.count; i++)
-            keys[i] = sc_place_in_bin(map, keys[i]);
-
-    if (ascending)
-        store(bins, bins->keys + positions.first, keys, positions.count * sizeof *keys);
-    else
-        store_reordered(bins, SC_INT32, (char *)(bins->keys + positions.first), keys, order,
-                        kept_in(bins, chunk));
-    if (bins->values)
-        store_values(bins, chunk, order, slot);
-    if (!bins->values || call->compute->cache)
-        store(bins, bins->order + positions.first, order, positions.count * sizeof *order);
+    store_keys(bins, &work);
+    if (bins->order) {
+        store_order(bins, &work);
+    } else if (!bins->in_order[chunk]) {
+        store_values(bins, &work);
+        if (call->compute->cache)
+            store_chunk(bins, &work, bins->places, work.places, sizeof *bins->places);
+    }
     call->kernels->fence();
 }
 
@@ -217,10 +266,14 @@ void sc_bins_fill(sc_bins *bins)
         share_out(bins);
 }
 
-static void refill_chunk(void *argument, size_t task, unsigned slot)
+static void refill_chunk(void *argument, size_t chunk, unsigned slot)
 {
     const sc_bins *bins = argument;
-    store_values(bins, (int64_t)task, bins->order + task * bins->chunk, slot);
+    if (bins->in_order[chunk])
+        return;
+    chunk_work work = work_on(bins, (int64_t)chunk, slot);
+    work.places = bins->places + work.positions.first;
+    store_values(bins, &work);
     bins->call->kernels->fence();
 }
 

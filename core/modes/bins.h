@@ -21,15 +21,16 @@ typedef struct sc_bins {
     /* Kept. */
     sc_bins_summary *summary;
     sc_share *shares; /* a group is a bin */
+    int64_t *weights; /* how many updates each bin has */
     uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
     uint32_t *keys;   /* for a stateful problem, places in the bin's stage instead */
     bool *in_order;   /* for each chunk: it came so, and its values are read where they are */
-    uint16_t *order;  /* where in its chunk each key came from */
+    uint16_t *order;  /* for slices: where in its chunk each key came from */
+    uint16_t *places; /* for single cells, the reverse: where in its chunk each value goes */
 
     /* Scratch. */
     char *values; /* for single cells: in the order of `keys` */
-    int64_t *weights;
-    sc_slots chunk_keys, chunk_bins, chunk_order, chunk_values, stages;
+    sc_slots chunk_counts, chunk_keys, chunk_bins, chunk_places, chunk_dealt, stages;
 } sc_bins;
 
 sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space);
@@ -37,7 +38,7 @@ sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space);
 /* Fills all that is kept, and `values`; or sets call->refused. */
 void sc_bins_fill(sc_bins *bins);
 
-/* Fills `values` alone, by the order that an earlier run kept. */
+/* Fills `values` alone, by the places that an earlier run kept. */
 void sc_bins_refill(sc_bins *bins);
 
 /* The values of a chunk's runs, for single cells. They count from the first chunk's start. */

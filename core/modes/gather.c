@@ -9,15 +9,39 @@ typedef struct gather_job {
     int64_t parts, pieces;
 } gather_job;
 
-static void gather_cells(const sc_call *call, sc_range block)
+static void gather_cells(const sc_call *call, sc_range rest, bool far)
+{
+    sc_window window = {.cells = call->target, .far = far};
+    while (rest.count > 0) {
+        sc_range block = sc_take(&rest, SC_BLOCK);
+        uint32_t keys[SC_BLOCK];
+        sc_resolve_narrow(call, block, keys);
+        sc_element_kernels(call)->gather(call->values + block.first * call->problem->size, &window,
+                                         keys, block.count);
+    }
+}
+
+/* Warms each lane as its first position comes up. */
+static void gather_lanes(const sc_call *call, const sc_lanes *lanes, sc_range rest)
+{
+    int64_t size = call->problem->size;
+    while (rest.count > 0) {
+        int64_t lane = rest.first / lanes->positions;
+        sc_touch(call->target + lane * lanes->step * size, lanes->span * size);
+        gather_cells(call, sc_take(&rest, (lane + 1) * lanes->positions - rest.first), false);
+    }
+}
+
+static void gather_adjacent(const sc_call *call, sc_range range)
 {
     const sc_problem *problem = call->problem;
-    sc_window window = {.cells = call->target,
-                        .far = problem->span * problem->size > call->machine->core_cache};
-    uint32_t keys[SC_BLOCK];
-    sc_resolve_narrow(call, block, keys);
-    sc_element_kernels(call)->gather(call->values + block.first * problem->size, &window, keys,
-                                     block.count);
+    sc_lanes lanes = sc_lanes_of(problem);
+    bool far = problem->span * problem->size > call->machine->core_cache;
+    if (far && lanes.apart && lanes.positions >= SC_BLOCK / 4 &&
+        sc_worth_warming(call, lanes.positions, lanes.span))
+        gather_lanes(call, &lanes, range);
+    else
+        gather_cells(call, range, far);
 }
 
 static void gather_slices(const sc_call *call, sc_range block, sc_range elements)
@@ -45,13 +69,11 @@ static void gather_part(void *argument, size_t task, unsigned slot)
     const sc_call *call = gather->call;
     sc_range rest = sc_part(call->problem->count, gather->parts, (int64_t)task / gather->pieces);
     sc_range elements = sc_piece(call->problem, gather->pieces, (int64_t)task % gather->pieces);
-    bool cells = fills_adjacent_cells(call);
-    while (rest.count > 0) {
-        if (cells)
-            gather_cells(call, sc_take(&rest, SC_BLOCK));
-        else
+    if (fills_adjacent_cells(call))
+        gather_adjacent(call, rest);
+    else
+        while (rest.count > 0)
             gather_slices(call, sc_take(&rest, SC_BLOCK), elements);
-    }
 }
 
 static void apply(sc_call *call)
@@ -65,7 +87,7 @@ static void apply(sc_call *call)
 /* Reading the index again costs no more than storing keys and reading those. */
 static void check(sc_call *call)
 {
-    sc_resolve_all(call, NULL);
+    sc_resolve_all(call, NULL, NULL);
 }
 
 const sc_mode sc_gather_mode = {.name = "gather", .prepare = check, .apply = apply};

@@ -1,11 +1,18 @@
 /*
  * "lanes": the shapes alone keep the tasks apart. Each takes whole lanes, or a range of the
  * elements of every slice, and applies its updates as they come. With one lane it is a plain loop.
+ *
+ * If the target is much smaller than the index, copying it twice costs less than storing the keys
+ * and reading them back. The check pass then applies the updates too, to a draft of the result.
  */
+#include "base/layout.h"
+#include "modes/feed.h"
 #include "modes/resolve.h"
 #include "modes/slices.h"
-#include "modes/stage.h"
+#include "ops/indexed.h"
 #include "plan/copy.h"
+
+#include <string.h>
 
 sc_lanes sc_lanes_of(const sc_problem *problem)
 {
@@ -24,9 +31,11 @@ sc_lanes sc_lanes_of(const sc_problem *problem)
 }
 
 typedef struct lanes_job {
-    const sc_call *call;
+    sc_call *call;
     sc_lanes lanes;
     uint32_t *keys;
+    bool drafting; /* `keys` is then no more than room for a relay */
+    int64_t leg;   /* of that relay; 0 for none */
     sc_slots stages;
     int64_t parts, pieces;
 } lanes_job;
@@ -60,12 +69,6 @@ static void measure(const sc_strategy *strategy, sc_space *space)
     carve(strategy, space);
 }
 
-static void prepare(sc_call *call)
-{
-    sc_space space = call->space;
-    sc_resolve_all(call, carve(call->strategy, &space).keys);
-}
-
 static sc_range positions_of(const lanes_job *job, sc_range lanes)
 {
     return (sc_range){lanes.first * job->lanes.positions, lanes.count * job->lanes.positions};
@@ -73,14 +76,18 @@ static sc_range positions_of(const lanes_job *job, sc_range lanes)
 
 static void feed(const lanes_job *job, const sc_stage *stage, sc_range lanes)
 {
-    sc_block buffer;
-    for (sc_range rest = positions_of(job, lanes), taken; rest.count > 0;) {
-        const void *values = sc_take_values(job->call, &rest, &taken, &buffer);
-        const uint32_t *keys = job->keys + taken.first;
-        sc_stage_feed(stage, &(sc_updates){keys, values, taken.count,
-                                           sc_ahead(keys, SC_BLOCK * sizeof *keys),
-                                           sc_ahead(values, SC_BLOCK * job->call->problem->size)});
-    }
+    sc_range positions = positions_of(job, lanes);
+    if (!job->drafting)
+        sc_feed_checked(stage, positions, job->keys + positions.first);
+    else if (job->leg > 0)
+        sc_feed_in_relay(job->call, stage, job->keys, job->leg);
+    else
+        sc_feed_checking(job->call, stage, positions);
+}
+
+static sc_range cells_of(const lanes_job *job, sc_range lanes)
+{
+    return (sc_range){lanes.first * job->lanes.step, cells_in(&job->lanes, lanes.count)};
 }
 
 static void apply_staged(const lanes_job *job, sc_range rest, unsigned slot)
@@ -90,7 +97,7 @@ static void apply_staged(const lanes_job *job, sc_range rest, unsigned slot)
         sc_stage_in(job->call, sc_slot(job->stages, slot), cells_in(&job->lanes, per_stage));
     while (rest.count > 0) {
         sc_range lanes = sc_take(&rest, per_stage);
-        sc_range cells = {lanes.first * job->lanes.step, cells_in(&job->lanes, lanes.count)};
+        sc_range cells = cells_of(job, lanes);
         stage.window.origin = cells.first;
         sc_stage_load(&stage, 0, cells);
         feed(job, &stage, lanes);
@@ -98,10 +105,28 @@ static void apply_staged(const lanes_job *job, sc_range rest, unsigned slot)
     }
 }
 
+static void apply_warmed(const lanes_job *job, sc_range rest)
+{
+    const sc_call *call = job->call;
+    sc_stage stage = sc_stage_target(call, false);
+    while (rest.count > 0) {
+        sc_range lanes = sc_take(&rest, call->strategy->tuning.lanes.per_stage);
+        sc_range cells = cells_of(job, lanes);
+        sc_touch(call->target + cells.first * call->problem->size,
+                 cells.count * call->problem->size);
+        feed(job, &stage, lanes);
+    }
+}
+
 static void apply_to_cells(const lanes_job *job, sc_range lanes)
 {
     const sc_problem *problem = job->call->problem;
     int64_t cache = job->call->machine->core_cache, bytes = problem->span * problem->size;
+    if (bytes > cache && job->lanes.apart &&
+        sc_worth_warming(job->call, job->lanes.positions, job->lanes.step)) {
+        apply_warmed(job, lanes);
+        return;
+    }
     bool mostly_misses = problem->count < bytes / SC_CACHE_LINE * 8;
     bool far = job->lanes.span * problem->size > cache || (bytes > cache && mostly_misses);
     sc_stage stage = sc_stage_target(job->call, far);
@@ -132,20 +157,88 @@ static void apply_part(void *argument, size_t task, unsigned slot)
         apply_to_cells(job, lanes);
 }
 
-static void apply(sc_call *call)
+static void apply_all(lanes_job *job)
 {
+    const sc_call *call = job->call;
     const sc_problem *problem = call->problem;
-    sc_space space = call->space;
-    lanes_job job = carve(call->strategy, &space);
     int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
     int64_t most_pieces = sc_max(1, problem->length * problem->size / SC_LONG_PIECE);
-    job.call = call;
-    job.parts = sc_min(tasks, job.lanes.count);
-    job.pieces = sc_min(sc_ceil_div(tasks, job.parts), most_pieces);
-    int64_t rounds = job.pieces / call->strategy->cores;
+    job->parts = sc_min(tasks, job->lanes.count);
+    job->pieces = sc_min(sc_ceil_div(tasks, job->parts), most_pieces);
+    int64_t rounds = job->pieces / call->strategy->cores;
     if (rounds > 0) /* Equal pieces finish together only in whole rounds. */
-        job.pieces = rounds * call->strategy->cores;
-    sc_run_tasks(call, job.parts * job.pieces, apply_part, &job);
+        job->pieces = rounds * call->strategy->cores;
+    if (job->leg > 0)
+        apply_part(job, 0, 0); /* A relay runs tasks of its own. */
+    else
+        sc_run_tasks(call, job->parts * job->pieces, apply_part, job);
+}
+
+/* A draft leaves no keys for a later run, and copying it back writes cells that no update names. */
+static bool should_draft(const sc_call *call)
+{
+    const sc_problem *problem = call->problem;
+    const sc_compute *compute = call->compute;
+    return !compute->cache && !compute->will_write && problem->length == 1 && problem->gapless &&
+           problem->count > call->machine->core_cache / (int)sizeof(uint32_t) &&
+           sc_layout_bytes(compute->signature->output) / 2 <= problem->count;
+}
+
+static lanes_job job_for(sc_call *call)
+{
+    sc_space space = call->space;
+    lanes_job job = carve(call->strategy, &space);
+    job.call = call;
+    job.drafting = should_draft(call);
+    return job;
+}
+
+/* The draft borrows up to half of the keys' memory, from its start, and a relay up to a quarter. */
+static void write_draft(lanes_job *job)
+{
+    sc_call *call = job->call;
+    const sc_compute *compute = call->compute;
+    const sc_signature *signature = compute->signature;
+    char *draft = (char *)job->keys;
+    if (job->lanes.count == 1 && call->strategy->cores > 1)
+        job->leg = sc_min(call->machine->core_cache / 16, call->problem->count / 8);
+    job->keys += call->problem->count - 2 * job->leg;
+
+    sc_copy(compute, draft, signature->output, compute->inputs[SC_IN_TARGET],
+            &signature->inputs[SC_IN_TARGET]);
+    call->target = draft;
+    apply_all(job);
+    call->target = compute->output;
+}
+
+static void keep_keys(void *argument, sc_range positions, const uint32_t *keys)
+{
+    const lanes_job *job = argument;
+    const sc_call *call = job->call;
+    uint32_t *to = job->keys + positions.first;
+    if (call->problem->count > call->machine->shared_cache / 4 / (int)sizeof *keys)
+        call->kernels->stream(to, keys, positions.count * sizeof *keys, keys);
+    else
+        memcpy(to, keys, positions.count * sizeof *keys);
+}
+
+static void prepare(sc_call *call)
+{
+    lanes_job job = job_for(call);
+    if (job.drafting)
+        write_draft(&job);
+    else
+        sc_resolve_all(call, keep_keys, &job);
+}
+
+static void apply(sc_call *call)
+{
+    lanes_job job = job_for(call);
+    const sc_layout *output = call->compute->signature->output;
+    if (job.drafting)
+        sc_copy(call->compute, call->target, output, job.keys, output);
+    else
+        apply_all(&job);
 }
 
 const sc_mode sc_lanes_mode = {"lanes", tune, measure, prepare, apply};

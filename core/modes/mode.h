@@ -31,7 +31,7 @@ typedef struct sc_strategy {
     unsigned cores;   /* that the problem is worth; the call may have more, for its copy */
     union {
         struct {
-            int64_t per_stage; /* lanes staged at a time */
+            int64_t per_stage; /* lanes staged, or warmed, at a time */
         } lanes;
         struct {
             int width_bits;
@@ -107,6 +107,14 @@ static inline void sc_run_tasks(const sc_call *call, int64_t count, sc_task_fn *
                                 void *argument)
 {
     call->compute->parallel_for(call->compute, (size_t)count, task, argument);
+}
+
+/* Whether to sc_touch a range of cells first: it fits the cache, and most lines will be needed. */
+static inline bool sc_worth_warming(const sc_call *call, int64_t updates, int64_t cells)
+{
+    int64_t size = call->problem->size;
+    return call->problem->gapless && cells <= call->machine->core_cache / size &&
+           updates >= cells * size / SC_CACHE_LINE;
 }
 
 /* The least b with count <= 1 << b. */

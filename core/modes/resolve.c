@@ -6,6 +6,18 @@
 /* A shorter run of adjacent elements is not worth a kernel call of its own. */
 enum { SHORTEST_RUN = 32 };
 
+static bool has_long_runs(const sc_nest *nest)
+{
+    return nest->rank == 1 || sc_nest_inner(nest)->size >= SHORTEST_RUN;
+}
+
+/* Takes positions off the front of `rest`, as far as the end of the innermost axis. */
+static sc_range take_run(const sc_nest *nest, sc_range *rest)
+{
+    int64_t size = sc_nest_inner(nest)->size;
+    return sc_take(rest, nest->rank == 1 ? size : size - rest->first % size);
+}
+
 static int64_t index_at(const sc_call *call, int64_t offset)
 {
     const void *index = call->index;
@@ -63,62 +75,68 @@ bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys)
     return !any_outside || form->bounds == SC_BOUNDS_SKIP;
 }
 
-static void add_lanes(const sc_problem *problem, sc_range range, uint32_t *keys)
+static void add_lanes(const sc_call *call, sc_range range, uint32_t *keys)
 {
-    uint32_t step = (uint32_t)sc_nest_inner(&problem->lanes)->step[SC_TARGET];
-    if (problem->lanes.rank == 1 && step == 0)
+    const sc_nest *lanes = &call->problem->lanes;
+    uint32_t step = (uint32_t)sc_nest_inner(lanes)->step[SC_TARGET];
+    if (lanes->rank == 1 && step == 0)
         return;
-    for (sc_strip strip = sc_strips(&problem->lanes, range, INT64_MAX); sc_next_strip(&strip);) {
-        uint32_t *key = keys + strip.done, lane = (uint32_t)strip.offset[SC_TARGET];
-        for (int64_t i = 0, length = strip.length; i < length; i++, lane += step)
-            key[i] += key[i] == SC_SKIP ? 0 : lane;
-    }
+    for (sc_strip strip = sc_strips(lanes, range, INT64_MAX); sc_next_strip(&strip);)
+        call->kernels->offset_keys(keys + strip.done, keys + strip.done,
+                                   (uint32_t)strip.offset[SC_TARGET], step, strip.length);
 }
 
-/* The tuples of a range, side by side: where they are if they lie so already, or else in `buffer`.
- */
-static const void *packed_tuples(const sc_call *call, sc_range range, sc_block *buffer)
+static bool tuples_are_adjacent(const sc_problem *problem)
+{
+    const sc_form *form = &problem->form;
+    return form->depth > 0 && sc_nest_inner(&problem->index)->step[SC_INDEX] == form->depth &&
+           (form->depth == 1 || form->tuple_step == 1) && problem->uniform == 1;
+}
+
+/* As sc_take_values, for the index's tuples. */
+static const void *take_tuples(const sc_call *call, sc_range *rest, sc_range *taken,
+                               sc_block *buffer)
 {
     const sc_problem *problem = call->problem;
     const sc_form *form = &problem->form;
+    if (tuples_are_adjacent(problem) && has_long_runs(&problem->index)) {
+        *taken = take_run(&problem->index, rest);
+        return indices_from(call, sc_nest_offset(&problem->index, SC_INDEX, taken->first));
+    }
+
     int64_t step = sc_nest_inner(&problem->index)->step[SC_INDEX];
     int64_t size = sc_dtypes[problem->index_dtype].size;
-    bool adjacent = step == form->depth && (form->depth == 1 || form->tuple_step == 1);
-
-    for (sc_strip strip = sc_strips(&problem->index, range, INT64_MAX); sc_next_strip(&strip);) {
-        if (adjacent && strip.length == range.count && form->depth > 0)
-            return indices_from(call, strip.offset[SC_INDEX]);
+    *taken = sc_take(rest, SC_BLOCK / sc_max(1, sc_ceil_div(form->depth, 2))); /* as many as fit */
+    for (sc_strip strip = sc_strips(&problem->index, *taken, INT64_MAX); sc_next_strip(&strip);)
         for (int k = 0; k < form->depth; k++)
             call->kernels->of[problem->index_dtype].copy(
                 buffer->bytes + (strip.done * form->depth + k) * size, form->depth,
                 indices_from(call, strip.offset[SC_INDEX] + k * form->tuple_step), step,
                 strip.length);
-    }
     return buffer->bytes;
 }
 
 bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys)
 {
-    const sc_problem *problem = call->problem;
-    const sc_form *form = &problem->form;
-    int64_t most = SC_BLOCK / sc_max(1, sc_ceil_div(form->depth, 2)); /* that fit a buffer */
-    for (sc_range block; range.count > 0; keys += block.count) {
+    const sc_form *form = &call->problem->form;
+    const sc_dtype_kernels *kernels = &call->kernels->of[call->problem->index_dtype];
+    for (sc_range taken; range.count > 0; keys += taken.count) {
         sc_block buffer;
-        block = sc_take(&range, most);
-        if (!all_uniform(call, block) || !call->kernels->of[problem->index_dtype].resolve(
-                                             keys, packed_tuples(call, block, &buffer), block.count,
-                                             form->coordinates, form->depth, form->bounds))
+        const void *tuples = take_tuples(call, &range, &taken, &buffer);
+        if (!all_uniform(call, taken) ||
+            !kernels->resolve(keys, tuples, taken.count, form->coordinates, form->depth,
+                              form->bounds))
             return false;
-        add_lanes(problem, block, keys);
+        add_lanes(call, taken, keys);
     }
     return true;
 }
 
 typedef struct check_job {
     sc_call *call;
-    uint32_t *keys;
+    sc_keys_fn *keep;
+    void *argument;
     int64_t tasks;
-    bool streaming;
 } check_job;
 
 static void check_part(void *argument, size_t task, unsigned slot)
@@ -126,34 +144,37 @@ static void check_part(void *argument, size_t task, unsigned slot)
     (void)slot;
     const check_job *check = argument;
     sc_call *call = check->call;
-    bool direct = check->keys && !check->streaming;
     sc_range rest = sc_part(call->problem->count, check->tasks, (int64_t)task);
     while (rest.count > 0 && !call->refused) {
         /* Blocks end on multiples of their size, so that they stream whole cache lines. */
         sc_range block = sc_take(&rest, SC_BLOCK - rest.first % SC_BLOCK);
         uint32_t keys[SC_BLOCK];
-        if (!sc_resolve_narrow(call, block, direct ? check->keys + block.first : keys))
+        if (!sc_resolve_narrow(call, block, keys))
             call->refused = true;
-        else if (check->streaming)
-            call->kernels->stream(check->keys + block.first, keys, block.count * sizeof *keys,
-                                  keys);
+        else if (check->keep)
+            check->keep(check->argument, block, keys);
     }
-    if (check->streaming)
-        call->kernels->fence();
+    call->kernels->fence();
 }
 
-void sc_resolve_all(sc_call *call, uint32_t *keys)
+void sc_resolve_all(sc_call *call, sc_keys_fn *keep, void *argument)
 {
     int64_t count = call->problem->count;
     if (count == 0)
         return;
     uint64_t traffic = sc_saturating_mul(count, call->problem->uniform * 2 * sizeof(int64_t));
-    check_job check = {.call = call,
-                       .keys = keys,
-                       .tasks = sc_tasks_for(call->compute, traffic, count),
-                       .streaming =
-                           keys && count > call->machine->shared_cache / (int)sizeof *keys};
+    check_job check = {call, keep, argument, sc_tasks_for(call->compute, traffic, count)};
     sc_run_tasks(call, check.tasks, check_part, &check);
+}
+
+sc_index_run sc_index_from(const sc_call *call, int64_t position)
+{
+    const sc_problem *problem = call->problem;
+    int64_t size = sc_dtypes[problem->index_dtype].size;
+    if (!tuples_are_adjacent(problem) || position >= problem->count)
+        return (sc_index_run){call->index, 0};
+    return (sc_index_run){indices_from(call, sc_nest_offset(&problem->index, SC_INDEX, position)),
+                          problem->form.depth * size};
 }
 
 static bool find_bad_coordinate(const sc_call *call, int64_t position, sc_bad_index *bad)
@@ -184,7 +205,7 @@ bool sc_find_bad_index(const sc_call *call, sc_bad_index *bad)
     return false;
 }
 
-void sc_pack_values(const sc_call *call, sc_range range, void *packed)
+static void pack_values(const sc_call *call, sc_range range, void *packed)
 {
     const sc_nest *values = &call->problem->values;
     int64_t size = call->problem->size, step = sc_nest_inner(values)->step[SC_VALUES];
@@ -197,12 +218,11 @@ void sc_pack_values(const sc_call *call, sc_range range, void *packed)
 const void *sc_take_values(const sc_call *call, sc_range *rest, sc_range *taken, sc_block *buffer)
 {
     const sc_nest *values = &call->problem->values;
-    const sc_axis *inner = sc_nest_inner(values);
-    if (inner->step[SC_VALUES] == 1 && (values->rank == 1 || inner->size >= SHORTEST_RUN)) {
-        *taken = sc_take(rest, inner->size - rest->first % inner->size);
+    if (sc_nest_inner(values)->step[SC_VALUES] == 1 && has_long_runs(values)) {
+        *taken = take_run(values, rest);
         return call->values + sc_nest_offset(values, SC_VALUES, taken->first) * call->problem->size;
     }
     *taken = sc_take(rest, SC_BLOCK);
-    sc_pack_values(call, *taken, buffer->bytes);
+    pack_values(call, *taken, buffer->bytes);
     return buffer->bytes;
 }

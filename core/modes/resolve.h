@@ -10,8 +10,20 @@ bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys);
 /* The same for any number of positions whose keys fit 32 bits, and faster. */
 bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys);
 
-/* The check pass on all cores: sets call->refused, and unless `keys` is NULL stores every key. */
-void sc_resolve_all(sc_call *call, uint32_t *keys);
+/* Is lent the keys of at most SC_BLOCK positions. It may store them with the `stream` kernel. */
+typedef void sc_keys_fn(void *argument, sc_range positions, const uint32_t *keys);
+
+/* The check pass on all cores: sets call->refused, and shows every key to `keep`, if given. */
+void sc_resolve_all(sc_call *call, sc_keys_fn *keep, void *argument);
+
+typedef struct sc_index_run {
+    const void *first;
+    size_t size; /* of each position's tuple */
+} sc_index_run;
+
+/* Where the index goes on from `position`, for prefetching. The size is 0 if its tuples lie apart.
+ */
+sc_index_run sc_index_from(const sc_call *call, int64_t position);
 
 typedef struct sc_bad_index {
     int64_t position;
@@ -21,9 +33,6 @@ typedef struct sc_bad_index {
 
 /* The first in row-major order. */
 bool sc_find_bad_index(const sc_call *call, sc_bad_index *bad);
-
-/* Copies the first value of each position in `range` to `packed`. */
-void sc_pack_values(const sc_call *call, sc_range range, void *packed);
 
 /*
  * Takes positions off the front of `rest` and returns their values side by side: where they are if

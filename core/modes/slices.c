@@ -54,9 +54,9 @@ static bool are_contiguous(const row_set *rows)
 }
 
 /* A row seldom starts on a line, and then it ends on one more. */
-static inline void prefetch_row(const row_set *rows, const char *row)
+static inline size_t bytes_to_prefetch(const row_set *rows, const char *row)
 {
-    sc_prefetch(row, rows->prefetched + (uintptr_t)row % SC_CACHE_LINE);
+    return rows->prefetched + (uintptr_t)row % SC_CACHE_LINE;
 }
 
 static const sc_move *later_move(const row_set *rows, const sc_move *move)
@@ -67,9 +67,10 @@ static const sc_move *later_move(const row_set *rows, const sc_move *move)
 static inline void prefetch_after(const row_set *rows, const sc_move *move)
 {
     const sc_move *later = later_move(rows, move);
+    const char *cells = target_row(rows, later), *values = values_row(rows, later);
     if (later->key != move->key)
-        prefetch_row(rows, target_row(rows, later));
-    prefetch_row(rows, values_row(rows, later));
+        sc_prefetch(cells, bytes_to_prefetch(rows, cells));
+    sc_prefetch_once(values, bytes_to_prefetch(rows, values));
 }
 
 /* Whether the rows are long, and together more than the cache would keep until they are read. */
@@ -78,7 +79,7 @@ static bool should_stream(const row_set *rows)
     const sc_problem *problem = rows->call->problem;
     int64_t slices = problem->form.gathers ? problem->count : sc_min(problem->count, problem->span);
     return are_contiguous(rows) && rows->length * rows->size >= SHORTEST_STREAM &&
-           slices > rows->call->machine->shared_cache / 2 / problem->size / problem->length;
+           slices > rows->call->machine->shared_cache / 4 / problem->size / problem->length;
 }
 
 static void stream_rows(const row_set *rows, const sc_move *move)
@@ -192,7 +193,7 @@ static void gather_rows(const row_set *rows, const sc_move *move)
         } else if (streaming) {
             kernels->stream(to, target_row(rows, move), rows->length * rows->size, next);
         } else {
-            prefetch_row(rows, next);
+            sc_prefetch(next, bytes_to_prefetch(rows, next));
             elements->copy(to, rows->values_step, target_row(rows, move), rows->target_step,
                            rows->length);
         }

@@ -14,6 +14,12 @@ static bool is_widened(const sc_problem *problem)
     return problem->accumulator != problem->dtype;
 }
 
+/* Without include_self, count_updates skips some of its own. */
+static bool may_skip(const sc_problem *problem)
+{
+    return problem->form.bounds == SC_BOUNDS_SKIP || problem->counted;
+}
+
 static char *cell_at(const sc_stage *stage, int64_t at)
 {
     return (char *)stage->window.cells + at * accumulator_size(stage->call->problem);
@@ -26,7 +32,7 @@ int64_t sc_stage_cell_size(const sc_problem *problem)
 
 sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity)
 {
-    sc_stage stage = {.call = call, .window.cells = memory};
+    sc_stage stage = {.call = call, .window = {.cells = memory, .skips = may_skip(call->problem)}};
     stage.window.far = capacity * sc_stage_cell_size(call->problem) > 2 * call->machine->core_cache;
     if (call->problem->counted) {
         stage.counts = memory;
@@ -37,7 +43,9 @@ sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity)
 
 sc_stage sc_stage_target(const sc_call *call, bool far)
 {
-    return (sc_stage){.call = call, .window = {.cells = call->target, .far = far}};
+    return (sc_stage){
+        .call = call,
+        .window = {.cells = call->target, .far = far, .skips = may_skip(call->problem)}};
 }
 
 void sc_stage_load(const sc_stage *stage, int64_t at, sc_range cells)
@@ -94,12 +102,14 @@ void sc_stage_feed(const sc_stage *stage, const sc_updates *updates)
         return;
     }
     for (size_t done = 0; done < updates->count; done += SC_BLOCK)
-        feed_block(stage, (sc_updates){
-                              .keys = updates->keys + done,
-                              .values = (const char *)updates->values + done * problem->size,
-                              .count = sc_min(SC_BLOCK, (int64_t)(updates->count - done)),
-                              .next_keys = sc_ahead(updates->next_keys, done * sizeof(uint32_t)),
-                              .next_values = sc_ahead(updates->next_values, done * problem->size)});
+        feed_block(
+            stage,
+            (sc_updates){.keys = updates->keys + done,
+                         .values = (const char *)updates->values + done * problem->size,
+                         .count = sc_min(SC_BLOCK, (int64_t)(updates->count - done)),
+                         .next_keys = sc_ahead(updates->next_keys, done * updates->next_key_size),
+                         .next_values = sc_ahead(updates->next_values, done * problem->size),
+                         .next_key_size = updates->next_key_size});
 }
 
 static void take_means(const sc_stage *stage, int64_t first, int64_t count)

@@ -8,7 +8,7 @@
 
 enum { ROWS_AHEAD = 8, WIDEST = 64 };
 
-/* The positions, taken apart. In these the index's step counts positions, as the keys lie. */
+/* The positions, taken apart. */
 typedef struct tile_grid {
     sc_nest planes; /* every other axis */
     sc_axis steps;  /* the one along which keys repeat */
@@ -19,14 +19,11 @@ static tile_grid grid_of(const sc_problem *problem)
 {
     const sc_nest *positions = &problem->form.positions;
     tile_grid grid = {.columns = *sc_nest_inner(positions)};
-    int64_t stride = problem->count;
-    for (int i = 0; i < positions->rank - 1; i++) {
-        sc_axis axis = positions->axes[i];
-        axis.step[SC_INDEX] = stride /= axis.size;
-        if (axis.step[SC_TARGET] == 0)
-            grid.steps = axis;
+    for (const sc_axis *axis = positions->axes; axis < sc_nest_inner(positions); axis++) {
+        if (axis->step[SC_TARGET] == 0)
+            grid.steps = *axis;
         else
-            sc_nest_push(&grid.planes, axis);
+            sc_nest_push(&grid.planes, *axis);
     }
     grid.planes = sc_nest_merged(&grid.planes);
     return grid;
@@ -62,7 +59,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     int64_t column_bytes = problem->form.coordinates[0].size * sc_stage_cell_size(problem);
     int bits = narrowest_bits(problem);
     while (2 << bits <= sc_min(WIDEST, grid.columns.size) &&
-           column_bytes << (bits + 1) <= machine->core_cache &&
+           column_bytes << (bits + 1) <= 2 * machine->core_cache &&
            tile_count(&grid, bits + 1) >= 4 * (int64_t)strategy->cores)
         bits++;
     strategy->tuning.tiles.width_bits = bits;
@@ -70,9 +67,10 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
 
 typedef struct tiles_job {
     const sc_call *call;
-    uint32_t *rows; /* the index, checked */
+    uint32_t *keys; /* cells of the stage, tile after tile, and in a tile step after step */
     sc_slots stages;
     tile_grid grid;
+    sc_nest counter; /* for the check pass */
 } tiles_job;
 
 static int64_t tile_cells(const sc_strategy *strategy)
@@ -85,7 +83,7 @@ static tiles_job carve(const sc_strategy *strategy, sc_space *space)
     const sc_problem *problem = &strategy->problem;
     tiles_job job = {.grid = grid_of(problem)};
     int64_t tiles = tile_count(&job.grid, strategy->tuning.tiles.width_bits);
-    job.rows = sc_arena_take(&space->kept, problem->count, sizeof(uint32_t));
+    job.keys = sc_arena_take(&space->kept, problem->count, sizeof(uint32_t));
     job.stages = sc_arena_slots(&space->scratch, sc_min(space->cores, tiles), tile_cells(strategy),
                                 sc_stage_cell_size(problem));
     return job;
@@ -96,25 +94,79 @@ static void measure(const sc_strategy *strategy, sc_space *space)
     carve(strategy, space);
 }
 
-/* Checks the index as that of a problem whose keys are the bare row numbers. */
+/* Of the tile that starts at `column`; the last of a plane may be narrower. */
+static int64_t width_at(const tiles_job *job, int64_t column)
+{
+    return sc_min(INT64_C(1) << job->call->strategy->tuning.tiles.width_bits,
+                  job->grid.columns.size - column);
+}
+
+static uint32_t *keys_of(const tiles_job *job, int64_t plane, int64_t column)
+{
+    return job->keys + (plane * job->grid.columns.size + column) * job->grid.steps.size;
+}
+
+enum { PLANE, STEP, COLUMN };
+
+/* A nest over the positions whose three offsets are a position's plane, step and column. */
+static sc_nest counter_of(const sc_nest *positions)
+{
+    sc_nest counter = {.rank = positions->rank};
+    int64_t planes = 1;
+    for (int i = positions->rank - 1; i >= 0; i--) {
+        sc_axis *axis = &counter.axes[i];
+        axis->size = positions->axes[i].size;
+        if (i == positions->rank - 1) {
+            axis->step[COLUMN] = 1;
+        } else if (positions->axes[i].step[SC_TARGET] == 0) {
+            axis->step[STEP] = 1;
+        } else {
+            axis->step[PLANE] = planes;
+            planes *= axis->size;
+        }
+    }
+    return counter;
+}
+
+static void keep_by_tile(void *argument, sc_range positions, const uint32_t *keys)
+{
+    const tiles_job *job = argument;
+    int64_t mask = (INT64_C(1) << job->call->strategy->tuning.tiles.width_bits) - 1;
+    for (sc_strip row = sc_strips(&job->counter, positions, INT64_MAX); sc_next_strip(&row);) {
+        for (sc_range rest = {row.offset[COLUMN], row.length}; rest.count > 0;) {
+            int64_t within = rest.first & mask, column = rest.first - within;
+            int64_t width = width_at(job, column), count = sc_take(&rest, width - within).count;
+            uint32_t *to = keys_of(job, row.offset[PLANE], column) + row.offset[STEP] * width;
+            sc_prefetch(sc_ahead(to, 2 * width * sizeof *to), width * sizeof *to);
+            job->call->kernels->offset_keys(to + within, keys, (uint32_t)within, 1, count);
+            keys += count;
+        }
+    }
+}
+
+/* Checks the index as that of a problem whose keys are the starts of the stage's rows. */
 static void prepare(sc_call *call)
 {
     const sc_problem *whole = call->problem;
     sc_problem rows_only = *whole;
     rows_only.lanes = (sc_nest){1, {{.size = whole->count}}};
-    rows_only.form.coordinates[0].step = 1;
+    rows_only.form.coordinates[0].step = INT64_C(1) << call->strategy->tuning.tiles.width_bits;
 
     sc_space space = call->space;
+    tiles_job job = carve(call->strategy, &space);
+    job.call = call;
+    job.counter = counter_of(&whole->form.positions);
     call->problem = &rows_only;
-    sc_resolve_all(call, carve(call->strategy, &space).rows);
+    sc_resolve_all(call, keep_by_tile, &job);
     call->problem = whole;
 }
 
 typedef struct staged_tile {
     sc_stage stage;
     int width_bits;
-    int64_t width; /* less than 1 << width_bits in the last of a plane */
-    int64_t offset[SC_ROLES];
+    int64_t width;
+    int64_t first_cell, first_value;
+    const uint32_t *keys;
 } staged_tile;
 
 static void for_each_row(const staged_tile *tile, void (*move)(const sc_stage *, int64_t, sc_range))
@@ -123,7 +175,7 @@ static void for_each_row(const staged_tile *tile, void (*move)(const sc_stage *,
     sc_coordinate rows = call->problem->form.coordinates[0];
     int64_t size = call->problem->size;
     for (int64_t row = 0; row < rows.size; row++) {
-        sc_range cells = {tile->offset[SC_TARGET] + row * rows.step, tile->width};
+        sc_range cells = {tile->first_cell + row * rows.step, tile->width};
         if (row + ROWS_AHEAD < rows.size)
             sc_prefetch(call->target + (cells.first + ROWS_AHEAD * rows.step) * size,
                         tile->width * size);
@@ -131,29 +183,27 @@ static void for_each_row(const staged_tile *tile, void (*move)(const sc_stage *,
     }
 }
 
-static void feed_steps(const tiles_job *job, const staged_tile *tile, sc_range steps)
+static void feed_steps(const tiles_job *job, const staged_tile *tile)
 {
     const sc_call *call = job->call;
-    const int64_t *stride = job->grid.steps.step;
-    int64_t size = call->problem->size, width = tile->width;
-    uint32_t keys[SC_BLOCK];
-    sc_block values;
-
-    for (int64_t i = 0; i < steps.count; i++) {
-        int64_t step = steps.first + i;
-        const uint32_t *rows = job->rows + tile->offset[SC_INDEX] + step * stride[SC_INDEX];
-        const char *from =
-            call->values + (tile->offset[SC_VALUES] + step * stride[SC_VALUES]) * size;
-        if (step + ROWS_AHEAD < job->grid.steps.size) {
-            sc_prefetch(rows + ROWS_AHEAD * stride[SC_INDEX], width * sizeof *rows);
-            sc_prefetch(from + ROWS_AHEAD * stride[SC_VALUES] * size, width * size);
+    int64_t size = call->problem->size, across = job->grid.columns.step[SC_VALUES];
+    int64_t down = job->grid.steps.step[SC_VALUES] * size;
+    for (int64_t step = 0; step < job->grid.steps.size; step++) {
+        const uint32_t *keys = tile->keys + step * tile->width;
+        const char *values = call->values + tile->first_value * size + step * down;
+        sc_updates row = {.keys = keys,
+                          .values = values,
+                          .count = tile->width,
+                          .next_keys = sc_ahead(keys, SC_READ_AHEAD),
+                          .next_values = sc_ahead(values, ROWS_AHEAD * down),
+                          .next_key_size = sizeof *keys};
+        _Alignas(SC_LARGEST_ELEMENT) char packed[WIDEST * SC_LARGEST_ELEMENT];
+        if (across != 1) {
+            sc_element_kernels(call)->copy(packed, 1, values, across, tile->width);
+            row.values = packed;
         }
-        call->kernels->tile_keys(keys + i * width, rows, tile->width_bits, width);
-        sc_element_kernels(call)->copy(values.bytes + i * width * size, 1, from,
-                                       job->grid.columns.step[SC_VALUES], width);
+        sc_stage_feed(&tile->stage, &row);
     }
-    sc_stage_feed(&tile->stage,
-                  &(sc_updates){keys, values.bytes, steps.count * width, keys, values.bytes});
 }
 
 static void apply_tile(void *argument, size_t task, unsigned slot)
@@ -168,14 +218,14 @@ static void apply_tile(void *argument, size_t task, unsigned slot)
     staged_tile tile = {
         .stage = sc_stage_in(job->call, sc_slot(job->stages, slot), tile_cells(strategy)),
         .width_bits = bits,
-        .width = sc_min(INT64_C(1) << bits, grid->columns.size - column)};
-    for (sc_role role = 0; role < SC_ROLES; role++)
-        tile.offset[role] = sc_nest_offset(&grid->planes, role, plane) +
-                            column * (role == SC_VALUES ? grid->columns.step[role] : 1);
+        .width = width_at(job, column),
+        .first_cell = sc_nest_offset(&grid->planes, SC_TARGET, plane) + column,
+        .first_value = sc_nest_offset(&grid->planes, SC_VALUES, plane) +
+                       column * grid->columns.step[SC_VALUES],
+        .keys = keys_of(job, plane, column)};
 
     for_each_row(&tile, sc_stage_load);
-    for (sc_range rest = {0, grid->steps.size}; rest.count > 0;)
-        feed_steps(job, &tile, sc_take(&rest, SC_BLOCK >> bits));
+    feed_steps(job, &tile);
     for_each_row(&tile, sc_stage_store);
 }
 

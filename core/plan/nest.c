@@ -60,18 +60,6 @@ int64_t sc_nest_span(const sc_nest *nest, sc_role role)
     return span;
 }
 
-sc_strip sc_strips(const sc_nest *nest, sc_range range, int64_t longest)
-{
-    sc_strip strip = {.nest = nest, .total = range.count, .longest = longest};
-    int64_t rest = range.count > 0 ? range.first : 0;
-    for (int axis = nest->rank - 1; axis > 0 && rest > 0; axis--) {
-        sc_strip_move(&strip, axis, rest % nest->axes[axis].size);
-        rest /= nest->axes[axis].size;
-    }
-    sc_strip_move(&strip, 0, rest);
-    return strip;
-}
-
 void sc_nest_offsets(const sc_nest *nest, sc_role role, sc_range range, int64_t *offsets)
 {
     int64_t step = sc_nest_inner(nest)->step[role];

@@ -98,7 +98,28 @@ typedef struct sc_strip {
     int64_t at[SC_MAX_RANK];
 } sc_strip;
 
-sc_strip sc_strips(const sc_nest *nest, sc_range range, int64_t longest);
+/* Member by member, since zeroing the whole struct is a tenth of the check pass. */
+static inline sc_strip sc_strips(const sc_nest *nest, sc_range range, int64_t longest)
+{
+    sc_strip strip;
+    strip.nest = nest;
+    strip.total = range.count;
+    strip.longest = longest;
+    strip.length = strip.done = 0;
+    for (int role = 0; role < SC_ROLES; role++)
+        strip.offset[role] = 0;
+
+    int64_t rest = range.count > 0 ? range.first : 0;
+    for (int axis = nest->rank - 1; axis >= 0; axis--) {
+        const sc_axis *along = &nest->axes[axis];
+        bool carries = axis > 0 && rest > 0;
+        strip.at[axis] = carries ? rest % along->size : rest;
+        rest = carries ? rest / along->size : 0;
+        for (int role = 0; role < SC_ROLES; role++)
+            strip.offset[role] += strip.at[axis] * along->step[role];
+    }
+    return strip;
+}
 
 static inline void sc_strip_move(sc_strip *strip, int axis, int64_t distance)
 {

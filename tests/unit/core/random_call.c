@@ -1,6 +1,7 @@
 #include "random_call.h"
 
 #include "base/half.h"
+#include "modes/mode.h"
 
 #include <math.h>
 
@@ -50,6 +51,17 @@ static shapes any_tuples(rng *source)
     return out;
 }
 
+/* Columns with other axes on both sides of `dim`, which a shorter index keeps from merging. */
+static shapes planes(rng *source, int64_t rows, int64_t columns)
+{
+    shapes out = {{.rank = 4, .shape = {2, 3, 2, columns}}, .dim = random_between(source, 0, 2)};
+    out.self.shape[out.dim] = rows;
+    out.index = out.self;
+    out.index.shape[out.dim] += random_between(source, 0, 2);
+    out.index.shape[3] -= random_between(source, 0, 2);
+    return out;
+}
+
 static shapes shapes_for(rng *source, family kind)
 {
     int64_t few = random_between(source, 2, 9), some = random_between(source, 64, 150);
@@ -67,6 +79,14 @@ static shapes shapes_for(rng *source, family kind)
         return (shapes){shape_of(2, some, few * few), shape_of(2, 2 * some, 1), 0, true};
     case UNIFORM_ROWS:
         return (shapes){shape_of(2, some, few + 20), shape_of(2, some / 2, few + 20), 0, false};
+    case HISTOGRAM:
+        return (shapes){shape_of(1, few + some / 8, 0), shape_of(1, many, 0), 0, false};
+    case LONG_LANES:
+        return (shapes){shape_of(2, 4 * few, some / 4), shape_of(2, 4 * few, 2 * some), 1, false};
+    case LONG_CHUNKS:
+        return (shapes){shape_of(1, 4 * many, 0), shape_of(1, 16000 + many, 0), 0, false};
+    case PLANES:
+        return planes(source, few, some);
     case ANY_ALONG:
         return any_along(source);
     default:
@@ -213,7 +233,7 @@ static int64_t outside(rng *source, int64_t size)
     return values[random_between(source, 0, SC_COUNT_OF(values) - 1)];
 }
 
-typedef enum spread { EVEN, SKEWED, ASCENDING, CONSTANT } spread;
+typedef enum spread { EVEN, SKEWED, ASCENDING, SAWTOOTH, CONSTANT } spread;
 
 static int64_t random_index(rng *source, const random_call *call, spread how, int64_t position)
 {
@@ -223,6 +243,8 @@ static int64_t random_index(rng *source, const random_call *call, spread how, in
         value >>= random_between(source, 0, 12);
     else if (how == ASCENDING)
         value = position * size / sc_layout_elements(&call->index.layout);
+    else if (how == SAWTOOTH) /* It descends only between the check pass's blocks. */
+        value = position % SC_BLOCK * size / SC_BLOCK;
     else if (how == CONSTANT)
         value = size / 2;
 

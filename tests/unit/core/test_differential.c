@@ -216,9 +216,9 @@ static unsigned modes_of(const sc_plan *plan, void *cache)
 }
 
 /* A machine so small that a few kilobytes are a large problem to it. */
-static void shrink(sc_machine *machine, rng *source)
+static void shrink(sc_machine *machine, rng *source, family kind)
 {
-    machine->core_cache = 256 << random_between(source, 0, 3);
+    machine->core_cache = kind == LONG_CHUNKS ? 16384 : 256 << random_between(source, 0, 3);
     machine->shared_cache = one_in(source, 3) ? 1024 : 16384;
     machine->grain = 128;
     machine->narrow_keys = one_in(source, 6) ? 8 : SC_SKIP;
@@ -233,7 +233,7 @@ static void check_call(bench *test, family kind, sc_dtype dtype, sc_reduce reduc
     test->refusals += expected[0].refused;
 
     for (int i = 0; i < RUNTIMES; i++) {
-        shrink(&test->runtimes[i]->machine, &test->source);
+        shrink(&test->runtimes[i]->machine, &test->source, kind);
         sc_plan *plan = plan_for(test->runtimes[i], &first);
         void *cache = one_in(&test->source, 4) ? NULL : allocate(plan->info.cache_size);
         run(&test->source, &first, &expected[0], plan, cache, false);
@@ -292,6 +292,23 @@ static void every_mode_agrees_with_the_reference(void **state)
     assert_true(test->refusals > 0 && test->reruns > 0);
 }
 
+/* For drafts, relays and warmed lanes, and for tiles in several planes. */
+static void variants_of_the_modes_agree(void **state)
+{
+    static const family families[] = {HISTOGRAM, HISTOGRAM, LONG_LANES, PLANES};
+    for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
+        for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
+            for (size_t i = 0; i < SC_COUNT_OF(families) && is_defined(dtype, reduce); i++)
+                check_call(*state, families[i], dtype, reduce, false);
+}
+
+static void chunks_of_several_blocks_agree(void **state)
+{
+    static const sc_dtype dtypes[] = {SC_FLOAT16, SC_FLOAT32, SC_INT64};
+    for (int round = 0; round < 30; round++)
+        check_call(*state, LONG_CHUNKS, dtypes[round % SC_COUNT_OF(dtypes)], SC_REDUCE_ADD, false);
+}
+
 static void scatters_of_any_shape_agree(void **state)
 {
     for (int round = 0; round < 16; round++)
@@ -336,6 +353,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_mode_agrees_with_the_reference),
+        cmocka_unit_test(variants_of_the_modes_agree),
+        cmocka_unit_test(chunks_of_several_blocks_agree),
         cmocka_unit_test(scatters_of_any_shape_agree),
         cmocka_unit_test(gathers_of_any_shape_agree),
     };

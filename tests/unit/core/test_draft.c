@@ -1,0 +1,80 @@
+/* A draft applies updates before all of the index is checked, and must not let that show. */
+#include "support.h"
+
+#include "plan/plan.h"
+
+#include <stdatomic.h>
+
+enum { CELLS = 1000, UPDATES = 1 << 20 };
+
+static struct {
+    sc_kernels real, spying;
+    atomic_size_t applied;
+} spy;
+
+static void count_keyed(const sc_window *window, const sc_updates *updates)
+{
+    spy.applied += updates->count;
+    spy.real.of[SC_INT32].reduce[SC_REDUCE_ADD].keyed(window, updates);
+}
+
+static void assert_all(const int32_t *cells, int64_t count, int32_t value)
+{
+    for (int64_t i = 0; i < count; i++)
+        assert_int_equal(cells[i], value);
+}
+
+static void count_into(int64_t lanes, unsigned workers)
+{
+    sc_runtime *runtime = new_runtime(workers, NULL);
+    spy.real = spy.spying = *runtime->machine.kernels;
+    spy.spying.of[SC_INT32].reduce[SC_REDUCE_ADD].keyed = count_keyed;
+    runtime->machine.kernels = &spy.spying;
+
+    int64_t each = UPDATES / lanes / CELLS * CELLS, count = lanes * each;
+    sc_layout self = DENSE(SC_INT32, lanes, CELLS), updates = DENSE(SC_INT32, lanes, each);
+    sc_plan *plan =
+        plan_of(runtime, "Scatter",
+                (sc_request){.inputs = {&self, &updates, &updates},
+                             ARGS({"dim", SC_INT(1)}, {"reduce", SC_INT(SC_REDUCE_ADD)}),
+                             .inplace = true});
+    int32_t *cells = calloc(lanes * CELLS, sizeof *cells);
+    int32_t *index = allocate(count * sizeof *index), *ones = allocate(count * sizeof *ones);
+    for (int64_t i = 0; i < count; i++) {
+        index[i] = (int32_t)(i % CELLS);
+        ones[i] = 1;
+    }
+    sc_binding binding = {.inputs = {cells, index, ones}, .output = cells};
+
+    sc_error error;
+    spy.applied = 0;
+    index[count - 1] = CELLS;
+    assert_error(execute(plan, binding, &error), &error, SC_ERR_INVALID, "index", "is 1000, but");
+    assert_true(spy.applied > 0);
+    assert_all(cells, lanes * CELLS, 0);
+
+    index[count - 1] = CELLS - 1;
+    assert_int_equal(execute(plan, binding, NULL), SC_OK);
+    assert_all(cells, lanes * CELLS, (int32_t)(each / CELLS));
+
+    free(cells);
+    free(index);
+    free(ones);
+    sc_plan_destroy(plan);
+    sc_runtime_destroy(runtime);
+}
+
+static void a_bad_last_index_spoils_only_the_draft(void **state)
+{
+    (void)state;
+    for (unsigned workers = 1; workers <= 3; workers++) {
+        count_into(1, workers);
+        count_into(64, workers);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_bad_last_index_spoils_only_the_draft)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
