@@ -32,8 +32,10 @@ typedef struct {
 #define MINIMUM(type, cell, value) ((type)((value) < (cell) ? (value) : (cell)))
 
 /* The first NaN stays, and so does the earlier of two equal values, such as 0 and -0. */
-#define FLOAT_MAXIMUM(type, cell, value) ((!((value) <= (cell)) & !isnan(cell)) ? (value) : (cell))
-#define FLOAT_MINIMUM(type, cell, value) ((!((value) >= (cell)) & !isnan(cell)) ? (value) : (cell))
+#define UNLESS_NAN(cell, value, otherwise)                                                         \
+    (__builtin_expect(isnan(value), 0) ? isnan(cell) ? (cell) : (value) : (otherwise))
+#define FLOAT_MAXIMUM(type, cell, value) UNLESS_NAN(cell, value, MAXIMUM(type, cell, value))
+#define FLOAT_MINIMUM(type, cell, value) UNLESS_NAN(cell, value, MINIMUM(type, cell, value))
 
 #define COMPLEX_ADD(type, cell, value) ((type){(cell).re + (value).re, (cell).im + (value).im})
 #define COMPLEX_MUL(type, cell, value)                                                             \

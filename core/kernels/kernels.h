@@ -43,6 +43,8 @@ typedef struct sc_reducer {
     void (*row)(void *cells, const void *values, size_t count);
     /* window[keys[i]] = reduce(window[keys[i]], values[i]), in order */
     void (*keyed)(const sc_window *window, const sc_updates *updates);
+    /* A value that changes no cell. Given only if regrouping a cell's updates keeps its bits. */
+    const void *identity;
 } sc_reducer;
 
 typedef struct sc_dtype_kernels {

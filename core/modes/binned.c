@@ -5,6 +5,10 @@
 
 enum { RUNS_AHEAD = 2, MOST_BINS_FOR_CACHE = 256, UPDATES_PER_BIN = 1024 };
 
+/* Fetching a short slice from where it lies costs about as much as binning so many values. */
+enum { MOST_COLUMNS = 5 };
+_Static_assert(MOST_COLUMNS *SC_LARGEST_ELEMENT < 2 * SC_CACHE_LINE, "such a slice is never cut");
+
 static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
@@ -17,6 +21,8 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     int64_t longest = sc_min(machine->core_cache / 8, UINT16_MAX + 1);
     int64_t even = sc_ceil_div(problem->count, 4 * cores);
     strategy->tuning.binned.chunk = sc_min(longest, (int64_t)sc_whole_lines(even));
+    strategy->tuning.binned.by_cell =
+        problem->length <= MOST_COLUMNS && problem->span <= machine->narrow_keys / problem->unit;
 }
 
 static void measure(const sc_strategy *strategy, sc_space *space)
@@ -52,20 +58,21 @@ static void apply_to_slices(const sc_bins *bins, const sc_share *share)
         sc_range later = later_run(bins, share->group, chunk);
         sc_prefetch(bins->keys + later.first, sc_min(later.count, SC_BLOCK) * sizeof *bins->keys);
         sc_prefetch(bins->order + later.first, sc_min(later.count, SC_BLOCK) * sizeof *bins->order);
-        for (int64_t i = run.first; i < run.first + run.count; i++)
-            sc_batch_add(&batch, bins->keys[i], chunk * bins->chunk + bins->order[i]);
+        sc_batch_add_run(&batch, bins->keys + run.first, chunk * bins->chunk,
+                         bins->order + run.first, run.count);
     }
     sc_batch_flush(&batch);
 }
 
-static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
+static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage, unsigned element)
 {
-    int64_t size = bins->call->problem->size;
+    const sc_call *call = bins->call;
+    int64_t size = call->problem->size;
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
         sc_range run = sc_bin_run(bins, bin, chunk);
         if (run.count == 0)
             continue;
-        const char *values = sc_bin_values(bins, chunk);
+        const char *values = bins->in_order[chunk] ? call->values : sc_slot(bins->values, element);
         int64_t next =
             run.count > SC_BLOCK ? run.first + SC_BLOCK : later_run(bins, bin, chunk).first;
         sc_stage_feed(stage,
@@ -91,21 +98,28 @@ static void for_each_granule(const sc_bins *bins, int64_t bin, const sc_stage *s
     }
 }
 
-static void touch(const sc_stage *stage, int64_t place, sc_range cells)
+static void touch(const sc_stage *stage, int64_t place, sc_range keys)
 {
     (void)place;
-    int64_t size = stage->call->problem->size;
-    sc_touch(stage->call->target + cells.first * size, cells.count * size);
+    int64_t key_bytes = stage->call->problem->unit * stage->call->problem->size;
+    sc_touch(stage->call->target + keys.first * key_bytes, keys.count * key_bytes);
 }
 
 static void apply_to_cells(const sc_bins *bins, int64_t bin)
 {
     const sc_call *call = bins->call;
-    bool warming = sc_worth_warming(call, bins->weights[bin], sc_bin_capacity(call->strategy));
+    const sc_problem *problem = call->problem;
+    bool packed = problem->unit == sc_nest_span(&problem->form.slice, SC_TARGET);
+    bool warming = packed && sc_worth_warming(call, bins->weights[bin],
+                                              sc_bin_capacity(call->strategy) * problem->unit);
     sc_stage stage = sc_stage_target(call, !warming);
     if (warming)
         for_each_granule(bins, bin, &stage, touch);
-    feed(bins, bin, &stage);
+    for (unsigned element = 0; element < problem->length; element++) {
+        stage.window.cells =
+            call->target + sc_nest_offset(&problem->form.slice, SC_TARGET, element) * problem->size;
+        feed(bins, bin, &stage, element);
+    }
 }
 
 static void apply_staged(const sc_bins *bins, int64_t bin, unsigned slot)
@@ -113,7 +127,7 @@ static void apply_staged(const sc_bins *bins, int64_t bin, unsigned slot)
     sc_stage stage =
         sc_stage_in(bins->call, sc_slot(bins->stages, slot), sc_bin_capacity(bins->call->strategy));
     for_each_granule(bins, bin, &stage, sc_stage_load);
-    feed(bins, bin, &stage);
+    feed(bins, bin, &stage, 0);
     for_each_granule(bins, bin, &stage, sc_stage_store);
 }
 
@@ -121,7 +135,7 @@ static void apply_share(void *argument, size_t task, unsigned slot)
 {
     const sc_bins *bins = argument;
     const sc_share *share = &bins->shares[task];
-    if (!bins->values)
+    if (bins->order)
         apply_to_slices(bins, share);
     else if (bins->call->problem->stateful)
         apply_staged(bins, share->group, slot);
@@ -132,7 +146,7 @@ static void apply_share(void *argument, size_t task, unsigned slot)
 static void apply(sc_call *call)
 {
     sc_bins bins = bins_for(call);
-    if (bins.values && call->compute->cache_valid)
+    if (bins.places && call->compute->cache_valid)
         sc_bins_refill(&bins);
     sc_run_tasks(call, bins.summary->share_count, apply_share, &bins);
 }

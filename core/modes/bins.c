@@ -10,6 +10,7 @@ enum { SAMPLES = 256 };
 sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
 {
     const sc_problem *problem = &strategy->problem;
+    bool by_cell = strategy->tuning.binned.by_cell;
     sc_bins bins = {.count = INT64_C(1) << strategy->tuning.binned.bits,
                     .chunk = strategy->tuning.binned.chunk};
     bins.chunks = sc_ceil_div(problem->count, bins.chunk);
@@ -22,8 +23,7 @@ sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
     bins.starts = sc_arena_take(kept, bins.chunks, (bins.count + 1) * sizeof *bins.starts);
     bins.keys = sc_arena_take(kept, problem->count, sizeof *bins.keys);
     bins.in_order = sc_arena_take(kept, bins.chunks, sizeof *bins.in_order);
-    *(problem->length == 1 ? &bins.places : &bins.order) =
-        sc_arena_take(kept, problem->count, sizeof(uint16_t));
+    *(by_cell ? &bins.places : &bins.order) = sc_arena_take(kept, problem->count, sizeof(uint16_t));
 
     sc_arena *scratch = &space->scratch;
     unsigned slots = (unsigned)sc_min(space->cores, bins.chunks);
@@ -33,8 +33,8 @@ sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
     bins.chunk_places = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint16_t));
     bins.chunk_dealt =
         sc_arena_slots(scratch, slots, bins.chunk, sc_max(problem->size, sizeof(uint32_t)));
-    if (problem->length == 1)
-        bins.values = sc_arena_take(scratch, problem->count, problem->size);
+    if (by_cell)
+        bins.values = sc_arena_slots(scratch, problem->length, problem->count, problem->size);
     if (problem->stateful)
         bins.stages = sc_arena_slots(scratch, sc_min(space->cores, bins.count),
                                      sc_bin_capacity(strategy), sc_stage_cell_size(problem));
@@ -166,7 +166,7 @@ static void place_by_counts(const sc_bins *bins, const chunk_work *work)
         places[i] += starts[bin_of[i]];
 }
 
-static void place_in_order(const sc_bins *bins, const chunk_work *work)
+static void find_runs(const sc_bins *bins, const chunk_work *work)
 {
     int64_t count = work->positions.count;
     for (int64_t bin = 0, low = 0; bin <= bins->count; bin++) {
@@ -179,9 +179,6 @@ static void place_in_order(const sc_bins *bins, const chunk_work *work)
         }
         work->starts[bin] = (uint32_t)low;
     }
-    uint16_t *places = work->places;
-    for (int64_t i = 0; i < count; i++)
-        places[i] = (uint16_t)i;
 }
 
 /* Stores a chunk's share of an array that has `size` bytes for each position. */
@@ -194,11 +191,14 @@ static void store_chunk(const sc_bins *bins, const chunk_work *work, void *to, c
 static void store_keys(const sc_bins *bins, const chunk_work *work)
 {
     sc_bin_map map = bins->summary->map;
-    uint32_t *keys = work->keys;
+    uint32_t *keys = work->keys, unit = (uint32_t)bins->call->problem->unit;
     int64_t count = work->positions.count;
     if (bins->call->problem->stateful)
         for (int64_t i = 0; i < count; i++)
             keys[i] = sc_place_in_bin(map, keys[i]);
+    else if (bins->places && unit > 1)
+        for (int64_t i = 0; i < count; i++)
+            keys[i] *= unit;
     if (!work->ascending)
         bins->call->kernels->of[SC_INT32].deal(work->dealt, keys, work->places, count);
     store_chunk(bins, work, bins->keys, work->ascending ? keys : work->dealt, sizeof *keys);
@@ -216,13 +216,18 @@ static void store_order(const sc_bins *bins, const chunk_work *work)
 static void store_values(const sc_bins *bins, const chunk_work *work)
 {
     const sc_call *call = bins->call;
-    for (sc_range rest = work->positions, taken; rest.count > 0;) {
-        sc_block buffer;
-        const void *values = sc_take_values(call, &rest, &taken, &buffer);
-        sc_element_kernels(call)->deal(
-            work->dealt, values, work->places + (taken.first - work->positions.first), taken.count);
+    const sc_problem *problem = call->problem;
+    for (unsigned element = 0; element < problem->length; element++) {
+        const char *column =
+            call->values + sc_nest_offset(&problem->form.slice, SC_VALUES, element) * problem->size;
+        for (sc_range rest = work->positions, taken; rest.count > 0;) {
+            sc_block buffer;
+            const void *values = sc_take_values(call, column, &rest, &taken, &buffer);
+            const uint16_t *places = work->places + (taken.first - work->positions.first);
+            sc_element_kernels(call)->deal(work->dealt, values, places, taken.count);
+        }
+        store_chunk(bins, work, sc_slot(bins->values, element), work->dealt, problem->size);
     }
-    store_chunk(bins, work, bins->values, work->dealt, call->problem->size);
 }
 
 static void fill_chunk(void *argument, size_t chunk, unsigned slot)
@@ -234,8 +239,12 @@ static void fill_chunk(void *argument, size_t chunk, unsigned slot)
         call->refused = true;
         return;
     }
-    (work.ascending ? place_in_order : place_by_counts)(bins, &work);
-    bins->in_order[chunk] = work.ascending && sc_values_are_adjacent(call->problem);
+    bins->in_order[chunk] =
+        work.ascending && call->problem->length == 1 && sc_values_are_adjacent(call->problem);
+    (work.ascending ? find_runs : place_by_counts)(bins, &work);
+    if (work.ascending && !bins->in_order[chunk])
+        for (int64_t i = 0; i < work.positions.count; i++)
+            work.places[i] = (uint16_t)i;
 
     store_keys(bins, &work);
     if (bins->order) {

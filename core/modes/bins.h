@@ -23,13 +23,13 @@ typedef struct sc_bins {
     sc_share *shares; /* a group is a bin */
     int64_t *weights; /* how many updates each bin has */
     uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
-    uint32_t *keys;   /* for a stateful problem, places in the bin's stage instead */
+    uint32_t *keys;   /* by cell, offsets in the target or, if stateful, in the bin's stage */
     bool *in_order;   /* for each chunk: it came so, and its values are read where they are */
-    uint16_t *order;  /* for slices: where in its chunk each key came from */
-    uint16_t *places; /* for single cells, the reverse: where in its chunk each value goes */
+    uint16_t *order;  /* by slice: where in its chunk each key came from */
+    uint16_t *places; /* by cell, the reverse: where in its chunk each value goes */
 
     /* Scratch. */
-    char *values; /* for single cells: in the order of `keys` */
+    sc_slots values; /* by cell: for each element of a slice, a column in the order of `keys` */
     sc_slots chunk_counts, chunk_keys, chunk_bins, chunk_places, chunk_dealt, stages;
 } sc_bins;
 
@@ -40,12 +40,6 @@ void sc_bins_fill(sc_bins *bins);
 
 /* Fills `values` alone, by the places that an earlier run kept. */
 void sc_bins_refill(sc_bins *bins);
-
-/* The values of a chunk's runs, for single cells. They count from the first chunk's start. */
-static inline const char *sc_bin_values(const sc_bins *bins, int64_t chunk)
-{
-    return bins->in_order[chunk] ? bins->call->values : bins->values;
-}
 
 /* The most keys that a bin can own. */
 static inline int64_t sc_bin_capacity(const sc_strategy *strategy)

@@ -2,14 +2,37 @@
 
 #include "modes/resolve.h"
 
+#include <string.h>
+
 enum { CHECKED_AT_ONCE = 4 * SC_BLOCK };
+
+typedef struct key_store {
+    const sc_call *call;
+    uint32_t *keys;
+} key_store;
+
+static void store_keys(void *argument, sc_range positions, const uint32_t *keys)
+{
+    const key_store *store = argument;
+    const sc_call *call = store->call;
+    uint32_t *to = store->keys + positions.first;
+    if (call->problem->count > call->machine->shared_cache / 4 / (int)sizeof *keys)
+        call->kernels->stream(to, keys, positions.count * sizeof *keys, keys);
+    else
+        memcpy(to, keys, positions.count * sizeof *keys);
+}
+
+void sc_keep_keys(sc_call *call, uint32_t *keys)
+{
+    sc_resolve_all(call, store_keys, &(key_store){call, keys});
+}
 
 static void feed(const sc_stage *stage, sc_range rest, const uint32_t *keys, sc_index_run next)
 {
     const sc_call *call = stage->call;
     for (sc_range taken; rest.count > 0; keys += taken.count) {
         sc_block buffer;
-        const void *values = sc_take_values(call, &rest, &taken, &buffer);
+        const void *values = sc_take_values(call, call->values, &rest, &taken, &buffer);
         sc_stage_feed(stage,
                       &(sc_updates){.keys = keys,
                                     .values = values,

@@ -4,7 +4,10 @@
 
 #include "modes/stage.h"
 
-/* `keys` are those of `positions`, from the check pass. */
+/* The check pass that stores every key, as sc_resolve_all. */
+void sc_keep_keys(sc_call *call, uint32_t *keys);
+
+/* `keys` are those of `positions`. */
 void sc_feed_checked(const sc_stage *stage, sc_range positions, const uint32_t *keys);
 
 /* The other two check the index as they go, and stop half-way if they set call->refused. */

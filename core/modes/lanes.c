@@ -12,8 +12,6 @@
 #include "ops/indexed.h"
 #include "plan/copy.h"
 
-#include <string.h>
-
 sc_lanes sc_lanes_of(const sc_problem *problem)
 {
     const sc_nest *positions = &problem->form.positions;
@@ -211,24 +209,13 @@ static void write_draft(lanes_job *job)
     call->target = compute->output;
 }
 
-static void keep_keys(void *argument, sc_range positions, const uint32_t *keys)
-{
-    const lanes_job *job = argument;
-    const sc_call *call = job->call;
-    uint32_t *to = job->keys + positions.first;
-    if (call->problem->count > call->machine->shared_cache / 4 / (int)sizeof *keys)
-        call->kernels->stream(to, keys, positions.count * sizeof *keys, keys);
-    else
-        memcpy(to, keys, positions.count * sizeof *keys);
-}
-
 static void prepare(sc_call *call)
 {
     lanes_job job = job_for(call);
     if (job.drafting)
         write_draft(&job);
     else
-        sc_resolve_all(call, keep_keys, &job);
+        sc_keep_keys(call, job.keys);
 }
 
 static void apply(sc_call *call)

@@ -1,6 +1,7 @@
 /*
  * A mode is a way to share a problem among cores. Each gives every cell one owner, who applies its
- * updates in the index's order; that is why the bits never depend on the mode or the core count.
+ * updates in the index's order, or regroups them only where that is exact. That is why the bits
+ * never depend on the mode or the core count.
  */
 #ifndef MODES_MODE_H
 #define MODES_MODE_H
@@ -39,6 +40,7 @@ typedef struct sc_strategy {
         struct {
             int bits;      /* there are 1 << bits bins */
             int64_t chunk; /* positions binned at a time */
+            bool by_cell;  /* the values are binned too, and applied cell by cell */
         } binned;
         struct {
             int passes, digit_bits;
@@ -78,7 +80,7 @@ struct sc_mode {
 };
 
 extern const sc_mode sc_check_mode, sc_gather_mode;
-extern const sc_mode sc_lanes_mode, sc_tiles_mode, sc_binned_mode, sc_sorted_mode;
+extern const sc_mode sc_lanes_mode, sc_copies_mode, sc_tiles_mode, sc_binned_mode, sc_sorted_mode;
 
 /* The leading axes of the positions along which no two share a key. */
 typedef struct sc_lanes {
@@ -91,6 +93,7 @@ typedef struct sc_lanes {
 
 sc_lanes sc_lanes_of(const sc_problem *problem);
 
+bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine);
 bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine);
 
 static inline const sc_dtype_kernels *sc_element_kernels(const sc_call *call)

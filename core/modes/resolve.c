@@ -205,24 +205,18 @@ bool sc_find_bad_index(const sc_call *call, sc_bad_index *bad)
     return false;
 }
 
-static void pack_values(const sc_call *call, sc_range range, void *packed)
+const void *sc_take_values(const sc_call *call, const char *values, sc_range *rest, sc_range *taken,
+                           sc_block *buffer)
 {
-    const sc_nest *values = &call->problem->values;
-    int64_t size = call->problem->size, step = sc_nest_inner(values)->step[SC_VALUES];
-    for (sc_strip strip = sc_strips(values, range, INT64_MAX); sc_next_strip(&strip);)
-        sc_element_kernels(call)->copy((char *)packed + strip.done * size, 1,
-                                       call->values + strip.offset[SC_VALUES] * size, step,
-                                       strip.length);
-}
-
-const void *sc_take_values(const sc_call *call, sc_range *rest, sc_range *taken, sc_block *buffer)
-{
-    const sc_nest *values = &call->problem->values;
-    if (sc_nest_inner(values)->step[SC_VALUES] == 1 && has_long_runs(values)) {
-        *taken = take_run(values, rest);
-        return call->values + sc_nest_offset(values, SC_VALUES, taken->first) * call->problem->size;
+    const sc_nest *nest = &call->problem->values;
+    int64_t size = call->problem->size, step = sc_nest_inner(nest)->step[SC_VALUES];
+    if (step == 1 && has_long_runs(nest)) {
+        *taken = take_run(nest, rest);
+        return values + sc_nest_offset(nest, SC_VALUES, taken->first) * size;
     }
     *taken = sc_take(rest, SC_BLOCK);
-    pack_values(call, *taken, buffer->bytes);
+    for (sc_strip strip = sc_strips(nest, *taken, INT64_MAX); sc_next_strip(&strip);)
+        sc_element_kernels(call)->copy(buffer->bytes + strip.done * size, 1,
+                                       values + strip.offset[SC_VALUES] * size, step, strip.length);
     return buffer->bytes;
 }

@@ -35,9 +35,10 @@ typedef struct sc_bad_index {
 bool sc_find_bad_index(const sc_call *call, sc_bad_index *bad);
 
 /*
- * Takes positions off the front of `rest` and returns their values side by side: where they are if
- * they lie so already, and otherwise in `buffer`.
+ * Takes positions off the front of `rest` and returns the first value of each, side by side: where
+ * they are if they lie so already, and otherwise in `buffer`. `values` stands for call->values.
  */
-const void *sc_take_values(const sc_call *call, sc_range *rest, sc_range *taken, sc_block *buffer);
+const void *sc_take_values(const sc_call *call, const char *values, sc_range *rest, sc_range *taken,
+                           sc_block *buffer);
 
 #endif

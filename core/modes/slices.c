@@ -178,6 +178,20 @@ void sc_scatter_slices(const sc_call *call, const sc_move *moves, int64_t count,
     }
 }
 
+void sc_batch_add_run(sc_batch *batch, const uint32_t *keys, int64_t first, const uint16_t *order,
+                      int64_t count)
+{
+    const sc_nest values = batch->call->problem->values; /* which the stores cannot change */
+    for (sc_range rest = {0, count}; rest.count > 0;) {
+        sc_range part = sc_take(&rest, SC_BLOCK - batch->count);
+        sc_move *move = batch->moves + batch->count;
+        for (int64_t i = part.first; i < rest.first; i++)
+            *move++ = (sc_move){keys[i], sc_nest_offset(&values, SC_VALUES, first + order[i])};
+        if ((batch->count += part.count) == SC_BLOCK)
+            sc_batch_flush(batch);
+    }
+}
+
 static void gather_rows(const row_set *rows, const sc_move *move)
 {
     static const _Alignas(SC_LARGEST_ELEMENT) char zero[SC_LARGEST_ELEMENT];

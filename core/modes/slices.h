@@ -53,4 +53,8 @@ static inline void sc_batch_add(sc_batch *batch, uint32_t key, int64_t position)
         sc_batch_flush(batch);
 }
 
+/* Adds the positions first + order[i]. */
+void sc_batch_add_run(sc_batch *batch, const uint32_t *keys, int64_t first, const uint16_t *order,
+                      int64_t count);
+
 #endif

@@ -51,6 +51,8 @@ static const sc_mode *choose_for_cells(const sc_strategy *strategy, const sc_mac
 
     if (direct && divide && lanes.span <= 2 * cache_cells)
         return &sc_lanes_mode;
+    if (sc_copies_fit(strategy, machine))
+        return &sc_copies_mode;
     if (sc_tiles_fit(strategy, machine))
         return &sc_tiles_mode;
     if (direct && lanes.span <= 2 * cache_cells && strategy->cores < CORES_TO_BIN)

@@ -80,11 +80,13 @@ static shapes shapes_for(rng *source, family kind)
     case UNIFORM_ROWS:
         return (shapes){shape_of(2, some, few + 20), shape_of(2, some / 2, few + 20), 0, false};
     case HISTOGRAM:
-        return (shapes){shape_of(1, few + some / 8, 0), shape_of(1, many, 0), 0, false};
+        return (shapes){shape_of(1, few + some / 16, 0), shape_of(1, many, 0), 0, false};
     case LONG_LANES:
         return (shapes){shape_of(2, 4 * few, some / 4), shape_of(2, 4 * few, 2 * some), 1, false};
     case LONG_CHUNKS:
-        return (shapes){shape_of(1, 4 * many, 0), shape_of(1, 16000 + many, 0), 0, false};
+        return (shapes){shape_of(1, 8000 + many, 0), shape_of(1, 16000 + many, 0), 0, false};
+    case SHORT_ROWS:
+        return (shapes){shape_of(2, 4 * some, 1 + few / 2), shape_of(2, many / 2, 1), 0, true};
     case PLANES:
         return planes(source, few, some);
     case ANY_ALONG:

@@ -15,6 +15,7 @@ typedef enum family {
     HISTOGRAM,
     LONG_LANES,
     PLANES,
+    SHORT_ROWS,
     LONG_CHUNKS,
     ANY_ALONG,
     ANY_TUPLES,

@@ -70,11 +70,13 @@ typedef struct workload {
 
 static const workload workloads[] = {
     {"histogram", {65536, 1}, {1 << 21, 1}, 0, SC_REDUCE_ADD, false, false},
+    {"histogram max", {256, 1}, {1 << 21, 1}, 0, SC_REDUCE_MAX, false, true},
     {"random", {1 << 21, 1}, {1 << 21, 1}, 0, SC_REDUCE_ADD, false, false},
     {"random mean", {1 << 20, 1}, {1 << 21, 1}, 0, SC_REDUCE_MEAN, false, false},
     {"three lanes", {3, 1 << 16}, {3, 1 << 20}, 1, SC_REDUCE_ADD, false, false},
     {"last axis", {2048, 512}, {2048, 1024}, 1, SC_REDUCE_ADD, false, false},
     {"columns", {1024, 1200}, {2048, 1200}, 0, SC_REDUCE_ADD, false, false},
+    {"short rows", {100000, 3}, {1 << 20, 3}, 0, SC_REDUCE_ADD, true, false},
     {"graph", {10000, 64}, {100000, 64}, 0, SC_REDUCE_ADD, true, false},
     {"graph mean", {10000, 64}, {100000, 64}, 0, SC_REDUCE_MEAN, true, false},
     {"Zipf rows", {20000, 256}, {30000, 256}, 0, SC_REDUCE_ADD, true, true},
@@ -105,7 +107,8 @@ static void run_counted(const workload *load, unsigned workers)
     sc_runtime *runtime = new_runtime(1, NULL);
     tally.real = tally.counting = *runtime->machine.kernels;
     tally.counting.of[SC_INT32].resolve = count_resolve;
-    tally.counting.of[SC_FLOAT32].reduce[load->reduce] = (sc_reducer){count_row, count_keyed};
+    tally.counting.of[SC_FLOAT32].reduce[load->reduce].row = count_row;
+    tally.counting.of[SC_FLOAT32].reduce[load->reduce].keyed = count_keyed;
     tally.items = tally.path = tally.in_loops = 0;
     runtime->workers = workers;
     runtime->machine.kernels = &tally.counting;

@@ -15,9 +15,14 @@
 
 enum { ISAS = 2, POOLS = 3, RUNTIMES = ISAS * POOLS, MOST_ROUNDS = 60 };
 
-static const sc_mode *const scatter_modes[] = {&sc_lanes_mode, &sc_tiles_mode, &sc_binned_mode,
-                                               &sc_sorted_mode};
-enum { MODES = SC_COUNT_OF(scatter_modes), UNIFORM = MODES, EVERY_MODE = (1 << (MODES + 1)) - 1 };
+static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_lanes_mode, &sc_tiles_mode,
+                                               &sc_binned_mode, &sc_sorted_mode};
+enum {
+    MODES = SC_COUNT_OF(scatter_modes),
+    COPIES = 0,
+    UNIFORM = MODES,
+    EVERY_MODE = (1 << (MODES + 1)) - 1
+};
 
 typedef struct bench {
     rng source;
@@ -260,26 +265,37 @@ static bool is_defined(sc_dtype dtype, sc_reduce reduce)
                             : !orders || sc_dtypes[dtype].kind != SC_KIND_COMPLEX;
 }
 
-static unsigned missing_modes(const bench *test)
+static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)
+{
+    bool integer = dtype >= SC_UINT8 && dtype <= SC_INT64;
+    if (reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN)
+        return integer || dtype == SC_FLOAT32 || dtype == SC_FLOAT64;
+    return integer && (reduce == SC_REDUCE_ADD || reduce == SC_REDUCE_MUL);
+}
+
+static unsigned missing_modes(const bench *test, sc_dtype dtype, sc_reduce reduce)
 {
     unsigned missing = 0;
-    for (int i = 0; i < RUNTIMES; i++)
-        missing |= EVERY_MODE & ~test->reached[i];
+    for (int i = 0; i < RUNTIMES; i++) {
+        bool copies = test->runtimes[i]->workers > 1 && may_be_regrouped(dtype, reduce);
+        missing |= EVERY_MODE & ~(test->reached[i] | (unsigned)!copies << COPIES);
+    }
     return missing;
 }
 
 static void every_mode_agrees_on(bench *test, sc_dtype dtype, sc_reduce reduce)
 {
-    static const family leads_to[] = {MANY_LANES, COLUMNS, ONE_LANE, SPARSE, UNIFORM_ROWS};
+    static const family leads_to[] = {HISTOGRAM, MANY_LANES, COLUMNS,
+                                      ONE_LANE,  SPARSE,     UNIFORM_ROWS};
     memset(test->reached, 0, sizeof test->reached);
     check_call(test, ROWS, dtype, reduce, false);
     for (int round = 0; round < MOST_ROUNDS; round++)
         for (int mode = 0; mode <= UNIFORM; mode++)
-            if (round == 0 || missing_modes(test) >> mode & 1)
+            if (round == 0 || missing_modes(test, dtype, reduce) >> mode & 1)
                 check_call(test, leads_to[mode], dtype, reduce, false);
-    if (missing_modes(test))
+    if (missing_modes(test, dtype, reduce))
         fail_msg("%s %s never reached modes %#x on all cores", sc_dtype_name(dtype),
-                 sc_reduce_choices[reduce].name, missing_modes(test));
+                 sc_reduce_choices[reduce].name, missing_modes(test, dtype, reduce));
 }
 
 static void every_mode_agrees_with_the_reference(void **state)
@@ -292,10 +308,10 @@ static void every_mode_agrees_with_the_reference(void **state)
     assert_true(test->refusals > 0 && test->reruns > 0);
 }
 
-/* For drafts, relays and warmed lanes, and for tiles in several planes. */
+/* For drafts, relays and warmed lanes, tiles in several planes, and slices binned by cell. */
 static void variants_of_the_modes_agree(void **state)
 {
-    static const family families[] = {HISTOGRAM, HISTOGRAM, LONG_LANES, PLANES};
+    static const family families[] = {HISTOGRAM, HISTOGRAM, LONG_LANES, PLANES, SHORT_ROWS};
     for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
         for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
             for (size_t i = 0; i < SC_COUNT_OF(families) && is_defined(dtype, reduce); i++)
@@ -305,7 +321,7 @@ static void variants_of_the_modes_agree(void **state)
 static void chunks_of_several_blocks_agree(void **state)
 {
     static const sc_dtype dtypes[] = {SC_FLOAT16, SC_FLOAT32, SC_INT64};
-    for (int round = 0; round < 30; round++)
+    for (int round = 0; round < 60; round++)
         check_call(*state, LONG_CHUNKS, dtypes[round % SC_COUNT_OF(dtypes)], SC_REDUCE_ADD, false);
 }
 

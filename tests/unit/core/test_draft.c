@@ -1,4 +1,4 @@
-/* A draft applies updates before all of the index is checked, and must not let that show. */
+/* Drafts and copies take updates before all of the index is checked, which must not show. */
 #include "support.h"
 
 #include "plan/plan.h"
@@ -8,14 +8,15 @@
 enum { CELLS = 1000, UPDATES = 1 << 20 };
 
 static struct {
-    sc_kernels real, spying;
+    sc_kernels kernels;
+    void (*keyed)(const sc_window *window, const sc_updates *updates);
     atomic_size_t applied;
 } spy;
 
 static void count_keyed(const sc_window *window, const sc_updates *updates)
 {
     spy.applied += updates->count;
-    spy.real.of[SC_INT32].reduce[SC_REDUCE_ADD].keyed(window, updates);
+    spy.keyed(window, updates);
 }
 
 static void assert_all(const int32_t *cells, int64_t count, int32_t value)
@@ -24,18 +25,21 @@ static void assert_all(const int32_t *cells, int64_t count, int32_t value)
         assert_int_equal(cells[i], value);
 }
 
-static void count_into(int64_t lanes, unsigned workers)
+/* As a float32, a small integer's bits are a denormal, and those add up just as it does. */
+static void count_into(sc_dtype dtype, int64_t lanes, unsigned workers)
 {
     sc_runtime *runtime = new_runtime(workers, NULL);
-    spy.real = spy.spying = *runtime->machine.kernels;
-    spy.spying.of[SC_INT32].reduce[SC_REDUCE_ADD].keyed = count_keyed;
-    runtime->machine.kernels = &spy.spying;
+    spy.kernels = *runtime->machine.kernels;
+    spy.keyed = spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].keyed;
+    spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].keyed = count_keyed;
+    runtime->machine.kernels = &spy.kernels;
 
     int64_t each = UPDATES / lanes / CELLS * CELLS, count = lanes * each;
-    sc_layout self = DENSE(SC_INT32, lanes, CELLS), updates = DENSE(SC_INT32, lanes, each);
+    sc_layout self = DENSE(dtype, lanes, CELLS), src = DENSE(dtype, lanes, each);
+    sc_layout positions = DENSE(SC_INT32, lanes, each);
     sc_plan *plan =
         plan_of(runtime, "Scatter",
-                (sc_request){.inputs = {&self, &updates, &updates},
+                (sc_request){.inputs = {&self, &positions, &src},
                              ARGS({"dim", SC_INT(1)}, {"reduce", SC_INT(SC_REDUCE_ADD)}),
                              .inplace = true});
     int32_t *cells = calloc(lanes * CELLS, sizeof *cells);
@@ -64,17 +68,18 @@ static void count_into(int64_t lanes, unsigned workers)
     sc_runtime_destroy(runtime);
 }
 
-static void a_bad_last_index_spoils_only_the_draft(void **state)
+static void a_bad_last_index_changes_no_cell(void **state)
 {
     (void)state;
     for (unsigned workers = 1; workers <= 3; workers++) {
-        count_into(1, workers);
-        count_into(64, workers);
+        count_into(SC_INT32, 1, workers);
+        count_into(SC_FLOAT32, 1, workers);
+        count_into(SC_FLOAT32, 64, workers);
     }
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_bad_last_index_spoils_only_the_draft)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_bad_last_index_changes_no_cell)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
