@@ -37,7 +37,7 @@
 #define ROUNDING(type) SUMS(type, NULL, NULL)
 #define ORDER(type, least, most) REDUCER(MAX, max, type, EXACT(type, least)), \
     REDUCER(MIN, min, type, EXACT(type, most)), .divide = divide_##type
-#define INDEX(type) .resolve = resolve_##type, .uniform = uniform_##type
+#define INDEX(type, resolver) .resolve = (resolver), .uniform = uniform_##type
 
 const sc_kernels KERNELS = {
     .isa = ISA,
@@ -47,8 +47,10 @@ const sc_kernels KERNELS = {
         [SC_UINT8]      = {MOVES(u8), WRAPPING(u8), ORDER(u8, 0, UINT8_MAX)},
         [SC_INT8]       = {MOVES(u8), WRAPPING(u8), ORDER(i8, INT8_MIN, INT8_MAX)},
         [SC_INT16]      = {MOVES(u16), WRAPPING(u16), ORDER(i16, INT16_MIN, INT16_MAX)},
-        [SC_INT32]      = {MOVES(u32), WRAPPING(u32), ORDER(i32, INT32_MIN, INT32_MAX), INDEX(i32)},
-        [SC_INT64]      = {MOVES(u64), WRAPPING(u64), ORDER(i64, INT64_MIN, INT64_MAX), INDEX(i64)},
+        [SC_INT32]      = {MOVES(u32), WRAPPING(u32), ORDER(i32, INT32_MIN, INT32_MAX),
+                           INDEX(i32, resolve_i32)},
+        [SC_INT64]      = {MOVES(u64), WRAPPING(u64), ORDER(i64, INT64_MIN, INT64_MAX),
+                           INDEX(i64, resolve_wide)},
         [SC_FLOAT16]    = {MOVES(u16), .widen = widen_float16, .narrow = narrow_float16},
         [SC_BFLOAT16]   = {MOVES(u16), .widen = widen_bfloat16, .narrow = narrow_bfloat16},
         [SC_FLOAT32]    = {MOVES(u32), ROUNDING(f32), ORDER(f32, -INFINITY, INFINITY)},

@@ -21,6 +21,14 @@ typedef struct sc_coordinate {
     int64_t step;
 } sc_coordinate;
 
+/* How tuples become keys. */
+typedef struct sc_key_rule {
+    const sc_coordinate *coordinates;
+    int depth;
+    sc_bounds bounds;
+    uint32_t base; /* added to every key */
+} sc_key_rule;
+
 /* cells[0] is the cell whose key is `origin`. */
 typedef struct sc_window {
     void *cells;
@@ -63,9 +71,8 @@ typedef struct sc_dtype_kernels {
     void (*widen)(float *wide, const void *cells, size_t count);
     void (*narrow)(void *cells, const float *wide, size_t count);
 
-    /* For the index dtypes. Turns packed tuples into keys; false if `bounds` refuses one. */
-    bool (*resolve)(uint32_t *keys, const void *tuples, size_t count,
-                    const sc_coordinate *coordinates, int depth, sc_bounds bounds);
+    /* For the index dtypes. Turns packed tuples into keys; false if the bounds refuse one. */
+    bool (*resolve)(uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule);
     /* For the index dtypes. Whether all are equal. */
     bool (*uniform)(const void *indices, size_t count);
 } sc_dtype_kernels;

@@ -79,8 +79,6 @@ static void add_lanes(const sc_call *call, sc_range range, uint32_t *keys)
 {
     const sc_nest *lanes = &call->problem->lanes;
     uint32_t step = (uint32_t)sc_nest_inner(lanes)->step[SC_TARGET];
-    if (lanes->rank == 1 && step == 0)
-        return;
     for (sc_strip strip = sc_strips(lanes, range, INT64_MAX); sc_next_strip(&strip);)
         call->kernels->offset_keys(keys + strip.done, keys + strip.done,
                                    (uint32_t)strip.offset[SC_TARGET], step, strip.length);
@@ -116,18 +114,34 @@ static const void *take_tuples(const sc_call *call, sc_range *rest, sc_range *ta
     return buffer->bytes;
 }
 
-bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys)
+static bool resolve_from(const sc_call *call, sc_range range, uint32_t *keys, int64_t base)
 {
     const sc_form *form = &call->problem->form;
     const sc_dtype_kernels *kernels = &call->kernels->of[call->problem->index_dtype];
+    sc_key_rule rule = {form->coordinates, form->depth, form->bounds, (uint32_t)base};
     for (sc_range taken; range.count > 0; keys += taken.count) {
         sc_block buffer;
         const void *tuples = take_tuples(call, &range, &taken, &buffer);
-        if (!all_uniform(call, taken) ||
-            !kernels->resolve(keys, tuples, taken.count, form->coordinates, form->depth,
-                              form->bounds))
+        if (!all_uniform(call, taken) || !kernels->resolve(keys, tuples, taken.count, &rule))
             return false;
-        add_lanes(call, taken, keys);
+    }
+    return true;
+}
+
+bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys)
+{
+    const sc_nest *lanes = &call->problem->lanes;
+    const sc_axis *inner = sc_nest_inner(lanes);
+    if (inner->step[SC_TARGET] != 0 || (lanes->rank > 1 && inner->size < SC_BLOCK / 2)) {
+        bool valid = resolve_from(call, range, keys, 0);
+        if (valid)
+            add_lanes(call, range, keys);
+        return valid;
+    }
+    for (sc_range lane; range.count > 0; keys += lane.count) {
+        lane = take_run(lanes, &range);
+        if (!resolve_from(call, lane, keys, sc_nest_offset(lanes, SC_TARGET, lane.first)))
+            return false;
     }
     return true;
 }

@@ -18,11 +18,10 @@ static struct {
     int64_t in_loops;
 } tally;
 
-static bool count_resolve(uint32_t *keys, const void *tuples, size_t count,
-                          const sc_coordinate *coordinates, int depth, sc_bounds bounds)
+static bool count_resolve(uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule)
 {
     tally.items += (int64_t)count;
-    return tally.real.of[SC_INT32].resolve(keys, tuples, count, coordinates, depth, bounds);
+    return tally.real.of[SC_INT32].resolve(keys, tuples, count, rule);
 }
 
 static void count_row(void *cells, const void *values, size_t count)
