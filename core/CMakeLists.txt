@@ -8,7 +8,7 @@ set(loop_options -fno-strict-aliasing -fno-trapping-math)
 add_library(sc_core OBJECT
   kernels/kernels.c
   modes/binned.c modes/bins.c modes/copies.c modes/feed.c modes/gather.c modes/lanes.c
-  modes/resolve.c modes/shares.c modes/slices.c modes/sorted.c modes/stage.c modes/tiles.c
+  modes/resolve.c modes/shares.c modes/slices.c modes/sorted.c modes/split.c modes/stage.c modes/tiles.c
   ops/frameworks.c ops/gather.c ops/gather_nd.c ops/indexed.c ops/registry.c ops/scatter.c
   ops/scatter_nd.c
   plan/copy.c plan/execute.c plan/nest.c plan/plan.c plan/problem.c plan/program.c

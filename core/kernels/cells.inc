@@ -57,6 +57,30 @@ ALWAYS_INLINE void prefetch_cells(const void *cells, size_t size, const sc_updat
             cells[i] = reduce(type, cells[i], values[i]);                                          \
     }                                                                                              \
                                                                                                    \
+    static inline void name##_##type##_pick(type *cells, const type *values, size_t pick)          \
+    {                                                                                              \
+        type *cell = cells + (pick >> SC_PLACE_BITS);                                              \
+        *cell = reduce(type, *cell, values[pick % (1 << SC_PLACE_BITS)]);                          \
+    }                                                                                              \
+                                                                                                   \
+    static void name##_##type##_picked(void *cells, const sc_updates *updates)                     \
+    {                                                                                              \
+        const sc_updates all = *updates;                                                           \
+        size_t i = 0;                                                                              \
+        for (; all.count - i >= GROUP; i += GROUP) {                                               \
+            sc_prefetch(sc_ahead(all.next_keys, i * sizeof *all.keys), 1);                         \
+            sc_prefetch(sc_ahead(all.next_values, 2 * i * sizeof(type)),                           \
+                        2 * GROUP * sizeof(type));                                                 \
+            size_t group[GROUP];                                                                   \
+            for (int j = 0; j < GROUP; j++)                                                        \
+                group[j] = all.keys[i + j];                                                        \
+            for (int j = 0; j < GROUP; j++)                                                        \
+                name##_##type##_pick(cells, all.values, group[j]);                                 \
+        }                                                                                          \
+        for (; i < all.count; i++)                                                                 \
+            name##_##type##_pick(cells, all.values, all.keys[i]);                                  \
+    }                                                                                              \
+                                                                                                   \
     static void name##_##type##_keyed(const sc_window *window, const sc_updates *updates)          \
     {                                                                                              \
         const type *values = updates->values;                                                      \

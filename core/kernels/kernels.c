@@ -23,11 +23,13 @@
 #include "kernels/cells.inc"
 #include "kernels/halves.inc"
 #include "kernels/indices.inc"
+#include "kernels/picks.inc"
 #include "kernels/stream.inc"
 
 /* clang-format off */
 #define REDUCER(which, name, type, identity) \
-    .reduce[SC_REDUCE_##which] = {name##_##type##_row, name##_##type##_keyed, identity}
+    .reduce[SC_REDUCE_##which] = \
+        {name##_##type##_row, name##_##type##_keyed, name##_##type##_picked, identity}
 #define EXACT(type, identity) &(const type){identity}
 #define MOVES(type) REDUCER(NONE, replace, type, NULL), \
     .copy = copy_##type, .deal = deal_##type, .gather = gather_##type
@@ -60,6 +62,7 @@ const sc_kernels KERNELS = {
     },
     .bins_of = bins_of,
     .offset_keys = offset_keys,
+    .list_picks = list_picks,
     .stream = stream,
     .fence = fence,
 };

@@ -46,11 +46,16 @@ typedef struct sc_updates {
     size_t next_key_size; /* larger than a key's if they are indices still */
 } sc_updates;
 
+/* A pick is a key, above the place of its value in a run of 1 << SC_PLACE_BITS of them. */
+enum { SC_PLACE_BITS = 11 };
+
 typedef struct sc_reducer {
     /* cells[i] = reduce(cells[i], values[i]) */
     void (*row)(void *cells, const void *values, size_t count);
     /* window[keys[i]] = reduce(window[keys[i]], values[i]), in order */
     void (*keyed)(const sc_window *window, const sc_updates *updates);
+    /* The same where the keys are picks, about one for every two values. None is SC_SKIP. */
+    void (*picked)(void *cells, const sc_updates *updates);
     /* A value that changes no cell. Given only if regrouping a cell's updates keeps its bits. */
     const void *identity;
 } sc_reducer;
@@ -85,6 +90,12 @@ typedef struct sc_kernels {
     /* to[i] = keys[i] + first + i * step, unless that key is SC_SKIP. `to` may be `keys`. */
     void (*offset_keys)(uint32_t *to, const uint32_t *keys, uint32_t first, uint32_t step,
                         size_t count);
+    /*
+     * Lists, in order, the picks of the keys from `least` up to but not including `end`, and
+     * returns how many. `picks` has room for `count`.
+     */
+    size_t (*list_picks)(uint32_t *picks, const uint32_t *keys, size_t count, uint32_t least,
+                         uint32_t end);
     /* memcpy that writes past the cache, and prefetches as many bytes from `next`. Other threads
      * see the bytes only after `fence`. */
     void (*stream)(void *to, const void *from, size_t size, const void *next);

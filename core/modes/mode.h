@@ -30,6 +30,7 @@ typedef struct sc_strategy {
     const sc_mode *mode;
     uint64_t traffic; /* bytes, roughly */
     unsigned cores;   /* that the problem is worth; the call may have more, for its copy */
+    bool needs_cache; /* it pays only over several runs */
     union {
         struct {
             int64_t per_stage; /* lanes staged, or warmed, at a time */
@@ -80,7 +81,8 @@ struct sc_mode {
 };
 
 extern const sc_mode sc_check_mode, sc_gather_mode;
-extern const sc_mode sc_lanes_mode, sc_copies_mode, sc_tiles_mode, sc_binned_mode, sc_sorted_mode;
+extern const sc_mode sc_lanes_mode, sc_copies_mode, sc_split_mode, sc_tiles_mode, sc_binned_mode,
+    sc_sorted_mode;
 
 /* The leading axes of the positions along which no two share a key. */
 typedef struct sc_lanes {
@@ -94,6 +96,7 @@ typedef struct sc_lanes {
 sc_lanes sc_lanes_of(const sc_problem *problem);
 
 bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine);
+bool sc_split_fits(const sc_strategy *strategy);
 bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine);
 
 static inline const sc_dtype_kernels *sc_element_kernels(const sc_call *call)

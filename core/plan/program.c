@@ -107,6 +107,8 @@ static void adopt(sc_call *call, const sc_strategy *strategy)
 static int prepare(sc_call *call, const sc_program *program)
 {
     for (int i = 0;; i++) {
+        if (program->strategies[i].needs_cache && !call->compute->cache)
+            continue;
         adopt(call, &program->strategies[i]);
         call->strategy->mode->prepare(call);
         if (!call->refused)

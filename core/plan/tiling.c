@@ -98,6 +98,15 @@ static void add_strategy(sc_program *program, const sc_signature *signature, con
         strategy->mode->tune(strategy, signature->machine);
 }
 
+/* Puts a strategy before the only one, for the runs that have a cache. */
+static void prefer_split(sc_program *program)
+{
+    sc_strategy *first = &program->strategies[0];
+    program->strategies[program->strategy_count++] = *first;
+    first->mode = &sc_split_mode;
+    first->needs_cache = true;
+}
+
 static uint64_t larger(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
@@ -129,6 +138,9 @@ void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tili
             add_strategy(program, signature, &guess, uniform);
     }
     add_strategy(program, signature, form, 1);
+    const sc_strategy *first = &program->strategies[0];
+    if (program->strategy_count == 1 && first->mode == &sc_lanes_mode && sc_split_fits(first))
+        prefer_split(program);
 
     const sc_strategy *general = &program->strategies[program->strategy_count - 1];
     bool copies = !form->gathers && !signature->inplace;

@@ -81,6 +81,8 @@ static shapes shapes_for(rng *source, family kind)
         return (shapes){shape_of(2, some, few + 20), shape_of(2, some / 2, few + 20), 0, false};
     case HISTOGRAM:
         return (shapes){shape_of(1, few + some / 16, 0), shape_of(1, many, 0), 0, false};
+    case SMALL_TABLE:
+        return (shapes){shape_of(1, some, 0), shape_of(1, many + 500, 0), 0, false};
     case LONG_LANES:
         return (shapes){shape_of(2, 4 * few, some / 4), shape_of(2, 4 * few, 2 * some), 1, false};
     case LONG_CHUNKS:

@@ -13,6 +13,7 @@ typedef enum family {
     ROWS,
     UNIFORM_ROWS,
     HISTOGRAM,
+    SMALL_TABLE,
     LONG_LANES,
     PLANES,
     SHORT_ROWS,

@@ -15,11 +15,12 @@
 
 enum { ISAS = 2, POOLS = 3, RUNTIMES = ISAS * POOLS, MOST_ROUNDS = 60 };
 
-static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_lanes_mode, &sc_tiles_mode,
-                                               &sc_binned_mode, &sc_sorted_mode};
+static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_split_mode,  &sc_lanes_mode,
+                                               &sc_tiles_mode,  &sc_binned_mode, &sc_sorted_mode};
 enum {
     MODES = SC_COUNT_OF(scatter_modes),
     COPIES = 0,
+    SPLIT,
     UNIFORM = MODES,
     EVERY_MODE = (1 << (MODES + 1)) - 1
 };
@@ -273,20 +274,29 @@ static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)
     return integer && (reduce == SC_REDUCE_ADD || reduce == SC_REDUCE_MUL);
 }
 
+static unsigned possible_modes(unsigned workers, sc_dtype dtype, sc_reduce reduce)
+{
+    bool widened = (dtype == SC_FLOAT16 || dtype == SC_BFLOAT16) && reduce != SC_REDUCE_NONE;
+    unsigned modes = EVERY_MODE;
+    if (workers == 1 || !may_be_regrouped(dtype, reduce))
+        modes &= ~(1U << COPIES);
+    if (workers != 2 || widened || reduce == SC_REDUCE_MEAN)
+        modes &= ~(1U << SPLIT);
+    return modes;
+}
+
 static unsigned missing_modes(const bench *test, sc_dtype dtype, sc_reduce reduce)
 {
     unsigned missing = 0;
-    for (int i = 0; i < RUNTIMES; i++) {
-        bool copies = test->runtimes[i]->workers > 1 && may_be_regrouped(dtype, reduce);
-        missing |= EVERY_MODE & ~(test->reached[i] | (unsigned)!copies << COPIES);
-    }
+    for (int i = 0; i < RUNTIMES; i++)
+        missing |= possible_modes(test->runtimes[i]->workers, dtype, reduce) & ~test->reached[i];
     return missing;
 }
 
 static void every_mode_agrees_on(bench *test, sc_dtype dtype, sc_reduce reduce)
 {
-    static const family leads_to[] = {HISTOGRAM, MANY_LANES, COLUMNS,
-                                      ONE_LANE,  SPARSE,     UNIFORM_ROWS};
+    static const family leads_to[] = {HISTOGRAM, SMALL_TABLE, MANY_LANES,  COLUMNS,
+                                      ONE_LANE,  SPARSE,      UNIFORM_ROWS};
     memset(test->reached, 0, sizeof test->reached);
     check_call(test, ROWS, dtype, reduce, false);
     for (int round = 0; round < MOST_ROUNDS; round++)
