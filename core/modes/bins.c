@@ -76,15 +76,6 @@ static sc_range positions_of(const sc_bins *bins, int64_t chunk)
     return (sc_range){first, sc_min(bins->chunk, bins->call->problem->count - first)};
 }
 
-static void store(const sc_bins *bins, void *to, const void *from, size_t size)
-{
-    const sc_call *call = bins->call;
-    if (call->problem->count > call->machine->shared_cache / 16)
-        call->kernels->stream(to, from, size, from);
-    else
-        memcpy(to, from, size);
-}
-
 /* A chunk on its way. Skipped positions have the bin past the last, and end up out of the way. */
 typedef struct chunk_work {
     sc_range positions;
@@ -185,7 +176,12 @@ static void find_runs(const sc_bins *bins, const chunk_work *work)
 static void store_chunk(const sc_bins *bins, const chunk_work *work, void *to, const void *from,
                         size_t size)
 {
-    store(bins, (char *)to + work->positions.first * size, from, work->positions.count * size);
+    const sc_call *call = bins->call;
+    char *share = (char *)to + work->positions.first * size;
+    if (call->problem->count > call->machine->shared_cache / 16)
+        call->kernels->stream(share, from, work->positions.count * size, from);
+    else
+        memcpy(share, from, work->positions.count * size);
 }
 
 static void store_keys(const sc_bins *bins, const chunk_work *work)

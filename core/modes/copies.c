@@ -23,6 +23,7 @@ typedef struct copies_job {
     uint32_t *keys; /* filled only for a later run */
     sc_slots copies;
     int64_t count, merges;
+    int64_t rounds, round;
 } copies_job;
 
 static copies_job carve(const sc_strategy *strategy, sc_space *space)
@@ -54,13 +55,23 @@ static void fill_copy(void *argument, size_t task, unsigned slot)
     sc_call *call = job->call;
     const sc_problem *problem = call->problem;
     sc_stage stage = sc_stage_in(call, sc_slot(job->copies, task), problem->span);
-    sc_element_kernels(call)->copy(stage.window.cells, 1, sc_reducer_of(call)->identity, 0,
-                                   problem->span);
-    sc_range positions = sc_part(problem->count, job->count, (int64_t)task);
+    if (job->round == 0)
+        sc_element_kernels(call)->copy(stage.window.cells, 1, sc_reducer_of(call)->identity, 0,
+                                       problem->span);
+    sc_range positions =
+        sc_part(problem->count, job->count * job->rounds, (int64_t)task * job->rounds + job->round);
     if (call->compute->cache)
         sc_feed_checked(&stage, positions, job->keys + positions.first);
     else
         sc_feed_checking(call, &stage, positions);
+}
+
+static void fill_copies(copies_job *job)
+{
+    const sc_call *call = job->call;
+    job->rounds = sc_rounds_for(call);
+    for (job->round = 0; job->round < job->rounds; job->round++)
+        sc_run_tasks(call, job->count, fill_copy, job);
 }
 
 static void merge_part(void *argument, size_t task, unsigned slot)
@@ -90,14 +101,14 @@ static void prepare(sc_call *call)
     if (call->compute->cache)
         sc_keep_keys(call, job.keys);
     else
-        sc_run_tasks(call, job.count, fill_copy, &job);
+        fill_copies(&job);
 }
 
 static void apply(sc_call *call)
 {
     copies_job job = job_for(call);
     if (call->compute->cache)
-        sc_run_tasks(call, job.count, fill_copy, &job);
+        fill_copies(&job);
     job.merges = sc_tasks_for(call->compute, job.count * job.copies.size, call->problem->span);
     sc_run_tasks(call, job.merges, merge_part, &job);
 }

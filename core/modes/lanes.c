@@ -1,15 +1,10 @@
 /*
  * "lanes": the shapes alone keep the tasks apart. Each takes whole lanes, or a range of the
  * elements of every slice, and applies its updates as they come. With one lane it is a plain loop.
- *
- * If the target is much smaller than the index, copying it twice costs less than storing the keys
- * and reading them back. The check pass then applies the updates too, to a draft of the result.
  */
-#include "base/layout.h"
+#include "modes/draft.h"
 #include "modes/feed.h"
-#include "modes/resolve.h"
 #include "modes/slices.h"
-#include "ops/indexed.h"
 #include "plan/copy.h"
 
 sc_lanes sc_lanes_of(const sc_problem *problem)
@@ -172,22 +167,12 @@ static void apply_all(lanes_job *job)
         sc_run_tasks(call, job->parts * job->pieces, apply_part, job);
 }
 
-/* A draft leaves no keys for a later run, and copying it back writes cells that no update names. */
-static bool should_draft(const sc_call *call)
-{
-    const sc_problem *problem = call->problem;
-    const sc_compute *compute = call->compute;
-    return !compute->cache && !compute->will_write && problem->length == 1 && problem->gapless &&
-           problem->count > call->machine->core_cache / (int)sizeof(uint32_t) &&
-           sc_layout_bytes(compute->signature->output) / 2 <= problem->count;
-}
-
 static lanes_job job_for(sc_call *call)
 {
     sc_space space = call->space;
     lanes_job job = carve(call->strategy, &space);
     job.call = call;
-    job.drafting = should_draft(call);
+    job.drafting = sc_should_draft(call);
     return job;
 }
 
@@ -195,18 +180,15 @@ static lanes_job job_for(sc_call *call)
 static void write_draft(lanes_job *job)
 {
     sc_call *call = job->call;
-    const sc_compute *compute = call->compute;
-    const sc_signature *signature = compute->signature;
     char *draft = (char *)job->keys;
     if (job->lanes.count == 1 && call->strategy->cores > 1)
         job->leg = sc_min(call->machine->core_cache / 16, call->problem->count / 8);
     job->keys += call->problem->count - 2 * job->leg;
 
-    sc_copy(compute, draft, signature->output, compute->inputs[SC_IN_TARGET],
-            &signature->inputs[SC_IN_TARGET]);
+    sc_draft_begin(call->compute, draft);
     call->target = draft;
     apply_all(job);
-    call->target = compute->output;
+    call->target = call->compute->output;
 }
 
 static void prepare(sc_call *call)
@@ -221,9 +203,8 @@ static void prepare(sc_call *call)
 static void apply(sc_call *call)
 {
     lanes_job job = job_for(call);
-    const sc_layout *output = call->compute->signature->output;
     if (job.drafting)
-        sc_copy(call->compute, call->target, output, job.keys, output);
+        sc_draft_commit(call->compute, job.keys);
     else
         apply_all(&job);
 }

@@ -28,10 +28,10 @@ typedef struct sc_mode sc_mode;
 typedef struct sc_strategy {
     sc_problem problem;
     const sc_mode *mode;
-    uint64_t traffic; /* bytes, roughly */
-    unsigned cores;   /* that the problem is worth; the call may have more, for its copy */
-    bool needs_cache; /* it pays only over several runs */
-    union {
+    const sc_mode *cached_mode; /* for runs with a cache, which can afford more preparation */
+    uint64_t traffic;           /* bytes, roughly */
+    unsigned cores; /* that the problem is worth; the call may have more, for its copy */
+    struct {
         struct {
             int64_t per_stage; /* lanes staged, or warmed, at a time */
         } lanes;
@@ -113,6 +113,15 @@ static inline void sc_run_tasks(const sc_call *call, int64_t count, sc_task_fn *
                                 void *argument)
 {
     call->compute->parallel_for(call->compute, (size_t)count, task, argument);
+}
+
+/* Into how many rounds to cut tasks that cannot be more numerous, so that a helper can leave. */
+static inline int64_t sc_rounds_for(const sc_call *call)
+{
+    enum { GRAINS_PER_TASK = 64 };
+    const sc_strategy *strategy = call->strategy;
+    return 1 +
+           (int64_t)(strategy->traffic / call->machine->grain / GRAINS_PER_TASK / strategy->cores);
 }
 
 /* Whether to sc_touch a range of cells first: it fits the cache, and most lines will be needed. */

@@ -22,6 +22,7 @@ typedef struct split_job {
     sc_call *call;
     int64_t runs, tasks;
     uint32_t pivot; /* the first key of the second side */
+    int64_t next_run[SIDES];
 
     /* Kept. */
     uint32_t *picks;         /* for each run: the first side's, then the second's */
@@ -104,29 +105,37 @@ static void prepare(sc_call *call)
     sc_run_tasks(call, job.tasks, sort_part, &job);
 }
 
-static void apply_side(void *argument, size_t side, unsigned slot)
+static size_t apply_run(const split_job *job, int64_t run, size_t side)
 {
-    (void)slot;
-    const split_job *job = argument;
     const sc_call *call = job->call;
     int64_t run_bytes = RUN * call->problem->size;
-    for (int64_t run = 0; run < job->runs; run++) {
-        size_t first = side == 0 ? 0 : job->ends[run][0];
-        const uint32_t *picks = job->picks + run * RUN + first;
-        const char *values = call->values + run * run_bytes;
-        sc_reducer_of(call)->picked(call->target,
-                                    &(sc_updates){.keys = picks,
-                                                  .values = values,
-                                                  .count = job->ends[run][side] - first,
-                                                  .next_keys = sc_ahead(picks, RUN * sizeof *picks),
-                                                  .next_values = sc_ahead(values, run_bytes)});
-    }
+    size_t first = side == 0 ? 0 : job->ends[run][0];
+    sc_updates updates = {.keys = job->picks + run * RUN + first,
+                          .values = call->values + run * run_bytes,
+                          .count = job->ends[run][side] - first};
+    updates.next_keys = sc_ahead(updates.keys, RUN * sizeof *updates.keys);
+    updates.next_values = sc_ahead(updates.values, run_bytes);
+    sc_reducer_of(call)->picked(call->target, &updates);
+    return updates.count;
+}
+
+/* A round counts picks, not runs, since a sorted index keeps each side to a stretch of its own. */
+static void advance_side(void *argument, size_t side, unsigned slot)
+{
+    (void)slot;
+    split_job *job = argument;
+    int64_t run = job->next_run[side];
+    int64_t due = job->call->problem->count / SIDES / sc_rounds_for(job->call);
+    for (; due >= 0 && run < job->runs; run++)
+        due -= (int64_t)apply_run(job, run, side);
+    job->next_run[side] = run;
 }
 
 static void apply(sc_call *call)
 {
     split_job job = job_for(call);
-    sc_run_tasks(call, SIDES, apply_side, &job);
+    while (sc_min(job.next_run[0], job.next_run[1]) < job.runs)
+        sc_run_tasks(call, SIDES, advance_side, &job);
 }
 
 const sc_mode sc_split_mode = {"split", NULL, measure, prepare, apply};

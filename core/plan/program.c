@@ -75,11 +75,16 @@ static void announce_updates(const sc_call *call)
     }
 }
 
+static const sc_mode *mode_of(const sc_call *call)
+{
+    return call->compute->cache ? call->strategy->cached_mode : call->strategy->mode;
+}
+
 static void write_result(sc_call *call)
 {
     const sc_compute *compute = call->compute;
     const sc_signature *signature = compute->signature;
-    const sc_mode *mode = call->strategy->mode;
+    const sc_mode *mode = mode_of(call);
     if (!signature->inplace)
         sc_will_write_all(compute, signature->output);
     else if (compute->will_write && mode->apply)
@@ -107,10 +112,8 @@ static void adopt(sc_call *call, const sc_strategy *strategy)
 static int prepare(sc_call *call, const sc_program *program)
 {
     for (int i = 0;; i++) {
-        if (program->strategies[i].needs_cache && !call->compute->cache)
-            continue;
         adopt(call, &program->strategies[i]);
-        call->strategy->mode->prepare(call);
+        mode_of(call)->prepare(call);
         if (!call->refused)
             return i;
         if (i + 1 == program->strategy_count)

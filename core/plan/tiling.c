@@ -11,6 +11,8 @@ enum {
     CELLS_PER_UPDATE = 16,
     /* Binning costs about as much as this many cores applying updates that hit the cache. */
     CORES_TO_BIN = 4,
+    /* Sorting an update costs a tenth of applying so many bytes, and each later run gains that. */
+    BYTES_TO_SORT = 256,
 };
 
 static bool lanes_divide(const sc_strategy *strategy, const sc_lanes *lanes)
@@ -77,6 +79,22 @@ static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine 
                                : choose_for_cells(strategy, machine);
 }
 
+static const sc_mode *choose_cached_mode(const sc_strategy *strategy)
+{
+    const sc_problem *problem = &strategy->problem;
+    if (strategy->mode == &sc_lanes_mode && sc_split_fits(strategy))
+        return &sc_split_mode;
+    if (strategy->mode == &sc_binned_mode && problem->length >= BYTES_TO_SORT / problem->size)
+        return &sc_sorted_mode;
+    return strategy->mode;
+}
+
+static void tune(sc_strategy *strategy, const sc_mode *mode, const sc_machine *machine)
+{
+    if (mode->tune)
+        mode->tune(strategy, machine);
+}
+
 static uint64_t traffic_of(const sc_problem *problem)
 {
     uint64_t index = problem->form.depth * problem->uniform * sc_dtypes[problem->index_dtype].size;
@@ -94,17 +112,10 @@ static void add_strategy(sc_program *program, const sc_signature *signature, con
     strategy->traffic = traffic_of(&strategy->problem);
     strategy->cores = sc_cores_for(signature, strategy->traffic);
     strategy->mode = choose_mode(strategy, signature->machine);
-    if (strategy->mode->tune)
-        strategy->mode->tune(strategy, signature->machine);
-}
-
-/* Puts a strategy before the only one, for the runs that have a cache. */
-static void prefer_split(sc_program *program)
-{
-    sc_strategy *first = &program->strategies[0];
-    program->strategies[program->strategy_count++] = *first;
-    first->mode = &sc_split_mode;
-    first->needs_cache = true;
+    strategy->cached_mode = choose_cached_mode(strategy);
+    tune(strategy, strategy->mode, signature->machine);
+    if (strategy->cached_mode != strategy->mode)
+        tune(strategy, strategy->cached_mode, signature->machine);
 }
 
 static uint64_t larger(uint64_t a, uint64_t b)
@@ -112,17 +123,25 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+static sc_space measure(const sc_strategy *strategy, const sc_mode *mode, unsigned cores)
+{
+    sc_space space = {.cores = cores};
+    sc_take_choice(&space.kept);
+    if (mode->measure)
+        mode->measure(strategy, &space);
+    return space;
+}
+
 static void size_memory(const sc_program *program, sc_tiling *tiling)
 {
     uint64_t scratch = 0;
     for (int i = 0; i < program->strategy_count; i++) {
         const sc_strategy *strategy = &program->strategies[i];
-        sc_space space = {.cores = tiling->cores};
-        sc_take_choice(&space.kept);
-        if (strategy->mode->measure)
-            strategy->mode->measure(strategy, &space);
-        tiling->cache_size = larger(tiling->cache_size, space.kept.used);
-        scratch = larger(scratch, space.scratch.used);
+        sc_space once = measure(strategy, strategy->mode, tiling->cores), cached = once;
+        if (strategy->cached_mode != strategy->mode)
+            cached = measure(strategy, strategy->cached_mode, tiling->cores);
+        tiling->cache_size = larger(tiling->cache_size, larger(once.kept.used, cached.kept.used));
+        scratch = larger(scratch, larger(once.scratch.used, cached.scratch.used));
     }
     tiling->workspace_size = sc_saturating_add(scratch, tiling->cache_size);
 }
@@ -138,9 +157,6 @@ void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tili
             add_strategy(program, signature, &guess, uniform);
     }
     add_strategy(program, signature, form, 1);
-    const sc_strategy *first = &program->strategies[0];
-    if (program->strategy_count == 1 && first->mode == &sc_lanes_mode && sc_split_fits(first))
-        prefer_split(program);
 
     const sc_strategy *general = &program->strategies[program->strategy_count - 1];
     bool copies = !form->gathers && !signature->inplace;

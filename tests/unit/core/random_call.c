@@ -233,7 +233,8 @@ static int64_t size_indexed_at(const random_call *call, int64_t position)
 
 static int64_t outside(rng *source, int64_t size)
 {
-    int64_t values[] = {size, -size - 1, INT32_MAX, INT32_MIN, INT64_MIN + size, -size - 2};
+    int64_t values[] = {size,      -size - 1,       INT32_MAX, INT32_MIN, INT64_MIN + size,
+                        -size - 2, INT64_C(1) << 32};
     return values[random_between(source, 0, SC_COUNT_OF(values) - 1)];
 }
 

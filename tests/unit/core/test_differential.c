@@ -217,7 +217,7 @@ static unsigned modes_of(const sc_plan *plan, void *cache)
     const sc_strategy *strategy = &program->strategies[choice];
     unsigned modes = (unsigned)(strategy->problem.uniform > 1) << UNIFORM;
     for (int i = 0; i < MODES; i++)
-        modes |= (unsigned)(strategy->mode == scatter_modes[i]) << i;
+        modes |= (unsigned)(strategy->cached_mode == scatter_modes[i]) << i;
     return strategy->cores == plan->runtime->workers ? modes : 0;
 }
 
