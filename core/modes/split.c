@@ -65,7 +65,8 @@ static uint32_t choose_pivot(const sc_call *call)
         sorted[at] = key;
     }
     int64_t line = SC_CACHE_LINE / problem->size;
-    return (uint32_t)(sc_max(1, (sorted[count / 2] + line / 2) / line) * line);
+    int64_t lead = (int64_t)((uintptr_t)call->target % SC_CACHE_LINE) / problem->size;
+    return (uint32_t)(sc_max(1, (lead + sorted[count / 2] + line / 2) / line) * line - lead);
 }
 
 static void sort_run(const split_job *job, int64_t run, const uint32_t *keys, size_t count)
