@@ -42,11 +42,12 @@ static bool all_uniform(const sc_call *call, sc_range range)
     const sc_dtype_kernels *kernels = &call->kernels->of[problem->index_dtype];
     if (problem->uniform == 1)
         return true;
-    int64_t offsets[SC_BLOCK];
-    sc_nest_offsets(&problem->index, SC_INDEX, range, offsets);
-    for (int64_t i = 0; i < range.count; i++)
-        if (!kernels->uniform(indices_from(call, offsets[i]), problem->uniform))
-            return false;
+    int64_t step = sc_nest_inner(&problem->index)->step[SC_INDEX];
+    for (sc_strip strip = sc_strips(&problem->index, range, INT64_MAX); sc_next_strip(&strip);)
+        for (int64_t i = 0; i < strip.length; i++)
+            if (!kernels->uniform(indices_from(call, strip.offset[SC_INDEX] + i * step),
+                                  problem->uniform))
+                return false;
     return true;
 }
 
@@ -88,7 +89,7 @@ static bool tuples_are_adjacent(const sc_problem *problem)
 {
     const sc_form *form = &problem->form;
     return form->depth > 0 && sc_nest_inner(&problem->index)->step[SC_INDEX] == form->depth &&
-           (form->depth == 1 || form->tuple_step == 1) && problem->uniform == 1;
+           (form->depth == 1 || form->tuple_step == 1);
 }
 
 /* As sc_take_values, for the index's tuples. */
@@ -122,7 +123,7 @@ static bool resolve_from(const sc_call *call, sc_range range, uint32_t *keys, in
     for (sc_range taken; range.count > 0; keys += taken.count) {
         sc_block buffer;
         const void *tuples = take_tuples(call, &range, &taken, &buffer);
-        if (!all_uniform(call, taken) || !kernels->resolve(keys, tuples, taken.count, &rule))
+        if (!kernels->resolve(keys, tuples, taken.count, &rule))
             return false;
     }
     return true;
@@ -132,6 +133,8 @@ bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys)
 {
     const sc_nest *lanes = &call->problem->lanes;
     const sc_axis *inner = sc_nest_inner(lanes);
+    if (!all_uniform(call, range)) /* First, since it reads the index in order. */
+        return false;
     if (inner->step[SC_TARGET] != 0 || (lanes->rank > 1 && inner->size < SC_BLOCK / 2)) {
         bool valid = resolve_from(call, range, keys, 0);
         if (valid)
