@@ -12,6 +12,8 @@ ALWAYS_INLINE void prefetch_cells(const void *cells, size_t size, const sc_updat
             sc_prefetch(sc_ahead(cells, updates->keys[first + i] * size), 1);
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
+
 /*
  * Evaluates `step`, which uses `i`, `key` and `cell`, for each of the updates. A group's keys are
  * read before its first store, since cloud hosts often forbid a load to overtake one.
@@ -45,8 +47,6 @@ ALWAYS_INLINE void prefetch_cells(const void *cells, size_t size, const sc_updat
         type *cell = (type *)sc_ahead(cells, key * sizeof(type));                                  \
         step;                                                                                      \
     } while (0)
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 
 #define DEFINE_REDUCER(name, type, reduce)                                                         \
     static void name##_##type##_row(void *restrict to, const void *restrict from, size_t count)    \

@@ -1,6 +1,7 @@
 /*
  * The inner loops. kernels.c is compiled once for each instruction set, and every build gives the
- * same bits. Nothing here knows about shapes or threads, and no two arguments overlap.
+ * same bits. Nothing here knows about shapes or threads, and arguments overlap only where it says
+ * so.
  */
 #ifndef KERNELS_KERNELS_H
 #define KERNELS_KERNELS_H

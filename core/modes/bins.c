@@ -184,15 +184,15 @@ static void store_chunk(const sc_bins *bins, const chunk_work *work, void *to, c
         memcpy(share, from, work->positions.count * size);
 }
 
-static void store_keys(const sc_bins *bins, const chunk_work *work)
+static void store_keys(const sc_bins *bins, const chunk_work *work, uint32_t unit)
 {
     sc_bin_map map = bins->summary->map;
-    uint32_t *keys = work->keys, unit = (uint32_t)bins->call->problem->unit;
+    uint32_t *keys = work->keys;
     int64_t count = work->positions.count;
     if (bins->call->problem->stateful)
         for (int64_t i = 0; i < count; i++)
             keys[i] = sc_place_in_bin(map, keys[i]);
-    else if (bins->places && unit > 1)
+    else if (unit > 1)
         for (int64_t i = 0; i < count; i++)
             keys[i] *= unit;
     if (!work->ascending)
@@ -235,17 +235,18 @@ static void fill_chunk(void *argument, size_t chunk, unsigned slot)
         call->refused = true;
         return;
     }
-    bins->in_order[chunk] =
-        work.ascending && call->problem->length == 1 && sc_values_are_adjacent(call->problem);
+    bins->in_order[chunk] = work.ascending && bins->places &&
+                            (call->problem->length > 1 || sc_values_are_adjacent(call->problem));
     (work.ascending ? find_runs : place_by_counts)(bins, &work);
     if (work.ascending && !bins->in_order[chunk])
         for (int64_t i = 0; i < work.positions.count; i++)
             work.places[i] = (uint16_t)i;
 
-    store_keys(bins, &work);
+    bool deals_values = bins->places && !bins->in_order[chunk];
+    store_keys(bins, &work, deals_values ? (uint32_t)call->problem->unit : 1);
     if (bins->order) {
         store_order(bins, &work);
-    } else if (!bins->in_order[chunk]) {
+    } else if (deals_values) {
         store_values(bins, &work);
         if (call->compute->cache)
             store_chunk(bins, &work, bins->places, work.places, sizeof *bins->places);

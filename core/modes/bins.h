@@ -23,7 +23,7 @@ typedef struct sc_bins {
     sc_share *shares; /* a group is a bin */
     int64_t *weights; /* how many updates each bin has */
     uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
-    uint32_t *keys;   /* by cell, offsets in the target or, if stateful, in the bin's stage */
+    uint32_t *keys;   /* beside binned values, in elements; if stateful, in the bin's stage */
     bool *in_order;   /* for each chunk: it came so, and its values are read where they are */
     uint16_t *order;  /* by slice: where in its chunk each key came from */
     uint16_t *places; /* by cell, the reverse: where in its chunk each value goes */
@@ -35,7 +35,7 @@ typedef struct sc_bins {
 
 sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space);
 
-/* Fills all that is kept, and `values`; or sets call->refused. */
+/* Fills `values` and what is kept (`places` only in a cache), or sets call->refused. */
 void sc_bins_fill(sc_bins *bins);
 
 /* Fills `values` alone, by the places that an earlier run kept. */

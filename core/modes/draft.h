@@ -12,8 +12,8 @@
 #include "plan/copy.h"
 
 /*
- * If so, the draft takes at most half as many bytes as the keys would. It leaves no keys for a
- * later run, and copying it back writes cells that no update names, which a reader could see.
+ * True only for a draft of at most half the keys' size. A draft leaves no keys for a later run, and
+ * copying it back writes cells that no update names, which a reader could see.
  */
 static inline bool sc_should_draft(const sc_call *call)
 {

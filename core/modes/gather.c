@@ -21,7 +21,7 @@ static void gather_cells(const sc_call *call, sc_range rest, bool far)
     }
 }
 
-/* Warms each lane as its first position comes up. */
+/* Warms each lane that the range enters. */
 static void gather_lanes(const sc_call *call, const sc_lanes *lanes, sc_range rest)
 {
     int64_t size = call->problem->size;

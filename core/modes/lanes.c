@@ -27,8 +27,7 @@ typedef struct lanes_job {
     sc_call *call;
     sc_lanes lanes;
     uint32_t *keys;
-    bool drafting; /* `keys` is then no more than room for a relay */
-    int64_t leg;   /* of that relay; 0 for none */
+    int64_t leg; /* of a draft's relay, for which `keys` is then the room; 0 for none */
     sc_slots stages;
     int64_t parts, pieces;
 } lanes_job;
@@ -70,7 +69,7 @@ static sc_range positions_of(const lanes_job *job, sc_range lanes)
 static void feed(const lanes_job *job, const sc_stage *stage, sc_range lanes)
 {
     sc_range positions = positions_of(job, lanes);
-    if (!job->drafting)
+    if (!job->call->drafted)
         sc_feed_checked(stage, positions, job->keys + positions.first);
     else if (job->leg > 0)
         sc_feed_in_relay(job->call, stage, job->keys, job->leg);
@@ -126,24 +125,14 @@ static void apply_to_cells(const lanes_job *job, sc_range lanes)
     feed(job, &stage, lanes);
 }
 
-static void apply_to_slices(const lanes_job *job, sc_range lanes, sc_range elements)
-{
-    sc_range positions = positions_of(job, lanes);
-    sc_batch batch;
-    sc_batch_begin(&batch, job->call, elements);
-    for (int64_t i = positions.first; i < positions.first + positions.count; i++)
-        if (job->keys[i] != SC_SKIP)
-            sc_batch_add(&batch, job->keys[i], i);
-    sc_batch_flush(&batch);
-}
-
 static void apply_part(void *argument, size_t task, unsigned slot)
 {
     const lanes_job *job = argument;
     const sc_problem *problem = job->call->problem;
     sc_range lanes = sc_part(job->lanes.count, job->parts, (int64_t)task / job->pieces);
     if (problem->length > 1)
-        apply_to_slices(job, lanes, sc_piece(problem, job->pieces, (int64_t)task % job->pieces));
+        sc_scatter_positions(job->call, job->keys, positions_of(job, lanes),
+                             sc_piece(problem, job->pieces, (int64_t)task % job->pieces));
     else if (problem->stateful)
         apply_staged(job, lanes, slot);
     else
@@ -172,7 +161,6 @@ static lanes_job job_for(sc_call *call)
     sc_space space = call->space;
     lanes_job job = carve(call->strategy, &space);
     job.call = call;
-    job.drafting = sc_should_draft(call);
     return job;
 }
 
@@ -194,7 +182,8 @@ static void write_draft(lanes_job *job)
 static void prepare(sc_call *call)
 {
     lanes_job job = job_for(call);
-    if (job.drafting)
+    call->drafted = sc_should_draft(call);
+    if (call->drafted)
         write_draft(&job);
     else
         sc_keep_keys(call, job.keys);
@@ -203,7 +192,7 @@ static void prepare(sc_call *call)
 static void apply(sc_call *call)
 {
     lanes_job job = job_for(call);
-    if (job.drafting)
+    if (call->drafted)
         sc_draft_commit(call->compute, job.keys);
     else
         apply_all(&job);

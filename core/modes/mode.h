@@ -65,6 +65,7 @@ typedef struct sc_call {
     char *target, *values;
     const char *index;
     sc_space space;      /* not yet carved */
+    bool drafted;        /* the check pass made all of the result, for `apply` to copy out */
     atomic_bool refused; /* an index is out of bounds, or not uniform as the strategy needs */
 } sc_call;
 
@@ -96,7 +97,7 @@ typedef struct sc_lanes {
 sc_lanes sc_lanes_of(const sc_problem *problem);
 
 bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine);
-bool sc_split_fits(const sc_strategy *strategy);
+bool sc_split_fits(const sc_strategy *strategy, const sc_machine *machine);
 bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine);
 
 static inline const sc_dtype_kernels *sc_element_kernels(const sc_call *call)
@@ -113,6 +114,20 @@ static inline void sc_run_tasks(const sc_call *call, int64_t count, sc_task_fn *
                                 void *argument)
 {
     call->compute->parallel_for(call->compute, (size_t)count, task, argument);
+}
+
+/* The bytes that so many keys stand for, which a last wide step can take past the target's end. */
+static inline uint64_t sc_bytes_of_keys(const sc_problem *problem, int64_t keys)
+{
+    return sc_saturating_mul(keys, problem->unit * problem->size);
+}
+
+/* With smaller bins, neighbours would spend their time taking cache lines from each other. */
+static inline int64_t sc_room_for_bins(const sc_problem *problem, const sc_machine *machine)
+{
+    uint64_t bins =
+        sc_bytes_of_keys(problem, problem->span) / sc_ceil_div(machine->core_cache, 512);
+    return bins < SC_MOST_BINS ? (int64_t)bins : SC_MOST_BINS;
 }
 
 /* Into how many rounds to cut tasks that cannot be more numerous, so that a helper can leave. */

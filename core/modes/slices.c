@@ -178,8 +178,23 @@ void sc_scatter_slices(const sc_call *call, const sc_move *moves, int64_t count,
     }
 }
 
-void sc_batch_add_run(sc_batch *batch, const uint32_t *keys, int64_t first, const uint16_t *order,
-                      int64_t count)
+void sc_scatter_positions(const sc_call *call, const uint32_t *keys, sc_range positions,
+                          sc_range elements)
+{
+    while (positions.count > 0) {
+        sc_range block = sc_take(&positions, SC_BLOCK);
+        int64_t offsets[SC_BLOCK], count = 0;
+        sc_move moves[SC_BLOCK];
+        sc_nest_offsets(&call->problem->values, SC_VALUES, block, offsets);
+        for (int64_t i = 0; i < block.count; i++)
+            if (keys[block.first + i] != SC_SKIP)
+                moves[count++] = (sc_move){keys[block.first + i], offsets[i]};
+        sc_scatter_slices(call, moves, count, elements);
+    }
+}
+
+void sc_batch_add(sc_batch *batch, const uint32_t *keys, int64_t first, const uint16_t *order,
+                  int64_t count)
 {
     const sc_nest values = batch->call->problem->values; /* which the stores cannot change */
     for (sc_range rest = {0, count}; rest.count > 0;) {

@@ -15,6 +15,10 @@ typedef struct sc_move {
  */
 void sc_scatter_slices(const sc_call *call, const sc_move *moves, int64_t count, sc_range elements);
 
+/* The same for a range of positions, in order; `keys` starts at position 0. */
+void sc_scatter_positions(const sc_call *call, const uint32_t *keys, sc_range positions,
+                          sc_range elements);
+
 /* The other way. A negative key gives zeros. */
 void sc_gather_slices(const sc_call *call, const sc_move *moves, int64_t count, sc_range elements);
 
@@ -24,7 +28,7 @@ int64_t sc_most_pieces(const sc_problem *problem);
 /* One of those ranges. */
 sc_range sc_piece(const sc_problem *problem, int64_t pieces, int64_t piece);
 
-/* Collects moves that arrive one by one, so that they can be prefetched. */
+/* Collects moves that arrive a few at a time, so that they can be prefetched. */
 typedef struct sc_batch {
     const sc_call *call;
     sc_range elements;
@@ -45,16 +49,8 @@ static inline void sc_batch_flush(sc_batch *batch)
     batch->count = 0;
 }
 
-static inline void sc_batch_add(sc_batch *batch, uint32_t key, int64_t position)
-{
-    const sc_nest *values = &batch->call->problem->values;
-    batch->moves[batch->count++] = (sc_move){key, sc_nest_offset(values, SC_VALUES, position)};
-    if (batch->count == SC_BLOCK)
-        sc_batch_flush(batch);
-}
-
 /* Adds the positions first + order[i]. */
-void sc_batch_add_run(sc_batch *batch, const uint32_t *keys, int64_t first, const uint16_t *order,
-                      int64_t count);
+void sc_batch_add(sc_batch *batch, const uint32_t *keys, int64_t first, const uint16_t *order,
+                  int64_t count);
 
 #endif

@@ -41,7 +41,8 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     (void)machine;
     const sc_problem *problem = &strategy->problem;
-    int bits = sc_bits_for(problem->span + (problem->form.bounds == SC_BOUNDS_SKIP));
+    int bits = sc_bits_for(sc_min(problem->span, INT64_MAX - 1) +
+                           (problem->form.bounds == SC_BOUNDS_SKIP));
     /* The counters should not outnumber the moves. */
     int64_t widest =
         sc_clamp(sc_bits_for(problem->count / parts_for(strategy)) - 1, 4, WIDEST_DIGIT);

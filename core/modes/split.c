@@ -1,7 +1,7 @@
 /*
  * "split": for one small target on too few cores to pay for binning. The keys are cut at their
  * median, and two tasks each pick their own half's values from where they lie. Sorting the picks
- * costs more than one run saves, so the mode is only for an index that is kept.
+ * costs more than one run saves, so the mode is only for runs with a cache.
  */
 #include "modes/resolve.h"
 #include "plan/copy.h"
@@ -10,12 +10,12 @@
 
 enum { RUN = 1 << SC_PLACE_BITS, SIDES = 2, SAMPLES = 255 };
 
-bool sc_split_fits(const sc_strategy *strategy)
+bool sc_split_fits(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
     return strategy->cores > 1 && problem->length == 1 && !problem->stateful &&
            sc_lanes_of(problem).count == 1 && problem->span <= UINT32_MAX >> SC_PLACE_BITS &&
-           sc_values_are_adjacent(problem);
+           sc_room_for_bins(problem, machine) >= SIDES && sc_values_are_adjacent(problem);
 }
 
 typedef struct split_job {

@@ -90,7 +90,7 @@ static void write_result(sc_call *call)
     else if (compute->will_write && mode->apply)
         announce_updates(call);
 
-    if (!signature->inplace && !call->problem->form.gathers)
+    if (!signature->inplace && !call->problem->form.gathers && !call->drafted)
         sc_copy(compute, compute->output, signature->output, compute->inputs[SC_IN_TARGET],
                 &signature->inputs[SC_IN_TARGET]);
     if (mode->apply)
@@ -127,7 +127,7 @@ sc_status sc_program_run(const sc_compute *compute, sc_error *error)
     const sc_program *program = tiling->state;
     const sc_machine *machine = compute->signature->machine;
     char *workspace = compute->workspace;
-    char *own_cache = workspace + (tiling->workspace_size - tiling->cache_size);
+    char *own_cache = workspace + program->kept_at;
     sc_call call = {.compute = compute,
                     .machine = machine,
                     .kernels = machine->kernels,

@@ -9,6 +9,7 @@
 typedef struct sc_program {
     int strategy_count;
     sc_strategy strategies[2];
+    uint64_t kept_at; /* in the workspace, for a run without a cache */
 } sc_program;
 
 void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tiling *tiling);
@@ -16,7 +17,7 @@ void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tili
 sc_status sc_program_run(const sc_compute *compute, sc_error *error);
 
 /*
- * What a run keeps, in the cache if there is one and else at the workspace's end, starts with the
+ * What a run keeps, in the cache if there is one and else in the workspace, starts with the
  * number of the strategy that took the index.
  */
 static inline int *sc_take_choice(sc_arena *kept)

@@ -23,9 +23,13 @@ static bool lanes_divide(const sc_strategy *strategy, const sc_lanes *lanes)
 /* Whether updates come back to a cache line often enough that keeping it in cache pays. */
 static bool revisits_lines(const sc_problem *problem)
 {
-    int64_t lines = sc_ceil_div(problem->span * problem->unit * problem->size,
-                                sc_max(SC_CACHE_LINE, problem->length * problem->size));
-    return problem->count / 4 >= lines;
+    uint64_t line = sc_max(SC_CACHE_LINE, problem->length * problem->size);
+    return (uint64_t)problem->count / 4 > (sc_bytes_of_keys(problem, problem->span) - 1) / line;
+}
+
+static bool can_bin(const sc_problem *problem, const sc_machine *machine)
+{
+    return sc_room_for_bins(problem, machine) >= CORES_TO_BIN;
 }
 
 static const sc_mode *choose_for_slices(const sc_strategy *strategy, const sc_machine *machine)
@@ -35,9 +39,10 @@ static const sc_mode *choose_for_slices(const sc_strategy *strategy, const sc_ma
         return &sc_sorted_mode;
 
     sc_lanes lanes = sc_lanes_of(problem);
-    bool cached = lanes.span * problem->unit * problem->size <= machine->shared_cache / 2;
+    bool cached = sc_bytes_of_keys(problem, lanes.span) <= (uint64_t)machine->shared_cache / 2;
     bool wide = problem->length * problem->size / SC_LONG_PIECE >= strategy->cores;
-    if (wide || (lanes_divide(strategy, &lanes) && (cached || !revisits_lines(problem))))
+    if (wide || !can_bin(problem, machine) ||
+        (lanes_divide(strategy, &lanes) && (cached || !revisits_lines(problem))))
         return &sc_lanes_mode;
     return &sc_binned_mode;
 }
@@ -53,11 +58,12 @@ static const sc_mode *choose_for_cells(const sc_strategy *strategy, const sc_mac
 
     if (direct && divide && lanes.span <= 2 * cache_cells)
         return &sc_lanes_mode;
-    if (sc_copies_fit(strategy, machine))
-        return &sc_copies_mode;
     if (sc_tiles_fit(strategy, machine))
         return &sc_tiles_mode;
-    if (direct && lanes.span <= 2 * cache_cells && strategy->cores < CORES_TO_BIN)
+    if (sc_copies_fit(strategy, machine))
+        return &sc_copies_mode;
+    if (direct && lanes.span <= 2 * cache_cells &&
+        (strategy->cores < CORES_TO_BIN || !can_bin(problem, machine)))
         return &sc_lanes_mode;
     if (problem->stateful)
         return dense ? &sc_binned_mode : &sc_sorted_mode;
@@ -79,10 +85,10 @@ static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine 
                                : choose_for_cells(strategy, machine);
 }
 
-static const sc_mode *choose_cached_mode(const sc_strategy *strategy)
+static const sc_mode *choose_cached_mode(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
-    if (strategy->mode == &sc_lanes_mode && sc_split_fits(strategy))
+    if (strategy->mode == &sc_lanes_mode && sc_split_fits(strategy, machine))
         return &sc_split_mode;
     if (strategy->mode == &sc_binned_mode && problem->length >= BYTES_TO_SORT / problem->size)
         return &sc_sorted_mode;
@@ -112,7 +118,7 @@ static void add_strategy(sc_program *program, const sc_signature *signature, con
     strategy->traffic = traffic_of(&strategy->problem);
     strategy->cores = sc_cores_for(signature, strategy->traffic);
     strategy->mode = choose_mode(strategy, signature->machine);
-    strategy->cached_mode = choose_cached_mode(strategy);
+    strategy->cached_mode = choose_cached_mode(strategy, signature->machine);
     tune(strategy, strategy->mode, signature->machine);
     if (strategy->cached_mode != strategy->mode)
         tune(strategy, strategy->cached_mode, signature->machine);
@@ -132,18 +138,20 @@ static sc_space measure(const sc_strategy *strategy, const sc_mode *mode, unsign
     return space;
 }
 
-static void size_memory(const sc_program *program, sc_tiling *tiling)
+static void size_memory(sc_program *program, sc_tiling *tiling)
 {
-    uint64_t scratch = 0;
+    uint64_t kept = 0, cached_scratch = 0;
     for (int i = 0; i < program->strategy_count; i++) {
         const sc_strategy *strategy = &program->strategies[i];
-        sc_space once = measure(strategy, strategy->mode, tiling->cores), cached = once;
+        sc_space space = measure(strategy, strategy->mode, tiling->cores);
+        program->kept_at = larger(program->kept_at, space.scratch.used);
+        kept = larger(kept, space.kept.used);
         if (strategy->cached_mode != strategy->mode)
-            cached = measure(strategy, strategy->cached_mode, tiling->cores);
-        tiling->cache_size = larger(tiling->cache_size, larger(once.kept.used, cached.kept.used));
-        scratch = larger(scratch, larger(once.scratch.used, cached.scratch.used));
+            space = measure(strategy, strategy->cached_mode, tiling->cores);
+        cached_scratch = larger(cached_scratch, space.scratch.used);
+        tiling->cache_size = larger(tiling->cache_size, space.kept.used);
     }
-    tiling->workspace_size = sc_saturating_add(scratch, tiling->cache_size);
+    tiling->workspace_size = larger(sc_saturating_add(program->kept_at, kept), cached_scratch);
 }
 
 void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tiling *tiling)

@@ -1,7 +1,7 @@
 add_library(core_test_support STATIC support.c random_call.c)
 target_link_libraries(core_test_support PUBLIC scatter_static sc_internal PkgConfig::CMOCKA m)
 
-set(tests base custom_op differential draft operators pool requests)
+set(tests base custom_op differential draft limits operators pool requests)
 if(NOT SCATTERD_SANITIZE MATCHES thread) # It is large, and runs on one thread.
   list(APPEND tests balance)
 endif()

@@ -76,7 +76,7 @@ static shapes shapes_for(rng *source, family kind)
     case SPARSE:
         return (shapes){shape_of(2, some, 40), shape_of(2, some, 2), 0, true};
     case ROWS:
-        return (shapes){shape_of(2, some, few * few), shape_of(2, 2 * some, 1), 0, true};
+        return (shapes){shape_of(2, some, few * few), {.rank = 3, .shape = {2, some, 1}}, 0, true};
     case UNIFORM_ROWS:
         return (shapes){shape_of(2, some, few + 20), shape_of(2, some / 2, few + 20), 0, false};
     case HISTOGRAM:

@@ -125,8 +125,9 @@ static void compare(const random_call *call, const expectation *expected, const 
             (expected->computed[at] && is_nan(part, memory + cell) &&
              is_nan(part, expected->memory + cell)))
             continue;
-        fail_msg("%s %s %s of %s by %s, %s on %u cores: byte %zd of the output differs", call->op,
-                 sc_dtype_name(call->out.layout.dtype), sc_reduce_choices[call->reduce].name,
+        fail_msg("%s %s %s of %s by %s, planned as %s on %u cores: byte %zd of the output differs",
+                 call->op, sc_dtype_name(call->out.layout.dtype),
+                 sc_reduce_choices[call->reduce].name,
                  sc_shape_text_of(call->self.layout.rank, call->self.layout.shape).text,
                  sc_shape_text_of(call->index.layout.rank, call->index.layout.shape).text,
                  plan->info.mode, plan->info.cores, (ssize_t)(at - call->out.start));
