@@ -120,11 +120,10 @@ static void for_each_granule(const sc_bins *bins, int64_t bin, const sc_stage *s
     }
 }
 
-static void touch(const sc_stage *stage, int64_t place, sc_range keys)
+static void warm(const sc_stage *stage, int64_t place, sc_range keys)
 {
     (void)place;
-    int64_t key_bytes = stage->call->problem->unit * stage->call->problem->size;
-    sc_touch(stage->call->target + keys.first * key_bytes, keys.count * key_bytes);
+    sc_warm(stage->call, keys);
 }
 
 static void apply_to_cells(const sc_bins *bins, int64_t bin)
@@ -136,7 +135,7 @@ static void apply_to_cells(const sc_bins *bins, int64_t bin)
                                               sc_bin_capacity(call->strategy) * problem->unit);
     sc_stage stage = sc_stage_target(call, !warming);
     if (warming)
-        for_each_granule(bins, bin, &stage, touch);
+        for_each_granule(bins, bin, &stage, warm);
     feed(bins, bin, &stage);
 }
 

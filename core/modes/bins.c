@@ -176,12 +176,8 @@ static void find_runs(const sc_bins *bins, const chunk_work *work)
 static void store_chunk(const sc_bins *bins, const chunk_work *work, void *to, const void *from,
                         size_t size)
 {
-    const sc_call *call = bins->call;
-    char *share = (char *)to + work->positions.first * size;
-    if (call->problem->count > call->machine->shared_cache / 16)
-        call->kernels->stream(share, from, work->positions.count * size, from);
-    else
-        memcpy(share, from, work->positions.count * size);
+    sc_store_for_later(bins->call, (char *)to + work->positions.first * size, from,
+                       work->positions.count * size);
 }
 
 static void store_keys(const sc_bins *bins, const chunk_work *work, uint32_t unit)

@@ -2,8 +2,6 @@
 
 #include "modes/resolve.h"
 
-#include <string.h>
-
 enum { CHECKED_AT_ONCE = 4 * SC_BLOCK };
 
 typedef struct key_store {
@@ -14,12 +12,8 @@ typedef struct key_store {
 static void store_keys(void *argument, sc_range positions, const uint32_t *keys)
 {
     const key_store *store = argument;
-    const sc_call *call = store->call;
-    uint32_t *to = store->keys + positions.first;
-    if (call->problem->count > call->machine->shared_cache / 4 / (int)sizeof *keys)
-        call->kernels->stream(to, keys, positions.count * sizeof *keys, keys);
-    else
-        memcpy(to, keys, positions.count * sizeof *keys);
+    sc_store_for_later(store->call, store->keys + positions.first, keys,
+                       positions.count * sizeof *keys);
 }
 
 void sc_keep_keys(sc_call *call, uint32_t *keys)

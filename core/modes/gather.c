@@ -24,10 +24,9 @@ static void gather_cells(const sc_call *call, sc_range rest, bool far)
 /* Warms each lane that the range enters. */
 static void gather_lanes(const sc_call *call, const sc_lanes *lanes, sc_range rest)
 {
-    int64_t size = call->problem->size;
     while (rest.count > 0) {
         int64_t lane = rest.first / lanes->positions;
-        sc_touch(call->target + lane * lanes->step * size, lanes->span * size);
+        sc_warm(call, (sc_range){lane * lanes->step, lanes->span});
         gather_cells(call, sc_take(&rest, (lane + 1) * lanes->positions - rest.first), false);
     }
 }

@@ -103,9 +103,7 @@ static void apply_warmed(const lanes_job *job, sc_range rest)
     sc_stage stage = sc_stage_target(call, false);
     while (rest.count > 0) {
         sc_range lanes = sc_take(&rest, call->strategy->tuning.lanes.per_stage);
-        sc_range cells = cells_of(job, lanes);
-        sc_touch(call->target + cells.first * call->problem->size,
-                 cells.count * call->problem->size);
+        sc_warm(call, cells_of(job, lanes));
         feed(job, &stage, lanes);
     }
 }

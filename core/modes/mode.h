@@ -11,6 +11,7 @@
 #include "runtime/machine.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 /* How many positions are handled at a time, in buffers on the stack that stay in the first cache.
  */
@@ -139,7 +140,23 @@ static inline int64_t sc_rounds_for(const sc_call *call)
            (int64_t)(strategy->traffic / call->machine->grain / GRAINS_PER_TASK / strategy->cores);
 }
 
-/* Whether to sc_touch a range of cells first: it fits the cache, and most lines will be needed. */
+/* Stores part of what the check pass leaves for each position. The `fence` kernel must follow. */
+static inline void sc_store_for_later(const sc_call *call, void *to, const void *from, size_t size)
+{
+    if (call->problem->count > call->machine->shared_cache / 16)
+        call->kernels->stream(to, from, size, from);
+    else
+        memcpy(to, from, size);
+}
+
+/* Reads the part of the target that a range of keys names into cache. */
+static inline void sc_warm(const sc_call *call, sc_range keys)
+{
+    int64_t key_bytes = call->problem->unit * call->problem->size;
+    sc_touch(call->target + keys.first * key_bytes, keys.count * key_bytes);
+}
+
+/* Whether to sc_warm a range of cells first: it fits the cache, and most lines will be needed. */
 static inline bool sc_worth_warming(const sc_call *call, int64_t updates, int64_t cells)
 {
     int64_t size = call->problem->size;

@@ -162,7 +162,7 @@ static void move_part(void *argument, size_t task, unsigned slot)
     const sc_move *moves = job->from + part.first;
     sc_move *to = job->to;
     int shift = job->shift;
-    /* A group's places are worked out before any is written to, as in the binned mode's sort. */
+    /* A group's places are worked out before any is written to, as in the kernels. */
     for (int64_t first = 0; first < part.count; first += MOVES_AT_ONCE) {
         int64_t count = sc_min(MOVES_AT_ONCE, part.count - first), places[MOVES_AT_ONCE];
         for (int64_t i = 0; i < count; i++) {

@@ -6,8 +6,6 @@
 #include "modes/resolve.h"
 #include "plan/copy.h"
 
-#include <string.h>
-
 enum { RUN = 1 << SC_PLACE_BITS, SIDES = 2, SAMPLES = 255 };
 
 bool sc_split_fits(const sc_strategy *strategy, const sc_machine *machine)

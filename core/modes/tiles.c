@@ -94,6 +94,14 @@ static void measure(const sc_strategy *strategy, sc_space *space)
     carve(strategy, space);
 }
 
+static tiles_job job_for(const sc_call *call)
+{
+    sc_space space = call->space;
+    tiles_job job = carve(call->strategy, &space);
+    job.call = call;
+    return job;
+}
+
 /* Of the tile that starts at `column`; the last of a plane may be narrower. */
 static int64_t width_at(const tiles_job *job, int64_t column)
 {
@@ -152,9 +160,7 @@ static void prepare(sc_call *call)
     rows_only.lanes = (sc_nest){1, {{.size = whole->count}}};
     rows_only.form.coordinates[0].step = INT64_C(1) << call->strategy->tuning.tiles.width_bits;
 
-    sc_space space = call->space;
-    tiles_job job = carve(call->strategy, &space);
-    job.call = call;
+    tiles_job job = job_for(call);
     job.counter = counter_of(&whole->form.positions);
     call->problem = &rows_only;
     sc_resolve_all(call, keep_by_tile, &job);
@@ -231,9 +237,7 @@ static void apply_tile(void *argument, size_t task, unsigned slot)
 
 static void apply(sc_call *call)
 {
-    sc_space space = call->space;
-    tiles_job job = carve(call->strategy, &space);
-    job.call = call;
+    tiles_job job = job_for(call);
     sc_run_tasks(call, tile_count(&job.grid, call->strategy->tuning.tiles.width_bits), apply_tile,
                  &job);
 }
