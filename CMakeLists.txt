@@ -42,7 +42,7 @@ endif()
 include(deploy/cmake/targets.cmake)
 
 add_subdirectory(core)
-add_subdirectory(clients/reference)
+add_subdirectory(core/reference)
 if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(proto)
   add_subdirectory(server)
