@@ -2,7 +2,7 @@
 #ifndef PROTO_OPENAPI_H
 #define PROTO_OPENAPI_H
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 
 extern const wire_span wire_openapi;
 

@@ -2,8 +2,8 @@
 #ifndef SERVER_FILE_H
 #define SERVER_FILE_H
 
-#include "proto/fault.h"
-#include "proto/text.h"
+#include "proto/text/fault.h"
+#include "proto/text/text.h"
 
 /* Reads up to 1 MiB into an empty `text`, with a NUL after it. Release it also on failure. */
 bool file_read(const char *path, wire_text *text, wire_fault *fault);

@@ -5,7 +5,7 @@
 #ifndef SERVER_METRICS_H
 #define SERVER_METRICS_H
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 #include "server/http/route.h"
 
 #include <scatter/scatter.h>

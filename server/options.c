@@ -3,7 +3,7 @@
 #include "base/cgroup.h"
 #include "base/checked.h"
 #include "base/names.h"
-#include "proto/document.h"
+#include "proto/json/document.h"
 #include "server/quantity.h"
 
 #include <ctype.h>

@@ -2,7 +2,7 @@
 #ifndef SERVER_OPTIONS_H
 #define SERVER_OPTIONS_H
 
-#include "proto/fault.h"
+#include "proto/text/fault.h"
 
 #include <stdio.h>
 

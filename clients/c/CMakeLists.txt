@@ -9,7 +9,7 @@ add_library(client_objects OBJECT answer.c builtins.c calls.c client.c connectio
 target_include_directories(client_objects PRIVATE ${public_headers})
 target_link_libraries(client_objects PRIVATE wire PkgConfig::CURL)
 
-set(objects $<TARGET_OBJECTS:client_objects> $<TARGET_OBJECTS:wire> $<TARGET_OBJECTS:sc_base>)
+set(objects $<TARGET_OBJECTS:client_objects> ${wire_objects} $<TARGET_OBJECTS:sc_base>)
 add_library(scatterd_client SHARED ${objects})
 add_library(scatterd_client_static STATIC ${objects})
 foreach(library scatterd_client scatterd_client_static)

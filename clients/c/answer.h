@@ -2,7 +2,7 @@
 #ifndef CLIENT_ANSWER_H
 #define CLIENT_ANSWER_H
 
-#include "proto/document.h"
+#include "proto/json/document.h"
 
 #include <scatterd/client.h>
 

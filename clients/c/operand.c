@@ -3,7 +3,7 @@
 #include "base/dtype.h"
 #include "base/half.h"
 #include "base/layout.h"
-#include "proto/params.h"
+#include "proto/tensor/params.h"
 
 #include <inttypes.h>
 

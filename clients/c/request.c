@@ -1,7 +1,7 @@
 #include "request.h"
 
 #include "base/checked.h"
-#include "proto/number.h"
+#include "proto/number/number.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -5,8 +5,8 @@
 #ifndef CLIENT_REQUEST_H
 #define CLIENT_REQUEST_H
 
-#include "proto/fault.h"
-#include "proto/text.h"
+#include "proto/text/fault.h"
+#include "proto/text/text.h"
 
 #include <scatterd/client.h>
 

@@ -1,6 +1,6 @@
 #include "send.h"
 
-#include "proto/error.h"
+#include "proto/json/error.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/encoder.h"
+#include "proto/tensor/encoder.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "connection.h"
 
 #include "base/layout.h"
-#include "proto/params.h"
+#include "proto/tensor/params.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/tensor.h"
+#include "proto/tensor/tensor.h"
 
 #include <math.h>
 #include <unistd.h>

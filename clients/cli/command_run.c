@@ -1,7 +1,7 @@
 /* plan and run. */
 #include "commands.h"
 
-#include "proto/number.h"
+#include "proto/number/number.h"
 
 #include <stdlib.h>
 

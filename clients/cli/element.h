@@ -2,7 +2,7 @@
 #ifndef CLI_ELEMENT_H
 #define CLI_ELEMENT_H
 
-#include "proto/number.h"
+#include "proto/number/number.h"
 
 /* `dtype` is not complex. Elements may lie at any alignment. */
 long double element_load(sc_dtype dtype, const void *element);

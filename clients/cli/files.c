@@ -1,10 +1,10 @@
 #include "files.h"
 
 #include "base/layout.h"
-#include "proto/encoder.h"
-#include "proto/npy.h"
-#include "proto/unicode.h"
-#include "proto/upload.h"
+#include "proto/tensor/encoder.h"
+#include "proto/tensor/npy.h"
+#include "proto/tensor/upload.h"
+#include "proto/text/unicode.h"
 
 #include <errno.h>
 #include <stdlib.h>

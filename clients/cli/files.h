@@ -2,8 +2,8 @@
 #ifndef CLI_FILES_H
 #define CLI_FILES_H
 
-#include "proto/document.h"
-#include "proto/params.h"
+#include "proto/json/document.h"
+#include "proto/tensor/params.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #ifndef CLI_PRETTY_H
 #define CLI_PRETTY_H
 
-#include "proto/encoder.h"
+#include "proto/tensor/encoder.h"
 
 #include <stdio.h>
 

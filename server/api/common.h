@@ -2,7 +2,7 @@
 #ifndef SERVER_API_COMMON_H
 #define SERVER_API_COMMON_H
 
-#include "proto/document.h"
+#include "proto/json/document.h"
 #include "server/http/request.h"
 #include "state/tensors.h"
 

@@ -2,7 +2,7 @@
 #ifndef SERVER_API_DOWNLOAD_H
 #define SERVER_API_DOWNLOAD_H
 
-#include "proto/encoder.h"
+#include "proto/tensor/encoder.h"
 #include "server/http/request.h"
 
 /* request->result.tensor in `format`, to which the caller may add `before` and `after`. */

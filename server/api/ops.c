@@ -1,5 +1,5 @@
 /* Calling operators, and describing them. All that is said of one comes from its prototype. */
-#include "proto/number.h"
+#include "proto/number/number.h"
 #include "server/api/call.h"
 #include "server/api/routes.h"
 

@@ -1,6 +1,6 @@
 /* PUT /v1/tensors/{name} and POST /v1/tensors. The body is decoded as it arrives. */
-#include "proto/number.h"
-#include "proto/upload.h"
+#include "proto/number/number.h"
+#include "proto/tensor/upload.h"
 #include "server/api/common.h"
 #include "server/api/routes.h"
 

@@ -1,6 +1,6 @@
 #include "server/http/access.h"
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 #include "server/file.h"
 
 #include <arpa/inet.h>

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
-#include "proto/number.h"
+#include "proto/number/number.h"
 
 #include <inttypes.h>
 #include <strings.h>

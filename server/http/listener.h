@@ -2,7 +2,7 @@
 #ifndef SERVER_HTTP_LISTENER_H
 #define SERVER_HTTP_LISTENER_H
 
-#include "proto/fault.h"
+#include "proto/text/fault.h"
 
 #include <sys/socket.h>
 

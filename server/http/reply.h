@@ -2,7 +2,7 @@
 #ifndef SERVER_HTTP_REPLY_H
 #define SERVER_HTTP_REPLY_H
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 
 #define MEDIA_JSON "application/json"
 

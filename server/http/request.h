@@ -13,7 +13,7 @@
 #ifndef SERVER_HTTP_REQUEST_H
 #define SERVER_HTTP_REQUEST_H
 
-#include "proto/error.h"
+#include "proto/json/error.h"
 #include "server/http/arena.h"
 #include "server/http/coding.h"
 #include "server/http/route.h"

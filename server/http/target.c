@@ -1,6 +1,6 @@
 #include "server/http/target.h"
 
-#include "proto/params.h"
+#include "proto/tensor/params.h"
 
 #include <string.h>
 #include <strings.h>

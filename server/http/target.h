@@ -2,7 +2,7 @@
 #ifndef SERVER_HTTP_TARGET_H
 #define SERVER_HTTP_TARGET_H
 
-#include "proto/fault.h"
+#include "proto/text/fault.h"
 
 enum { TARGET_MAX_SEGMENTS = 8, TARGET_MAX_PARAMETERS = 8 };
 

@@ -1,6 +1,6 @@
 #include "server/http/watchdog.h"
 
-#include "proto/error.h"
+#include "proto/json/error.h"
 
 #include <stdio.h>
 #include <sys/epoll.h>

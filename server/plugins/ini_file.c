@@ -1,6 +1,6 @@
 #include "server/plugins/ini_file.h"
 
-#include "proto/unicode.h"
+#include "proto/text/unicode.h"
 
 #include <ini.h>
 #include <stdio.h>

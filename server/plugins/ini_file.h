@@ -2,8 +2,8 @@
 #ifndef SERVER_PLUGINS_INI_FILE_H
 #define SERVER_PLUGINS_INI_FILE_H
 
-#include "proto/fault.h"
-#include "proto/text.h"
+#include "proto/text/fault.h"
+#include "proto/text/text.h"
 
 /* The start of a section has its name as the key, and is the only entry that is a `heading`. */
 typedef struct ini_entry {

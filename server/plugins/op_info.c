@@ -3,8 +3,8 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/names.h"
-#include "proto/number.h"
-#include "proto/params.h"
+#include "proto/number/number.h"
+#include "proto/tensor/params.h"
 #include "server/plugins/ini_file.h"
 
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef SERVER_PLUGINS_OP_INFO_H
 #define SERVER_PLUGINS_OP_INFO_H
 
-#include "proto/fault.h"
-#include "proto/text.h"
+#include "proto/text/fault.h"
+#include "proto/text/text.h"
 
 typedef struct op_info_port {
     const char *name; /* NULL if it is not given, */

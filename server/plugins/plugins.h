@@ -2,7 +2,7 @@
 #ifndef SERVER_PLUGINS_PLUGINS_H
 #define SERVER_PLUGINS_PLUGINS_H
 
-#include "proto/fault.h"
+#include "proto/text/fault.h"
 
 #include <scatter/scatter.h>
 

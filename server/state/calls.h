@@ -5,7 +5,7 @@
 #ifndef STATE_CALLS_H
 #define STATE_CALLS_H
 
-#include "proto/operand.h"
+#include "proto/tensor/operand.h"
 #include "state/result.h"
 #include "state/state.h"
 

@@ -1,6 +1,6 @@
 #include "state/condition.h"
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "state/executor.h"
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 #include "state/clock.h"
 
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #ifndef STATE_MEMORY_H
 #define STATE_MEMORY_H
 
-#include "proto/fault.h"
+#include "proto/text/fault.h"
 
 typedef struct st_memory st_memory;
 

@@ -13,7 +13,7 @@
 #ifndef STATE_RESULT_H
 #define STATE_RESULT_H
 
-#include "proto/params.h"
+#include "proto/tensor/params.h"
 #include "state/reader.h"
 
 #include <scatter/scatter.h>

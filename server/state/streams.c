@@ -1,6 +1,6 @@
 #include "state/streams.h"
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 #include "state/queue.h"
 
 #include <inttypes.h>

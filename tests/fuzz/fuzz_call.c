@@ -6,8 +6,8 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/error.h"
-#include "proto/operand.h"
+#include "proto/json/error.h"
+#include "proto/tensor/operand.h"
 
 enum { LARGEST_TENSOR = 1 << 12 };
 

@@ -3,9 +3,9 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/number.h"
-#include "proto/operand.h"
-#include "proto/params.h"
+#include "proto/number/number.h"
+#include "proto/tensor/operand.h"
+#include "proto/tensor/params.h"
 
 #include <math.h>
 

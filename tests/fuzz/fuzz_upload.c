@@ -6,8 +6,8 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/encoder.h"
-#include "proto/upload.h"
+#include "proto/tensor/encoder.h"
+#include "proto/tensor/upload.h"
 
 enum { LARGEST_TENSOR = 1 << 11, LARGEST_ROOM = 2 << 20 };
 

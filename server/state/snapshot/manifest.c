@@ -1,6 +1,6 @@
 #include "state/snapshot/manifest.h"
 
-#include "proto/text.h"
+#include "proto/text/text.h"
 
 #include <inttypes.h>
 #include <string.h>

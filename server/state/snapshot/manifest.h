@@ -2,7 +2,7 @@
 #ifndef STATE_SNAPSHOT_MANIFEST_H
 #define STATE_SNAPSHOT_MANIFEST_H
 
-#include "proto/params.h"
+#include "proto/tensor/params.h"
 
 #include <stdio.h>
 

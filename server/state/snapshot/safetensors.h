@@ -2,8 +2,8 @@
 #ifndef STATE_SNAPSHOT_SAFETENSORS_H
 #define STATE_SNAPSHOT_SAFETENSORS_H
 
-#include "proto/fault.h"
-#include "proto/text.h"
+#include "proto/text/fault.h"
+#include "proto/text/text.h"
 
 #include <jansson.h>
 

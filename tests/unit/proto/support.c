@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "proto/params.h"
+#include "proto/tensor/params.h"
 
 uint64_t next_random(uint64_t *state)
 {

@@ -5,7 +5,7 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/upload.h"
+#include "proto/tensor/upload.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,5 +1,5 @@
 foreach(topic inference keys openapi settings)
-  scatterd_test(server_${topic} SOURCES test_${topic}.c LIBRARIES server)
+  scatterd_test(server_${topic} SOURCES test_${topic}.c LIBRARIES server openapi)
 endforeach()
 
 add_library(state_fixture STATIC fixture.c)

@@ -1,7 +1,7 @@
 #include "fixture.h"
 
 #include "base/layout.h"
-#include "proto/encoder.h"
+#include "proto/tensor/encoder.h"
 #include "support/raw.h"
 
 static sc_status infer_same(const sc_signature *signature, sc_layout *output, sc_error *error)

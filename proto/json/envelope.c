@@ -1,0 +1,117 @@
+/* The readers that document.h declares. */
+#include "proto/json/document.h"
+
+#include "proto/number/number.h"
+
+#include <stdio.h>
+#include <string.h>
+
+wire_excerpt wire_describe(const wire_document *document, const json_t *value)
+{
+    wire_span source;
+    if (wire_document_source(document, value, &source))
+        return wire_excerpt_of(source.at, source.size);
+
+    char text[2 * sizeof(wire_excerpt)];
+    if (json_is_string(value))
+        snprintf(text, sizeof text, "\"%.64s\"", json_string_value(value));
+    else if (json_is_integer(value))
+        snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    else
+        snprintf(text, sizeof text, "%s",
+                 !value                  ? "missing"
+                 : json_is_array(value)  ? "an array"
+                 : json_is_object(value) ? "an object"
+                                         : "null");
+    return wire_excerpt_of(text, strlen(text));
+}
+
+bool wire_fail_value(const wire_document *document, const json_t *value, const char *field,
+                     const char *rule, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, field, "%s is %s, but must be %s",
+                     field ? field : "the value", wire_describe(document, value).text, rule);
+}
+
+static bool parse_whole(wire_span text, sc_dtype dtype, void *out)
+{
+    const char *end = text.at + text.size;
+    return wire_number_parse(&text.at, end, dtype, out) == WIRE_NUMBER_OK && text.at == end;
+}
+
+static bool as_integer(const wire_document *document, const json_t *value, int64_t *integer)
+{
+    wire_span source;
+    *integer = json_integer_value(value);
+    return json_is_integer(value) || (wire_document_source(document, value, &source) &&
+                                      parse_whole(source, SC_INT64, integer));
+}
+
+bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
+                       int64_t *integer, wire_fault *fault)
+{
+    return as_integer(document, value, integer) ||
+           wire_fail_value(document, value, field, "a 64-bit integer", fault);
+}
+
+static bool as_real(const wire_document *document, const json_t *value, double *real)
+{
+    wire_span source;
+    if (wire_document_source(document, value, &source))
+        return parse_whole(source, SC_FLOAT64, real);
+    if (!json_is_string(value)) {
+        *real = json_number_value(value);
+        return json_is_number(value);
+    }
+    source = (wire_span){json_string_value(value), json_string_length(value)};
+    return parse_whole(source, SC_FLOAT64, real) && !__builtin_isfinite(*real);
+}
+
+bool wire_read_real(const wire_document *document, const json_t *value, const char *field,
+                    double *real, wire_fault *fault)
+{
+    return as_real(document, value, real) ||
+           wire_fail_value(document, value, field, "a number that float64 can hold", fault);
+}
+
+bool wire_read_sizes(const wire_document *document, const json_t *value, const char *field,
+                     int *count, int64_t sizes[SC_MAX_RANK], wire_fault *fault)
+{
+    if (!json_is_array(value))
+        return wire_fail_value(document, value, field, "an array of integers", fault);
+    size_t length = json_array_size(value);
+    if (length > SC_MAX_RANK)
+        return WIRE_FAIL(fault, WIRE_INVALID, field,
+                         "%s has rank %zu, but the rank must be 0 to %d", field, length,
+                         SC_MAX_RANK);
+    for (size_t i = 0; i < length; i++) {
+        const json_t *item = json_array_get(value, i);
+        if (!as_integer(document, item, &sizes[i]) || sizes[i] < 0)
+            return WIRE_FAIL(fault, WIRE_INVALID, field,
+                             "%s[%zu] is %s, but must be a 64-bit integer that is not negative",
+                             field, i, wire_describe(document, item).text);
+    }
+    *count = (int)length;
+    return true;
+}
+
+json_t *wire_member(const json_t *object, const char *key)
+{
+    json_t *value = json_object_get(object, key);
+    return json_is_null(value) ? NULL : value;
+}
+
+bool wire_check_members(const json_t *object, const char *const *known, size_t count,
+                        wire_fault *fault)
+{
+    json_t *members = (json_t *)object; /* jansson's iterators take no const */
+    for (void *at = json_object_iter(members); at; at = json_object_iter_next(members, at)) {
+        const char *key = json_object_iter_key(at);
+        size_t i = 0;
+        while (i < count && strcmp(key, known[i]) != 0)
+            i++;
+        if (i == count)
+            return wire_fail_unknown(fault, "field", key, known, count);
+    }
+    return true;
+}

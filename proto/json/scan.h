@@ -1,0 +1,34 @@
+/*
+ * Finds the payloads of a document. It follows strings and brackets and leaves the grammar to
+ * jansson, so its findings count only once jansson has accepted the envelope.
+ */
+#ifndef PROTO_SCAN_H
+#define PROTO_SCAN_H
+
+#include "proto/json/document.h"
+
+#define WIRE_STAND_IN "{}"
+
+/* A value whose text is kept. */
+typedef struct wire_lifted {
+    wire_span source;
+    size_t ordinal;     /* among all values, in the order in which they start */
+    bool replaced;      /* the envelope has WIRE_STAND_IN in its place */
+    const json_t *node; /* for the caller to fill */
+} wire_lifted;
+
+/* With the defaults filled in. `limits` may be NULL. */
+wire_limits wire_limits_in_force(const wire_limits *limits);
+
+/* Appends a wire_lifted to `lifted` for each find, in order. `text` is UTF-8. */
+bool wire_scan(wire_span text, wire_document_kind kind, wire_limits limits, wire_text *lifted,
+               wire_fault *fault);
+
+/* Whether the inside of a JSON string, escapes and all, spells `word`. */
+bool wire_spells(wire_span inside, const char *word);
+
+/* These always return false. */
+bool wire_fail_syntax(wire_fault *fault, wire_span text, size_t offset, const char *problem);
+bool wire_fail_envelope(wire_fault *fault, wire_limits limits);
+
+#endif

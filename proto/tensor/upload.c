@@ -1,0 +1,279 @@
+#include "proto/tensor/upload.h"
+
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "base/dtype.h"
+#include "base/layout.h"
+#include "proto/json/scan.h"
+#include "proto/tensor/npy.h"
+#include "proto/tensor/params.h"
+#include "proto/tensor/upload_json.h"
+#include "proto/text/unicode.h"
+
+#include <inttypes.h>
+
+/* A body of unknown length must bring this much before its shape is believed. */
+enum { ON_TRUST = 1 << 20 };
+
+typedef enum upload_stage { SNIFFING, NPY_HEADER, ELEMENTS, JSON } upload_stage;
+
+struct wire_upload {
+    const sc_allocator *allocator;
+    bool is_file;
+    upload_stage stage;
+    uint64_t length;
+    uint64_t fed;
+    sc_dtype dtype;
+    const sc_dtype *named; /* NULL or &dtype */
+    wire_target target;
+
+    char prefix[WIRE_NPY_PREFIX_SIZE];
+    wire_text header;
+    size_t header_size; /* 0 for a raw body */
+    wire_npy elements;  /* a raw body is a .npy file without a header */
+    wire_text fortran;  /* the elements, if they come in that order */
+
+    wire_json_upload json;
+};
+
+static const char *noun_of(const wire_upload *upload)
+{
+    return upload->is_file ? "the file" : "the body";
+}
+
+static uint64_t element_bytes(const wire_upload *upload)
+{
+    return (uint64_t)sc_layout_bytes(&upload->elements.layout);
+}
+
+static bool fail_size(const wire_upload *upload, const char *bound, uint64_t size,
+                      wire_fault *fault)
+{
+    const sc_layout *layout = &upload->elements.layout;
+    return WIRE_FAIL(fault, WIRE_INVALID, "shape",
+                     "%s has %s%" PRIu64 " bytes, but %s of shape %s takes %" PRIu64,
+                     upload->header_size ? "after its header, the .npy file" : noun_of(upload),
+                     bound, size, sc_dtypes[layout->dtype].name,
+                     sc_shape_text_of(layout->rank, layout->shape).text, element_bytes(upload));
+}
+
+static bool start_elements(wire_upload *upload, wire_fault *fault)
+{
+    upload->stage = ELEMENTS;
+    uint64_t size = upload->length - upload->header_size;
+    return upload->length == WIRE_UNKNOWN_SIZE || size == element_bytes(upload) ||
+           fail_size(upload, "", size, fault);
+}
+
+/* Room for the first `needed` bytes of the elements. */
+static bool make_room(wire_upload *upload, uint64_t needed, wire_fault *fault)
+{
+    uint64_t size = element_bytes(upload);
+    if (upload->length == WIRE_UNKNOWN_SIZE && needed <= ON_TRUST && size > ON_TRUST)
+        size = ON_TRUST;
+    if (!upload->elements.fortran_order)
+        return wire_target_resize(&upload->target, size, fault);
+    return wire_text_reserve(&upload->fortran, size - upload->fortran.size) ||
+           WIRE_FAIL_MEMORY(fault, "a .npy file in Fortran order, which needs twice its size");
+}
+
+static bool feed_elements(wire_upload *upload, wire_span chunk, wire_fault *fault)
+{
+    uint64_t done = upload->fed - upload->header_size;
+    if (chunk.size > element_bytes(upload) - done)
+        return fail_size(upload, "more than ", element_bytes(upload), fault);
+    if (!make_room(upload, done + chunk.size, fault))
+        return false;
+    if (upload->elements.fortran_order)
+        wire_text_append(&upload->fortran, chunk.at, chunk.size);
+    else
+        memcpy((char *)upload->target.memory + done, chunk.at, chunk.size);
+    return true;
+}
+
+static bool feed_header(wire_upload *upload, wire_span chunk, wire_fault *fault)
+{
+    wire_text *header = &upload->header;
+    wire_text_append(header, chunk.at, chunk.size);
+    if (header->failed)
+        return WIRE_FAIL_MEMORY(fault, "the .npy header");
+    return header->size < upload->header_size ||
+           (wire_npy_read_header((wire_span){header->at, header->size}, upload->named,
+                                 &upload->elements, fault) &&
+            start_elements(upload, fault));
+}
+
+/* Raw numbers often start with a zero byte too, so without a mark the character must suit JSON. */
+static bool is_utf16_json(wire_span prefix)
+{
+    if (!wire_is_utf16(prefix))
+        return false;
+    char first = (char)(prefix.at[0] | prefix.at[1]);
+    return (prefix.at[0] && prefix.at[1]) || first == '{' || wire_is_space(first);
+}
+
+static bool fail_kind(const wire_upload *upload, const char *kind, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "%s is %s, but must be a JSON object such as {\"dtype\": \"int32\", \"data\": "
+                     "[1, 2]}, a .npy file, or raw bytes with both dtype and shape %s",
+                     noun_of(upload), kind, upload->is_file ? "given" : "in the query");
+}
+
+static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)
+{
+    const char *end = prefix.at + prefix.size;
+    const char *first = wire_skip_space(prefix.at, end);
+    bool is_utf16 = is_utf16_json(prefix);
+    if (prefix.size == 0)
+        return fail_kind(upload, "empty", fault);
+    if (wire_starts_with(prefix, "PK\3\4"))
+        return fail_kind(upload, "a zip archive (.npz or .pt)", fault);
+    if (prefix.size > 1 && prefix.at[0] == '\x80' && prefix.at[1] >= 2 && prefix.at[1] <= 5)
+        return fail_kind(upload, "a Python pickle, which is never loaded", fault);
+    if (first < end && *first != '{' && !is_utf16 && !wire_starts_with(prefix, WIRE_UTF8_MARK))
+        return fail_kind(upload, *first == '[' ? "a bare array" : "of no known kind", fault);
+    upload->stage = JSON;
+    upload->json.stage = is_utf16 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
+    return wire_json_upload_feed(&upload->json, prefix, upload->length, &upload->target, fault);
+}
+
+/* Decides what the body is from its first `size` bytes. */
+static bool sniff(wire_upload *upload, size_t size, wire_fault *fault)
+{
+    wire_span prefix = {upload->prefix, size};
+    if (!wire_starts_with(prefix, WIRE_NPY_MAGIC))
+        return start_json(upload, prefix, fault);
+    upload->stage = NPY_HEADER;
+    return size < sizeof upload->prefix ||
+           (wire_npy_header_size(prefix.at, &upload->header_size, fault) &&
+            feed_header(upload, prefix, fault));
+}
+
+/* Takes as much of the chunk as belongs to the present stage. */
+static bool feed_stage(wire_upload *upload, wire_span *piece, wire_fault *fault)
+{
+    size_t stage_end = upload->stage == SNIFFING     ? sizeof upload->prefix
+                       : upload->stage == NPY_HEADER ? upload->header_size
+                                                     : SIZE_MAX;
+    if (piece->size > stage_end - upload->fed)
+        piece->size = stage_end - upload->fed;
+
+    switch (upload->stage) {
+    case SNIFFING:
+        memcpy(upload->prefix + upload->fed, piece->at, piece->size);
+        return upload->fed + piece->size < stage_end || sniff(upload, stage_end, fault);
+    case NPY_HEADER:
+        return feed_header(upload, *piece, fault);
+    case ELEMENTS:
+        return feed_elements(upload, *piece, fault);
+    default:
+        return wire_json_upload_feed(
+            &upload->json, *piece,
+            upload->length == WIRE_UNKNOWN_SIZE ? WIRE_UNKNOWN_SIZE : upload->length - upload->fed,
+            &upload->target, fault);
+    }
+}
+
+bool wire_upload_feed(wire_upload *upload, const void *chunk, size_t size, wire_fault *fault)
+{
+    if (size > upload->length - upload->fed)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "the body is longer than the %" PRIu64 " bytes that were announced",
+                         upload->length);
+    for (wire_span rest = {chunk, size}; rest.size > 0;) {
+        wire_span piece = rest;
+        if (!feed_stage(upload, &piece, fault))
+            return false;
+        upload->fed += piece.size;
+        wire_span_skip(&rest, piece.size);
+    }
+    return true;
+}
+
+static bool start(wire_upload *upload, const wire_upload_options *options, wire_fault *fault)
+{
+    /* A raw body's memory is taken now, so that a refusal can come before the body does. */
+    if (options->shape)
+        return wire_layout_parse(options->dtype, options->shape, &upload->elements.layout, fault) &&
+               start_elements(upload, fault) && make_room(upload, 0, fault);
+    upload->named = options->dtype ? &upload->dtype : NULL;
+    return !options->dtype || wire_dtype_parse(options->dtype, "dtype", &upload->dtype, fault);
+}
+
+wire_upload *wire_upload_create(const wire_upload_options *options, wire_fault *fault)
+{
+    const sc_allocator *allocator = options->allocator;
+    wire_upload *upload = sc_allocate(allocator, sizeof *upload);
+    if (!upload) {
+        (void)WIRE_FAIL_MEMORY(fault, "an upload");
+        return NULL;
+    }
+    *upload = (wire_upload){
+        .allocator = allocator,
+        .is_file = options->is_file,
+        .length = options->length,
+        .target.sink = options->sink,
+        .header.allocator = allocator,
+        .fortran.allocator = allocator,
+        .json = {.limits = wire_limits_in_force(&options->limits), .text.allocator = allocator},
+    };
+    if (start(upload, options, fault))
+        return upload;
+    wire_upload_destroy(upload);
+    return NULL;
+}
+
+void wire_upload_destroy(wire_upload *upload)
+{
+    if (!upload)
+        return;
+    wire_json_upload_release(&upload->json);
+    wire_text_release(&upload->header);
+    wire_text_release(&upload->fortran);
+    sc_release(upload->allocator, upload);
+}
+
+bool wire_upload_is_quick(const wire_upload *upload)
+{
+    if (upload->stage == JSON)
+        return wire_json_upload_is_quick(&upload->json);
+    return !upload->elements.fortran_order && !upload->elements.big_endian;
+}
+
+static bool finish_elements(wire_upload *upload, wire_fault *fault)
+{
+    const sc_layout *layout = &upload->elements.layout;
+    uint64_t size = upload->fed - upload->header_size;
+    if (size != element_bytes(upload))
+        return fail_size(upload, "", size, fault);
+    if (!wire_target_resize(&upload->target, size, fault))
+        return false;
+    if (upload->elements.fortran_order)
+        wire_npy_transpose(layout, upload->fortran.at, upload->target.memory);
+    if (upload->elements.big_endian)
+        wire_npy_swap(layout, upload->target.memory);
+    wire_text_release(&upload->fortran);
+    return true;
+}
+
+bool wire_upload_finish(wire_upload *upload, sc_layout *layout, json_t **metadata,
+                        wire_fault *fault)
+{
+    if (upload->stage == SNIFFING && !sniff(upload, upload->fed, fault))
+        return false;
+    if (upload->stage == NPY_HEADER)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "the .npy file ends inside its header, after %" PRIu64 " bytes",
+                         upload->fed);
+
+    wire_tensor tensor = {.layout = upload->elements.layout};
+    if (upload->stage == JSON ? !wire_json_upload_finish(&upload->json, upload->named,
+                                                         &upload->target, &tensor, fault)
+                              : !finish_elements(upload, fault))
+        return false;
+    *layout = tensor.layout;
+    if (metadata)
+        *metadata = tensor.metadata;
+    return true;
+}

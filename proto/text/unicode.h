@@ -1,0 +1,16 @@
+/* Text as editors and shells save it. */
+#ifndef PROTO_UNICODE_H
+#define PROTO_UNICODE_H
+
+#include "proto/text/fault.h"
+#include "proto/text/text.h"
+
+#define WIRE_UTF8_MARK "\xef\xbb\xbf"
+
+/* By its byte order mark, or by the zero half of a first character that is ASCII. */
+bool wire_is_utf16(wire_span text);
+
+/* Points `text` at UTF-8 without a byte order mark, which for UTF-16 is made in `converted`. */
+bool wire_to_utf8(wire_span *text, wire_text *converted, wire_fault *fault);
+
+#endif
