@@ -48,6 +48,7 @@ if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)
 endif()
 
 if(NOT SCATTERD_CORE_ONLY)
+  add_subdirectory(compat)
   add_subdirectory(plugins)
   add_subdirectory(snapshots)
   add_subdirectory(faults)

@@ -65,8 +65,8 @@ static void begin(draft *d, const scd_op_call *call, const scd_call_options *opt
     *d = (draft){.request = scd_request_to("POST", "/v1/ops")};
     scd_request *request = &d->request;
     scd_request_require(request, call, "call");
-    scd_request_options(request, call, &d->call, sizeof d->call);
-    scd_request_options(request, options, &d->options, sizeof d->options);
+    scd_request_copy(request, &d->call, sizeof d->call, call, "scd_op_call");
+    scd_request_copy(request, &d->options, sizeof d->options, options, "scd_call_options");
     request->key = d->options.idempotency_key;
     request->mutates = false;
     if (scd_request_require(request, d->call.op, "op"))
@@ -186,7 +186,7 @@ scd_status scd_execute(scd_client *client, scd_operand workspace, uint64_t works
         return scd_send(client, &request);
     scd_request_segment(&request, "execute");
     scd_call_options known = {0};
-    scd_request_options(&request, options, &known, sizeof known);
+    scd_request_copy(&request, &known, sizeof known, options, "scd_call_options");
     request.key = known.idempotency_key;
     set_buffer(&request, executor);
     if (workspace_size > 0)

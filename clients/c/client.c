@@ -48,7 +48,7 @@ static bool set_up(scd_client *client, const scd_client_options *given)
 {
     scd_request checks = {0};
     scd_client_options options = {0};
-    scd_request_options(&checks, given, &options, sizeof options);
+    scd_request_copy(&checks, &options, sizeof options, given, "scd_client_options");
     options.url = setting(options.url, "SCATTERD_URL", "http://127.0.0.1:8470");
     options.ca_file = setting(options.ca_file, "SCATTERD_CA_FILE", NULL);
     if (options.connect_timeout == 0)

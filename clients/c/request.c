@@ -1,6 +1,7 @@
 #include "request.h"
 
 #include "base/checked.h"
+#include "base/versioned.h"
 #include "proto/number/number.h"
 
 #include <inttypes.h>
@@ -42,24 +43,12 @@ bool scd_request_require(scd_request *request, const void *argument, const char 
     return argument != NULL;
 }
 
-void scd_request_options(scd_request *request, const void *given, void *known, size_t known_size)
+void scd_request_copy(scd_request *request, void *copy, size_t copy_size, const void *given,
+                      const char *type)
 {
-    if (!given)
-        return;
-    size_t size;
-    memcpy(&size, given, sizeof size);
-    if (size < sizeof size || size > 4096) {
-        scd_refuse(request, WIRE_INVALID, "size",
-                   "a struct's size field is %zu, but must be set to its sizeof", size);
-        return;
-    }
-    for (size_t i = known_size; i < size; i++) {
-        if (((const char *)given)[i])
-            scd_refuse(request, WIRE_INVALID, "size",
-                       "a field is set that libscatterd-client %s does not have yet",
-                       SCATTERD_VERSION);
-    }
-    memcpy(known, given, size < known_size ? size : known_size);
+    sc_error error;
+    if (given && sc_copy_versioned(copy, copy_size, given, sizeof(size_t), type, &error) != SC_OK)
+        scd_refuse(request, WIRE_INVALID, error.field, "%s", error.message);
 }
 
 static void add_escaped(wire_text *target, const char *text)

@@ -46,7 +46,8 @@ __attribute__((format(printf, 4, 5))) void scd_refuse(scd_request *request, wire
 bool scd_request_require(scd_request *request, const void *argument, const char *name);
 
 /* Copies one of the caller's versioned structs, which may be NULL, over a zeroed one. */
-void scd_request_options(scd_request *request, const void *given, void *known, size_t known_size);
+void scd_request_copy(scd_request *request, void *copy, size_t copy_size, const void *given,
+                      const char *type);
 
 /* Add "/segment" and "?name=value", escaped. A NULL value adds nothing. */
 void scd_request_segment(scd_request *request, const char *segment);

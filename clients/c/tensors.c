@@ -26,7 +26,7 @@ static void add_name(scd_request *request, const char *name)
 static scd_tensor_options add_options(scd_request *request, const scd_tensor_options *given)
 {
     scd_tensor_options options = {0};
-    scd_request_options(request, given, &options, sizeof options);
+    scd_request_copy(request, &options, sizeof options, given, "scd_tensor_options");
     scd_request_header(request, "If-Match", options.if_match);
     request->key = request->mutates ? options.idempotency_key : NULL;
     return options;

@@ -107,9 +107,9 @@ static const char *flaw_in_op(const sc_op *op)
 
 static sc_status check_definition(const sc_op *op, sc_error *error)
 {
-    if (op->abi_version != SC_OP_ABI_VERSION)
+    if (op->abi_version == 0 || op->abi_version > SC_OP_ABI_VERSION)
         return SC_FAIL(error, SC_ERR_INVALID, NULL,
-                       "the operator has ABI version %u, but this release takes version %d",
+                       "the operator has ABI version %u, but this release takes version %d at most",
                        op->abi_version, SC_OP_ABI_VERSION);
     const char *flaw = flaw_in_op(op);
     if (flaw)

@@ -1,6 +1,7 @@
 /* Phase two. */
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "base/versioned.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
 #include "plan/writes.h"
@@ -58,9 +59,6 @@ static sc_status check_tensors(const sc_plan *plan, const sc_binding *binding, s
 
 static sc_status check_binding(const sc_plan *plan, const sc_binding *binding, sc_error *error)
 {
-    sc_status status = sc_check_versioned(binding, sizeof *binding, "sc_binding", error);
-    if (status != SC_OK)
-        return status;
     uint64_t given = binding->workspace ? binding->workspace_size : 0;
     if (given < plan->info.workspace_size)
         return SC_FAIL(error, SC_ERR_INVALID, "workspace",
@@ -124,10 +122,14 @@ sc_status sc_execute(const sc_plan *plan, const sc_binding *binding, sc_error *e
     if (!plan)
         return SC_FAIL(error, SC_ERR_MISSING, NULL, "the plan is NULL");
     sc_error cause = {0};
-    sc_status status = check_binding(plan, binding, &cause);
+    sc_binding known;
+    sc_status status =
+        sc_copy_versioned(&known, sizeof known, binding, SC_FIRST_BINDING, "sc_binding", &cause);
+    if (status == SC_OK)
+        status = check_binding(plan, &known, &cause);
     if (status == SC_OK) {
         uint64_t float_mode = sc_float_mode_enter();
-        status = run(plan, binding, &cause);
+        status = run(plan, &known, &cause);
         sc_float_mode_leave(float_mode);
     }
     return sc_blame(plan->op, status, &cause, error);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/layout.h"
+#include "base/versioned.h"
 #include "ops/registry.h"
 #include "plan/copy.h"
 #include "plan/prototype.h"
@@ -237,9 +238,7 @@ static sc_status create(sc_runtime *runtime, const sc_op *op, const sc_request *
 {
     sc_layout inputs[SC_MAX_INPUTS];
     sc_value attrs[SC_MAX_ATTRS];
-    sc_status status = sc_check_versioned(request, sizeof *request, "sc_request", error);
-    if (status == SC_OK)
-        status = sc_bind_inputs(op, request, inputs, error);
+    sc_status status = sc_bind_inputs(op, request, inputs, error);
     if (status == SC_OK)
         status = sc_bind_attrs(op, request, attrs, error);
     if (status != SC_OK)
@@ -267,7 +266,12 @@ sc_status sc_plan_create(sc_runtime *runtime, const sc_op *op, const sc_request 
                        : !op    ? "operator"
                                 : "place for the plan");
     sc_error cause = {0};
-    return sc_blame(op, create(runtime, op, request, plan, &cause), &cause, error);
+    sc_request known;
+    sc_status status =
+        sc_copy_versioned(&known, sizeof known, request, SC_FIRST_REQUEST, "sc_request", &cause);
+    if (status == SC_OK)
+        status = create(runtime, op, &known, plan, &cause);
+    return sc_blame(op, status, &cause, error);
 }
 
 void sc_plan_destroy(sc_plan *plan)

@@ -3,26 +3,18 @@
 #include "base/alloc.h"
 #include "base/cgroup.h"
 #include "base/checked.h"
+#include "base/versioned.h"
 
 const char *sc_version(void)
 {
     return SCATTERD_VERSION;
 }
 
-sc_status sc_check_versioned(const void *versioned, size_t least, const char *type, sc_error *error)
+static sc_status read_options(const sc_runtime_options *given, sc_runtime_options *options,
+                              sc_error *error)
 {
-    if (!versioned)
-        return SC_FAIL(error, SC_ERR_MISSING, NULL, "the %s is NULL", type);
-    size_t size = *(const size_t *)versioned;
-    if (size < least)
-        return SC_FAIL(error, SC_ERR_INVALID, "size", "%s.size is %zu, but it must be sizeof(%s)",
-                       type, size, type);
-    return SC_OK;
-}
-
-static sc_status check_options(const sc_runtime_options *options, sc_error *error)
-{
-    sc_status status = sc_check_versioned(options, sizeof *options, "sc_runtime_options", error);
+    sc_status status = sc_copy_versioned(options, sizeof *options, given, SC_FIRST_RUNTIME_OPTIONS,
+                                         "sc_runtime_options", error);
     if (status == SC_OK && options->workers > SC_MAX_WORKERS)
         return SC_FAIL(error, SC_ERR_INVALID, "workers", "workers is %u, but the most is %d",
                        options->workers, SC_MAX_WORKERS);
@@ -51,20 +43,19 @@ static sc_runtime *new_runtime(const sc_runtime_options *options, const sc_machi
 sc_status sc_runtime_create(const sc_runtime_options *options, sc_runtime **runtime,
                             sc_error *error)
 {
-    static const sc_runtime_options defaults = {.size = sizeof defaults};
     if (!runtime)
         return SC_FAIL(error, SC_ERR_MISSING, NULL, "the place for the runtime is NULL");
     *runtime = NULL;
-    options = options ? options : &defaults;
 
+    sc_runtime_options known = {0};
     sc_machine machine;
-    sc_status status = check_options(options, error);
+    sc_status status = options ? read_options(options, &known, error) : SC_OK;
     if (status == SC_OK)
-        status = sc_machine_detect(&machine, options->isa, error);
+        status = sc_machine_detect(&machine, known.isa, error);
     if (status != SC_OK)
         return status;
 
-    *runtime = new_runtime(options, &machine);
+    *runtime = new_runtime(&known, &machine);
     if (!*runtime)
         return SC_FAIL(error, SC_ERR_RESOURCE, NULL, "out of memory or threads for the workers");
     return SC_OK;

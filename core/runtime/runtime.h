@@ -20,8 +20,4 @@ struct sc_runtime {
     sc_registration *registered;
 };
 
-/* Refuses a NULL struct, or one whose leading `size` is less than the first release's. */
-sc_status sc_check_versioned(const void *versioned, size_t least, const char *type,
-                             sc_error *error);
-
 #endif

@@ -17,6 +17,10 @@
 extern "C" {
 #endif
 
+/*
+ * Raised when sc_op gains a field at its end, which is then read only from operators that have the
+ * new version. Older operators keep loading. sc_port, sc_choice and sc_attr never change.
+ */
 #define SC_OP_ABI_VERSION 1
 
 enum {

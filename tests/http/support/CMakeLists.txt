@@ -10,13 +10,13 @@ add_executable(with_daemon with_daemon.c)
 target_link_libraries(with_daemon PRIVATE http_support)
 set_target_properties(with_daemon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
-# scatterd_program_test(NAME SOURCES file... LIBRARIES target...): an ordinary program, which ctest
-# runs with SCATTERD_URL set to a fresh daemon.
+# scatterd_program_test(NAME SOURCES file... LIBRARIES target... [SETTINGS SCATTERD_X=value...]):
+# an ordinary program, which ctest runs with SCATTERD_URL set to a fresh daemon.
 function(scatterd_program_test name)
-  cmake_parse_arguments(TEST "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(TEST "" "" "SOURCES;LIBRARIES;SETTINGS" ${ARGN})
   add_executable(${name} ${TEST_SOURCES})
   target_link_libraries(${name} PRIVATE ${TEST_LIBRARIES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin
                                            CXX_STANDARD 11 CXX_EXTENSIONS OFF)
-  add_test(NAME ${name} COMMAND with_daemon $<TARGET_FILE:${name}>)
+  add_test(NAME ${name} COMMAND with_daemon ${TEST_SETTINGS} $<TARGET_FILE:${name}>)
 endfunction()

@@ -1,0 +1,119 @@
+/* The values that libscatter and its operators exchange. Their layout never changes. */
+#ifndef SCATTER_TYPES_H
+#define SCATTER_TYPES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SC_API __attribute__((visibility("default")))
+
+#define SC_MAX_RANK 8
+#define SC_MAX_INPUTS 8
+#define SC_MAX_ATTRS 16
+
+/* The numbers are aclnn's. */
+typedef enum sc_status {
+    SC_OK = 0,
+    SC_ERR_MISSING = 161001,  /* a required operand is absent */
+    SC_ERR_INVALID = 161002,  /* anything else that is wrong with the arguments */
+    SC_ERR_RESOURCE = 361001, /* out of memory or threads */
+    SC_ERR_INTERNAL = 561000, /* a bug */
+} sc_status;
+
+/* Written only on failure. Wherever a function takes one, NULL is allowed. */
+typedef struct sc_error {
+    sc_status status;
+    char field[64];    /* the input or attribute at fault, or "" */
+    char message[444]; /* names the value and the rule */
+} sc_error;
+
+typedef enum sc_dtype {
+    SC_BOOL,
+    SC_UINT8,
+    SC_INT8,
+    SC_INT16,
+    SC_INT32,
+    SC_INT64,
+    SC_FLOAT16,
+    SC_BFLOAT16,
+    SC_FLOAT32,
+    SC_FLOAT64,
+    SC_COMPLEX64,
+    SC_COMPLEX128,
+} sc_dtype;
+
+#define SC_DTYPE_COUNT 12
+
+/* Sets of dtypes. */
+#define SC_DTYPE_BIT(dtype) (UINT32_C(1) << (dtype))
+#define SC_ALL_DTYPES (SC_DTYPE_BIT(SC_DTYPE_COUNT) - 1)
+#define SC_INDEX_DTYPES (SC_DTYPE_BIT(SC_INT32) | SC_DTYPE_BIT(SC_INT64))
+
+/* Where a tensor's elements lie, relative to its first. Strides count elements and are >= 0. */
+typedef struct sc_layout {
+    sc_dtype dtype;
+    int rank;
+    int64_t shape[SC_MAX_RANK];
+    int64_t strides[SC_MAX_RANK];
+} sc_layout;
+
+typedef enum sc_value_kind {
+    SC_VALUE_NONE,
+    SC_VALUE_INT,
+    SC_VALUE_FLOAT,
+    SC_VALUE_BOOL,
+    SC_VALUE_STRING,
+    SC_VALUE_INTS,
+} sc_value_kind;
+
+/* The value of an attribute. It owns nothing. */
+typedef struct sc_value {
+    sc_value_kind kind;
+    union {
+        int64_t integer;
+        double real;
+        bool boolean;
+        const char *string;
+        struct {
+            const int64_t *items;
+            size_t count;
+        } ints;
+    } as;
+} sc_value;
+
+/* Initialisers for an sc_value. */
+/* clang-format off */
+#define SC_INT(x) {SC_VALUE_INT, {.integer = (x)}}
+#define SC_FLOAT(x) {SC_VALUE_FLOAT, {.real = (x)}}
+#define SC_BOOLEAN(x) {SC_VALUE_BOOL, {.boolean = (x)}}
+#define SC_STRING(x) {SC_VALUE_STRING, {.string = (x)}}
+/* clang-format on */
+
+/* The values of the built-in operators' `reduce` and `bounds` attributes. */
+typedef enum sc_reduce {
+    SC_REDUCE_NONE,
+    SC_REDUCE_ADD,
+    SC_REDUCE_MUL,
+    SC_REDUCE_MAX,
+    SC_REDUCE_MIN,
+    SC_REDUCE_MEAN,
+} sc_reduce;
+
+typedef enum sc_bounds {
+    SC_BOUNDS_STRICT,
+    SC_BOUNDS_WRAP,
+    SC_BOUNDS_SKIP,
+} sc_bounds;
+
+/*
+ * Both functions may be called from several threads at once. `allocate` returns memory aligned as
+ * malloc's is, or NULL; `release` is never given NULL.
+ */
+typedef struct sc_allocator {
+    void *(*allocate)(void *context, size_t size);
+    void (*release)(void *context, void *memory);
+    void *context;
+} sc_allocator;
+
+#endif
