@@ -32,11 +32,9 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(fuzz)
   add_subdirectory(system)
   enable_language(CXX) # the clients' headers are tested from C++ too
-  scatterd_python_test(cli -m pytest -p no:cacheprovider tests/cli)
   add_subdirectory(http)
-  add_subdirectory(acl)
   add_subdirectory(smoke)
-  add_subdirectory(python)
+  add_subdirectory(clients)
 endif()
 
 if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)

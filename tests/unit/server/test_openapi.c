@@ -1,4 +1,4 @@
-/* The OpenAPI document against the route table. tests/python holds real replies to it.
+/* The OpenAPI document against the route table. tests/clients/ecosystem holds real replies to it.
  */
 #include "proto/openapi.h"
 #include "server/api/routes.h"

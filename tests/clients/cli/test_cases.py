@@ -65,7 +65,7 @@ def test_a_plugin_has_no_reference(ctl, daemon_program):
     inputs = [{"type": "float32", "value": [1, 3]}, {"type": "float32", "value": [2]}]
     bare = {"case_name": "less", "op": "Less", "input_desc": inputs}
     valued = bare | {"output_desc": [{"type": "bool", "value": [True, False]}]}
-    plugins = daemon_program.parents[1] / "tests/python/plugins"
+    plugins = daemon_program.parents[1] / "tests/clients/plugins"
     with daemon(daemon_program, "--plugin-dir", plugins) as server:
         rows = run(ctl, [bare, valued], "--url", server.url, status=0)
     assert [row["result"] for row in rows] == ["unchecked", "passed"]

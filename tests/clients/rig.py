@@ -22,7 +22,7 @@ from support.daemon import READY, clean_environment
 PROGRAM = Path(os.environ["SCATTERD_BIN"])
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "clients/python/examples"
-PLUGINS = PROGRAM.parents[1] / "tests/python/plugins"
+PLUGINS = PROGRAM.parents[1] / "tests/clients/plugins"
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 DTYPES = [
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
