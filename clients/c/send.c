@@ -90,7 +90,7 @@ static scd_status send_harmless(scd_client *client, const scd_request *request)
     return client->answer->reply.status;
 }
 
-static double seconds_now(void)
+static double seconds_since_boot(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);
@@ -108,9 +108,9 @@ static scd_status send_keyed(scd_client *client, scd_request *request)
     char instance[sizeof client->instance];
     bool in_doubt = false;
     double deadline = 0;
-    for (unsigned i = 0; !in_doubt || seconds_now() < deadline; i++) {
+    for (unsigned i = 0; !in_doubt || seconds_since_boot() < deadline; i++) {
         if (!in_doubt)
-            deadline = seconds_now() + client->key_life / 2;
+            deadline = seconds_since_boot() + client->key_life / 2;
         if (attempt(client, request) == SCD_OK || i == client->retries || !may_pass(reply))
             break;
         if (!in_doubt && leaves_doubt(reply)) {

@@ -1,6 +1,7 @@
-# All that needs no daemon, so that the fuzzer can link it too.
+# All that needs no daemon, so that the fuzzers can link it too.
 add_library(cli_offline STATIC
-  cases.c case_tensor.c case_data.c difference.c element.c expected.c files.c pretty.c)
+  tensors/difference.c tensors/element.c tensors/files.c tensors/pretty.c
+  cases/case_data.c cases/case_file.c cases/case_reader.c cases/case_tensor.c cases/expected.c)
 target_link_libraries(cli_offline PRIVATE wire reference m)
 scatterd_expose_headers(cli_offline)
 

@@ -1,6 +1,6 @@
+#include "cli/tensors/difference.h"
+#include "cli/tensors/element.h"
 #include "commands.h"
-#include "difference.h"
-#include "element.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"

@@ -1,6 +1,6 @@
 /* put, get, ls and rm. */
+#include "cli/tensors/pretty.h"
 #include "commands.h"
-#include "pretty.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"

@@ -1,5 +1,5 @@
+#include "cli/cases/expected.h"
 #include "commands.h"
-#include "expected.h"
 #include "report.h"
 
 #include "base/layout.h"

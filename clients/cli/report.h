@@ -2,7 +2,7 @@
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
-#include "cases.h"
+#include "cli/cases/cases.h"
 
 typedef enum verdict {
     VERDICT_PASSED,

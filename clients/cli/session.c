@@ -1,6 +1,6 @@
 #include "session.h"
 
-#include "pretty.h"
+#include "cli/tensors/pretty.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"

@@ -2,7 +2,7 @@
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
-#include "files.h"
+#include "cli/tensors/files.h"
 #include "options.h"
 
 #include <scatterd/client.h>

@@ -6,10 +6,10 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "cli/cases.h"
-#include "cli/element.h"
-#include "cli/expected.h"
-#include "cli/pretty.h"
+#include "cli/cases/cases.h"
+#include "cli/cases/expected.h"
+#include "cli/tensors/element.h"
+#include "cli/tensors/pretty.h"
 
 enum { MOST_ELEMENTS = 64, MOST_CASES = 3 };
 

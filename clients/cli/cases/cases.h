@@ -3,7 +3,7 @@
 #ifndef CLI_CASES_H
 #define CLI_CASES_H
 
-#include "difference.h"
+#include "cli/tensors/difference.h"
 
 typedef enum case_source {
     CASE_NO_VALUE, /* only for the output */

@@ -1,6 +1,6 @@
 /* Reads an entry of input_desc or output_desc. */
 #include "case_reader.h"
-#include "element.h"
+#include "cli/tensors/element.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"

@@ -1,6 +1,6 @@
 #include "expected.h"
 
-#include "element.h"
+#include "cli/tensors/element.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"

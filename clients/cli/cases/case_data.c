@@ -1,6 +1,6 @@
 /* Makes the elements of a case's tensors. */
 #include "cases.h"
-#include "element.h"
+#include "cli/tensors/element.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"
