@@ -29,6 +29,8 @@ add_compile_definitions(_GNU_SOURCE SCATTERD_VERSION="${PROJECT_VERSION}")
 # A fused multiply-add rounds once instead of twice, and the bits would depend on the processor.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wundef
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+# A switch over dtypes has no default, so that a new dtype fails to compile until it is handled.
+add_compile_options(-Werror=switch)
 if(SCATTERD_WERROR)
   add_compile_options(-Werror)
 endif()

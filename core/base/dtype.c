@@ -2,27 +2,36 @@
 
 #include "base/checked.h"
 
+#include <assert.h>
 #include <string.h>
 #include <strings.h>
 
-_Static_assert(SC_COMPLEX128 + 1 == SC_DTYPE_COUNT, "SC_DTYPE_COUNT follows the enum");
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are little-endian");
 _Static_assert(sizeof(size_t) == 8, "sizes and offsets are 64-bit");
 
-const sc_dtype_info sc_dtypes[SC_DTYPE_COUNT] = {
-    [SC_BOOL] = {"bool", SC_KIND_BOOL, 1, SC_BOOL},
-    [SC_UINT8] = {"uint8", SC_KIND_UNSIGNED, 1, SC_UINT8},
-    [SC_INT8] = {"int8", SC_KIND_SIGNED, 1, SC_INT8},
-    [SC_INT16] = {"int16", SC_KIND_SIGNED, 2, SC_INT16},
-    [SC_INT32] = {"int32", SC_KIND_SIGNED, 4, SC_INT32},
-    [SC_INT64] = {"int64", SC_KIND_SIGNED, 8, SC_INT64},
-    [SC_FLOAT16] = {"float16", SC_KIND_FLOAT, 2, SC_FLOAT16},
-    [SC_BFLOAT16] = {"bfloat16", SC_KIND_FLOAT, 2, SC_BFLOAT16},
-    [SC_FLOAT32] = {"float32", SC_KIND_FLOAT, 4, SC_FLOAT32},
-    [SC_FLOAT64] = {"float64", SC_KIND_FLOAT, 8, SC_FLOAT64},
-    [SC_COMPLEX64] = {"complex64", SC_KIND_COMPLEX, 8, SC_FLOAT32},
-    [SC_COMPLEX128] = {"complex128", SC_KIND_COMPLEX, 16, SC_FLOAT64},
+const sc_dtype_info sc_dtypes[] = {
+    [SC_BOOL] = {"bool", SC_KIND_BOOL, 1, SC_BOOL, 5, "b1", "BOOL", "BOOL", "true, false, 0 and 1"},
+    [SC_UINT8] = {"uint8", SC_KIND_UNSIGNED, 1, SC_UINT8, 3, "u1", "U8", "UINT8", "0 to 255"},
+    [SC_INT8] = {"int8", SC_KIND_SIGNED, 1, SC_INT8, 4, "i1", "I8", "INT8", "-128 to 127"},
+    [SC_INT16] = {"int16", SC_KIND_SIGNED, 2, SC_INT16, 6, "i2", "I16", "INT16", "-32768 to 32767"},
+    [SC_INT32] = {"int32", SC_KIND_SIGNED, 4, SC_INT32, 11, "i4", "I32", "INT32",
+                  "-2147483648 to 2147483647"},
+    [SC_INT64] = {"int64", SC_KIND_SIGNED, 8, SC_INT64, 20, "i8", "I64", "INT64",
+                  "-9223372036854775808 to 9223372036854775807"},
+    [SC_FLOAT16] = {"float16", SC_KIND_FLOAT, 2, SC_FLOAT16, 11, "f2", "F16", "FP16",
+                    "magnitudes up to 65504"},
+    [SC_BFLOAT16] = {"bfloat16", SC_KIND_FLOAT, 2, SC_BFLOAT16, 17, "V2", "BF16", "BF16",
+                     "magnitudes up to 3.39e+38"},
+    [SC_FLOAT32] = {"float32", SC_KIND_FLOAT, 4, SC_FLOAT32, 17, "f4", "F32", "FP32",
+                    "magnitudes up to 3.4028235e+38"},
+    [SC_FLOAT64] = {"float64", SC_KIND_FLOAT, 8, SC_FLOAT64, 24, "f8", "F64", "FP64",
+                    "magnitudes up to 1.7976931348623157e+308"},
+    [SC_COMPLEX64] = {"complex64", SC_KIND_COMPLEX, 8, SC_FLOAT32, 37, "c8", "F32", "COMPLEX64",
+                      NULL},
+    [SC_COMPLEX128] = {"complex128", SC_KIND_COMPLEX, 16, SC_FLOAT64, 51, "c16", "F64",
+                       "COMPLEX128", NULL},
 };
+_Static_assert(SC_COUNT_OF(sc_dtypes) == SC_DTYPE_COUNT, "each dtype has a row");
 
 /* A bare "int" is left out: it means 32 bits to PyTorch and 64 to NumPy. */
 static const struct {
@@ -82,10 +91,11 @@ sc_dtype_list sc_dtype_list_of(uint32_t dtypes)
 {
     sc_dtype_list list = {""};
     size_t used = 0;
-    for (uint32_t rest = dtypes & SC_ALL_DTYPES; rest; rest &= rest - 1) {
+    for (uint32_t rest = dtypes & SC_KNOWN_DTYPES; rest; rest &= rest - 1) {
         const char *separator = used == 0 ? "" : rest & (rest - 1) ? ", " : " or ";
         used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%s", separator,
                                  sc_dtypes[__builtin_ctz(rest)].name);
+        assert(used < sizeof list.text);
     }
     return list;
 }

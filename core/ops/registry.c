@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/dtype.h"
 #include "base/names.h"
 #include "runtime/runtime.h"
 
@@ -74,7 +75,7 @@ static const char *flaw_in_name(const sc_op *op, size_t field)
 
 static const char *flaw_in_port(const sc_port *port)
 {
-    return port->dtypes && !(port->dtypes & ~SC_ALL_DTYPES) ? NULL : "it needs a set of dtypes";
+    return port->dtypes && !(port->dtypes & ~SC_KNOWN_DTYPES) ? NULL : "it needs a set of dtypes";
 }
 
 static const char *flaw_in_attr(const sc_attr *attr)

@@ -19,19 +19,6 @@ typedef struct reader {
     int64_t index[SC_MAX_RANK + 1];
 } reader;
 
-static const char *const ranges[SC_DTYPE_COUNT] = {
-    [SC_BOOL] = "true, false, 0 and 1",
-    [SC_UINT8] = "0 to 255",
-    [SC_INT8] = "-128 to 127",
-    [SC_INT16] = "-32768 to 32767",
-    [SC_INT32] = "-2147483648 to 2147483647",
-    [SC_INT64] = "-9223372036854775808 to 9223372036854775807",
-    [SC_FLOAT16] = "magnitudes up to 65504",
-    [SC_BFLOAT16] = "magnitudes up to 3.39e+38",
-    [SC_FLOAT32] = "magnitudes up to 3.4028235e+38",
-    [SC_FLOAT64] = "magnitudes up to 1.7976931348623157e+308",
-};
-
 typedef struct place {
     char text[32 + (SC_MAX_RANK + 1) * 21];
 } place;
@@ -69,7 +56,7 @@ static bool fail_number(const reader *in, wire_number_status status)
     const char *dtype = sc_dtypes[in->dtype].name;
     if (status == WIRE_NUMBER_OUT_OF_RANGE || in->dtype == SC_BOOL)
         return WIRE_FAIL(in->fault, WIRE_INVALID, in->label, "%s is %s, but %s holds %s",
-                         where.text, item.text, dtype, ranges[in->dtype]);
+                         where.text, item.text, dtype, sc_dtypes[in->dtype].range);
     if (status == WIRE_NUMBER_FRACTIONAL)
         return WIRE_FAIL(in->fault, WIRE_INVALID, in->label,
                          "%s is %s, but %s holds only whole numbers", where.text, item.text, dtype);

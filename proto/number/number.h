@@ -24,11 +24,8 @@ enum { WIRE_ELEMENT_MAX = 80 };
 
 /*
  * Writes one element as JSON, with the fewest digits that read back to the same bits: 3, 0.1, -0.0,
- * 1e+20, "NaN", true, [1,-2]. Returns the length; adds no NUL.
+ * 1e+20, "NaN", true, [1,-2]. Returns the length, at most the dtype's text_width; adds no NUL.
  */
 size_t wire_element_print(sc_dtype dtype, const void *element, char *out);
-
-/* The most that wire_element_print returns for this dtype. */
-size_t wire_element_width(sc_dtype dtype);
 
 #endif

@@ -310,7 +310,9 @@ wire_number_status wire_number_parse(const char **cursor, const char *end, sc_dt
         return parse_float(cursor, end, WIRE_FLOAT32, out);
     case SC_FLOAT64:
         return parse_float(cursor, end, WIRE_FLOAT64, out);
-    default:
-        return WIRE_NUMBER_MALFORMED;
+    case SC_COMPLEX64:
+    case SC_COMPLEX128:
+        break;
     }
+    return WIRE_NUMBER_MALFORMED;
 }

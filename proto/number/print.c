@@ -191,9 +191,13 @@ static char *print_real(char *out, sc_dtype dtype, const uint8_t *element)
         return print_float(out, element, WIRE_BFLOAT16);
     case SC_FLOAT32:
         return print_float(out, element, WIRE_FLOAT32);
-    default:
+    case SC_FLOAT64:
         return print_float(out, element, WIRE_FLOAT64);
+    case SC_COMPLEX64:
+    case SC_COMPLEX128:
+        break;
     }
+    return out;
 }
 
 size_t wire_element_print(sc_dtype dtype, const void *element, char *out)
@@ -208,14 +212,4 @@ size_t wire_element_print(sc_dtype dtype, const void *element, char *out)
     at = print_real(at, part, (const uint8_t *)element + sc_dtypes[part].size);
     *at++ = ']';
     return (size_t)(at - out);
-}
-
-size_t wire_element_width(sc_dtype dtype)
-{
-    static const uint8_t widths[SC_DTYPE_COUNT] = {
-        [SC_BOOL] = 5,     [SC_UINT8] = 3,    [SC_INT8] = 4,       [SC_INT16] = 6,
-        [SC_INT32] = 11,   [SC_INT64] = 20,   [SC_FLOAT16] = 11,   [SC_BFLOAT16] = 17,
-        [SC_FLOAT32] = 17, [SC_FLOAT64] = 24, [SC_COMPLEX64] = 37, [SC_COMPLEX128] = 51,
-    };
-    return widths[dtype];
 }

@@ -130,7 +130,7 @@ uint64_t wire_encoder_bound(const wire_encoder *encoder)
         body = wire_base64_size(body);
     else if (encoder->format == WIRE_FORMAT_VALUES)
         body = sc_saturating_mul(body / sc_dtypes[encoder->dtype].size,
-                                 wire_element_width(encoder->dtype) + 1);
+                                 sc_dtypes[encoder->dtype].text_width + 1);
     return sc_saturating_add(body, encoder->frame.size);
 }
 

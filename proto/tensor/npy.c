@@ -10,12 +10,6 @@
 
 enum { LARGEST_HEADER = 1 << 17, HEADER_ALIGNMENT = 64, TILE = 32 };
 
-static const char *const type_codes[SC_DTYPE_COUNT] = {
-    [SC_BOOL] = "b1",    [SC_UINT8] = "u1",   [SC_INT8] = "i1",      [SC_INT16] = "i2",
-    [SC_INT32] = "i4",   [SC_INT64] = "i8",   [SC_FLOAT16] = "f2",   [SC_BFLOAT16] = "V2",
-    [SC_FLOAT32] = "f4", [SC_FLOAT64] = "f8", [SC_COMPLEX64] = "c8", [SC_COMPLEX128] = "c16",
-};
-
 /* The magic, the version and the length of the dictionary. */
 static size_t preamble_size(const char *prefix)
 {
@@ -135,12 +129,12 @@ static bool read_type(wire_span descr, const sc_dtype *named, sc_dtype *dtype, w
                          "the .npy file holds pickled Python objects, which are never loaded; "
                          "save an array of numbers");
     int found = 0;
-    while (found < SC_DTYPE_COUNT && !equals(descr, type_codes[found]))
+    while (found < SC_DTYPE_COUNT && !equals(descr, sc_dtypes[found].npy))
         found++;
     if (found == SC_DTYPE_COUNT)
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
                          "the .npy file has type '%s', but must hold %s", shown.text,
-                         sc_dtype_list_of(SC_ALL_DTYPES).text);
+                         sc_dtype_list_of(SC_KNOWN_DTYPES).text);
     *dtype = (sc_dtype)found;
     if (*dtype == SC_BFLOAT16 && (!named || *named != SC_BFLOAT16))
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
@@ -254,7 +248,7 @@ size_t wire_npy_write_header(const sc_layout *layout, char out[WIRE_NPY_WRITTEN_
     int length =
         snprintf(out + PREAMBLE, WIRE_NPY_WRITTEN_MAX - PREAMBLE,
                  "{'descr': '%c%s', 'fortran_order': False, 'shape': (%.*s%s), }",
-                 sc_dtypes[layout->dtype].size == 1 ? '|' : '<', type_codes[layout->dtype],
+                 sc_dtypes[layout->dtype].size == 1 ? '|' : '<', sc_dtypes[layout->dtype].npy,
                  (int)strlen(shape.text) - 2, shape.text + 1, layout->rank == 1 ? "," : "");
     size_t used = PREAMBLE + (size_t)length;
     size_t size = (used / HEADER_ALIGNMENT + 1) * HEADER_ALIGNMENT;

@@ -65,7 +65,7 @@ bool wire_dtype_parse(const char *text, const char *field, sc_dtype *dtype, wire
 {
     return sc_dtype_parse(text, dtype) ||
            WIRE_FAIL(fault, WIRE_INVALID, field, "dtype is \"%s\", but must be %s",
-                     shown(text).text, sc_dtype_list_of(SC_ALL_DTYPES).text);
+                     shown(text).text, sc_dtype_list_of(SC_KNOWN_DTYPES).text);
 }
 
 /* Counts every size, but keeps only those that a tensor can have. */

@@ -295,9 +295,10 @@ static bool check_payload(const wire_tensor *tensor, wire_fault *fault)
         return check_numbers(tensor, fault);
     case WIRE_SOURCE_FILL:
         return decode_fill(tensor, NULL, fault);
-    default:
-        return true;
+    case WIRE_SOURCE_BYTES:
+        break;
     }
+    return true;
 }
 
 void wire_tensor_start(wire_tensor *tensor, const char *field)
@@ -344,11 +345,11 @@ static bool decode(const wire_tensor *tensor, void *out, wire_fault *fault)
         return decode_numbers(tensor, out, fault);
     case WIRE_SOURCE_FILL:
         return decode_fill(tensor, out, fault);
-    default:
+    case WIRE_SOURCE_BYTES:
         if (tensor->payload.size > 0)
             memcpy(out, tensor->payload.at, tensor->payload.size);
-        return true;
     }
+    return true;
 }
 
 bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault)

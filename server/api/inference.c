@@ -1,4 +1,5 @@
 /* The Open Inference Protocol, in which each operator is a model with the one version "1". */
+#include "base/dtype.h"
 #include "base/layout.h"
 #include "server/api/call.h"
 #include "server/api/common.h"
@@ -68,10 +69,10 @@ static void write_port(wire_text *text, const char *name, uint32_t dtypes)
     wire_text_printf(text,
                      "{\"name\":\"%s\",\"datatype\":\"%s\",\"shape\":[-1],"
                      "\"parameters\":{\"datatypes\":\"",
-                     name, inference_datatype(usual));
+                     name, sc_dtypes[usual].inference);
     for (uint32_t rest = dtypes; rest; rest &= rest - 1)
         wire_text_printf(text, "%s%s", rest == dtypes ? "" : ",",
-                         inference_datatype((sc_dtype)__builtin_ctz(rest)));
+                         sc_dtypes[__builtin_ctz(rest)].inference);
     wire_text_add(text, "\"}}");
 }
 
@@ -133,7 +134,7 @@ static wire_encoding frame_output(const http_request *request, wire_text *head)
     const sc_layout *layout = &request->result.tensor.layout;
     write_opening(head, request, options->id);
     wire_text_add(head, "{\"name\":\"out\",\"datatype\":");
-    wire_text_quote(head, inference_datatype(layout->dtype));
+    wire_text_quote(head, sc_dtypes[layout->dtype].inference);
     wire_text_add(head, ",\"shape\":");
     wire_text_integers(head, layout->shape, (size_t)layout->rank);
 

@@ -7,14 +7,6 @@
 
 #include <inttypes.h>
 
-/* The protocol has no complex types; their names are ours. */
-static const char *const datatypes[SC_DTYPE_COUNT] = {
-    [SC_BOOL] = "BOOL",    [SC_UINT8] = "UINT8",         [SC_INT8] = "INT8",
-    [SC_INT16] = "INT16",  [SC_INT32] = "INT32",         [SC_INT64] = "INT64",
-    [SC_FLOAT16] = "FP16", [SC_BFLOAT16] = "BF16",       [SC_FLOAT32] = "FP32",
-    [SC_FLOAT64] = "FP64", [SC_COMPLEX64] = "COMPLEX64", [SC_COMPLEX128] = "COMPLEX128",
-};
-
 /* What clients and gateways add on their own, and means nothing here. */
 #define PASSED_OVER "content_type", "headers"
 
@@ -31,11 +23,6 @@ typedef struct reader {
     size_t field_count;
     bool among_inputs[MOST_FIELDS];
 } reader;
-
-const char *inference_datatype(sc_dtype dtype)
-{
-    return datatypes[dtype];
-}
 
 /* Members. Each of these passes one that is absent. */
 
@@ -116,8 +103,7 @@ static bool read_layout(const reader *self, const json_t *input, sc_layout *layo
     int64_t shape[SC_MAX_RANK];
     if (!json_is_string(datatype) || !sc_dtype_parse(json_string_value(datatype), &dtype))
         return wire_fail_value(self->document, datatype, "datatype",
-                               "BOOL, UINT8, INT8, INT16, INT32, INT64, FP16, BF16, FP32, FP64, "
-                               "COMPLEX64 or COMPLEX128",
+                               "a datatype such as BOOL, UINT8, INT32, INT64, FP16, BF16 or FP32",
                                self->fault);
     return wire_read_sizes(self->document, wire_member(input, "shape"), "shape", &rank, shape,
                            self->fault) &&
@@ -133,7 +119,7 @@ static bool take_bytes(reader *self, const json_t *declared, wire_tensor *tensor
     if (size != sc_layout_bytes(layout))
         return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
                          "binary_data_size is %" PRId64 ", but %s of shape %s takes %" PRId64, size,
-                         datatypes[layout->dtype],
+                         sc_dtypes[layout->dtype].inference,
                          sc_shape_text_of(layout->rank, layout->shape).text,
                          sc_layout_bytes(layout));
     if ((uint64_t)size > self->binary.size)

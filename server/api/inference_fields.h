@@ -15,7 +15,4 @@ typedef struct inference_options {
 /* In place of fields_read, for a WIRE_DOCUMENT_INFERENCE. */
 bool inference_read(call_fields *fields, inference_options *options, wire_fault *fault);
 
-/* The protocol's name for it, such as "FP32". */
-const char *inference_datatype(sc_dtype dtype);
-
 #endif

@@ -1,6 +1,7 @@
 /* A plug-in's .ini file. No library is loaded. */
 #include "fuzz.h"
 
+#include "base/dtype.h"
 #include "server/plugins/op_info.h"
 
 static bool check_info(void *context, const op_info *info, wire_fault *fault)
@@ -10,7 +11,7 @@ static bool check_info(void *context, const op_info *info, wire_fault *fault)
     REQUIRE(info->library[0] && info->function[0] && info->workspace_size <= INT64_MAX);
     REQUIRE(!strpbrk(info->op_type, "\r\n") && !strpbrk(info->library, "\r\n"));
     for (size_t i = 0; i < SC_MAX_INPUTS; i++)
-        REQUIRE(!(info->inputs[i].dtypes & ~SC_ALL_DTYPES));
+        REQUIRE(!(info->inputs[i].dtypes & ~SC_KNOWN_DTYPES));
     return true;
 }
 

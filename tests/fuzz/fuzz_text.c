@@ -47,7 +47,7 @@ static void check_number(wire_span text, const char *string, sc_dtype dtype)
     size_t length = wire_element_print(dtype, &bits, printed);
     uint64_t again = 0;
     at = printed;
-    REQUIRE(length <= wire_element_width(dtype));
+    REQUIRE(length <= sc_dtypes[dtype].text_width);
     REQUIRE(wire_number_parse(&at, printed + length, dtype, &again) == WIRE_NUMBER_OK);
     REQUIRE(at == printed + length && again == bits);
 }

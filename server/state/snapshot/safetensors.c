@@ -10,12 +10,6 @@
 enum { DATA_ALIGNMENT = 64 };
 
 /* A complex tensor is written as pairs of its parts, along one more axis. */
-static const char *const dtype_codes[SC_DTYPE_COUNT] = {
-    [SC_BOOL] = "BOOL",   [SC_UINT8] = "U8",    [SC_INT8] = "I8",       [SC_INT16] = "I16",
-    [SC_INT32] = "I32",   [SC_INT64] = "I64",   [SC_FLOAT16] = "F16",   [SC_BFLOAT16] = "BF16",
-    [SC_FLOAT32] = "F32", [SC_FLOAT64] = "F64", [SC_COMPLEX64] = "F32", [SC_COMPLEX128] = "F64",
-};
-
 static bool is_complex(sc_dtype dtype)
 {
     return sc_dtypes[dtype].kind == SC_KIND_COMPLEX;
@@ -44,7 +38,7 @@ void st_header_write(const st_header *header, wire_text *out)
         wire_text_quote(out, header->metadata);
     }
     wire_text_printf(out, "},\"%s\":{\"dtype\":\"%s\",\"shape\":", key_of(header->name),
-                     dtype_codes[layout->dtype]);
+                     sc_dtypes[layout->dtype].safetensors);
     wire_text_integers(out, shape, layout->rank + is_complex(layout->dtype));
     wire_text_printf(out, ",\"data_offsets\":[0,%" PRId64 "]}}", sc_layout_bytes(layout));
     wire_text_printf(out, "%*s", (int)((start - out->size) % DATA_ALIGNMENT), "");
@@ -66,7 +60,7 @@ static bool read_layout(const char *dtype_name, const char *code, const json_t *
                         sc_layout *layout)
 {
     sc_dtype dtype;
-    if (!sc_dtype_parse(dtype_name, &dtype) || strcmp(code, dtype_codes[dtype]) != 0 ||
+    if (!sc_dtype_parse(dtype_name, &dtype) || strcmp(code, sc_dtypes[dtype].safetensors) != 0 ||
         !json_is_array(sizes))
         return false;
     size_t rank = json_array_size(sizes);

@@ -17,7 +17,7 @@ static printed print(sc_dtype dtype, uint64_t bits)
 {
     printed out;
     size_t length = wire_element_print(dtype, &bits, out.text);
-    assert_in_range(length, 1, wire_element_width(dtype));
+    assert_in_range(length, 1, sc_dtypes[dtype].text_width);
     out.text[length] = '\0';
     return out;
 }
