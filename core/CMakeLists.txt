@@ -7,12 +7,12 @@ set(loop_options -fno-strict-aliasing -fno-trapping-math)
 
 add_library(sc_core OBJECT
   kernels/kernels.c
-  modes/binned.c modes/bins.c modes/copies.c modes/feed.c modes/gather.c modes/lanes.c
-  modes/resolve.c modes/shares.c modes/slices.c modes/sorted.c modes/split.c modes/stage.c modes/tiles.c
+  engine/binned.c engine/bins.c engine/copies.c engine/feed.c engine/gather.c engine/lanes.c
+  engine/resolve.c engine/shares.c engine/slices.c engine/sorted.c engine/split.c engine/stage.c engine/tiles.c
   ops/frameworks.c ops/gather.c ops/gather_nd.c ops/indexed.c ops/registry.c ops/scatter.c
   ops/scatter_nd.c
-  plan/copy.c plan/execute.c plan/nest.c plan/plan.c plan/problem.c plan/program.c
-  plan/prototype.c plan/tiling.c plan/writes.c
+  plan/copy.c plan/execute.c plan/nest.c plan/plan.c engine/problem.c engine/program.c
+  plan/prototype.c engine/tiling.c plan/writes.c
   runtime/machine.c runtime/pool.c runtime/runtime.c)
 target_link_libraries(sc_core PRIVATE sc_internal)
 target_compile_options(sc_core PRIVATE ${loop_options})

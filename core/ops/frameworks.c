@@ -3,9 +3,9 @@
  * to a built-in operator.
  */
 #include "base/layout.h"
+#include "engine/program.h"
 #include "ops/indexed.h"
 #include "ops/registry.h"
-#include "plan/program.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef OPS_INDEXED_H
 #define OPS_INDEXED_H
 
-#include "plan/problem.h"
+#include "engine/problem.h"
 
 /* The order of the inputs. */
 enum { SC_IN_TARGET, SC_IN_INDEX, SC_IN_VALUES };

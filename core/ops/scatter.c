@@ -1,7 +1,7 @@
 #include "base/layout.h"
+#include "engine/program.h"
 #include "ops/indexed.h"
 #include "ops/registry.h"
-#include "plan/program.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "base/layout.h"
+#include "engine/program.h"
 #include "ops/indexed.h"
 #include "ops/registry.h"
-#include "plan/program.h"
 
 static const sc_port inputs[] = {
     [SC_IN_TARGET] = {"input", SC_ALL_DTYPES, 0},

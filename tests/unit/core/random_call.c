@@ -1,7 +1,7 @@
 #include "random_call.h"
 
 #include "base/half.h"
-#include "modes/mode.h"
+#include "engine/mode.h"
 
 #include <math.h>
 

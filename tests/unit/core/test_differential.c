@@ -5,9 +5,9 @@
 #include "random_call.h"
 
 #include "base/half.h"
+#include "engine/program.h"
 #include "ops/indexed.h"
 #include "plan/plan.h"
-#include "plan/program.h"
 #include "reference/reference.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
  * maximum. Each task reduces a stretch of the updates into a blank copy of the target, and the
  * copies are then reduced into the target, in order.
  */
-#include "modes/feed.h"
+#include "engine/feed.h"
 #include "plan/copy.h"
 
 /* Filling and merging the copies should be a small part of the work. */

@@ -3,10 +3,10 @@
  * each chunk is put in order of bin, stably, on its own. A bin's updates are then its run of each
  * chunk in turn: still in the index's order, after one pass and with no counts shared.
  */
-#ifndef MODES_BINS_H
-#define MODES_BINS_H
+#ifndef ENGINE_BINS_H
+#define ENGINE_BINS_H
 
-#include "modes/shares.h"
+#include "engine/shares.h"
 
 /* What depends on the index's contents. */
 typedef struct sc_bins_summary {

@@ -1,8 +1,8 @@
 /* Three ways to bring a stage the updates of a range of positions, in order. */
-#ifndef MODES_FEED_H
-#define MODES_FEED_H
+#ifndef ENGINE_FEED_H
+#define ENGINE_FEED_H
 
-#include "modes/stage.h"
+#include "engine/stage.h"
 
 /* The check pass that stores every key, as sc_resolve_all. */
 void sc_keep_keys(sc_call *call, uint32_t *keys);

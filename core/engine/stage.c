@@ -1,4 +1,4 @@
-#include "modes/stage.h"
+#include "engine/stage.h"
 
 #include "base/dtype.h"
 

@@ -1,4 +1,4 @@
-#include "plan/problem.h"
+#include "engine/problem.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"

@@ -3,11 +3,11 @@
  * updates in the index's order, or regroups them only where that is exact. That is why the bits
  * never depend on the mode or the core count.
  */
-#ifndef MODES_MODE_H
-#define MODES_MODE_H
+#ifndef ENGINE_MODE_H
+#define ENGINE_MODE_H
 
+#include "engine/problem.h"
 #include "plan/arena.h"
-#include "plan/problem.h"
 #include "runtime/machine.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
-#include "modes/bins.h"
+#include "engine/bins.h"
 
-#include "modes/resolve.h"
-#include "modes/stage.h"
+#include "engine/resolve.h"
+#include "engine/stage.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
-#include "modes/shares.h"
+#include "engine/shares.h"
 
-#include "modes/slices.h"
+#include "engine/slices.h"
 
 int64_t sc_most_shares(int64_t groups, unsigned cores)
 {

@@ -3,11 +3,11 @@
  * being checked. If the target is much smaller than the index, copying it there and back costs less
  * than storing the keys and reading them again.
  */
-#ifndef MODES_DRAFT_H
-#define MODES_DRAFT_H
+#ifndef ENGINE_DRAFT_H
+#define ENGINE_DRAFT_H
 
 #include "base/layout.h"
-#include "modes/mode.h"
+#include "engine/mode.h"
 #include "ops/indexed.h"
 #include "plan/copy.h"
 

@@ -1,4 +1,4 @@
-#include "modes/slices.h"
+#include "engine/slices.h"
 
 #include "base/dtype.h"
 

@@ -1,8 +1,8 @@
 /* Turns groups of updates, however skewed their sizes, into tasks that keep every core busy. */
-#ifndef MODES_SHARES_H
-#define MODES_SHARES_H
+#ifndef ENGINE_SHARES_H
+#define ENGINE_SHARES_H
 
-#include "modes/mode.h"
+#include "engine/mode.h"
 
 /* One task: a group's updates, on a range of each slice's elements. */
 typedef struct sc_share {

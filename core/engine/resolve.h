@@ -1,8 +1,8 @@
 /* From indices to keys, and from positions to values. */
-#ifndef MODES_RESOLVE_H
-#define MODES_RESOLVE_H
+#ifndef ENGINE_RESOLVE_H
+#define ENGINE_RESOLVE_H
 
-#include "modes/mode.h"
+#include "engine/mode.h"
 
 /* At most SC_BLOCK positions; a skipped one gets -1. False if the strategy refuses the index. */
 bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys);

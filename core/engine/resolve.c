@@ -1,4 +1,4 @@
-#include "modes/resolve.h"
+#include "engine/resolve.h"
 
 #include "base/dtype.h"
 #include "plan/copy.h"

@@ -1,8 +1,8 @@
 /* The tiling and compute functions of the built-in operators. */
-#ifndef PLAN_PROGRAM_H
-#define PLAN_PROGRAM_H
+#ifndef ENGINE_PROGRAM_H
+#define ENGINE_PROGRAM_H
 
-#include "modes/mode.h"
+#include "engine/mode.h"
 
 /* A built-in operator's state. The strategies are tried in order; the last suits any valid index.
  */

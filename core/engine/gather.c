@@ -1,7 +1,7 @@
 /* "gather": reads never conflict, so the positions are simply dealt out. "check": nothing to move.
  */
-#include "modes/resolve.h"
-#include "modes/slices.h"
+#include "engine/resolve.h"
+#include "engine/slices.h"
 #include "plan/copy.h"
 
 typedef struct gather_job {

@@ -1,8 +1,8 @@
 /* Where updates to whole slices are applied. */
-#ifndef MODES_SLICES_H
-#define MODES_SLICES_H
+#ifndef ENGINE_SLICES_H
+#define ENGINE_SLICES_H
 
-#include "modes/mode.h"
+#include "engine/mode.h"
 
 typedef struct sc_move {
     int64_t key;

@@ -1,6 +1,6 @@
-#include "modes/feed.h"
+#include "engine/feed.h"
 
-#include "modes/resolve.h"
+#include "engine/resolve.h"
 
 enum { CHECKED_AT_ONCE = 4 * SC_BLOCK };
 

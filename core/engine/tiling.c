@@ -1,10 +1,10 @@
 /* Picks a mode and a core count from shapes and cache sizes, and sizes the workspace. */
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "modes/stage.h"
+#include "engine/program.h"
+#include "engine/stage.h"
 #include "ops/indexed.h"
 #include "plan/copy.h"
-#include "plan/program.h"
 
 enum {
     /* Staging a cell costs about this much less than sorting an update. */

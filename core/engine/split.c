@@ -3,7 +3,7 @@
  * median, and two tasks each pick their own half's values from where they lie. Sorting the picks
  * costs more than one run saves, so the mode is only for runs with a cache.
  */
-#include "modes/resolve.h"
+#include "engine/resolve.h"
 #include "plan/copy.h"
 
 enum { RUN = 1 << SC_PLACE_BITS, SIDES = 2, SAMPLES = 255 };

@@ -2,9 +2,9 @@
  * "sorted": a stable radix sort brings each key's updates together, and each task takes whole
  * segments. It suits any problem, and needs no state for a cell that no update names.
  */
-#include "modes/resolve.h"
-#include "modes/shares.h"
-#include "modes/slices.h"
+#include "engine/resolve.h"
+#include "engine/shares.h"
+#include "engine/slices.h"
 
 #include <string.h>
 

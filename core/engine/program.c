@@ -1,7 +1,7 @@
 /* A built-in operator's phase two: check the whole index, and only then write. */
-#include "plan/program.h"
+#include "engine/program.h"
 
-#include "modes/resolve.h"
+#include "engine/resolve.h"
 #include "ops/indexed.h"
 #include "plan/copy.h"
 #include "plan/writes.h"

@@ -3,8 +3,8 @@
  * the target would touch a new line, often of one cache set, at every step. So a task copies a few
  * columns of every row side by side, applies their updates there, and copies them back.
  */
-#include "modes/resolve.h"
-#include "modes/stage.h"
+#include "engine/resolve.h"
+#include "engine/stage.h"
 
 enum { ROWS_AHEAD = 8, WIDEST = 64 };
 

@@ -2,10 +2,10 @@
  * Where updates to single cells are applied. A stage is a private copy of part of the target: side
  * by side in cache, widened if need be, and with a count for each cell if the reduction needs one.
  */
-#ifndef MODES_STAGE_H
-#define MODES_STAGE_H
+#ifndef ENGINE_STAGE_H
+#define ENGINE_STAGE_H
 
-#include "modes/mode.h"
+#include "engine/mode.h"
 
 typedef struct sc_stage {
     const sc_call *call;

@@ -2,9 +2,9 @@
  * "lanes": the shapes alone keep the tasks apart. Each takes whole lanes, or a range of the
  * elements of every slice, and applies its updates as they come. With one lane it is a plain loop.
  */
-#include "modes/draft.h"
-#include "modes/feed.h"
-#include "modes/slices.h"
+#include "engine/draft.h"
+#include "engine/feed.h"
+#include "engine/slices.h"
 #include "plan/copy.h"
 
 sc_lanes sc_lanes_of(const sc_problem *problem)

@@ -1,7 +1,7 @@
 /* "binned": each bin owns some keys, few enough to stay in cache, and each task takes one bin. */
-#include "modes/bins.h"
-#include "modes/slices.h"
-#include "modes/stage.h"
+#include "engine/bins.h"
+#include "engine/slices.h"
+#include "engine/stage.h"
 
 enum { RUNS_AHEAD = 2, MOST_BINS_FOR_CACHE = 256, UPDATES_PER_BIN = 1024 };
 

@@ -6,8 +6,8 @@
  * each coordinate of its tuple times that coordinate's step. Slices with different keys share no
  * cell, so the only order that matters is among the positions with one key.
  */
-#ifndef PLAN_PROBLEM_H
-#define PLAN_PROBLEM_H
+#ifndef ENGINE_PROBLEM_H
+#define ENGINE_PROBLEM_H
 
 #include "kernels/kernels.h"
 #include "plan/nest.h"
