@@ -1,29 +1,20 @@
 add_subdirectory(base)
 
-# core's own headers, and the flags that its loops rely on. None of them changes a result.
-add_library(sc_internal INTERFACE)
-target_include_directories(sc_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR} include)
-set(loop_options -fno-strict-aliasing -fno-trapping-math)
+# scatter_layer(NAME BELOW file...): a target sc_NAME, which can include only its own folder and
+# those of the target BELOW and of what is under that. The flags change no result.
+function(scatter_layer name below)
+  add_library(sc_${name} OBJECT ${ARGN})
+  target_link_libraries(sc_${name} PUBLIC ${below})
+  target_compile_options(sc_${name} PRIVATE -fno-strict-aliasing -fno-trapping-math)
+  scatterd_expose_headers(sc_${name})
+endfunction()
 
-add_library(sc_core OBJECT
-  kernels/kernels.c
-  engine/binned.c engine/bins.c engine/copies.c engine/feed.c engine/gather.c engine/lanes.c
-  engine/resolve.c engine/shares.c engine/slices.c engine/sorted.c engine/split.c engine/stage.c engine/tiles.c
-  ops/frameworks.c ops/gather.c ops/gather_nd.c ops/indexed.c ops/registry.c ops/scatter.c
-  ops/scatter_nd.c
-  plan/copy.c plan/execute.c plan/nest.c plan/plan.c engine/problem.c engine/program.c
-  plan/prototype.c engine/tiling.c plan/writes.c
-  runtime/machine.c runtime/pool.c runtime/runtime.c)
-target_link_libraries(sc_core PRIVATE sc_internal)
-target_compile_options(sc_core PRIVATE ${loop_options})
-set(objects $<TARGET_OBJECTS:sc_base> $<TARGET_OBJECTS:sc_core>)
-
-# The kernels again. Nothing else is built for AVX2, so the library runs on any x86-64.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-  add_library(sc_avx2 OBJECT kernels/kernels.c)
-  target_link_libraries(sc_avx2 PRIVATE sc_internal)
-  target_compile_options(sc_avx2 PRIVATE ${loop_options} -mavx2 -mf16c)
-  target_compile_definitions(sc_avx2 PRIVATE SC_BUILD_AVX2)
+set(objects $<TARGET_OBJECTS:sc_base>)
+foreach(layer kernels runtime plan engine ops)
+  add_subdirectory(${layer})
+  list(APPEND objects $<TARGET_OBJECTS:sc_${layer}>)
+endforeach()
+if(TARGET sc_avx2)
   list(APPEND objects $<TARGET_OBJECTS:sc_avx2>)
 endif()
 

@@ -8,7 +8,6 @@
 
 #include "base/layout.h"
 #include "engine/mode.h"
-#include "ops/indexed.h"
 #include "plan/copy.h"
 
 /*

@@ -12,6 +12,9 @@
 #include "kernels/kernels.h"
 #include "plan/nest.h"
 
+/* The order of an operator's inputs. */
+enum { SC_IN_TARGET, SC_IN_INDEX, SC_IN_VALUES };
+
 /* What an operator fills in. */
 typedef struct sc_form {
     sc_nest positions; /* the target's step is 0 on the axes along which keys may repeat */

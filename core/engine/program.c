@@ -2,7 +2,6 @@
 #include "engine/program.h"
 
 #include "engine/resolve.h"
-#include "ops/indexed.h"
 #include "plan/copy.h"
 #include "plan/writes.h"
 

@@ -3,7 +3,6 @@
 #include "base/layout.h"
 #include "engine/program.h"
 #include "engine/stage.h"
-#include "ops/indexed.h"
 #include "plan/copy.h"
 
 enum {

@@ -4,9 +4,6 @@
 
 #include "engine/problem.h"
 
-/* The order of the inputs. */
-enum { SC_IN_TARGET, SC_IN_INDEX, SC_IN_VALUES };
-
 extern const sc_choice sc_reduce_choices[], sc_bounds_choices[];
 
 /* clang-format off */

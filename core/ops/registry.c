@@ -35,14 +35,6 @@ const sc_op *sc_op_find(const sc_runtime *runtime, const char *name)
     return NULL;
 }
 
-uint64_t sc_op_min_workspace(const sc_runtime *runtime, const sc_op *op)
-{
-    for (const sc_registration *entry = runtime->registered; entry; entry = entry->next)
-        if (entry->op == op)
-            return entry->min_workspace;
-    return 0;
-}
-
 /* Names appear in URLs, JSON and metric labels without being escaped. */
 static bool is_identifier(const char *name)
 {

@@ -9,7 +9,4 @@ extern const sc_op sc_scatter_op, sc_scatter_nd_op, sc_gather_op, sc_gather_nd_o
 extern const size_t sc_framework_op_count;
 const sc_op *sc_framework_op(size_t position);
 
-/* As it was registered; 0 for a built-in operator. */
-uint64_t sc_op_min_workspace(const sc_runtime *runtime, const sc_op *op);
-
 #endif

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/layout.h"
 #include "base/versioned.h"
-#include "ops/registry.h"
 #include "plan/copy.h"
 #include "plan/prototype.h"
 
@@ -157,11 +156,19 @@ static void choose_staging(sc_plan *plan, bool disposable_output)
     plan->signature.inplace = direct && plan->inplace;
 }
 
+static uint64_t least_workspace(const sc_runtime *runtime, const sc_op *op)
+{
+    for (const sc_registration *entry = runtime->registered; entry; entry = entry->next)
+        if (entry->op == op)
+            return entry->min_workspace;
+    return 0;
+}
+
 static sc_status choose_tiling(sc_plan *plan, sc_error *error)
 {
     const sc_op *op = plan->op;
     sc_tiling *tiling = &plan->tiling;
-    uint64_t minimum = sc_op_min_workspace(plan->runtime, op);
+    uint64_t minimum = least_workspace(plan->runtime, op);
     tiling->mode = "default";
     tiling->workspace_size = minimum;
     tiling->work = (uint64_t)sc_layout_elements(&plan->seen_output);

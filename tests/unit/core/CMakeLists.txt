@@ -1,5 +1,6 @@
 add_library(core_test_support STATIC support.c random_call.c)
-target_link_libraries(core_test_support PUBLIC scatter_static sc_internal PkgConfig::CMOCKA m)
+target_link_libraries(core_test_support PUBLIC scatter_static PkgConfig::CMOCKA m)
+target_include_directories(core_test_support PUBLIC ${PROJECT_SOURCE_DIR}/core)
 
 set(tests base custom_op differential draft limits operators pool requests)
 if(NOT SCATTERD_SANITIZE MATCHES thread) # It is large, and runs on one thread.

@@ -1,0 +1,8 @@
+scatter_layer(kernels sc_base kernels.c)
+
+# The kernels again. Nothing else is built for AVX2, so the library runs on any x86-64.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  scatter_layer(avx2 sc_base kernels.c)
+  target_compile_options(sc_avx2 PRIVATE -mavx2 -mf16c)
+  target_compile_definitions(sc_avx2 PRIVATE SC_BUILD_AVX2)
+endif()

@@ -1,0 +1,1 @@
+scatter_layer(runtime sc_kernels machine.c pool.c runtime.c)
