@@ -1,6 +1,6 @@
-"""Measures the daemon against its peers and the hardware, and checks every result.
+"""Measures the daemon against its peers, and checks every result.
 
-The status is non-zero for a wrong result. A missed target is only reported.
+The status is non-zero for a wrong result.
 """
 
 import argparse
@@ -13,14 +13,16 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import crosscheck, kernels, peers, scaling, shards, small, wire, workloads
+from bench import busy, crosscheck, kernels, peers, scaling, shards, small, sweep, wire, workloads
 from bench.arrays import WrongResultError
 from bench.connection import Connection
 from bench.context import Context
 
 SECTIONS: dict[str, Callable[[Context], None]] = {
+    "sweep": sweep.plain,
+    "wider": sweep.wider,
+    "views": sweep.views,
     "main": kernels.main_workloads,
-    "family": kernels.family,
     "others": kernels.others,
     "workers": scaling.workers,
     "growth": scaling.growth,
@@ -28,7 +30,8 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "wire": wire.speed,
     "memory": wire.memory,
     "rate": small.rate,
-    "latency": small.latency,
+    "latency": busy.latency,
+    "download": busy.beside_a_download,
     "shards": shards.figures,
     "crosscheck": crosscheck.against_pytorch,
 }
@@ -63,7 +66,9 @@ def _arguments() -> argparse.Namespace:
     add("--rounds", type=_positive, default=7, help="turns for each contender (default: 7)")
     cpus = len(os.sched_getaffinity(0))
     add("--workers", type=_positive, default=cpus, help="threads, ours and theirs (default: all)")
-    add("--chart", type=Path, metavar="SVG", help="draw the main workloads' speed-ups")
+    add("--chart", type=Path, metavar="SVG", help="default: sweep.svg in the build folder")
+    add("--seed", type=int, default=1, help="of the sweep's calls (default: 1)")
+    add("--calls", type=_positive, default=120, help="in the sweep (default: 120)")
     add("--tiny", action="store_true", help="shrink all sizes: the figures then mean nothing")
     return parser.parse_args()
 
@@ -75,7 +80,7 @@ def _describe(bench: Context) -> None:
     print(f"- {models[0] if models else platform.machine()}, Linux {platform.release()}")
     print(f"- scatterd {about['version']}, {bench.workers} workers, {about['isa']} kernels")
     print(f"- Peers: {', '.join(f'{name} {version(name)}' for name in bench.peers) or 'none'}")
-    print(f"- Medians of {bench.rounds} rounds; load average {os.getloadavg()[0]:.1f} at the start")
+    print(f"- Load average {os.getloadavg()[0]:.1f} at the start")
 
 
 def main() -> None:
@@ -87,7 +92,9 @@ def main() -> None:
         shrink=TINY_SHRINK if options.tiny else 1,
         peers=options.peers,
         workloads=options.workloads,
-        chart=options.chart,
+        seed=options.seed,
+        calls=options.calls,
+        chart=options.chart or options.build / "sweep.svg",
     )
     _describe(bench)
     try:
@@ -95,7 +102,6 @@ def main() -> None:
             SECTIONS[section](bench)
     except WrongResultError as error:
         sys.exit(f"WRONG RESULT: {error}")
-    bench.verdicts.print()
 
 
 if __name__ == "__main__":

@@ -59,11 +59,16 @@ class Call:
         return self.index.shape
 
     @property
-    def traffic(self) -> int:
-        """The bytes that must be read or written: what the memory floor is made of."""
-        moved = math.prod(self.moved_shape) * self.target.itemsize
-        passes = 2 if self.updates is None else 3
-        return self.stored_index.nbytes + passes * moved + 2 * self.copies * self.target.nbytes
+    def sums_rows(self) -> bool:
+        """Whether a sparse matrix of ones, times the updates, does the same."""
+        is_float = self.target.dtype.name in ("float32", "float64")
+        return self.reduce == "add" and self.rows is not None and is_float
+
+    def segments(self) -> tuple[Array, Array]:
+        """That matrix in CSR form: where each row's updates start, and the updates by row."""
+        assert self.rows is not None
+        counts = np.bincount(self.rows, minlength=len(self.target))
+        return np.concatenate([[0], np.cumsum(counts)]), np.argsort(self.rows, kind="stable")
 
     def head(self, count: int) -> "Call":
         """The same call with only the first `count` rows of index and updates."""

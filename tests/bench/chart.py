@@ -1,11 +1,11 @@
-"""The speed-ups as a bar chart in SVG."""
+"""The distribution of the speed-ups in SVG: a bar for each call, on a logarithmic scale."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from statistics import geometric_mean
 
-COLOURS = ("#1f6fb2", "#8fc1e8")
-WIDTH, LEFT, RIGHT, TOP, BOTTOM = 720, 110, 50, 64, 30
-BAR, GAP = 12, 9
+AHEAD, BEHIND = "#1f6fb2", "#c8502d"
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 720, 340, 56, 20, 60, 36
 
 
 def _text(x: float, y: float, text: str, style: str = "") -> str:
@@ -13,41 +13,40 @@ def _text(x: float, y: float, text: str, style: str = "") -> str:
 
 
 def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
-    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height}" fill="{colour}"/>'
+    size = f'width="{width:.1f}" height="{height:.1f}"'
+    return f'<rect x="{x:.1f}" y="{y:.1f}" {size} fill="{colour}"/>'
 
 
-def _elements(series: dict[str, dict[str, float]]) -> Iterator[str]:
-    workloads = list(next(iter(series.values())))
-    largest = math.ceil(max(max(ratios.values()) for ratios in series.values()))
-    unit = (WIDTH - LEFT - RIGHT) / largest
-    pitch = len(series) * BAR + GAP
-    plot = len(workloads) * pitch
-    height = TOP + plot + BOTTOM
+def _elements(speedups: Sequence[float]) -> Iterator[str]:
+    lowest = min(-1, math.floor(math.log2(speedups[0])))
+    highest = max(1, math.ceil(math.log2(speedups[-1])))
+    plot_width = WIDTH - LEFT - RIGHT
+
+    def y_of(speedup: float) -> float:
+        return TOP + (highest - math.log2(speedup)) / (highest - lowest) * (HEIGHT - TOP - BOTTOM)
 
     yield (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}"'
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" width="{WIDTH}"'
         ' font-family="sans-serif" font-size="12" fill="#222">'
     )
-    yield _box(0, 0, WIDTH, height, "#fff")
+    yield _box(0, 0, WIDTH, HEIGHT, "#fff")
     title = "Times faster over HTTP than the fastest in-process peer"
     yield _text(LEFT, 22, title, 'font-size="15" font-weight="bold"')
-    step = math.ceil(largest / 10)
-    for tick in sorted({1, *range(step, largest + 1, step)}):
-        x = LEFT + tick * unit
-        yield _box(x, TOP - GAP, 1, plot + GAP, "#222" if tick == 1 else "#e2e2e2")
-        yield _text(x, TOP + plot + 16, "peer" if tick == 1 else f"{tick}x", 'text-anchor="middle"')
-    for line, name in enumerate(workloads):
-        yield _text(LEFT - 8, TOP + line * pitch + BAR + 4, name, 'text-anchor="end"')
-    for number, (label, ratios) in enumerate(series.items()):
-        yield _box(LEFT + number * 100, 34, BAR, BAR, COLOURS[number])
-        yield _text(LEFT + number * 100 + BAR + 5, 44, label)
-        for line, name in enumerate(workloads):
-            y, length = TOP + line * pitch + number * BAR, ratios[name] * unit
-            yield _box(LEFT, y, length, BAR - 1, COLOURS[number])
-            yield _text(LEFT + length + 4, y + BAR - 3, f"{ratios[name]:.1f}", 'font-size="10"')
+    extent = f"from {speedups[0]:.2f} to {speedups[-1]:.1f}"
+    yield _text(LEFT, 42, f"Geometric mean {geometric_mean(speedups):.2f}, {extent}")
+    for tick in (2.0**power for power in range(lowest, highest + 1)):
+        yield _box(LEFT, y_of(tick), plot_width, 1, "#222" if tick == 1 else "#e2e2e2")
+        label = "peer" if tick == 1 else f"{tick:g}x"
+        yield _text(LEFT - 8, y_of(tick) + 4, label, 'text-anchor="end"')
+    pitch = plot_width / len(speedups)
+    for rank, speedup in enumerate(speedups):
+        top, bottom = sorted((y_of(speedup), y_of(1)))
+        colour = BEHIND if speedup < 1 else AHEAD
+        yield _box(LEFT + rank * pitch, top, 0.8 * pitch, bottom - top, colour)
+    caption = f"{len(speedups)} calls drawn at random, from the worst to the best"
+    yield _text(LEFT + plot_width / 2, HEIGHT - 12, caption, 'text-anchor="middle"')
     yield "</svg>\n"
 
 
-def draw(series: dict[str, dict[str, float]]) -> str:
-    """`series` maps a legend's label to a ratio for each workload."""
-    return "\n".join(_elements(series))
+def draw(speedups: Sequence[float]) -> str:
+    return "\n".join(_elements(sorted(speedups)))

@@ -66,20 +66,27 @@ class Connection:
 
 
 class StoredCall:
-    """A call whose operands are on the daemon, under names that start with `prefix`."""
+    """A call whose operands are on the daemon, under names that start with `prefix`.
 
-    def __init__(self, connection: Connection, call: Call, prefix: str) -> None:
+    If `transposed`, it describes the same memory with every operand's axes reversed. Rows are then
+    columns, which Scatter and Gather name by an index that is broadcast over the first axis.
+    """
+
+    def __init__(self, connection: Connection, call: Call, prefix: str, transposed: bool) -> None:
         self._connection = connection
         self._call = call
         self.names = [f"{prefix}.{role}" for role in ("target", "index", "data")]
         request = self._store(*self.names)
+        self._path = f"/v1/ops/{call.op}"
+        if transposed:
+            request, self._path = self._transposed(*self.names), self._path.removesuffix("Nd")
         self._body = json.dumps(request).encode()
         self.plan = connection.json(
-            "POST", f"/v1/ops/{call.op}/workspace-size", request | {"repeatable": True}
+            "POST", f"{self._path}/workspace-size", request | {"repeatable": True}
         )
 
     def one_shot(self) -> None:
-        self._connection.request("POST", f"/v1/ops/{self._call.op}", self._body)
+        self._connection.request("POST", self._path, self._body)
 
     def repeated(self) -> None:
         self._connection.request("POST", f"/v1/executors/{self.plan['executor']}/execute")
@@ -100,10 +107,7 @@ class StoredCall:
         call = self._call
         self._connection.put(target, call.target)
         self._connection.put(index, call.stored_index)
-        view: str | Json = index
-        if call.stored_index.shape != call.index.shape:
-            strides = [step // call.index.itemsize for step in call.index.strides]
-            view = {"tensor": index, "shape": call.index.shape, "strides": strides}
+        view = index if call.stored_index.shape == call.index.shape else _view(index, call.index)
 
         request: Json = {"input": target, "indices": view}
         if call.dim is not None:
@@ -118,12 +122,31 @@ class StoredCall:
             self.names.append(self._output)
         return request | ({"inplace": True} if call.inplace else {"out": self._output})
 
+    def _transposed(self, target: str, index: str, data: str) -> Json:
+        call, moved = self._call, np.empty(self._call.moved_shape, np.uint8)
+        request = {
+            "self": _view(target, call.target.T),
+            "index": _view(index, np.broadcast_to(call.index, moved.shape).T),
+            "dim": moved.ndim - 1 - (call.dim or 0),
+        }
+        if call.updates is not None:
+            return request | {"src": _view(data, moved.T), "reduce": call.reduce, "inplace": True}
+        self._connection.fill(data, call.target.dtype.name, moved.shape)
+        return request | {"out": _view(data, moved.T)}
+
+
+def _view(name: str, like: Array) -> Json:
+    strides = [step // like.itemsize for step in like.strides]
+    return {"tensor": name, "shape": like.shape, "strides": strides}
+
 
 @contextmanager
-def stored(server: Server, call: Call, prefix: str = "bench") -> Iterator[StoredCall]:
+def stored(
+    server: Server, call: Call, prefix: str = "bench", *, transposed: bool = False
+) -> Iterator[StoredCall]:
     """Uploads the operands and deletes them afterwards. The call must be run at least once."""
     with closing(Connection(server)) as connection:
-        on_daemon = StoredCall(connection, call, prefix)
+        on_daemon = StoredCall(connection, call, prefix, transposed)
         yield on_daemon
         connection.request("DELETE", f"/v1/executors/{on_daemon.plan['executor']}")
         connection.delete(*on_daemon.names)

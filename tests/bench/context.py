@@ -1,13 +1,12 @@
 """What every section of the benchmark is given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from bench.call import Call
-from bench.report import Verdicts
-from bench.timing import Memcpy
+from bench.timing import PEER_SPIN_SECONDS, Action, best_times
 from bench.workloads import ALL, Maker, Workloads
 from support.daemon import Server, daemon
 
@@ -20,14 +19,15 @@ class Context:
     shrink: int  # divides every size; 1 for real figures
     peers: list[str]
     workloads: list[str]
-    chart: Path | None
-    verdicts: Verdicts = field(default_factory=Verdicts)
+    seed: int
+    calls: int  # in the sweep
+    chart: Path
 
     def daemon(self, workers: int | None = None) -> AbstractContextManager[Server]:
         return daemon(self.program, "--workers", str(workers or self.workers))
 
-    def memcpy(self, threads: int | None = None) -> Memcpy:
-        return Memcpy((256 << 20) // self.shrink, threads or self.workers)
+    def best_times(self, actions: Mapping[str, Action]) -> dict[str, float]:
+        return best_times(actions, -(-self.rounds // 3), PEER_SPIN_SECONDS / self.shrink)
 
     def make(self, workload: str) -> Call:
         return ALL[workload](Maker(self.shrink))

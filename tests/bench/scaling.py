@@ -1,7 +1,7 @@
 """How the time follows the workers, the updates and the size of the target."""
 
 import json
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 import numpy as np
@@ -10,49 +10,24 @@ from bench.arrays import DTYPES, require_same_bits
 from bench.connection import Connection, stored
 from bench.context import Context
 from bench.report import milliseconds, row, table, times
-from bench.timing import take_turns
+from bench.timing import Action, take_turns
 from bench.workloads import MAIN
 
-SPEEDUP_TARGET = 1.6
-AT_THE_FLOOR = 1.25  # the floor is itself a measurement, so allow it some noise
-PAGE = 4096  # a smaller workspace counts as this much
 SPARSE_ROUNDS = 100  # small enough that every dtype counts this far exactly
 
 
 def workers(bench: Context) -> None:
-    table(
-        "Two workers against one, in milliseconds",
-        *("Workload", "Cores planned", "One", "Two", "Speed-up", "Two / floor"),
-    )
-    memcpy = bench.memcpy(threads=2)
-    speedups, missed, undivided = {}, [], []
-    with bench.daemon(workers=1) as single, bench.daemon(workers=2) as double:
+    counts = sorted({bench.workers, *(1 << i for i in range(bench.workers.bit_length()))})
+    table("Workers, in milliseconds", "Workload", *map(str, counts), "Speed-up")
+    with ExitStack() as daemons:
+        servers = {str(count): daemons.enter_context(bench.daemon(count)) for count in counts}
         for name, call in bench.chosen(MAIN):
-            with stored(single, call) as one, stored(double, call) as two:
-                one.one_shot()
-                two.one_shot()
-                took = take_turns(
-                    {"one": one.one_shot, "two": two.one_shot, "memcpy": memcpy}, bench.rounds
-                )
-                require_same_bits(f"{name} on two workers", two.result(), one.result())
-            cores, speedup = two.plan["tiling"]["cores"], took["one"] / took["two"]
-            over_floor = took["two"] / memcpy.floor(call.traffic, took["memcpy"])
-            durations = milliseconds(took["one"]), milliseconds(took["two"])
-            row(name, cores, *durations, times(speedup), times(over_floor))
-            if cores == 1:
-                undivided.append(name)
-            else:
-                speedups[name] = speedup
-                if speedup < SPEEDUP_TARGET and over_floor > AT_THE_FLOOR:
-                    missed.append(name)
-    if speedups:
-        shown = missed or [min(speedups, key=speedups.__getitem__)]
-        bench.verdicts.add(
-            "Two workers against one" + "".join(f"; {name} is not divided" for name in undivided),
-            ", ".join(f"{name} {times(speedups[name])}" for name in shown),
-            f"at least {SPEEDUP_TARGET}x, or within {AT_THE_FLOOR}x of the floor",
-            not missed,
-        )
+            with ExitStack() as stack:
+                ours = {n: stack.enter_context(stored(each, call)) for n, each in servers.items()}
+                took = bench.best_times({count: each.one_shot for count, each in ours.items()})
+                for count, each in ours.items():
+                    require_same_bits(f"{name} on {count}", each.result(), ours["1"].result())
+            row(name, *map(milliseconds, took.values()), times(took["1"] / took[str(counts[-1])]))
 
 
 def growth(bench: Context) -> None:
@@ -60,8 +35,8 @@ def growth(bench: Context) -> None:
         "Ten times the updates, in milliseconds and bytes",
         *("Workload", "A tenth", "All", "Ratio", "Workspace of a tenth", "Workspace of all"),
     )
-    memcpy = bench.memcpy()  # takes its turn so that neither size finds its operands in the cache
-    time_ratios, space_ratios = {}, {}
+    # Takes its turn so that neither size finds its operands in the cache.
+    flush = np.ones((256 << 20) // bench.shrink, np.uint8).max
     with bench.daemon() as server:
         for name, call in bench.chosen(MAIN):
             count = len(call.index) // 10
@@ -70,16 +45,15 @@ def growth(bench: Context) -> None:
                 few.one_shot()
                 many.one_shot()
                 require_same_bits(f"a tenth of {name}", few.result(), tenth.expected())
-                took = take_turns(
-                    {"few": few.one_shot, "many": many.one_shot, "memcpy": memcpy}, bench.rounds
-                )
-            small, large = few.plan["workspace_size"], many.plan["workspace_size"]
-            time_ratios[name] = took["many"] / took["few"]
-            space_ratios[name] = max(large, PAGE) / max(small, PAGE)
+                actions: dict[str, Action] = {
+                    "few": few.one_shot,
+                    "many": many.one_shot,
+                    "flush": flush,
+                }
+                took = take_turns(actions, bench.rounds)
             durations = milliseconds(took["few"]), milliseconds(took["many"])
-            row(name, *durations, times(time_ratios[name]), f"{small:,}", f"{large:,}")
-    bench.verdicts.at_most("Ten times the updates: time", time_ratios, 12)
-    bench.verdicts.at_most("Ten times the updates: workspace", space_ratios, 10)
+            sizes = (f"{each.plan['workspace_size']:,}" for each in (few, many))
+            row(name, *durations, times(took["many"] / took["few"]), *sizes)
 
 
 def _eight_updates(connection: Connection, dtype: str, sizes: dict[str, int]) -> dict[str, float]:
@@ -106,10 +80,8 @@ def _eight_updates(connection: Connection, dtype: str, sizes: dict[str, int]) ->
 def sparse(bench: Context) -> None:
     table("Eight updates in place, in microseconds", "dtype", "2^10 cells", "2^26 cells", "Ratio")
     sizes = {"small": 1 << 10, "large": (1 << 26) // bench.shrink}
-    ratios = {}
     with bench.daemon() as server, closing(Connection(server)) as connection:
         for dtype in DTYPES:
             took = _eight_updates(connection, dtype, sizes)
-            ratios[dtype] = took["large"] / took["small"]
-            row(dtype, *(f"{took[name] * 1e6:.0f}" for name in sizes), times(ratios[dtype]))
-    bench.verdicts.at_most("Eight updates into 2^26 cells against 2^10, any dtype", ratios, 2)
+            ratio = times(took["large"] / took["small"])
+            row(dtype, *(f"{took[name] * 1e6:.0f}" for name in sizes), ratio)

@@ -1,17 +1,15 @@
-"""The method: contenders take turns within one run, and each is quoted by its median."""
+"""The method: contenders take turns within one run."""
 
-import ctypes
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 
 Action = Callable[[], object]
 
-# Long enough for the threads of the last contender to stop spinning.
 SETTLE_SECONDS = 0.02
+PEER_SPIN_SECONDS = 0.25  # PyTorch's threads spin after a call, and would slow whoever is next
+CALLS_IN_A_ROW = 5
 
 
 def seconds(action: Action) -> float:
@@ -35,25 +33,11 @@ def take_turns(
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-class Memcpy:
-    """libc's memcpy on several threads, between buffers that are mapped and too large to cache."""
-
-    def __init__(self, size: int, threads: int) -> None:
-        self._source, self._copy = np.ones(size, np.uint8), np.ones(size, np.uint8)
-        self._threads = threads
-        self._share = size // threads
-        self._pool = ThreadPoolExecutor(threads)
-        self()
-
-    def __call__(self) -> None:
-        list(self._pool.map(self._copy_share, range(self._threads)))
-
-    def floor(self, traffic: int, copy_seconds: float) -> float:
-        """Seconds for `traffic` bytes. A copy reads and writes, so its bytes count twice."""
-        return copy_seconds * traffic / (2 * self._share * self._threads)
-
-    def _copy_share(self, thread: int) -> None:
-        start = thread * self._share  # ctypes releases the interpreter's lock
-        ctypes.memmove(
-            self._copy.ctypes.data + start, self._source.ctypes.data + start, self._share
-        )
+def best_times(actions: Mapping[str, Action], rounds: int, settle: float) -> dict[str, float]:
+    """The least seconds. In each round every contender has a pause, then a few calls in a row."""
+    best = dict.fromkeys(actions, math.inf)
+    for _ in range(rounds):
+        for name, action in actions.items():
+            time.sleep(settle)
+            best[name] = min(best[name], *(seconds(action) for _ in range(CALLS_IN_A_ROW)))
+    return best

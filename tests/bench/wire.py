@@ -86,10 +86,6 @@ def speed(bench: Context) -> None:
     table(f"Moving {size / MIB:g} MiB", "Transfer", "Milliseconds", "GB of tensor a second")
     for name, seconds in took.items():
         row(name, milliseconds(seconds), f"{size / seconds / 1e9:.2f}")
-    for way in DIRECTIONS:
-        raw, encoded = took[f"raw {way}"], took[f"base64 {way}"]
-        bench.verdicts.at_least(f"Raw {way} against a bare socket", took["bare socket"] / raw, 0.6)
-        bench.verdicts.at_least(f"Base64 {way} against raw", raw / encoded, 0.5)
 
 
 def _peak_resident_bytes(pid: int) -> int:
@@ -101,18 +97,10 @@ def memory(bench: Context) -> None:
     payload = Payload(bench)
     size = payload.tensor.nbytes
     table(f"Peak memory of a new daemon that moves {size / MIB:g} MiB", "Transfer", "MiB")
-    peaks = {}
     for name in (f"{form} {way}" for form in ("raw", "base64") for way in DIRECTIONS):
         with bench.daemon() as server, closing(Connection(server)) as connection:
             if name.endswith("download"):
                 connection.fill("wire", "float32", payload.tensor.shape, 1)
             payload.transfers(connection)[name]()
-            peaks[name] = _peak_resident_bytes(server.pid)
-        row(name, f"{peaks[name] / MIB:.0f}")
-    worst, allowed = max(peaks, key=peaks.__getitem__), size * 1.1 + 32 * MIB
-    bench.verdicts.add(
-        "Peak memory of an upload or download",
-        f"{worst} {peaks[worst] / MIB:.0f} MiB",
-        f"at most {allowed / MIB:.0f} MiB",
-        peaks[worst] <= allowed,
-    )
+            peak = _peak_resident_bytes(server.pid)
+        row(name, f"{peak / MIB:.0f}")

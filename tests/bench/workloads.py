@@ -12,6 +12,16 @@ from bench.call import Call
 Shape = tuple[int, ...]
 
 
+def draw_index(rng: np.random.Generator, spread: str, size: int, count: int) -> Array:
+    if spread == "distinct":
+        return rng.permutation(size)[:count]
+    if spread == "zipf":  # exponent 1.1, cut off at `size`; the low numbers are the hot ones
+        weights = np.arange(1, size + 1) ** -1.1
+        return rng.choice(size, count, p=weights / weights.sum())
+    index = rng.integers(0, size, count)
+    return np.sort(index) if spread == "sorted" else index
+
+
 class Maker:
     """Makes seeded calls. Every leading axis is divided by `shrink`."""
 
@@ -33,7 +43,7 @@ class Maker:
         """With `by_row`, the index is one column seen through a stride of 0."""
         target, updates = self._shrunk(target), self._shrunk(updates)
         drawn = (updates[0], 1) if by_row else updates
-        index = self._draw(spread, target[dim], math.prod(drawn)).reshape(drawn)
+        index = draw_index(self.rng, spread, target[dim], math.prod(drawn)).reshape(drawn)
         if by_row:
             index = np.broadcast_to(index, updates)
         return Call(self._values(target, dtype), index, self._values(updates, dtype), dim, reduce)
@@ -49,7 +59,7 @@ class Maker:
         spread: str = "uniform",
     ) -> Call:
         target, (count,) = self._shrunk(target), self._shrunk((count,))
-        slices = self._draw(spread, math.prod(target[:depth]), count)
+        slices = draw_index(self.rng, spread, math.prod(target[:depth]), count)
         index = np.stack(np.unravel_index(slices, target[:depth]), axis=1)
         updates = self._values((count, *target[depth:]), dtype)
         return Call(self._values(target, dtype), index, updates, None, reduce)
@@ -59,15 +69,6 @@ class Maker:
 
     def _values(self, shape: Shape, dtype: str) -> Array:
         return random_values(self.rng, shape, dtype)
-
-    def _draw(self, spread: str, size: int, count: int) -> Array:
-        if spread == "distinct":
-            return self.rng.permutation(size)[:count]
-        if spread == "zipf":  # exponent 1.1, cut off at `size`; the low numbers are the hot ones
-            weights = np.arange(1, size + 1) ** -1.1
-            return self.rng.choice(size, count, p=weights / weights.sum())
-        index = self.rng.integers(0, size, count)
-        return np.sort(index) if spread == "sorted" else index
 
 
 def _graph(make: Maker, reduce: str) -> Call:
@@ -84,7 +85,6 @@ def _dense(call: Call, dtype: str = "int64") -> Call:
 
 Workloads = dict[str, Callable[[Maker], Call]]
 
-# The targets are about these.
 MAIN: Workloads = {
     "histogram": lambda m: m.scatter((65536,), (1 << 24,)),
     "random-1d": lambda m: m.scatter((1 << 24,), (1 << 24,)),
@@ -102,17 +102,11 @@ MAIN: Workloads = {
         m.scatter_nd((250_000, 64), 25_000, "none", spread="distinct"), copies=True
     ),
 }
-ROW_WORKLOADS = ("graph", "embedding", "kv-cache", "copy-out")
 
-# The other reductions and the gathers.
-FAMILY: Workloads = {
+OTHERS: Workloads = {
     "graph-mean": lambda m: _graph(m, "mean"),
     "graph-max": lambda m: _graph(m, "max"),
     "look-up": lambda m: replace(_embedding(m), updates=None, reduce="none"),
-}
-
-# No target is about these. They show whether speed carries to other dtypes, shapes and skews.
-OTHERS: Workloads = {
     "int64-counts": lambda m: m.scatter((5000,), (6_000_000,), dtype="int64", spread="zipf"),
     "float64-sorted": lambda m: m.scatter(
         (700_000,), (7_000_000,), dtype="float64", spread="sorted"
@@ -128,4 +122,4 @@ OTHERS: Workloads = {
     ),
 }
 
-ALL = MAIN | FAMILY | OTHERS
+ALL = MAIN | OTHERS

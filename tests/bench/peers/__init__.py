@@ -14,23 +14,27 @@ from bench.timing import seconds
 Peer = Callable[[], Array]
 Offers = Iterator[tuple[str, Peer]]
 
-LIBRARIES = ("torch", "onnxruntime", "numpy")
+LIBRARIES = ("numba", "torch", "jax", "onnxruntime", "numpy", "scipy")
 
 # A call is timed in every round unless a trial shows it this many times slower than the best.
-HOPELESS_COLD, HOPELESS_WARM = 5.0, 1.5
+HOPELESS_COLD, HOPELESS_WARM = 5.0, 2.0
 
 
 def contenders(
-    libraries: list[str], call: Call, expected: Array, threads: int
+    libraries: list[str], call: Call, expected: Array, threads: int, *, prepared: bool = False
 ) -> tuple[dict[str, Peer], list[str]]:
-    """The calls that may be the fastest with a right result, and the names of the wrong ones."""
+    """The calls that may be the fastest with a right result, and the names of the wrong ones.
+
+    With `prepared`, they are instead those that have put the index in a form of their own.
+    """
     output = np.empty_like(expected)
     trials: dict[str, tuple[float, Peer]] = {}
     wrong = []
     best = float("inf")
     for library in (name for name in LIBRARIES if name in libraries):
         module = import_module(f"bench.peers.with_{library}")
-        for name, peer in module.offers(call, output, threads):
+        offers = getattr(module, "prepared_offers" if prepared else "offers", lambda *_: ())
+        for name, peer in offers(call, output, threads):
             output[...] = call.target if call.inplace else 0
             start = time.perf_counter()
             result = peer()

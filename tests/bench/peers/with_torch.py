@@ -14,7 +14,7 @@ from bench.timing import Action
 
 REDUCTIONS = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin", "mean": "mean"}
 
-warnings.filterwarnings("ignore", message=".*(is in beta|is not writable).*")
+warnings.filterwarnings("ignore", message=".*(is in beta|invariant checks|is not writable).*")
 
 
 def to_torch(array: Array) -> torch.Tensor:
@@ -61,6 +61,15 @@ def _scatters(call: Call, output: torch.Tensor, src: torch.Tensor) -> Iterator[t
         yield "index_put_", lambda: output.index_put_(place, src, accumulate=reduce == "add")
 
 
+def _widened(call: Call, output: torch.Tensor) -> None:
+    """What a user must do where a sum of many 16-bit floats would otherwise stall."""
+    assert call.updates is not None
+    wide = output.float()
+    _, scatter = next(_scatters(call, wide, to_torch(call.updates).float()))
+    scatter()
+    output.copy_(wide)
+
+
 def offers(call: Call, output: Array, threads: int) -> Offers:
     torch.set_num_threads(threads)
     target, result = to_torch(call.target), to_torch(output)
@@ -77,3 +86,29 @@ def offers(call: Call, output: Array, threads: int) -> Offers:
         actions = _scatters(call, result, to_torch(call.updates))
     for name, action in actions:
         yield f"torch {name}", partial(run, action)
+    if call.updates is not None and call.reduce != "none" and output.dtype == np.float16:
+        yield "torch through float32", partial(run, partial(_widened, call, result))
+
+
+def prepared_offers(call: Call, output: Array, threads: int) -> Offers:
+    if not call.sums_rows:
+        return
+    assert call.updates is not None
+    torch.set_num_threads(threads)
+    result = to_torch(output).view(len(output), -1)
+    updates = to_torch(call.updates).view(len(call.updates), -1)
+    offsets, order = map(to_torch, call.segments())
+    ones = torch.ones(len(order), dtype=updates.dtype)
+    matrix = torch.sparse_csr_tensor(offsets, order, ones, (len(result), len(updates)))
+
+    def product() -> Array:
+        result.addmm_(matrix, updates)
+        return output
+
+    def bag() -> Array:
+        sums = torch.nn.functional.embedding_bag(order, updates, offsets[:-1], mode="sum")
+        result.add_(sums)
+        return output
+
+    yield "torch CSR", product
+    yield "torch embedding_bag", bag
