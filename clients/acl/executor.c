@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A card makes a launch wait while its queue is full. This one waits for up to a minute. */
+/* On an NPU a launch blocks while the queue is full. Here it does so for up to a minute. */
 enum { FULL_QUEUE_TRIES = 600, FULL_QUEUE_PAUSE_US = 100000 };
 
 typedef struct planned {
@@ -18,7 +18,7 @@ typedef struct planned {
     acl_operand inputs[ACL_MAX_INPUTS];
     acl_operand out;
 
-    pthread_mutex_t lock; /* guards the rest; taken before a stream's turn */
+    pthread_mutex_t lock; /* guards the rest; taken before a stream's lock */
     scd_executor *remote;
     bool repeatable;
     bool spent;

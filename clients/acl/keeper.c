@@ -90,7 +90,7 @@ static aclnnStatus launch(void)
     if (status != SCD_OK)
         return acl_client_return(client, status);
 
-    /* The program's signals are not for this thread. */
+    /* Signals must go to the program's own threads. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

@@ -1,6 +1,6 @@
 /*
- * All that a program has on the daemon expires, so that nothing is left if it dies. A thread keeps
- * renewing it for as long as the program lives.
+ * The keep-alive thread. A program's tensors, streams and executors all have a ttl, so that the
+ * daemon frees them if it dies. The thread renews them for as long as it runs.
  */
 #ifndef ACL_KEEPER_H
 #define ACL_KEEPER_H

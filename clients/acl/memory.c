@@ -13,7 +13,7 @@ typedef struct allocation {
     atomic_bool freed;
 } allocation;
 
-/* Freed addresses stay reserved for a while, so that a stale pointer meets no new allocation. */
+/* Freed addresses stay reserved for a while, so that a stale pointer is detected. */
 enum { QUARANTINE_COUNT = 1024 };
 #define QUARANTINE_BYTES ((size_t)64 << 30)
 

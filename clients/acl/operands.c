@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* What the program said. As on a card, it is judged only when an operator is given it. */
+/* An aclTensor or aclScalar. As on an NPU, it is checked only when an operator uses it. */
 typedef struct descriptor {
     acl_object object;
     aclDataType type;

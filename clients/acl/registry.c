@@ -11,7 +11,7 @@ static struct {
     uintptr_t last_handle; /* in the kernel's half of the address space, so never an address */
 } registry = {.lock = PTHREAD_MUTEX_INITIALIZER, .last_handle = (uintptr_t)0xac1 << 52};
 
-/* Ranges that meet are equal. */
+/* Overlapping ranges compare equal, so a search finds the one that holds an address. */
 static int compare(const void *left, const void *right)
 {
     const acl_object *a = left;
@@ -31,7 +31,7 @@ void *acl_register(acl_object *object)
 {
     atomic_init(&object->users, 1);
     pthread_mutex_lock(&registry.lock);
-    if (!object->handle) /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed */
+    if (!object->handle) /* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never dereferenced */
         object->handle = (void *)(registry.last_handle += 16);
     void *handle = object->handle;
     acl_object **added = tsearch(object, &registry.tree, compare);
@@ -71,7 +71,7 @@ bool acl_unregister(acl_object *object)
     if (registered) {
         tdelete(object, &registry.tree, compare);
         registry.count--;
-        atomic_fetch_sub(&object->users, 1); /* the caller is still one */
+        atomic_fetch_sub(&object->users, 1); /* the caller still holds a reference */
     }
     pthread_mutex_unlock(&registry.lock);
     return registered;

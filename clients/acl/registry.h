@@ -1,6 +1,7 @@
 /*
- * Every handle and pointer that the program was given. Nothing that it passes back is followed
- * before it has been found here, so a stale one is an error and not a crash. For any thread.
+ * The handles and pointers that the program was given, with reference counts. Each one that it
+ * passes back is looked up here before use, so a stale one is an error and not a crash.
+ * Thread-safe.
  */
 #ifndef ACL_REGISTRY_H
 #define ACL_REGISTRY_H
@@ -22,7 +23,7 @@ typedef struct acl_kind {
 struct acl_object {
     const acl_kind *kind;
     void *handle; /* NULL until registered, unless it is an address */
-    size_t span;  /* the addresses up to handle + span, inclusive, find it too */
+    size_t span;  /* addresses up to handle + span, inclusive, also belong to it */
     atomic_size_t users;
 };
 
@@ -38,7 +39,7 @@ acl_object *acl_find(const acl_kind *kind, const void *handle);
 /* Accepts NULL. */
 void acl_release(acl_object *object);
 
-/* For one that was found. Of several threads that try, one is answered true. */
+/* Takes an object from acl_find. If several threads race, exactly one gets true. */
 bool acl_unregister(acl_object *object);
 
 /* Finds, unregisters and releases the object with exactly this handle. False if there is none. */

@@ -1,4 +1,4 @@
-/* The calling thread's last failure, and connections to the daemon. For any thread. */
+/* The calling thread's last failure, and connections to the daemon. Thread-safe. */
 #ifndef ACL_REMOTE_H
 #define ACL_REMOTE_H
 
@@ -21,7 +21,7 @@ scd_client *acl_client_take(void);
 /* Takes it back. Returns the aclnn code for `status`, and sets the message if that is a failure. */
 aclnnStatus acl_client_return(scd_client *client, scd_status status);
 
-/* Closes those that are not lent, so that the environment is read anew. */
+/* Closes the idle clients, so that the environment is read anew. */
 void acl_clients_close(void);
 
 #endif

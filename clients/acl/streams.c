@@ -20,7 +20,7 @@ static void clear_stream(acl_object *object)
     scd_client *client = acl_client_take();
     scd_stream_destroy(client, stream->remote);
     acl_client_return(client, SCD_OK);
-    pthread_mutex_destroy(&stream->turn);
+    pthread_mutex_destroy(&stream->lock);
 }
 
 static const acl_kind streams = {renew_stream, clear_stream};
@@ -43,7 +43,7 @@ aclError aclrtCreateStream(aclrtStream *stream)
         return code;
     }
     made->object.kind = &streams;
-    pthread_mutex_init(&made->turn, NULL);
+    pthread_mutex_init(&made->lock, NULL);
     *stream = acl_register(&made->object);
     return *stream ? ACL_SUCCESS : ACL_ERROR_BAD_ALLOC;
 }
@@ -70,13 +70,13 @@ aclnnStatus acl_stream_enter(aclrtStream handle, acl_stream **stream)
     *stream = handle ? (acl_stream *)acl_find(&streams, handle) : find_default(true);
     if (!*stream)
         return handle ? no_such_stream(handle) : ACLNN_ERR_RUNTIME_ERROR;
-    pthread_mutex_lock(&(*stream)->turn);
+    pthread_mutex_lock(&(*stream)->lock);
     return ACLNN_SUCCESS;
 }
 
 void acl_stream_leave(acl_stream *stream)
 {
-    pthread_mutex_unlock(&stream->turn);
+    pthread_mutex_unlock(&stream->lock);
     acl_release(&stream->object);
 }
 
@@ -97,7 +97,7 @@ void acl_drain_default_stream(void)
     acl_stream *stream = find_default(false);
     if (!stream)
         return;
-    pthread_mutex_lock(&stream->turn);
+    pthread_mutex_lock(&stream->lock);
     acl_stream_drain(stream);
     acl_stream_leave(stream);
 }
@@ -116,20 +116,20 @@ aclError aclrtSynchronizeStream(aclrtStream stream)
     return code;
 }
 
-/* Takes the stream's failure if it is the first, and `context` has room for one. */
+/* Moves the stream's failure into `context`, unless that is NULL or has one already. */
 static void wait_for(acl_object *object, void *context)
 {
     if (object->kind != &streams)
         return;
     acl_stream *stream = (acl_stream *)object;
     aclError *first_failure = context;
-    pthread_mutex_lock(&stream->turn);
+    pthread_mutex_lock(&stream->lock);
     acl_stream_drain(stream);
     if (first_failure && *first_failure == ACL_SUCCESS && stream->failure != ACLNN_SUCCESS) {
         *first_failure = ACL_FAIL(stream->failure, "%s", stream->message.text);
         stream->failure = ACLNN_SUCCESS;
     }
-    pthread_mutex_unlock(&stream->turn);
+    pthread_mutex_unlock(&stream->lock);
 }
 
 aclError aclrtSynchronizeDevice(void)

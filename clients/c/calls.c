@@ -8,11 +8,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct draft {
+typedef struct call_request {
     scd_request request;
     scd_op_call call;
     scd_call_options options;
-} draft;
+} call_request;
 
 static bool is_stored(scd_operand_kind out)
 {
@@ -60,9 +60,9 @@ static void add_out(scd_request *request, const scd_operand *out)
 }
 
 /* Writes the fields of phase one. */
-static void begin(draft *d, const scd_op_call *call, const scd_call_options *options)
+static void begin(call_request *d, const scd_op_call *call, const scd_call_options *options)
 {
-    *d = (draft){.request = scd_request_to("POST", "/v1/ops")};
+    *d = (call_request){.request = scd_request_to("POST", "/v1/ops")};
     scd_request *request = &d->request;
     scd_request_require(request, call, "call");
     scd_request_copy(request, &d->call, sizeof d->call, call, "scd_op_call");
@@ -103,7 +103,7 @@ static scd_status launch(scd_client *client, scd_request *request, const scd_ope
 
 scd_status scd_call(scd_client *client, const scd_op_call *call, const scd_call_options *options)
 {
-    draft d;
+    call_request d;
     begin(&d, call, options);
     d.request.buffer = d.call.out.kind == SCD_INTO ? d.call.out.buffer : NULL;
     return launch(client, &d.request, &d.options.workspace, d.options.stream, d.call.out.kind);
@@ -131,7 +131,7 @@ scd_status scd_call_get_workspace_size(scd_client *client, const scd_op_call *ca
                                        const scd_call_options *options, uint64_t *workspace_size,
                                        scd_executor **executor)
 {
-    draft d;
+    call_request d;
     begin(&d, call, options);
     d.request.mutates = true;
     scd_request_segment(&d.request, "workspace-size");

@@ -30,7 +30,7 @@ static bool is_this_machine(const char *host)
            (numeric && has_prefix(host, "127."));
 }
 
-static bool aim_at_socket(scd_connection *connection, const char *path, wire_fault *fault)
+static bool use_socket(scd_connection *connection, const char *path, wire_fault *fault)
 {
     const size_t longest = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     if (!*path || strlen(path) > longest)
@@ -44,7 +44,7 @@ static bool aim_at_socket(scd_connection *connection, const char *path, wire_fau
     return true;
 }
 
-static bool aim_at_host(scd_connection *connection, const char *url, wire_fault *fault)
+static bool use_host(scd_connection *connection, const char *url, wire_fault *fault)
 {
     connection->tls = has_prefix(url, "https://");
     CURLU *parsed = curl_url();
@@ -52,7 +52,7 @@ static bool aim_at_host(scd_connection *connection, const char *url, wire_fault 
     bool valid = (connection->tls || has_prefix(url, "http://")) && !strpbrk(url, "?# ") &&
                  parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
                  curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK;
-    /* A proxy named by the environment has another loopback, and would be shown the token. */
+    /* A proxy from the environment would reach its own loopback, and would see the token. */
     if (valid && is_this_machine(host))
         valid = curl_easy_setopt(connection->curl, CURLOPT_PROXY, "") == CURLE_OK;
     curl_free(host);
@@ -70,7 +70,7 @@ static bool aim_at_host(scd_connection *connection, const char *url, wire_fault 
     return true;
 }
 
-static int keep_from_children(void *context, curl_socket_t socket, curlsocktype purpose)
+static int close_on_exec(void *context, curl_socket_t socket, curlsocktype purpose)
 {
     (void)context, (void)purpose;
     return fcntl(socket, F_SETFD, FD_CLOEXEC) == 0 ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
@@ -102,7 +102,7 @@ static bool configure(CURL *curl, const scd_client_options *options, wire_fault 
     curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, (long)TRANSFER_BUFFER);
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, keep_from_children);
+    curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, close_on_exec);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "scatterd-client/" SCATTERD_VERSION);
     if (!options->ca_file)
         return true;
@@ -124,19 +124,19 @@ bool scd_connection_open(scd_connection *connection, const scd_client_options *o
     if (!connection->curl)
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "libcurl did not start");
 
-    bool aimed = has_prefix(options->url, "unix:")
-                     ? aim_at_socket(connection, options->url + strlen("unix:"), fault)
-                     : aim_at_host(connection, options->url, fault);
-    if (aimed && (connection->url.failed || connection->base.failed))
+    bool is_set = has_prefix(options->url, "unix:")
+                      ? use_socket(connection, options->url + strlen("unix:"), fault)
+                      : use_host(connection, options->url, fault);
+    if (is_set && (connection->url.failed || connection->base.failed))
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "out of memory");
-    return aimed && configure(connection->curl, options, fault);
+    return is_set && configure(connection->curl, options, fault);
 }
 
 /*
  * Some TLS libraries write without MSG_NOSIGNAL. The handlers are the program's own, so the signal
- * is blocked for this thread, and taken if it came.
+ * is blocked for this thread, and consumed if it was raised.
  */
-static CURLcode shielded(scd_connection *connection, CURLcode (*action)(CURL *curl))
+static CURLcode without_sigpipe(scd_connection *connection, CURLcode (*action)(CURL *curl))
 {
     if (!connection->tls)
         return action(connection->curl);
@@ -154,7 +154,7 @@ static CURLcode shielded(scd_connection *connection, CURLcode (*action)(CURL *cu
 
 CURLcode scd_connection_perform(scd_connection *connection)
 {
-    return shielded(connection, curl_easy_perform);
+    return without_sigpipe(connection, curl_easy_perform);
 }
 
 static CURLcode clean_up(CURL *curl)
@@ -165,7 +165,7 @@ static CURLcode clean_up(CURL *curl)
 
 void scd_connection_close(scd_connection *connection)
 {
-    shielded(connection, clean_up);
+    without_sigpipe(connection, clean_up);
     wire_text_release(&connection->url);
     wire_text_release(&connection->base);
 }

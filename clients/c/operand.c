@@ -126,7 +126,7 @@ static double widen(sc_dtype dtype, const char *element)
     return single;
 }
 
-/* The shortest text of a narrow float names another number in a wider dtype. */
+/* Prints a float as a double: the shortest text of float32's 0.1 is another number in float64. */
 static scd_number exact_text(sc_dtype dtype, const char *element)
 {
     const sc_dtype_info *part = &sc_dtypes[sc_dtypes[dtype].part];

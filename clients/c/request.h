@@ -1,5 +1,5 @@
 /*
- * A request under construction. The first fault sticks, and scd_send reports it, so the steps that
+ * A request under construction. It keeps the first fault for scd_send to report, so the steps that
  * build a request need no checks between them. Start with scd_request_to.
  */
 #ifndef CLIENT_REQUEST_H
@@ -26,7 +26,7 @@ typedef struct scd_request {
     uint64_t part_bytes;
 
     scd_buffer *buffer; /* NULL, or where a raw reply goes */
-    bool ranged;        /* it is to hold just buffer->capacity bytes, from `range_start` on */
+    bool ranged;        /* the buffer takes just buffer->capacity bytes, from `range_start` on */
     uint64_t range_start;
 
     wire_fault fault;

@@ -1,3 +1,12 @@
+/*
+ * Sends a request, and decides whether it may be sent again.
+ *
+ * A read can always be retried. A write is sent once, unless the client has retries: then it
+ * carries an idempotency key. Only the instance of the daemon that saw a key knows it, and only
+ * until it expires. So once an attempt may have arrived, the call is "in doubt": later attempts
+ * name that instance and start well before the key expires, and only that instance's answer ends
+ * the doubt.
+ */
 #include "send.h"
 
 #include "proto/json/error.h"
@@ -21,7 +30,7 @@ scd_status scd_report(scd_client *client, const wire_fault *fault)
 }
 
 /* Turns a whole HTTP reply into a status. */
-static scd_status judge(scd_client *client, const scd_request *request)
+static scd_status check_reply(scd_client *client, const scd_request *request)
 {
     scd_answer *answer = client->answer;
     const scd_reply *reply = &answer->reply;
@@ -53,7 +62,7 @@ static scd_status attempt(scd_client *client, const scd_request *request)
         return scd_report(client, &request->fault);
     scd_answer_reset(client->answer);
     scd_status status = scd_transfer(&client->connection, request, client->answer);
-    return status == SCD_OK ? judge(client, request) : status;
+    return status == SCD_OK ? check_reply(client, request) : status;
 }
 
 /* A gateway's 502 to 504 say as little about the call as a broken connection does. */
@@ -63,7 +72,7 @@ static bool leaves_doubt(const scd_reply *reply)
            (reply->status == SCD_ERR_REPLY && reply->http >= 502 && reply->http <= 504);
 }
 
-static bool may_pass(const scd_reply *reply)
+static bool is_transient(const scd_reply *reply)
 {
     return leaves_doubt(reply) || reply->status == SCD_ERR_UNREACHABLE || reply->http == 503;
 }
@@ -78,12 +87,12 @@ static void back_off(unsigned failures, long retry_after)
         continue;
 }
 
-static scd_status send_harmless(scd_client *client, const scd_request *request)
+static scd_status send_read(scd_client *client, const scd_request *request)
 {
     /* The daemon may just have closed an idle connection, which is no reason to fail. */
     if (attempt(client, request) == SCD_ERR_INTERRUPTED && client->answer->reply.http == 0)
         attempt(client, request);
-    for (unsigned i = 0; i < client->retries && may_pass(&client->answer->reply); i++) {
+    for (unsigned i = 0; i < client->retries && is_transient(&client->answer->reply); i++) {
         back_off(i, client->answer->retry_after);
         attempt(client, request);
     }
@@ -97,11 +106,6 @@ static double seconds_since_boot(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-/*
- * A key is known only to the start of the daemon that saw it, and only for a while. So once an
- * attempt may have arrived, the later ones name the instance and begin well within that time, and
- * only that instance's own verdict ends the doubt.
- */
 static scd_status send_keyed(scd_client *client, scd_request *request)
 {
     const scd_reply *reply = &client->answer->reply;
@@ -110,8 +114,8 @@ static scd_status send_keyed(scd_client *client, scd_request *request)
     double deadline = 0;
     for (unsigned i = 0; !in_doubt || seconds_since_boot() < deadline; i++) {
         if (!in_doubt)
-            deadline = seconds_since_boot() + client->key_life / 2;
-        if (attempt(client, request) == SCD_OK || i == client->retries || !may_pass(reply))
+            deadline = seconds_since_boot() + client->key_ttl / 2;
+        if (attempt(client, request) == SCD_OK || i == client->retries || !is_transient(reply))
             break;
         if (!in_doubt && leaves_doubt(reply)) {
             in_doubt = true;
@@ -156,19 +160,19 @@ static void add_fresh_key(scd_request *request)
     scd_request_header(request, "Idempotency-Key", key);
 }
 
-/* The reply also tells the instance. */
-static scd_status learn_key_life(scd_client *client)
+/* As a side effect, the client learns which instance is running. */
+static scd_status learn_key_ttl(scd_client *client)
 {
     scd_request probe = scd_request_to("GET", "/v1");
     add_common_headers(client, &probe);
-    scd_status status = send_harmless(client, &probe);
+    scd_status status = send_read(client, &probe);
     scd_request_release(&probe);
     if (status != SCD_OK)
         return status;
     json_t *limits =
         json_object_get(scd_answer_parse(client->answer, WIRE_DOCUMENT_PLAIN), "limits");
-    client->key_life = json_number_value(json_object_get(limits, "idempotency_ttl"));
-    return client->key_life > 0 ? SCD_OK : scd_answer_malformed(client->answer, "idempotency_ttl");
+    client->key_ttl = json_number_value(json_object_get(limits, "idempotency_ttl"));
+    return client->key_ttl > 0 ? SCD_OK : scd_answer_malformed(client->answer, "idempotency_ttl");
 }
 
 static scd_status dispatch(scd_client *client, scd_request *request)
@@ -179,11 +183,11 @@ static scd_status dispatch(scd_client *client, scd_request *request)
         return scd_report(client, &request->fault);
 
     bool keyed = request->mutates && client->retries > 0;
-    if (keyed && client->key_life <= 0 && learn_key_life(client) != SCD_OK)
+    if (keyed && client->key_ttl <= 0 && learn_key_ttl(client) != SCD_OK)
         return client->answer->reply.status;
     add_common_headers(client, request);
     if (!keyed)
-        return request->mutates ? attempt(client, request) : send_harmless(client, request);
+        return request->mutates ? attempt(client, request) : send_read(client, request);
     if (!request->key)
         add_fresh_key(request);
     return send_keyed(client, request);

@@ -9,11 +9,11 @@ struct scd_client {
     wire_fault defect;       /* why it could not be created */
     wire_text authorization; /* empty without a token */
     unsigned retries;
-    double key_life; /* seconds for which the daemon remembers a key; 0 until it was asked */
+    double key_ttl; /* seconds for which the daemon remembers a key; 0 until it was asked */
     bool pinned;
     char instance[sizeof((scd_answer){0}.instance)]; /* the one pinned, or else last seen */
 
-    /* They take turns, so that a call's arguments may point into the reply before it. */
+    /* Used alternately, so that a call's arguments may point into the previous reply. */
     scd_answer answers[2];
     scd_answer *answer;
 };

@@ -71,7 +71,7 @@ static void keep_header(wire_span line, const char *name, char *value, size_t ca
     snprintf(value, capacity, "%.*s", (int)(line.size - start), line.at + start);
 }
 
-/* Fresh pages cost more than the copy into them, unless they are huge. */
+/* Faulting in small pages takes longer than filling them, so a large result gets huge ones. */
 static void *allocate_result(size_t size)
 {
     if (size < 4 * HUGE_PAGE)

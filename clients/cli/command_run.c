@@ -7,7 +7,7 @@
 
 enum { MOST_FIELDS = SC_MAX_INPUTS + SC_MAX_ATTRS + 8 };
 
-/* Attributes travel among the inputs: to the daemon all are members of one object. */
+/* Attributes are sent as inputs, since both are members of the same JSON object. */
 typedef struct draft {
     scd_op_call call;
     scd_input fields[MOST_FIELDS];
@@ -25,8 +25,7 @@ static bool is_json_scalar(const char *word)
            strcmp(word, "false") == 0;
 }
 
-/* Checked here, so that a slip is placed within the argument and cannot spill into its neighbour.
- */
+/* Arguments are pasted into one JSON object, so each must be valid on its own. */
 static bool check_json(const char *name, const char *text, wire_fault *fault)
 {
     wire_document *document = wire_document_parse(

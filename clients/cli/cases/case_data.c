@@ -61,7 +61,7 @@ static void generate(const case_tensor *tensor, uint64_t state, char *out)
                       out + i * size);
     if (count < 2)
         return;
-    /* Faults live at the ends of a range, so each is sure to occur. */
+    /* Bugs show at the ends of a range, so both ends are put in. */
     size_t lowest = next_random(&state) % count;
     size_t highest = (lowest + 1 + next_random(&state) % (count - 1)) % count;
     element_store(part, tensor->low, out + lowest * size);

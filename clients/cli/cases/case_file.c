@@ -236,7 +236,7 @@ static bool read_sub_cases(case_file *file, const json_t *object, size_t number,
     return true;
 }
 
-/* msopst's manual shows its cases with comments. Spaces in their stead keep every place true. */
+/* msopst's manual shows its cases with comments. Blanking them keeps lines and columns right. */
 static void blank_comments(char *at, const char *end)
 {
     for (bool in_string = false; at < end; at++) {

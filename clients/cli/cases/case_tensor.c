@@ -35,7 +35,7 @@ static bool read_format(case_reader *in, const json_t *object)
         return false;
     if (!format || sc_names_match(format, "ND"))
         return true;
-    /* A slip such as "ND " must not pass for another format, which would skip the case. */
+    /* A typo such as "ND " must not pass for another format, which would skip the case. */
     for (const char *at = format; *at; at++)
         if (!isalnum((unsigned char)*at) && *at != '_')
             return wire_fail_value(in->document, value, "format", "a name such as \"ND\"",

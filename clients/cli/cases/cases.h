@@ -1,5 +1,4 @@
-/* System-test files in the layout of msopst, with their list-valued fields spread into sub-cases.
- */
+/* System-test files in the layout of msopst. A field that is a list makes several sub-cases. */
 #ifndef CLI_CASES_H
 #define CLI_CASES_H
 

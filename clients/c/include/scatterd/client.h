@@ -76,7 +76,7 @@ typedef struct scd_client_options {
      * changes something then gets an idempotency key, so that it takes effect once.
      */
     unsigned retries;
-    /* Once a daemon has answered, have every call refused (409) by any later start of it. */
+    /* Once a daemon has answered, have every call refused (409) after it restarts. */
     bool pin_instance;
     const char *instance; /* the same, for a scd_reply.instance known from before */
 } scd_client_options;

@@ -1,4 +1,4 @@
-"""From what callers have (lists, NumPy arrays, torch tensors) to the daemon's dtypes and bytes."""
+"""Converts lists, NumPy arrays and torch tensors to the daemon's dtypes and bytes."""
 
 import math
 import operator
@@ -64,7 +64,7 @@ def shape_of(given: ShapeLike, field: str = "shape") -> Shape:
 
 
 def is_untyped(value: object) -> bool:
-    """Lists and numbers take the dtype that their place calls for."""
+    """Whether it is a list or a number, which has no dtype of its own."""
     return isinstance(value, list | tuple | range | int | float | complex)
 
 

@@ -16,7 +16,7 @@ def connect(urls: Iterable[str | Client], options: dict[str, Any]) -> list[Shard
     clients = [url if isinstance(url, Client) else Client(url, **options) for url in urls]
     if not clients:
         raise invalid("urls", "a sharded table needs at least one URL")
-    instances = on_all(range(len(clients)), lambda at: clients[at]._transport.look())
+    instances = on_all(range(len(clients)), lambda at: clients[at]._transport.refresh())
     shards = [Shard(clients[at], instance) for at, instance in instances.items()]
     seen: dict[str, Shard] = {}
     for shard in shards:
@@ -84,7 +84,7 @@ def making(shards: Sequence[Shard], layout: Layout, fill: complex) -> Iterator[N
 
     everywhere = range(len(shards))
     try:
-        mark(0, complete=False)  # alone, so that of two who race for the name, one gets all of it
+        mark(0, complete=False)  # first, so that only one of two racing creators goes on
         on_all(everywhere[1:], lambda at: mark(at, complete=False))
         on_all(everywhere, make_rows)
         yield

@@ -127,7 +127,7 @@ class Client(Operators):
 
     def accept_restart(self) -> None:
         """Pins a pinned client to the daemon that answers now."""
-        self._transport.look()
+        self._transport.refresh()
 
     # Tensors
 

@@ -129,7 +129,7 @@ class Connections:
         into: Array | None,
         commit: Callable[[], None],
     ) -> Reply:
-        """`commit` is called before the request's last bytes go, without which it has no effect."""
+        """Calls `commit` just before the last bytes go: from then on it may take effect."""
         connection = self._take()
         try:
             self._write(connection, method, target, headers, body, commit)
@@ -169,7 +169,7 @@ class Connections:
         return HTTPConnection(self._host, self._port, timeout=timeout)
 
     def _take(self) -> HTTPConnection:
-        if self._pid != os.getpid():  # they are the parent's: this closes only our descriptors
+        if self._pid != os.getpid():  # after a fork: close our copies of the parent's sockets
             self.close()
             self._pid = os.getpid()
         with suppress(IndexError):

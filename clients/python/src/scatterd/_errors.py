@@ -32,7 +32,7 @@ class Error(Exception):
 
 
 class RestartError(Error):
-    """Another start of the daemon answered. It has only what its last snapshot had."""
+    """The daemon has restarted, so it has only what its last snapshot had."""
 
 
 def invalid(field: str | None, message: str) -> Error:

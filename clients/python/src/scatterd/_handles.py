@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from scatterd._arrays import Array, DType, Shape, ShapeLike, broadcast_strides, dtype_of, shape_of
 from scatterd._connection import Reply
@@ -12,10 +12,17 @@ from scatterd._errors import Error, invalid
 from scatterd._frame import call_request, route
 from scatterd._transport import Json, Request, json_of
 
-if TYPE_CHECKING:
-    from scatterd._client import Client
-
 _Self = TypeVar("_Self", bound="_Resource")
+
+
+class Owner(Protocol):
+    """What a handle needs of the `Client` that made it."""
+
+    @property
+    def url(self) -> str: ...
+    def get(self, name: Tensor) -> Array: ...
+    def delete(self, name: Tensor) -> None: ...
+    def _send(self, request: Request) -> Reply: ...
 
 
 class _Resource:
@@ -50,7 +57,7 @@ class View:
 class Tensor(_Resource):
     """A stored tensor's name, and what it looked like when the handle was made."""
 
-    client: Client = field(repr=False)
+    client: Owner = field(repr=False)
     name: str
     dtype_name: str
     shape: Shape
@@ -98,12 +105,12 @@ class Tensor(_Resource):
         self.client.delete(self)
 
 
-def tensor_from(client: Client, said: Json, etag: str | None = None) -> Tensor:
+def tensor_from(client: Owner, said: Json, etag: str | None = None) -> Tensor:
     shape, metadata = tuple(said["shape"]), said.get("metadata", {})
     return Tensor(client, said["name"], said["dtype"], shape, said["bytes"], metadata, etag)
 
 
-def result_from(client: Client, reply: Reply) -> Array | Tensor:
+def result_from(client: Owner, reply: Reply) -> Array | Tensor:
     if reply.array is not None:
         return reply.array
     output = json_of(reply).get("output", {})
@@ -116,7 +123,7 @@ def result_from(client: Client, reply: Reply) -> Array | Tensor:
 class Stream(_Resource):
     """An ordered queue of calls. A `with` block ends by waiting for it, and raises its failure."""
 
-    client: Client = field(repr=False)
+    client: Owner = field(repr=False)
     id: str
 
     def synchronize(self) -> None:
@@ -143,7 +150,7 @@ class Stream(_Resource):
 class Executor(_Resource):
     """A planned call. It binds stored operands by name, and reads them each time it runs."""
 
-    client: Client = field(repr=False)
+    client: Owner = field(repr=False)
     id: str
     workspace_size: int
     output: Json

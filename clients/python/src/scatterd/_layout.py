@@ -1,4 +1,4 @@
-"""Which shard has which rows, and the record of that which each shard keeps.
+"""Which shard has which rows, and the record of this layout that each shard keeps.
 
 Row r is row r // n of shard r % n. On each shard an empty tensor under the table's name holds the
 record as its metadata, and the rows are in a tensor named after the table's random id. So a handle
@@ -57,7 +57,7 @@ class Layout:
         }
 
     def stripes(self, start: int, rows: Array) -> dict[int, tuple[int, Array]]:
-        """Of the table's `rows` from `start` on: each shard's byte offset, and its own rows."""
+        """Splits `rows`, which begin at row `start`, into each shard's byte offset and rows."""
         return {
             (start + skip) % self.shards: (
                 (start + skip) // self.shards * self.row_bytes,

@@ -1,4 +1,4 @@
-"""One call's parts on their way to the shards, and what is left when some do not arrive."""
+"""Sends a call's parts to the shards in parallel, and keeps those that failed for a retry."""
 
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ T = TypeVar("T")
 @dataclass
 class Shard:
     client: Client
-    instance: Instance  # the start of its daemon that is known to have every update
+    instance: Instance  # the instance of its daemon that is known to have every update
 
     def send(self, request: Request) -> Reply:
         return self.client._transport.send(request, self.instance)

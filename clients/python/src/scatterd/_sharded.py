@@ -33,7 +33,7 @@ Progress = Callable[[int, int], object]
 
 COPY_PIECE_BYTES = 64 << 20
 
-# A shard's share of a call: where it lies in the updates or the result, and its own tuples.
+# A shard's share of a call: its positions in the updates or the result, and its index tuples.
 Share = tuple[Array | tuple[slice, ...], Array]
 
 
@@ -176,7 +176,7 @@ class ShardedTensor:
             return {at: ((every, slice(at, None, count)), tuples) for at in range(count)}
         if count == 1:
             return {0: ((every,), tuples)}
-        # An empty share still lets a daemon judge the attributes.
+        # With no tuples at all, one empty call still has a daemon check the attributes.
         return self._layout.split(tuples, bounds) or {0: ((slice(0),), tuples[:0])}
 
     # Rows
@@ -274,7 +274,7 @@ class ShardedTensor:
 
         def look(at: int) -> Instance:
             client = self._shards[at].client
-            instance = client._transport.look()
+            instance = client._transport.refresh()
             record = _catalog.inspect(client, self.name)
             if (record.layout, record.shard) != (self._layout, at):
                 raise invalid("urls", f"{client.url} now has another shard or table")

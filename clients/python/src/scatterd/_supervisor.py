@@ -44,7 +44,7 @@ def free_port(host: str) -> int:
 
 
 def match_shards(found: Sequence[Collection[int]]) -> list[int]:
-    """A shard for each node, and where possible one whose snapshots it has `found`."""
+    """Assigns a shard to each node, preferring one whose snapshots were `found` there."""
     free = set(range(len(found)))
     chosen = {}
     for node in sorted(range(len(found)), key=lambda node: (not found[node], len(found[node]))):
@@ -71,7 +71,7 @@ class Supervisor:
     def status(self, patient: bool) -> tuple[str, int, int]:
         """Waits for the daemon, and gives its URL, its process id and the count of its starts.
 
-        Raises if its last start failed, unless `patient` and a further try comes to succeed.
+        Raises if its last start failed. If `patient`, it first waits for another attempt.
         """
         with self._changed:
             if patient and self._failure:
@@ -140,20 +140,20 @@ class Supervisor:
                 text=True,
                 errors="replace",
             )
-        last_words: deque[str] = deque(maxlen=3)
+        last_lines: deque[str] = deque(maxlen=3)
         with process:
             for line in process.stdout or ():
-                self._hear(line, last_words)
+                self._read_line(line, last_lines)
         if not self._url:
-            raise Error(f"{' '.join(last_words)} (status {process.returncode})")
+            raise Error(f"{' '.join(last_lines)} (status {process.returncode})")
 
-    def _hear(self, line: str, last_words: deque[str]) -> None:
+    def _read_line(self, line: str, last_lines: deque[str]) -> None:
         if line.startswith(READY):
             with self._changed:
                 self._url, self._failure = line.removeprefix(READY).strip(), None
                 self._starts += 1
                 self._changed.notify_all()
         else:
-            last_words.append(line.strip())
+            last_lines.append(line.strip())
             with suppress(OSError):  # its log has no reader, which is no reason to lose the daemon
                 sys.stderr.write(line)

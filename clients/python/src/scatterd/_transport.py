@@ -1,8 +1,8 @@
 """Requests, and the rules for sending one again.
 
-A request that changes something carries an idempotency key. Only the start of the daemon that saw
-a key knows it, and only for a time. So once a request may have arrived, it is sent again only to
-that start and within that time.
+A request that changes something carries an idempotency key. Only the instance of the daemon that
+saw a key knows it, and only until it expires. So once a request may have arrived, it is "in doubt",
+and is retried only on that instance and within that time, until that instance answers.
 """
 
 import json
@@ -23,14 +23,14 @@ Json = dict[str, Any]
 INSTANCE = "Scatterd-Instance"
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 KEY_LIFE_USED = 0.5  # of the daemon's idempotency_ttl; the rest allows for delay and clock skew
-PASSING = (502, 503, 504)
-VERDICTS = (400, 404, 409, 412, 507)  # refusals that come after the key has been looked up
+TRANSIENT = (502, 503, 504)
+FINAL = (400, 404, 409, 412, 507)  # given after the key was looked up, so the call had no effect
 
 log = logging.getLogger("scatterd")
 
 
 class Stopwatch:
-    """Goes by whichever clock has run further: one can be set back, the other stops in sleep."""
+    """Takes the later of two clocks: wall time can be set back, and monotonic time pauses."""
 
     def __init__(self, wall: float | None = None) -> None:
         self._wall = time.time() if wall is None else wall
@@ -45,7 +45,7 @@ class Stopwatch:
 
 @dataclass(frozen=True)
 class Instance:
-    """One start of a daemon."""
+    """One run of a daemon, from its start to its exit."""
 
     id: str
     key_seconds: float
@@ -94,8 +94,8 @@ def _refusal(url: str, reply: Reply) -> Error:
         return Error(message, code=RUNTIME, status=reply.status)
 
 
-class _Passing(Exception):
-    """A failure that another attempt may not meet."""
+class _Transient(Exception):
+    """A failure that is worth a retry."""
 
     def __init__(self, error: Error, pause: float | None = None) -> None:
         self.error, self.pause = error, pause
@@ -115,11 +115,11 @@ class Transport:
         self._instance: Instance | None = None
 
     def instance(self) -> Instance:
-        """The start of the daemon that was last seen."""
-        return self._instance or self.look()
+        """The instance that was last seen."""
+        return self._instance or self.refresh()
 
-    def look(self) -> Instance:
-        """Asks which start of the daemon answers now, and takes that one as the known one."""
+    def refresh(self) -> Instance:
+        """Asks which instance answers now, and remembers it."""
         about = json_of(self._send(Request("GET", "/v1"), None))
         self._instance = Instance(about["instance"], about["limits"]["idempotency_ttl"])
         return self._instance
@@ -141,7 +141,7 @@ class Transport:
     def succeeds_at_once(self, request: Request) -> bool:
         try:
             self._attempt(request, None)
-        except (Error, _Passing):
+        except (Error, _Transient):
             return False
         return True
 
@@ -152,14 +152,14 @@ class Transport:
             if request.doubt:
                 raise
             log.warning("%s", error)
-            return self._send(request, self.look())
+            return self._send(request, self.refresh())
 
     def _send(self, request: Request, instance: Instance | None) -> Reply:
         failures = 0
         while True:
             try:
                 return self._attempt(request, request.doubt.instance if request.doubt else instance)
-            except _Passing as failure:
+            except _Transient as failure:
                 if failures >= self._retries:
                     raise failure.error from failure.__cause__
                 pause = failure.pause or FIRST_PAUSE * 2 ** min(failures, 10)
@@ -170,22 +170,22 @@ class Transport:
         earlier = request.doubt
         reply = self._exchange(request, instance)
         answered_by = reply.headers[INSTANCE]
-        if answered_by is None:  # a gateway's word says nothing about the call
+        if answered_by is None:  # a gateway's error says nothing about the call
             error = _refusal(self.url, reply)
-            raise _Passing(error) if reply.status in PASSING else error
+            raise _Transient(error) if reply.status in TRANSIENT else error
 
         request.doubt = earlier
         if instance and answered_by != instance.id:
             message = f"the daemon at {self.url} has restarted, or another one answers there"
             raise RestartError(message, code=INVALID, status=409)
-        if reply.status < 300 or reply.status in VERDICTS:
+        if reply.status < 300 or reply.status in FINAL:
             request.doubt = None
         if reply.status < 300:
             return reply
         error = _refusal(self.url, reply)
         pause = reply.headers.get("Retry-After", "")
-        if reply.status in PASSING:
-            raise _Passing(error, int(pause) if pause.isdecimal() else None)
+        if reply.status in TRANSIENT:
+            raise _Transient(error, int(pause) if pause.isdecimal() else None)
         raise error
 
     def _exchange(self, request: Request, instance: Instance | None) -> Reply:
@@ -210,5 +210,5 @@ class Transport:
             hint = "name its authority in ca_file or SCATTERD_CA_FILE"
             raise Error(f"cannot trust {self.url}: {cause.verify_message} ({hint})") from cause
         except NETWORK_ERRORS as cause:
-            reason = cause.__cause__ or cause  # urllib3 wraps the system's plain words
-            raise _Passing(Error(f"no answer came from {self.url}: {reason}")) from cause
+            reason = cause.__cause__ or cause  # urllib3 wraps the system's clearer message
+            raise _Transient(Error(f"no answer came from {self.url}: {reason}")) from cause
