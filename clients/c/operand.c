@@ -130,7 +130,7 @@ static double widen(sc_dtype dtype, const char *element)
 static scd_number exact_text(sc_dtype dtype, const char *element)
 {
     const sc_dtype_info *part = &sc_dtypes[sc_dtypes[dtype].part];
-    if (part->kind != SC_KIND_FLOAT || part->size == sizeof(double))
+    if (part->kind != SC_KIND_FLOAT || part->size == 1 || part->size == sizeof(double))
         return scd_element_text(dtype, element);
     if (dtype != SC_COMPLEX64)
         return scd_element_text(SC_FLOAT64, &(double){widen(dtype, element)});

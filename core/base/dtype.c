@@ -30,21 +30,37 @@ const sc_dtype_info sc_dtypes[] = {
                       NULL},
     [SC_COMPLEX128] = {"complex128", SC_KIND_COMPLEX, 16, SC_FLOAT64, 51, "c16", "F64",
                        "COMPLEX128", NULL},
+    [SC_UINT16] = {"uint16", SC_KIND_UNSIGNED, 2, SC_UINT16, 5, "u2", "U16", "UINT16",
+                   "0 to 65535"},
+    [SC_UINT32] = {"uint32", SC_KIND_UNSIGNED, 4, SC_UINT32, 10, "u4", "U32", "UINT32",
+                   "0 to 4294967295"},
+    [SC_UINT64] = {"uint64", SC_KIND_UNSIGNED, 8, SC_UINT64, 20, "u8", "U64", "UINT64",
+                   "0 to 18446744073709551615"},
+    [SC_FLOAT8_E4M3FN] = {"float8_e4m3fn", SC_KIND_FLOAT, 1, SC_FLOAT8_E4M3FN, 12, "V1", "F8_E4M3",
+                          "FLOAT8_E4M3FN", "magnitudes up to 448, and NaN"},
+    [SC_FLOAT8_E5M2] = {"float8_e5m2", SC_KIND_FLOAT, 1, SC_FLOAT8_E5M2, 19, "V1", "F8_E5M2",
+                        "FLOAT8_E5M2", "magnitudes up to 57344"},
 };
 _Static_assert(SC_COUNT_OF(sc_dtypes) == SC_DTYPE_COUNT, "each dtype has a row");
 
-/* A bare "int" is left out: it means 32 bits to PyTorch and 64 to NumPy. */
+/* Names that no column holds. A bare "int" means 32 bits to PyTorch and 64 to NumPy. */
 static const struct {
     const char *name;
     sc_dtype dtype;
 } aliases[] = {
-    {"boolean", SC_BOOL},   {"bool_", SC_BOOL},       {"short", SC_INT16},
-    {"long", SC_INT64},     {"half", SC_FLOAT16},     {"fp16", SC_FLOAT16},
-    {"f16", SC_FLOAT16},    {"bf16", SC_BFLOAT16},    {"float", SC_FLOAT32},
-    {"single", SC_FLOAT32}, {"fp32", SC_FLOAT32},     {"f32", SC_FLOAT32},
-    {"double", SC_FLOAT64}, {"fp64", SC_FLOAT64},     {"f64", SC_FLOAT64},
-    {"u8", SC_UINT8},       {"i32", SC_INT32},        {"i64", SC_INT64},
-    {"c64", SC_COMPLEX64},  {"cfloat", SC_COMPLEX64}, {"cdouble", SC_COMPLEX128},
+    {"boolean", SC_BOOL},
+    {"bool_", SC_BOOL},
+    {"short", SC_INT16},
+    {"long", SC_INT64},
+    {"half", SC_FLOAT16},
+    {"float", SC_FLOAT32},
+    {"single", SC_FLOAT32},
+    {"double", SC_FLOAT64},
+    {"c64", SC_COMPLEX64},
+    {"cfloat", SC_COMPLEX64},
+    {"cdouble", SC_COMPLEX128},
+    {"float8e4m3fn", SC_FLOAT8_E4M3FN},
+    {"float8e5m2", SC_FLOAT8_E5M2},
 };
 
 static const char *without_namespace(const char *text)
@@ -59,11 +75,25 @@ static const char *without_namespace(const char *text)
     return text;
 }
 
+/* "I8" and "U8" count only in capitals, since NumPy's "i8" and "u8" have 64 bits. */
+static bool is_code_of(const sc_dtype_info *row, const char *name)
+{
+    bool needs_capitals = strlen(row->safetensors) == 2;
+    return (needs_capitals ? strcmp : strcasecmp)(name, row->safetensors) == 0 ||
+           strcasecmp(name, row->inference) == 0;
+}
+
 bool sc_dtype_parse(const char *text, sc_dtype *dtype)
 {
     const char *name = without_namespace(text);
     for (int i = 0; i < SC_DTYPE_COUNT; i++) {
         if (strcasecmp(name, sc_dtypes[i].name) == 0) {
+            *dtype = (sc_dtype)i;
+            return true;
+        }
+    }
+    for (int i = 0; i < SC_DTYPE_COUNT; i++) {
+        if (sc_dtypes[i].kind != SC_KIND_COMPLEX && is_code_of(&sc_dtypes[i], name)) {
             *dtype = (sc_dtype)i;
             return true;
         }

@@ -40,7 +40,7 @@ static inline size_t sc_dtype_alignment(sc_dtype dtype)
     return sc_dtypes[sc_dtypes[dtype].part].size;
 }
 
-/* Takes any letter case and the usual aliases: "FP32", "DT_FLOAT", "torch.int64". */
+/* Takes any letter case and the usual aliases: "FP32", "F32", "DT_FLOAT", "torch.int64". */
 bool sc_dtype_parse(const char *text, sc_dtype *dtype);
 
 typedef struct sc_dtype_list {

@@ -1,5 +1,7 @@
-/* The two 16-bit floating-point formats, bit for bit as F16C converts. Free of branches on the
- * value, so that loops over them vectorise. */
+/*
+ * The floating-point formats of 16 and 8 bits. The former convert bit for bit as F16C does, with no
+ * branch on the value, so that loops over them vectorise.
+ */
 #ifndef BASE_HALF_H
 #define BASE_HALF_H
 
@@ -64,6 +66,18 @@ static inline uint16_t sc_bfloat16_narrow(float value)
     uint32_t rounded = bits + 0x7fff + (bits >> 16 & 1);
     bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
     return (uint16_t)(sc_select_bits(is_nan, bits | 0x00400000U, rounded) >> 16);
+}
+
+static inline float sc_float8_e5m2_widen(uint8_t bits)
+{
+    return sc_float16_widen((uint16_t)(bits << 8));
+}
+
+/* Its exponent and fraction, read as a float16's, give a value that is 256 times too small. */
+static inline float sc_float8_e4m3fn_widen(uint8_t bits)
+{
+    uint16_t magnitude = (bits & 0x7f) == 0x7f ? 0x7e00 : (uint16_t)((bits & 0x7f) << 7);
+    return 256 * sc_float16_widen((uint16_t)((bits & 0x80) << 8 | magnitude));
 }
 
 #endif

@@ -24,7 +24,8 @@ enum { WIRE_ELEMENT_MAX = 80 };
 
 /*
  * Writes one element as JSON, with the fewest digits that read back to the same bits: 3, 0.1, -0.0,
- * 1e+20, "NaN", true, [1,-2]. Returns the length, at most the dtype's text_width; adds no NUL.
+ * 1e+20, "NaN", true, [1,-2]. An 8-bit float gets all its digits. Returns the length, at most the
+ * dtype's text_width; adds no NUL.
  */
 size_t wire_element_print(sc_dtype dtype, const void *element, char *out);
 

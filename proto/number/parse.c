@@ -201,22 +201,21 @@ static bool take_word(const char **cursor, const char *end, const char *word)
     return true;
 }
 
-static bool take_non_finite(const char **cursor, const char *end, wire_float_format format,
-                            uint64_t *bits)
+static wire_number_status take_non_finite(const char **cursor, const char *end,
+                                          wire_float_format format, uint64_t *bits)
 {
     const char *at = *cursor;
     bool quoted = take_word(&at, end, "\"");
-    *bits = wire_infinity_bits(format);
-    if (take_word(&at, end, "NaN"))
-        *bits |= UINT64_C(1) << (format.fraction_bits - 1);
-    else if (take_word(&at, end, "-Infinity"))
-        *bits |= wire_sign_bit(format);
-    else if (!take_word(&at, end, "Infinity"))
-        return false;
-    if (quoted && !take_word(&at, end, "\""))
-        return false;
+    bool is_nan = take_word(&at, end, "NaN");
+    bool negative = !is_nan && take_word(&at, end, "-");
+    if ((!is_nan && !take_word(&at, end, "Infinity")) || (quoted && !take_word(&at, end, "\"")))
+        return WIRE_NUMBER_MALFORMED;
+    if (!is_nan && format.lacks_infinity)
+        return WIRE_NUMBER_OUT_OF_RANGE;
+    *bits = wire_infinity_bits(format) | (uint64_t)is_nan << (format.fraction_bits - 1) |
+            negative * wire_sign_bit(format);
     *cursor = at;
-    return true;
+    return WIRE_NUMBER_OK;
 }
 
 HOT wire_number_status parse_float(const char **cursor, const char *end, wire_float_format format,
@@ -231,20 +230,39 @@ HOT wire_number_status parse_float(const char **cursor, const char *end, wire_fl
             return WIRE_NUMBER_OUT_OF_RANGE;
         bits |= number.negative * wire_sign_bit(format);
         *cursor = next;
-    } else if (!take_non_finite(cursor, end, format, &bits)) {
-        return WIRE_NUMBER_MALFORMED;
+    } else {
+        wire_number_status status = take_non_finite(cursor, end, format, &bits);
+        if (status != WIRE_NUMBER_OK)
+            return status;
     }
     memcpy(out, &bits, (size_t)(1 + format.exponent_bits + format.fraction_bits) / 8);
     return WIRE_NUMBER_OK;
 }
 
-/* Brings the exponent to 0. */
+/* A uint64 may have one digit more than was kept. */
+static wire_number_status add_last_digit(decimal *number)
+{
+    const char *at = number->first;
+    for (int kept = 0; kept < KEPT_DIGITS || *at == '.'; at++)
+        kept += *at != '.' && (kept > 0 || *at != '0');
+    if (!sc_checked_mul(number->digits, 10, &number->digits) ||
+        !sc_checked_add(number->digits, (uint64_t)(*at - '0'), &number->digits))
+        return WIRE_NUMBER_OUT_OF_RANGE;
+    while (++at < number->last)
+        if (*at != '0' && *at != '.')
+            return WIRE_NUMBER_FRACTIONAL;
+    return WIRE_NUMBER_OK;
+}
+
+/* Leaves the whole magnitude in `digits`. */
 static wire_number_status make_whole(decimal *number)
 {
     if (number->digits == 0)
         return WIRE_NUMBER_OK;
     if (number->truncated && number->exponent <= 0)
         return WIRE_NUMBER_FRACTIONAL;
+    if (number->truncated && number->exponent == 1)
+        return add_last_digit(number);
     for (; number->exponent < 0; number->exponent++, number->digits /= 10)
         if (number->digits % 10)
             return WIRE_NUMBER_FRACTIONAL;
@@ -255,22 +273,22 @@ static wire_number_status make_whole(decimal *number)
 }
 
 HOT wire_number_status parse_integer(const char **cursor, const char *end, int64_t least,
-                                     int64_t most, void *out, size_t size)
+                                     uint64_t most, void *out, size_t size)
 {
     decimal number;
     uint64_t bits;
     const char *next = scan_decimal(*cursor, end, &number);
     if (!next) {
         next = *cursor;
-        return take_non_finite(&next, end, WIRE_FLOAT64, &bits) ? WIRE_NUMBER_OUT_OF_RANGE
-                                                                : WIRE_NUMBER_MALFORMED;
+        bool is_non_finite = take_non_finite(&next, end, WIRE_FLOAT64, &bits) == WIRE_NUMBER_OK;
+        return is_non_finite ? WIRE_NUMBER_OUT_OF_RANGE : WIRE_NUMBER_MALFORMED;
     }
     if (number.exponent != 0 || number.truncated) {
         wire_number_status status = make_whole(&number);
         if (status != WIRE_NUMBER_OK)
             return status;
     }
-    if (number.digits > (number.negative ? -(uint64_t)least : (uint64_t)most))
+    if (number.digits > (number.negative ? -(uint64_t)least : most))
         return WIRE_NUMBER_OUT_OF_RANGE;
     bits = number.negative ? -number.digits : number.digits;
     memcpy(out, &bits, size);
@@ -294,6 +312,12 @@ wire_number_status wire_number_parse(const char **cursor, const char *end, sc_dt
         return parse_bool(cursor, end, out);
     case SC_UINT8:
         return parse_integer(cursor, end, 0, UINT8_MAX, out, 1);
+    case SC_UINT16:
+        return parse_integer(cursor, end, 0, UINT16_MAX, out, 2);
+    case SC_UINT32:
+        return parse_integer(cursor, end, 0, UINT32_MAX, out, 4);
+    case SC_UINT64:
+        return parse_integer(cursor, end, 0, UINT64_MAX, out, 8);
     case SC_INT8:
         return parse_integer(cursor, end, INT8_MIN, INT8_MAX, out, 1);
     case SC_INT16:
@@ -302,6 +326,10 @@ wire_number_status wire_number_parse(const char **cursor, const char *end, sc_dt
         return parse_integer(cursor, end, INT32_MIN, INT32_MAX, out, 4);
     case SC_INT64:
         return parse_integer(cursor, end, INT64_MIN, INT64_MAX, out, 8);
+    case SC_FLOAT8_E4M3FN:
+        return parse_float(cursor, end, WIRE_FLOAT8_E4M3FN, out);
+    case SC_FLOAT8_E5M2:
+        return parse_float(cursor, end, WIRE_FLOAT8_E5M2, out);
     case SC_FLOAT16:
         return parse_float(cursor, end, WIRE_FLOAT16, out);
     case SC_BFLOAT16:

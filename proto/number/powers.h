@@ -9,12 +9,15 @@ __extension__ typedef unsigned __int128 wire_uint128;
 typedef struct wire_float_format {
     int fraction_bits;
     int exponent_bits;
+    bool lacks_infinity; /* the top exponent holds numbers, and only all ones is NaN */
 } wire_float_format;
 
-#define WIRE_FLOAT16 ((wire_float_format){10, 5})
-#define WIRE_BFLOAT16 ((wire_float_format){7, 8})
-#define WIRE_FLOAT32 ((wire_float_format){23, 8})
-#define WIRE_FLOAT64 ((wire_float_format){52, 11})
+#define WIRE_FLOAT8_E4M3FN ((wire_float_format){3, 4, true})
+#define WIRE_FLOAT8_E5M2 ((wire_float_format){2, 5, false})
+#define WIRE_FLOAT16 ((wire_float_format){10, 5, false})
+#define WIRE_BFLOAT16 ((wire_float_format){7, 8, false})
+#define WIRE_FLOAT32 ((wire_float_format){23, 8, false})
+#define WIRE_FLOAT64 ((wire_float_format){52, 11, false})
 
 /* The least denormal is 2 to this power. */
 static inline int wire_least_exponent(wire_float_format format)
@@ -22,14 +25,16 @@ static inline int wire_least_exponent(wire_float_format format)
     return 2 - (1 << (format.exponent_bits - 1)) - format.fraction_bits;
 }
 
-static inline uint64_t wire_infinity_bits(wire_float_format format)
-{
-    return ((UINT64_C(1) << format.exponent_bits) - 1) << format.fraction_bits;
-}
-
 static inline uint64_t wire_sign_bit(wire_float_format format)
 {
     return UINT64_C(1) << (format.exponent_bits + format.fraction_bits);
+}
+
+/* The bits that follow the largest number: infinity's, or NaN's in a format that lacks one. */
+static inline uint64_t wire_infinity_bits(wire_float_format format)
+{
+    return wire_sign_bit(format) -
+           (format.lacks_infinity ? 1 : UINT64_C(1) << format.fraction_bits);
 }
 
 enum { WIRE_POWER_MIN = -342, WIRE_POWER_MAX = 324, WIRE_POWER_LAST_EXACT = 55 };

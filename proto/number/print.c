@@ -6,6 +6,7 @@
 #include "proto/number/number.h"
 
 #include "base/dtype.h"
+#include "base/half.h"
 #include "proto/number/powers.h"
 
 #include <string.h>
@@ -160,10 +161,22 @@ static inline char *print_float(char *out, const void *element, wire_float_forma
         out + negative, shortest(significand, wire_least_exponent(format) + above_least, lopsided));
 }
 
-static inline char *print_signed(char *out, const void *element, size_t size)
+/* Exactly, since the shortest text that reads back would mislead: 450 for the largest, 448. */
+static char *print_float8(char *out, double value)
+{
+    return print_float(out, &value, WIRE_FLOAT64);
+}
+
+static inline uint64_t load(const void *element, size_t size)
 {
     uint64_t bits = 0;
     memcpy(&bits, element, size);
+    return bits;
+}
+
+static inline char *print_signed(char *out, const void *element, size_t size)
+{
+    uint64_t bits = load(element, size);
     uint64_t sign = UINT64_C(1) << (8 * size - 1);
     bool negative = bits & sign;
     *out = '-';
@@ -177,6 +190,12 @@ static char *print_real(char *out, sc_dtype dtype, const uint8_t *element)
         return stpcpy(out, *element ? "true" : "false");
     case SC_UINT8:
         return print_unsigned(out, *element);
+    case SC_UINT16:
+        return print_unsigned(out, load(element, 2));
+    case SC_UINT32:
+        return print_unsigned(out, load(element, 4));
+    case SC_UINT64:
+        return print_unsigned(out, load(element, 8));
     case SC_INT8:
         return print_signed(out, element, 1);
     case SC_INT16:
@@ -185,6 +204,10 @@ static char *print_real(char *out, sc_dtype dtype, const uint8_t *element)
         return print_signed(out, element, 4);
     case SC_INT64:
         return print_signed(out, element, 8);
+    case SC_FLOAT8_E4M3FN:
+        return print_float8(out, sc_float8_e4m3fn_widen(*element));
+    case SC_FLOAT8_E5M2:
+        return print_float8(out, sc_float8_e5m2_widen(*element));
     case SC_FLOAT16:
         return print_float(out, element, WIRE_FLOAT16);
     case SC_BFLOAT16:

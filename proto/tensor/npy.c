@@ -119,28 +119,42 @@ static bool take_dictionary(dictionary *in)
     return in->descr.at && in->has_order && in->has_shape;
 }
 
+/* A descr is NumPy's code or, as some writers have it, the dtype's name. -1 if it is neither. */
+static int find_type(wire_span descr, const sc_dtype *named)
+{
+    if (named && equals(descr, sc_dtypes[*named].npy))
+        return (int)*named;
+    if (equals(descr, "f1")) /* as ml_dtypes writes it, though NumPy cannot load it */
+        return SC_FLOAT8_E5M2;
+    for (int i = 0; i < SC_DTYPE_COUNT; i++)
+        if (equals(descr, sc_dtypes[i].npy) || equals(descr, sc_dtypes[i].name))
+            return i;
+    return -1;
+}
+
 static bool read_type(wire_span descr, const sc_dtype *named, sc_dtype *dtype, wire_fault *fault)
 {
     wire_excerpt shown = wire_excerpt_of(descr.at, descr.size);
     if (descr.size > 0 && descr.at[0] && strchr("<>|=", descr.at[0]))
         wire_span_skip(&descr, 1);
-    if (descr.size > 0 && descr.at[0] == 'O')
+    if (wire_starts_with(descr, "O"))
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
                          "the .npy file holds pickled Python objects, which are never loaded; "
                          "save an array of numbers");
-    int found = 0;
-    while (found < SC_DTYPE_COUNT && !equals(descr, sc_dtypes[found].npy))
-        found++;
-    if (found == SC_DTYPE_COUNT)
+    int found = find_type(descr, named);
+    if (found < 0)
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
                          "the .npy file has type '%s', but must hold %s", shown.text,
                          sc_dtype_list_of(SC_KNOWN_DTYPES).text);
     *dtype = (sc_dtype)found;
-    if (*dtype == SC_BFLOAT16 && (!named || *named != SC_BFLOAT16))
+    if (wire_starts_with(descr, "V") && (!named || *named != *dtype)) {
+        bool is_wide = *dtype == SC_BFLOAT16;
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
-                         "the .npy file has the void type '%s'; if it holds bfloat16, say so with "
-                         "dtype=bfloat16",
-                         shown.text);
+                         "the .npy file has the void type '%s'; if it holds %s, say so with "
+                         "dtype=%s",
+                         shown.text, is_wide ? "bfloat16" : "8-bit floats",
+                         is_wide ? "bfloat16" : "float8_e4m3fn or dtype=float8_e5m2");
+    }
     if (named && *named != *dtype)
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype", "dtype is %s, but the .npy file holds %s",
                          sc_dtypes[*named].name, sc_dtypes[*dtype].name);

@@ -32,7 +32,7 @@ void wire_npy_swap(const sc_layout *layout, void *elements);
 /* Copies elements in Fortran order to row-major order. */
 void wire_npy_transpose(const sc_layout *layout, const void *elements, void *out);
 
-/* Returns the header's size. bfloat16 is written as a 2-byte void type, as ml_dtypes does. */
+/* Returns the header's size. A dtype that NumPy lacks is written as a void type of its size. */
 size_t wire_npy_write_header(const sc_layout *layout, char out[WIRE_NPY_WRITTEN_MAX]);
 
 #endif

@@ -31,10 +31,8 @@ static void every_dtype_round_trips_in_every_format(void **state)
         static const char *const formats[] = {"base64", "values", "npy"};
         for (size_t i = 0; i < SC_COUNT_OF(formats); i++) {
             EXPECT(c, 200, "GET /v1/tensors/%s?format=%s", name, formats[i]);
-            bool is_void = dtype == SC_BFLOAT16 && strcmp(formats[i], "npy") == 0;
-            raw_exchange(c,
-                         is_void ? "PUT /v1/tensors/copy?dtype=bfloat16" : "PUT /v1/tensors/copy",
-                         c->body, c->size);
+            bool is_void = strcmp(formats[i], "npy") == 0 && memmem(c->body, 32, "V", 1);
+            raw_exchange(c, is_void ? FORMAT("PUT /v1/tensors/copy?dtype=%s", name) : "PUT /v1/tensors/copy", c->body, c->size);
             EXPECT(c, 200, "GET /v1/tensors/copy?format=raw");
             EXPECT_HEADER(c, "Scatterd-Dtype", name);
             EXPECT_HEADER(c, "Scatterd-Shape", "2,3");
@@ -49,13 +47,13 @@ static void dtypes_have_aliases(void **state)
     static const char *const spellings[][2] = {
         {"FLOAT", "float32"},     {"FP32", "float32"},   {"DT_FLOAT", "float32"},
         {"ACL_FLOAT", "float32"}, {"DOUBLE", "float64"}, {"half", "float16"},
-        {"BF16", "bfloat16"},     {"Int32", "int32"},    {"torch.int64", "int64"},
+        {"I8", "int8"}, {"U32", "uint32"}, {"F8_E4M3", "float8_e4m3fn"}, {"BF16", "bfloat16"},     {"Int32", "int32"},    {"torch.int64", "int64"},
     };
     for (size_t i = 0; i < SC_COUNT_OF(spellings); i++) {
         STORE(c, "t", spellings[i][0], "[1]");
         EXPECT_JSON(c, "{'dtype': '%s'}", spellings[i][1]);
     }
-    EXPECT_ERROR(c, 400, INVALID, "uint16", "PUT /v1/tensors/t {'dtype': 'uint16', 'data': [1]}");
+    EXPECT_ERROR(c, 400, INVALID, "i8", "PUT /v1/tensors/t {'dtype': 'i8', 'data': [1]}");
 }
 
 static void the_forms_of_a_tensor_agree(void **state)

@@ -232,7 +232,7 @@ static void bits_survive_where_promised(void **state)
 static void every_operator_takes_every_dtype(void **state)
 {
     scd_client *client = client_of(state);
-    for (int i = 0; i < 2 * SC_DTYPE_COUNT; i++) {
+    for (int i = 0; i < 2 * (SC_COMPLEX128 + 1); i++) {
         sc_dtype dtype = (sc_dtype)(i / 2);
         sc_dtype index_dtype = i % 2 ? SC_INT32 : SC_INT64;
         size_t size = scd_dtype_size(dtype);

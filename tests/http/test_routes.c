@@ -26,7 +26,7 @@ static void operators_are_described(void **state)
                    " 'attributes': [{'name': 'dim'}, {'name': 'reduce', 'default': 'none'},"
                    " {'name': 'include_self', 'default': true},"
                    " {'name': 'bounds', 'default': 'strict'}]}");
-    assert_int_equal(json_array_size(raw_member(c, "inputs.0.dtypes")), SC_DTYPE_COUNT);
+    assert_int_equal(json_array_size(raw_member(c, "inputs.0.dtypes")), SC_COMPLEX128 + 1);
 }
 
 static void what_does_not_exist_is_404(void **state)

@@ -41,14 +41,28 @@ typedef enum sc_dtype {
     SC_FLOAT64,
     SC_COMPLEX64,
     SC_COMPLEX128,
+    SC_UINT16,
+    SC_UINT32,
+    SC_UINT64,
+    SC_FLOAT8_E4M3FN, /* has NaN, but no infinity */
+    SC_FLOAT8_E5M2,
 } sc_dtype;
 
-#define SC_DTYPE_COUNT 12
+/* A later release may add dtypes, so check a dtype against this before it indexes a table. */
+#define SC_DTYPE_COUNT 17
 
-/* Sets of dtypes. */
+/*
+ * Sets of dtypes. None ever changes its value, since a plug-in's sets must match its .ini file.
+ * So SC_ALL_DTYPES is the first twelve only; add SC_INTEGER_DTYPES and SC_FLOAT8_DTYPES for the
+ * rest.
+ */
 #define SC_DTYPE_BIT(dtype) (UINT32_C(1) << (dtype))
-#define SC_ALL_DTYPES (SC_DTYPE_BIT(SC_DTYPE_COUNT) - 1)
+#define SC_ALL_DTYPES (SC_DTYPE_BIT(SC_COMPLEX128 + 1) - 1)
 #define SC_INDEX_DTYPES (SC_DTYPE_BIT(SC_INT32) | SC_DTYPE_BIT(SC_INT64))
+#define SC_INTEGER_DTYPES                                                                          \
+    (SC_INDEX_DTYPES | SC_DTYPE_BIT(SC_INT8) | SC_DTYPE_BIT(SC_INT16) | SC_DTYPE_BIT(SC_UINT8) |   \
+     SC_DTYPE_BIT(SC_UINT16) | SC_DTYPE_BIT(SC_UINT32) | SC_DTYPE_BIT(SC_UINT64))
+#define SC_FLOAT8_DTYPES (SC_DTYPE_BIT(SC_FLOAT8_E4M3FN) | SC_DTYPE_BIT(SC_FLOAT8_E5M2))
 
 /* Where a tensor's elements lie, relative to its first. Strides count elements and are >= 0. */
 typedef struct sc_layout {

@@ -15,22 +15,41 @@ static void dtypes_are_known_by_their_usual_names(void **state)
     static const struct {
         const char *text;
         sc_dtype dtype;
-    } names[] = {{"FLOAT", SC_FLOAT32},     {"FP32", SC_FLOAT32},
-                 {"DT_FLOAT", SC_FLOAT32},  {"ACL_FLOAT", SC_FLOAT32},
-                 {"DOUBLE", SC_FLOAT64},    {"half", SC_FLOAT16},
-                 {"ACL_BF16", SC_BFLOAT16}, {"torch.int64", SC_INT64},
-                 {"Bool", SC_BOOL},         {"np.complex128", SC_COMPLEX128}};
+    } names[] = {{"FLOAT", SC_FLOAT32},
+                 {"FP32", SC_FLOAT32},
+                 {"DT_FLOAT", SC_FLOAT32},
+                 {"ACL_FLOAT", SC_FLOAT32},
+                 {"DOUBLE", SC_FLOAT64},
+                 {"half", SC_FLOAT16},
+                 {"ACL_BF16", SC_BFLOAT16},
+                 {"torch.int64", SC_INT64},
+                 {"I8", SC_INT8},
+                 {"U8", SC_UINT8},
+                 {"U16", SC_UINT16},
+                 {"f32", SC_FLOAT32},
+                 {"F64", SC_FLOAT64},
+                 {"i64", SC_INT64},
+                 {"F8_E4M3", SC_FLOAT8_E4M3FN},
+                 {"torch.float8_e5m2", SC_FLOAT8_E5M2},
+                 {"Bool", SC_BOOL},
+                 {"np.complex128", SC_COMPLEX128}};
     sc_dtype dtype;
     for (size_t i = 0; i < SC_COUNT_OF(names); i++) {
         assert_true(sc_dtype_parse(names[i].text, &dtype));
         assert_int_equal(dtype, names[i].dtype);
     }
     assert_false(sc_dtype_parse("int", &dtype));
-    assert_false(sc_dtype_parse("uint16", &dtype));
+    assert_false(sc_dtype_parse("i8", &dtype));
+    assert_false(sc_dtype_parse("u8", &dtype));
+    assert_false(sc_dtype_parse("float8_e4m3fnuz", &dtype));
     assert_false(sc_dtype_parse("", &dtype));
     assert_null(sc_dtype_name(SC_DTYPE_COUNT));
     assert_string_equal(sc_dtype_list_of(SC_INDEX_DTYPES).text, "int32 or int64");
     assert_non_null(strstr(sc_dtype_list_of(SC_ALL_DTYPES).text, "complex64 or complex128"));
+    assert_non_null(strstr(sc_dtype_list_of(UINT32_MAX).text, "float8_e4m3fn or float8_e5m2"));
+    assert_int_equal(SC_ALL_DTYPES, 0xfff); /* plug-ins are built with these values */
+    assert_int_equal(SC_INDEX_DTYPES, 0x30);
+    assert_int_equal(SC_ALL_DTYPES | SC_INTEGER_DTYPES | SC_FLOAT8_DTYPES, SC_KNOWN_DTYPES);
 }
 
 /* Each finite number reads back as itself, and each midpoint goes to the even neighbour. */
@@ -69,7 +88,7 @@ static void impossible_layouts_are_refused(void **state)
         const char *message;
     } cases[] = {
         {{SC_INT8, 9, {0}, {0}}, "x has rank 9"},
-        {{SC_DTYPE_COUNT, 0, {0}, {0}}, "dtype number 12"},
+        {{SC_DTYPE_COUNT, 0, {0}, {0}}, "dtype number 17"},
         {{SC_INT8, 2, {2, -1}, {0}}, "[2, -1], but a size cannot be negative"},
         {{SC_INT16, 2, {INT64_C(1) << 31, INT64_C(1) << 31}, {0}}, "size in bytes overflows"},
         {{SC_INT8, 3, {0, INT64_MAX, 2}, {0}}, "size in bytes overflows"},

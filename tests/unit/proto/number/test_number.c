@@ -32,6 +32,8 @@ static wire_number_status parse(const char *text, sc_dtype dtype, uint64_t *bits
 
 static uint64_t infinity_of(sc_dtype dtype)
 {
+    if (sc_dtypes[dtype].size == 1)
+        return dtype == SC_FLOAT8_E5M2 ? 0x7c : 0x7f;
     return wire_infinity_bits(dtype == SC_FLOAT16    ? WIRE_FLOAT16
                               : dtype == SC_BFLOAT16 ? WIRE_BFLOAT16
                               : dtype == SC_FLOAT32  ? WIRE_FLOAT32
@@ -58,10 +60,12 @@ static double value_of(sc_dtype dtype, uint64_t bits)
 {
     double value;
     memcpy(&value, &bits, sizeof value);
-    return dtype == SC_FLOAT16    ? sc_float16_widen((uint16_t)bits)
-           : dtype == SC_BFLOAT16 ? sc_bfloat16_widen((uint16_t)bits)
-           : dtype == SC_FLOAT32  ? sc_float_from_bits((uint32_t)bits)
-                                  : value;
+    return dtype == SC_FLOAT16         ? sc_float16_widen((uint16_t)bits)
+           : dtype == SC_BFLOAT16      ? sc_bfloat16_widen((uint16_t)bits)
+           : dtype == SC_FLOAT8_E4M3FN ? sc_float8_e4m3fn_widen((uint8_t)bits)
+           : dtype == SC_FLOAT8_E5M2   ? sc_float8_e5m2_widen((uint8_t)bits)
+           : dtype == SC_FLOAT32       ? sc_float_from_bits((uint32_t)bits)
+                                       : value;
 }
 
 static uint64_t random_finite(sc_dtype dtype, uint64_t *seed)
@@ -203,6 +207,26 @@ static void edges_are_read_or_refused(void **state)
         {"128", SC_INT8, WIRE_NUMBER_OUT_OF_RANGE, 0},
         {"-0.0", SC_UINT8, WIRE_NUMBER_OK, 0},
         {"-1", SC_UINT8, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"65535", SC_UINT16, WIRE_NUMBER_OK, UINT16_MAX},
+        {"65536", SC_UINT16, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"4294967295", SC_UINT32, WIRE_NUMBER_OK, UINT32_MAX},
+        {"4294967296", SC_UINT32, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"18446744073709551615", SC_UINT64, WIRE_NUMBER_OK, UINT64_MAX},
+        {"18446744073709551615.000", SC_UINT64, WIRE_NUMBER_OK, UINT64_MAX},
+        {"0.018446744073709551615e21", SC_UINT64, WIRE_NUMBER_OK, UINT64_MAX},
+        {"1844674407370955161.5e1", SC_UINT64, WIRE_NUMBER_OK, UINT64_MAX},
+        {"10000000000000000000", SC_UINT64, WIRE_NUMBER_OK, UINT64_C(10000000000000000000)},
+        {"10000000000000000000.5", SC_UINT64, WIRE_NUMBER_FRACTIONAL, 0},
+        {"18446744073709551616", SC_UINT64, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"100000000000000000001", SC_UINT64, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"-1", SC_UINT64, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"464", SC_FLOAT8_E4M3FN, WIRE_NUMBER_OK, 0x7e},
+        {"464.0001", SC_FLOAT8_E4M3FN, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"1e999", SC_FLOAT8_E4M3FN, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"-Infinity", SC_FLOAT8_E4M3FN, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"NaN", SC_FLOAT8_E4M3FN, WIRE_NUMBER_OK, 0x7f},
+        {"61440", SC_FLOAT8_E5M2, WIRE_NUMBER_OUT_OF_RANGE, 0},
+        {"-Infinity", SC_FLOAT8_E5M2, WIRE_NUMBER_OK, 0xfc},
         {"NaN", SC_INT32, WIRE_NUMBER_OUT_OF_RANGE, 0},
         {"true", SC_BOOL, WIRE_NUMBER_OK, 1},
         {"1.0", SC_BOOL, WIRE_NUMBER_OK, 1},
@@ -275,6 +299,23 @@ static void every_16_bit_float_prints_shortest(void **state)
     }
 }
 
+static void every_8_bit_float_prints_exactly_and_rounds_once(void **state)
+{
+    (void)state;
+    for (sc_dtype dtype = SC_FLOAT8_E4M3FN; dtype <= SC_FLOAT8_E5M2; dtype++) {
+        for (uint64_t bits = 0; bits < infinity_of(dtype); bits++) {
+            assert_true(strtod(print(dtype, bits | 0x80).text, NULL) == -value_of(dtype, bits));
+            assert_rounds(print(dtype, bits).text, dtype, bits);
+            check_midpoint(dtype, bits, 40);
+        }
+    }
+    assert_string_equal(print(SC_FLOAT8_E4M3FN, 0x7e).text, "448");
+    assert_string_equal(print(SC_FLOAT8_E4M3FN, 0x01).text, "0.001953125");
+    assert_string_equal(print(SC_FLOAT8_E4M3FN, 0xff).text, "\"NaN\"");
+    assert_string_equal(print(SC_FLOAT8_E5M2, 0x7b).text, "57344");
+    assert_string_equal(print(SC_FLOAT8_E5M2, 0xfc).text, "\"-Infinity\"");
+}
+
 static void wide_floats_print_shortest(void **state)
 {
     uint64_t seed = 3;
@@ -318,6 +359,7 @@ static void spellings_are_as_documented(void **state)
     }
     assert_string_equal(print(SC_BOOL, 7).text, "true");
     assert_string_equal(print(SC_UINT8, 255).text, "255");
+    assert_string_equal(print(SC_UINT64, UINT64_MAX).text, "18446744073709551615");
     assert_string_equal(print(SC_INT8, 0x80).text, "-128");
     assert_string_equal(print(SC_INT64, UINT64_C(1) << 63).text, "-9223372036854775808");
     assert_string_equal(print(SC_COMPLEX64, 0xc00000003f800000).text, "[1,-2]");
@@ -340,6 +382,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_16_bit_midpoint_rounds_once),
         cmocka_unit_test_prestate(wide_midpoints_round_to_even, &effort),
         cmocka_unit_test(edges_are_read_or_refused),
+        cmocka_unit_test(every_8_bit_float_prints_exactly_and_rounds_once),
         cmocka_unit_test(every_16_bit_float_prints_shortest),
         cmocka_unit_test_prestate(wide_floats_print_shortest, &effort),
         cmocka_unit_test(spellings_are_as_documented),

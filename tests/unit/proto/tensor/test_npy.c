@@ -35,6 +35,31 @@ static void every_version_and_spelling_is_read(void **state)
     assert_uploads(typed("'<f4'", "()", "abcd"), plain, "", "abcd", 4);
     assert_uploads(typed("'|b1'", "(0, 3)", ""), plain, "0,3", "", 0);
     assert_uploads(typed("'|V2'", "(1,)", "ab"), (upload_call){.dtype = "bf16"}, "1", "ab", 2);
+    assert_uploads(typed("'<u2'", "(1,)", "ab"), plain, "1", "ab", 2);
+}
+
+static void types_that_numpy_lacks_are_read_by_name(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *descr, *shape, *named;
+        sc_dtype dtype;
+    } rows[] = {
+        {"'bfloat16'", "(1,)", NULL, SC_BFLOAT16},
+        {"'<bfloat16'", "(1,)", "bf16", SC_BFLOAT16},
+        {"'float8_e4m3fn'", "(2,)", NULL, SC_FLOAT8_E4M3FN},
+        {"'<f1'", "(2,)", NULL, SC_FLOAT8_E5M2},
+        {"'<V1'", "(2,)", "float8_e4m3fn", SC_FLOAT8_E4M3FN},
+        {"'|V1'", "(2,)", "float8_e5m2", SC_FLOAT8_E5M2},
+    };
+    for (size_t i = 0; i < SC_COUNT_OF(rows); i++) {
+        upload_result result = upload(typed(rows[i].descr, rows[i].shape, "ab"), (upload_call){.dtype = rows[i].named});
+        assert_true(result.ok);
+        assert_int_equal(result.layout.dtype, rows[i].dtype);
+        assert_memory_equal(result.bytes, "ab", 2);
+        free(result.bytes);
+    }
+    assert_upload_refused(typed("'<f1'", "(2,)", "ab"), (upload_call){.dtype = "float8_e4m3fn"}, "holds float8_e5m2");
 }
 
 static void big_endian_is_swapped_by_parts(void **state)
@@ -75,7 +100,8 @@ static void what_cannot_be_held_is_refused_by_name(void **state)
         {"'|O'", "(1,)", "pickled"},
         {"[('a', '<i2')]", "(1,)", "structured"},
         {"'<U3'", "(1,)", "type '<U3'"},
-        {"'<u2'", "(1,)", "type '<u2'"},
+        {"'<f16'", "(1,)", "type '<f16'"},
+        {"'|V1'", "(2,)", "dtype=float8_e4m3fn or dtype=float8_e5m2"},
         {"'|V2'", "(1,)", "dtype=bfloat16"},
         {"'<i2'", "(2,)", "the .npy file has 2 bytes"},
         {"'|i1'", "(1,)", "takes 1"},
@@ -112,6 +138,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_version_and_spelling_is_read),
+        cmocka_unit_test(types_that_numpy_lacks_are_read_by_name),
         cmocka_unit_test(big_endian_is_swapped_by_parts),
         cmocka_unit_test(fortran_order_becomes_row_major),
         cmocka_unit_test(what_cannot_be_held_is_refused_by_name),
