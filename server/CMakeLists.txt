@@ -3,7 +3,7 @@ pkg_check_modules(INIH REQUIRED IMPORTED_TARGET GLOBAL inih)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash>=0.8)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 
-add_subdirectory(state)
+add_subdirectory(commands)
 
 # All of the daemon but main(), so that tests can run it in their own process.
 add_library(server STATIC

@@ -2,7 +2,7 @@
 #ifndef SERVER_CLOCK_H
 #define SERVER_CLOCK_H
 
-#include "state/clock.h"
+#include "server/memory/clock.h"
 
 static inline uint64_t clock_ms(void)
 {

@@ -2,8 +2,8 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
+#include "server/commands/state.h"
 #include "server/options.h"
-#include "state/state.h"
 
 typedef struct server server;
 

@@ -3,8 +3,8 @@
 #define SERVER_API_COMMON_H
 
 #include "proto/json/document.h"
+#include "server/commands/tensors.h"
 #include "server/http/request.h"
-#include "state/tensors.h"
 
 st_condition api_condition(const http_request *request);
 wire_limits api_json_limits(const http_request *request);

@@ -2,7 +2,7 @@
 #ifndef SERVER_API_FIELDS_H
 #define SERVER_API_FIELDS_H
 
-#include "state/calls.h"
+#include "server/commands/calls.h"
 
 enum { PHASE_ONE = 1 << 0, PHASE_TWO = 1 << 1 };
 

@@ -1,5 +1,5 @@
 /* Streams. Calls join one through their "stream" field. */
-#include "state/streams.h"
+#include "server/commands/streams.h"
 #include "server/api/common.h"
 #include "server/api/routes.h"
 

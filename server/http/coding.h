@@ -3,7 +3,7 @@
 #define SERVER_HTTP_CODING_H
 
 #include "server/http/reply.h"
-#include "state/memory.h"
+#include "server/memory/memory.h"
 
 typedef enum http_coding { CODING_IDENTITY, CODING_GZIP, CODING_DEFLATE } http_coding;
 

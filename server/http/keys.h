@@ -6,7 +6,7 @@
 #define SERVER_HTTP_KEYS_H
 
 #include "server/http/reply.h"
-#include "state/memory.h"
+#include "server/memory/memory.h"
 
 typedef struct key_table key_table;
 

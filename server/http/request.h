@@ -14,11 +14,11 @@
 #define SERVER_HTTP_REQUEST_H
 
 #include "proto/json/error.h"
+#include "server/commands/result.h"
 #include "server/http/arena.h"
 #include "server/http/coding.h"
 #include "server/http/route.h"
 #include "server/http/service.h"
-#include "state/result.h"
 
 typedef struct http_link http_link;
 

@@ -6,7 +6,7 @@
 #include "server/http/keys.h"
 #include "server/log.h"
 #include "server/metrics.h"
-#include "state/snapshots.h"
+#include "server/persist/snapshots.h"
 
 #include <stdatomic.h>
 

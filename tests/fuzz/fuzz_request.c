@@ -8,11 +8,11 @@
 #include "base/layout.h"
 #include "server/api/inference_fields.h"
 #include "server/api/routes.h"
+#include "server/commands/tensors.h"
 #include "server/http/access.h"
 #include "server/http/coding.h"
 #include "server/http/range.h"
 #include "server/quantity.h"
-#include "state/tensors.h"
 
 static void check_numbers(const char *text, uint64_t total)
 {

@@ -2,8 +2,8 @@
 #include "fuzz.h"
 
 #include "base/layout.h"
-#include "state/snapshot/manifest.h"
-#include "state/snapshot/safetensors.h"
+#include "server/persist/manifest.h"
+#include "server/persist/safetensors.h"
 
 static bool check_listing(void *context, const st_listing *listing)
 {

@@ -2,9 +2,9 @@
 #ifndef UNIT_SERVER_FIXTURE_H
 #define UNIT_SERVER_FIXTURE_H
 
-#include "state/calls.h"
-#include "state/streams.h"
-#include "state/tensors.h"
+#include "server/commands/calls.h"
+#include "server/commands/streams.h"
+#include "server/commands/tensors.h"
 #include "support/testing.h"
 
 #define MIB (UINT64_C(1) << 20)

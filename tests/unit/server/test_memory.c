@@ -1,8 +1,8 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "fixture.h"
-#include "state/budget.h"
-#include "state/clock.h"
+#include "server/memory/budget.h"
+#include "server/memory/clock.h"
 
 #include <malloc.h>
 #include <sys/mman.h>

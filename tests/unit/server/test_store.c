@@ -1,6 +1,6 @@
 #include "base/checked.h"
 #include "fixture.h"
-#include "state/tree.h"
+#include "server/store/tree.h"
 
 #define PAIR "{'dtype': 'int8', 'data': [1, 2]}"
 

@@ -1,0 +1,119 @@
+#include "server/commands/calls.h"
+
+#include "server/commands/queue.h"
+#include "server/commands/run.h"
+
+enum { BRIEF_LOAD = 64 << 10 };
+
+/* Phase one of a call that runs later, as an executor or on a stream. It needs no claims. */
+typedef struct preparation {
+    st_task task;
+    const st_call *call;
+    const st_launch *launch; /* NULL for an executor */
+    bool repeatable;
+    st_program *program;
+} preparation;
+
+/* Copies the layouts of the tensors that the call names, as they are at one instant. */
+static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout **stored,
+                    wire_fault *fault)
+{
+    st_state *state = self->task.state;
+    st_lock(state);
+    st_stream *stream = self->launch ? st_stream_find(state, self->launch->stream, fault) : NULL;
+    for (size_t i = 0; i <= self->call->op->input_count; i++) {
+        const wire_operand *operand = st_call_stored(self->call, i);
+        if (!operand)
+            continue;
+        const st_tensor *tensor = st_store_find(state, operand->name);
+        const sc_layout *layout = tensor   ? &tensor->layout
+                                  : stream ? st_stream_promise(stream, operand->name)
+                                           : NULL;
+        if (layout) {
+            layouts[i] = *layout;
+            stored[i] = &layouts[i];
+        }
+    }
+    st_unlock(state);
+    return stream || !self->launch;
+}
+
+static bool perform(st_task *task, bool on_worker)
+{
+    preparation *self = (preparation *)task;
+    st_result *result = task->result;
+    if (!self->program) {
+        sc_layout layouts[ST_MAX_SLOTS];
+        const sc_layout *stored[ST_MAX_SLOTS] = {0};
+        if (look_up(self, layouts, stored, &result->fault))
+            self->program =
+                st_program_create(task->state, self->call, stored, false, &result->fault);
+        if (!self->program)
+            return true;
+    }
+    if (self->program->load_cost > BRIEF_LOAD && !on_worker)
+        return false;
+    st_program_load(self->program, self->call, false, result);
+    self->program->load_cost = 0;
+    return true;
+}
+
+static void finish(st_task *task, st_turns *turns)
+{
+    preparation *self = (preparation *)task;
+    st_state *state = task->state;
+    st_result *result = task->result;
+    if (result->fault.cause != WIRE_OK) {
+        st_program_destroy(self->program);
+        st_task_finish(task, turns);
+    } else if (!self->launch) {
+        st_executor_add(self->program, self->repeatable, &result->executor, &result->fault);
+        st_task_finish(task, turns);
+    } else {
+        st_source source = {.program = self->program};
+        const st_launch *launch = self->launch;
+        st_memory_free(state->memory, self);
+        st_program_describe(source.program, &result->executor);
+        st_run_start(state, source, launch, result);
+    }
+}
+
+static void prepare(st_state *state, const st_call *call, const st_launch *launch, bool repeatable,
+                    st_result *result)
+{
+    static const st_task_kind kind = {.perform = perform, .finish = finish};
+    preparation *self = st_task_create(state, &kind, sizeof *self, result);
+    if (!self) {
+        st_result_complete(result);
+        return;
+    }
+    self->call = call;
+    self->launch = launch;
+    self->repeatable = repeatable;
+    st_task_start(&self->task);
+}
+
+void st_call_run(st_state *state, const st_call *call, const st_launch *launch, st_result *result)
+{
+    st_result_begin(state, result);
+    if (launch->stream)
+        prepare(state, call, launch, false, result);
+    else
+        st_run_start(state, (st_source){.call = call}, launch, result);
+}
+
+void st_executor_create(st_state *state, const st_call *call, bool repeatable, st_result *result)
+{
+    st_result_begin(state, result);
+    prepare(state, call, NULL, repeatable, result);
+}
+
+void st_executor_run(st_state *state, const char *id, const st_launch *launch, st_result *result)
+{
+    st_result_begin(state, result);
+    st_executor *executor = st_executor_acquire(state, id, &result->executor, &result->fault);
+    if (executor)
+        st_run_start(state, (st_source){.executor = executor}, launch, result);
+    else
+        st_result_complete(result);
+}

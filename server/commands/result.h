@@ -1,0 +1,87 @@
+/*
+ * How an operation that may have to wait hands over its outcome.
+ *
+ *   st_call_run(state, &call, &result);      small and uncontended work is done on return
+ *   if (!st_result_ready(&result))
+ *       suspend, then st_result_await(&result, resume, context);
+ *   ...
+ *   st_result_release(&result);
+ *
+ * The operation initialises the result. The result must stay where it is, and all that the
+ * arguments point to must stay valid, until it is ready. The argument structs too are borrowed.
+ */
+#ifndef STATE_RESULT_H
+#define STATE_RESULT_H
+
+#include "proto/tensor/params.h"
+#include "server/store/reader.h"
+
+#include <scatter/scatter.h>
+
+#include <stdatomic.h>
+
+enum { ST_ID_SIZE = 33, ST_ETAG_SIZE = 40 };
+
+/* Of an executor or a stream: 128 random bits in hexadecimal. */
+typedef struct st_id {
+    char text[ST_ID_SIZE];
+} st_id;
+
+typedef struct st_tensor_info {
+    char name[WIRE_NAME_MAX + 1]; /* "" for a result that was not stored, and then so is `etag` */
+    char etag[ST_ETAG_SIZE];      /* with its quotes */
+    sc_layout layout;             /* row-major */
+    double ttl;                   /* seconds; 0 if it has none */
+    char *metadata;               /* NULL, or the JSON text of an object; freed with its holder */
+} st_tensor_info;
+
+typedef struct st_executor_info {
+    st_id id;
+    const sc_op *op;
+    sc_plan_info plan;
+    bool repeatable;
+    bool stores; /* its result goes to a stored tensor */
+} st_executor_info;
+
+/* In nanoseconds. */
+typedef struct st_timing {
+    uint64_t decode; /* inline operands */
+    uint64_t queue;
+    uint64_t kernel;
+} st_timing;
+
+typedef void st_ready_fn(void *context);
+
+typedef struct st_result {
+    wire_fault fault; /* unless its cause is WIRE_OK, nothing changed and only `timing` is set */
+    st_timing timing;
+
+    st_executor_info executor; /* of any call; only an executor has an id */
+
+    st_tensor_info tensor;
+    st_reader *reader; /* NULL, or the tensor's bytes; set it to NULL to keep it past the release */
+    bool created;      /* no tensor had the name before */
+    bool unmodified;   /* a read whose If-None-Match matched; there is no reader */
+
+    /* Private. */
+    atomic_int phase;
+    st_ready_fn *ready;
+    void *context;
+    const sc_allocator *allocator;
+} st_result;
+
+bool st_result_ready(st_result *result);
+
+/*
+ * Has `ready` called exactly once, as soon as the result is: here, or later on any thread. It must
+ * be brief, and may release the result. At most one call for each operation.
+ */
+void st_result_await(st_result *result, st_ready_fn *ready, void *context);
+
+/* Blocks until it is ready, in place of st_result_await. Not for I/O threads or workers. */
+void st_result_wait(st_result *result);
+
+/* For a result that is ready, released or all zero. */
+void st_result_release(st_result *result);
+
+#endif

@@ -1,0 +1,61 @@
+/*
+ * All that the daemon remembers and does, apart from HTTP: see tensors.h, calls.h and streams.h.
+ * Everything may be called from any thread, and only st_state_drain waits for other work.
+ */
+#ifndef STATE_STATE_H
+#define STATE_STATE_H
+
+#include "server/memory/memory.h"
+
+#include <scatter/scatter.h>
+
+typedef struct st_state st_state;
+
+/* Each must be set. The comments give the refusal. */
+typedef struct st_limits {
+    uint64_t memory;     /* bytes; WIRE_NO_SPACE */
+    uint64_t tensors;    /* WIRE_NO_SPACE */
+    uint64_t executors;  /* WIRE_UNAVAILABLE */
+    uint64_t streams;    /* WIRE_UNAVAILABLE */
+    uint64_t queued;     /* operations that wait or run off the caller's thread; WIRE_UNAVAILABLE */
+    uint64_t work;       /* sc_plan_info.work of one call; WIRE_TOO_LARGE */
+    double idle_seconds; /* after which an executor or a stream expires */
+} st_limits;
+
+typedef struct st_stats {
+    st_memory_usage memory;
+    uint64_t tensors;
+    uint64_t tensor_bytes;
+    uint64_t executors;
+    uint64_t streams;
+    uint64_t queued;
+
+    /* Since the start. */
+    uint64_t calls;         /* that reached their kernel */
+    uint64_t inline_calls;  /* those of them that needed no worker */
+    uint64_t cache_hits;    /* those of them that reused a prepared index */
+    uint64_t downloads_cut; /* for lack of memory */
+    uint64_t expired;       /* tensors, executors and streams */
+} st_stats;
+
+/* Starts the worker pool and the sweeper. `workers` may be 0 for all CPUs. NULL on failure. */
+st_state *st_state_create(const st_limits *limits, unsigned workers, wire_fault *fault);
+
+/* Accepts NULL. Waits for queued work. All results and readers have been released. */
+void st_state_destroy(st_state *state);
+
+st_memory *st_state_memory(st_state *state);
+sc_runtime *st_state_runtime(st_state *state);
+
+/* Hexadecimal, and new at each start. */
+const char *st_state_instance(const st_state *state);
+
+st_stats st_state_stats(st_state *state);
+
+/* Waits until nothing is queued or running, streams included. False if `seconds` passed first. */
+bool st_state_drain(st_state *state, double seconds);
+
+/* From now on, an operation whose turn comes fails with WIRE_UNAVAILABLE. Running ones finish. */
+void st_state_cancel(st_state *state);
+
+#endif

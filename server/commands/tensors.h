@@ -1,0 +1,59 @@
+/* The stored tensors. Each function checks the name, and renews the tensor that it names. */
+#ifndef STATE_TENSORS_H
+#define STATE_TENSORS_H
+
+#include "server/commands/result.h"
+#include "server/commands/state.h"
+
+/* The values of the two headers, or NULL. They are tested in one step with the operation. */
+typedef struct st_condition {
+    const char *if_match;
+    const char *if_none_match;
+} st_condition;
+
+typedef struct st_put {
+    const char *name; /* NULL: the store picks one */
+    sc_layout layout;
+    st_buffer buffer;     /* exactly the tensor; taken over and left empty, also on failure */
+    const char *metadata; /* NULL, or the JSON text of an object */
+    double ttl;           /* seconds; 0 for none */
+    st_condition condition;
+} st_put;
+
+/* Gives `tensor` and `created`. */
+void st_tensor_put(st_state *state, st_put *put, st_result *result);
+
+/* Refuses now what st_tensor_put would refuse now, so that an upload need not be taken in first. */
+bool st_tensor_may_put(st_state *state, const char *name, st_condition condition,
+                       wire_fault *fault);
+
+/* Gives `tensor` and `unmodified`, and `reader` if `with_data`; without, it never has to wait. */
+void st_tensor_get(st_state *state, const char *name, st_condition condition, bool with_data,
+                   st_result *result);
+
+typedef struct st_patch {
+    const char *name;
+    uint64_t offset;
+    const void *bytes;
+    size_t size;
+    st_condition condition;
+} st_patch;
+
+/* Gives `tensor`. */
+void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result);
+
+void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result);
+
+typedef struct st_page {
+    st_tensor_info *tensors; /* in the byte order of their names */
+    size_t count;
+    bool more; /* to go on, pass the last name as `after` */
+} st_page;
+
+/* Up to `limit` tensors, which is at least 1. `prefix` and `after` may be NULL. Renews nothing. */
+bool st_tensor_list(st_state *state, const char *prefix, const char *after, size_t limit,
+                    st_page *page, wire_fault *fault);
+
+void st_page_release(st_state *state, st_page *page);
+
+#endif

@@ -1,0 +1,46 @@
+#include "server/memory/heap.h"
+
+#include "base/checked.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#if defined __GLIBC__ && __GLIBC__ * 100 + __GLIBC_MINOR__ >= 233
+
+/* Resident pages that no file backs, in bytes. 0 if that is not known. */
+static int64_t resident_bytes(void)
+{
+    char text[128] = "";
+    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    ssize_t length = read(file, text, sizeof text - 1);
+    close(file);
+
+    enum { SIZE, RESIDENT, SHARED, FIELDS };
+    int64_t pages[FIELDS] = {0};
+    char *cursor = text;
+    for (int field = 0; field < FIELDS && length > 0; field++)
+        pages[field] = strtoll(cursor, &cursor, 10);
+    return (pages[RESIDENT] - pages[SHARED]) * getpagesize();
+}
+
+uint64_t st_heap_trim(uint64_t counted)
+{
+    malloc_trim(0);
+    /* Each is an upper bound: the first has stacks and connections, the second trimmed pages. */
+    int64_t unexplained = resident_bytes() - (int64_t)counted;
+    return unexplained > 0 ? sc_min(unexplained, (int64_t)mallinfo2().fordblks) : 0;
+}
+
+#else
+
+uint64_t st_heap_trim(uint64_t counted)
+{
+    (void)counted;
+    return 0;
+}
+
+#endif

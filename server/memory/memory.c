@@ -1,0 +1,382 @@
+#include "base/alloc.h"
+#include "base/checked.h"
+#include "server/memory/budget.h"
+#include "server/memory/clock.h"
+#include "server/memory/heap.h"
+#include "server/memory/pages.h"
+#include "server/memory/warm.h"
+
+#include <inttypes.h>
+
+enum {
+    ALIGNMENT = 64,
+    MAPPED_FROM = 256 << 10, /* smaller buffers come from malloc */
+    MALLOC_OVERHEAD = 16,
+    RESERVE = 16 << 20,
+    RESERVE_BLOCK = 64 << 10, /* the largest block that may draw on the reserve */
+    HEAP_STEP = 16 << 20,     /* the heap is trimmed each time it has grown or shrunk this much */
+    HEAP_SLACK = 24 << 20,    /* what may stay resident in it uncounted */
+    WARM_SECONDS = 5,
+};
+
+struct st_memory {
+    uint64_t limit;
+    sc_allocator allocator;
+    st_relief_fn *relieve;
+    void *relief_context;
+
+    _Atomic uint64_t used;
+    _Atomic uint64_t heap; /* the part of `used` that came from malloc */
+    _Atomic uint64_t heap_when_trimmed;
+    _Atomic uint64_t stranded; /* freed, but still resident; it lowers the limit */
+    _Atomic uint64_t countdown;
+
+    st_warm warm;
+    pthread_mutex_t spare_lock;
+    TAILQ_HEAD(, st_spare) spares; /* the least recently used first */
+    uint64_t spare_bytes;
+};
+
+/* Spares */
+
+static st_buffer empty_spare(st_memory *memory, st_spare *spare)
+{
+    st_buffer buffer = spare->buffer;
+    if (buffer.data)
+        TAILQ_REMOVE(&memory->spares, spare, link);
+    memory->spare_bytes -= buffer.capacity;
+    spare->buffer = (st_buffer){0};
+    return buffer;
+}
+
+void st_spare_keep(st_memory *memory, st_spare *spare, st_buffer *buffer)
+{
+    if (!buffer->data)
+        return;
+    pthread_mutex_lock(&memory->spare_lock);
+    spare->buffer = *buffer;
+    memory->spare_bytes += buffer->capacity;
+    TAILQ_INSERT_TAIL(&memory->spares, spare, link);
+    pthread_mutex_unlock(&memory->spare_lock);
+    *buffer = (st_buffer){0};
+}
+
+st_buffer st_spare_take(st_memory *memory, st_spare *spare)
+{
+    pthread_mutex_lock(&memory->spare_lock);
+    st_buffer buffer = empty_spare(memory, spare);
+    pthread_mutex_unlock(&memory->spare_lock);
+    return buffer;
+}
+
+/* The count */
+
+/* Sacrifices one thing, unless all that may be sacrificed would not be enough. */
+static bool make_room(st_memory *memory, uint64_t shortfall, st_need need)
+{
+    if (need == ST_NEED_OPTIONAL)
+        return false;
+
+    st_buffer victim = {0};
+    pthread_mutex_lock(&memory->spare_lock);
+    uint64_t spare_bytes = memory->spare_bytes;
+    if (spare_bytes >= shortfall)
+        victim = empty_spare(memory, TAILQ_FIRST(&memory->spares));
+    pthread_mutex_unlock(&memory->spare_lock);
+    if (victim.data) {
+        st_buffer_release(memory, &victim);
+        return true;
+    }
+    return need == ST_NEED_REQUEST && memory->relieve &&
+           memory->relieve(memory->relief_context, shortfall - spare_bytes);
+}
+
+static void trim_heap(st_memory *memory)
+{
+    memory->heap_when_trimmed = atomic_load(&memory->heap);
+    uint64_t stranded = st_heap_trim(memory->used + memory->warm.bytes);
+    memory->stranded = stranded > HEAP_SLACK ? stranded - HEAP_SLACK : 0;
+}
+
+static bool charge(st_memory *memory, uint64_t size, uint64_t ceiling, st_need need)
+{
+    if (size > ceiling)
+        return false;
+    bool may_strand = ceiling == memory->limit; /* the reserve is there whatever happens */
+    bool measured = false;
+    for (;;) {
+        uint64_t used = memory->used;
+        uint64_t stranded = may_strand ? memory->stranded : 0;
+        uint64_t total = used + stranded + size;
+        if (total <= ceiling) {
+            if (!atomic_compare_exchange_weak(&memory->used, &used, used + size))
+                continue;
+            uint64_t left = total < memory->limit ? memory->limit - total : 0;
+            if (memory->warm.bytes > left)
+                st_warm_shed(&memory->warm, left, 0);
+            return true;
+        }
+        if (stranded > 0 && !measured) {
+            trim_heap(memory); /* nothing is refused on an old estimate */
+            measured = true;
+        } else if (!make_room(memory, total - ceiling, need)) {
+            return false;
+        }
+    }
+}
+
+static bool failure_is_due(st_memory *memory)
+{
+    uint64_t left = atomic_load_explicit(&memory->countdown, memory_order_relaxed);
+    while (left > 0 && !atomic_compare_exchange_weak(&memory->countdown, &left, left - 1))
+        continue;
+    return left == 1;
+}
+
+uint64_t st_memory_fail_at(st_memory *memory, uint64_t nth)
+{
+    return atomic_exchange(&memory->countdown, nth);
+}
+
+bool st_memory_fail(st_memory *memory, uint64_t size, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL,
+                     "out of memory: %" PRIu64 " more bytes are needed, but %" PRIu64
+                     " of the %" PRIu64 " that --max-memory allows are in use",
+                     size, memory->used + memory->stranded, memory->limit);
+}
+
+bool st_memory_has_room(st_memory *memory, wire_fault *fault)
+{
+    return charge(memory, 0, memory->limit, ST_NEED_REQUEST) || st_memory_fail(memory, 1, fault);
+}
+
+/* The heap */
+
+static void *heap_take(st_memory *memory, uint64_t size, bool aligned, uint64_t ceiling,
+                       st_need need)
+{
+    uint64_t cost = sc_saturating_add(size, MALLOC_OVERHEAD);
+    if (!charge(memory, cost, ceiling, need))
+        return NULL;
+    void *block = aligned ? aligned_alloc(ALIGNMENT, size) : malloc(size);
+    if (!block) {
+        memory->used -= cost;
+        return NULL;
+    }
+    uint64_t heap = atomic_fetch_add(&memory->heap, cost) + cost;
+    if (heap > memory->heap_when_trimmed + HEAP_STEP)
+        trim_heap(memory);
+    return block;
+}
+
+static void heap_give(st_memory *memory, void *block, size_t size)
+{
+    free(block);
+    uint64_t cost = size + MALLOC_OVERHEAD;
+    uint64_t heap = atomic_fetch_sub(&memory->heap, cost) - cost;
+    memory->used -= cost;
+    if (heap + HEAP_STEP < memory->heap_when_trimmed)
+        trim_heap(memory);
+}
+
+typedef struct block_header {
+    _Alignas(max_align_t) size_t size;
+} block_header;
+
+static void *allocate_block(void *context, size_t size)
+{
+    st_memory *memory = context;
+    if (failure_is_due(memory))
+        return NULL;
+    uint64_t total = sc_saturating_add(size, sizeof(block_header));
+    uint64_t ceiling = memory->limit + (size <= RESERVE_BLOCK ? RESERVE : 0);
+    block_header *header = heap_take(memory, total, false, ceiling, ST_NEED_REQUEST);
+    if (!header)
+        return NULL;
+    header->size = total;
+    return header + 1;
+}
+
+static void release_block(void *context, void *block)
+{
+    block_header *header = (block_header *)block - 1;
+    heap_give(context, header, header->size);
+}
+
+const sc_allocator *st_memory_allocator(st_memory *memory)
+{
+    return &memory->allocator;
+}
+
+void *st_memory_zeroed(st_memory *memory, size_t size, wire_fault *fault)
+{
+    void *block = sc_allocate_zeroed(&memory->allocator, size);
+    if (!block)
+        st_memory_fail(memory, size, fault);
+    return block;
+}
+
+bool st_memory_copy_text(st_memory *memory, const char *text, char **copy, wire_fault *fault)
+{
+    *copy = NULL;
+    if (!text)
+        return true;
+    size_t size = strlen(text) + 1;
+    *copy = st_memory_zeroed(memory, size, fault);
+    return *copy && memcpy(*copy, text, size);
+}
+
+void st_memory_free(st_memory *memory, void *block)
+{
+    sc_release(&memory->allocator, block);
+}
+
+/* Buffers */
+
+static bool is_mapped(uint64_t capacity)
+{
+    return capacity >= MAPPED_FROM;
+}
+
+static uint64_t capacity_for(uint64_t size)
+{
+    uint64_t capacity = sc_saturating_add(size, ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return is_mapped(capacity) ? st_pages_round(size) : capacity;
+}
+
+static void *pages_take(st_memory *memory, uint64_t capacity, st_need need, bool zeroed)
+{
+    /* Taken before the charge, which might otherwise shed these very pages. */
+    void *pages = zeroed ? NULL : st_warm_take(&memory->warm, capacity);
+    if (!charge(memory, capacity, memory->limit, need)) {
+        if (pages)
+            st_pages_unmap(pages, capacity);
+        return NULL;
+    }
+    if (!pages)
+        pages = st_pages_map(capacity);
+    if (!pages)
+        memory->used -= capacity;
+    return pages;
+}
+
+bool st_buffer_acquire(st_memory *memory, st_buffer *buffer, uint64_t size, st_need need,
+                       bool zeroed)
+{
+    if (size == 0)
+        return true;
+    if (size > memory->limit || failure_is_due(memory))
+        return false;
+
+    uint64_t capacity = capacity_for(size);
+    void *data = is_mapped(capacity) ? pages_take(memory, capacity, need, zeroed)
+                                     : heap_take(memory, capacity, true, memory->limit, need);
+    if (!data)
+        return false;
+    if (zeroed && !is_mapped(capacity))
+        memset(data, 0, size);
+    *buffer = (st_buffer){data, size, capacity};
+    return true;
+}
+
+bool st_buffer_zeros(st_memory *memory, st_buffer *buffer, uint64_t size, wire_fault *fault)
+{
+    return st_buffer_acquire(memory, buffer, size, ST_NEED_REQUEST, true) ||
+           st_memory_fail(memory, size, fault);
+}
+
+static bool remap(st_memory *memory, st_buffer *buffer, uint64_t capacity)
+{
+    uint64_t growth = capacity > buffer->capacity ? capacity - buffer->capacity : 0;
+    if (growth > 0 &&
+        (failure_is_due(memory) || !charge(memory, growth, memory->limit, ST_NEED_REQUEST)))
+        return false;
+    void *data = st_pages_resize(buffer->data, buffer->capacity, capacity);
+    if (!data) {
+        memory->used -= growth;
+        return false;
+    }
+    memory->used -= buffer->capacity + growth - capacity;
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
+}
+
+static bool relocate(st_memory *memory, st_buffer *buffer, uint64_t size)
+{
+    st_buffer moved = {0};
+    if (!st_buffer_acquire(memory, &moved, size, ST_NEED_REQUEST, false))
+        return false;
+    if (moved.data && buffer->data)
+        memcpy(moved.data, buffer->data, size < buffer->size ? size : buffer->size);
+    st_buffer_release(memory, buffer);
+    *buffer = moved;
+    return true;
+}
+
+bool st_buffer_resize(st_memory *memory, st_buffer *buffer, uint64_t size, wire_fault *fault)
+{
+    uint64_t capacity = capacity_for(size);
+    if (capacity != buffer->capacity) {
+        bool in_pages = is_mapped(capacity) && is_mapped(buffer->capacity);
+        if (!(in_pages ? remap(memory, buffer, capacity) : relocate(memory, buffer, size)))
+            return st_memory_fail(memory, in_pages ? size - buffer->size : size, fault);
+    }
+    buffer->size = size;
+    return true;
+}
+
+void st_buffer_release(st_memory *memory, st_buffer *buffer)
+{
+    if (is_mapped(buffer->capacity)) {
+        st_warm_put(&memory->warm, buffer->data, buffer->capacity);
+        memory->used -= buffer->capacity;
+    } else if (buffer->data) {
+        heap_give(memory, buffer->data, buffer->capacity);
+    }
+    *buffer = (st_buffer){0};
+}
+
+/* The budget as a whole */
+
+st_memory *st_memory_create(uint64_t limit)
+{
+    st_memory *memory = calloc(1, sizeof *memory);
+    if (!memory)
+        return NULL;
+    memory->limit = limit < PTRDIFF_MAX / 2 ? limit : PTRDIFF_MAX / 2; /* so that sums fit */
+    memory->allocator = (sc_allocator){allocate_block, release_block, memory};
+    memory->warm.capacity = memory->limit / 4;
+    pthread_mutex_init(&memory->warm.lock, NULL);
+    pthread_mutex_init(&memory->spare_lock, NULL);
+    TAILQ_INIT(&memory->spares);
+    return memory;
+}
+
+void st_memory_destroy(st_memory *memory)
+{
+    if (!memory)
+        return;
+    st_warm_shed(&memory->warm, 0, 0);
+    pthread_mutex_destroy(&memory->warm.lock);
+    pthread_mutex_destroy(&memory->spare_lock);
+    free(memory);
+}
+
+void st_memory_set_relief(st_memory *memory, st_relief_fn *relieve, void *context)
+{
+    memory->relieve = relieve;
+    memory->relief_context = context;
+}
+
+void st_memory_tidy(st_memory *memory, uint64_t now)
+{
+    if (now > WARM_SECONDS * ST_SECOND)
+        st_warm_shed(&memory->warm, UINT64_MAX, now - WARM_SECONDS * ST_SECOND);
+}
+
+st_memory_usage st_memory_usage_of(st_memory *memory)
+{
+    return (st_memory_usage){memory->limit, memory->used, memory->warm.bytes};
+}
