@@ -11,7 +11,7 @@ set_target_properties(compat_less PROPERTIES OUTPUT_NAME less
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
 configure_file(${example}/less.ini plugins/less.ini COPYONLY)
 
-scatterd_program_test(compat_plugin SOURCES ../plugins/drive_less.c LIBRARIES scatterd_client
+scatterd_program_test(compat_plugin SOURCES ../server/plugins/drive_less.c LIBRARIES scatterd_client
                       SETTINGS SCATTERD_PLUGIN_DIR=${CMAKE_CURRENT_BINARY_DIR}/plugins)
 scatterd_program_test(compat_structs SOURCES test_structs.c
                       LIBRARIES scatter scatterd_client PkgConfig::CMOCKA)

@@ -1,5 +1,5 @@
 /* Every function of the C client, against a daemon that behaves. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <math.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* The C client against a server that is not a scatterd, or not a sound one. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <pthread.h>
 #include <sys/socket.h>

@@ -1,5 +1,5 @@
 /* How the C client finds the daemon, and what it does when the connection fails it. */
-#include "fixture.h"
+#include "support/fixture.h"
 #include "support/proxy.h"
 
 #include <signal.h>

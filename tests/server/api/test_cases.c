@@ -1,5 +1,5 @@
 /* The requests in cases/, each with its right answer, through every way of making a call. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 typedef void way_fn(raw_conn *c, const char *op, json_t *request);
 

@@ -1,5 +1,5 @@
 /* How tensors are written: dtypes, JSON, base64, raw bytes and .npy, in both directions. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 /* Stores `body`, and downloads it as raw bytes. */
 static void store_and_fetch(raw_conn *c, const char *body)
@@ -32,7 +32,9 @@ static void every_dtype_round_trips_in_every_format(void **state)
         for (size_t i = 0; i < SC_COUNT_OF(formats); i++) {
             EXPECT(c, 200, "GET /v1/tensors/%s?format=%s", name, formats[i]);
             bool is_void = strcmp(formats[i], "npy") == 0 && memmem(c->body, 32, "V", 1);
-            raw_exchange(c, is_void ? FORMAT("PUT /v1/tensors/copy?dtype=%s", name) : "PUT /v1/tensors/copy", c->body, c->size);
+            raw_exchange(
+                c, is_void ? FORMAT("PUT /v1/tensors/copy?dtype=%s", name) : "PUT /v1/tensors/copy",
+                c->body, c->size);
             EXPECT(c, 200, "GET /v1/tensors/copy?format=raw");
             EXPECT_HEADER(c, "Scatterd-Dtype", name);
             EXPECT_HEADER(c, "Scatterd-Shape", "2,3");
@@ -47,7 +49,8 @@ static void dtypes_have_aliases(void **state)
     static const char *const spellings[][2] = {
         {"FLOAT", "float32"},     {"FP32", "float32"},   {"DT_FLOAT", "float32"},
         {"ACL_FLOAT", "float32"}, {"DOUBLE", "float64"}, {"half", "float16"},
-        {"I8", "int8"}, {"U32", "uint32"}, {"F8_E4M3", "float8_e4m3fn"}, {"BF16", "bfloat16"},     {"Int32", "int32"},    {"torch.int64", "int64"},
+        {"I8", "int8"},           {"U32", "uint32"},     {"F8_E4M3", "float8_e4m3fn"},
+        {"BF16", "bfloat16"},     {"Int32", "int32"},    {"torch.int64", "int64"},
     };
     for (size_t i = 0; i < SC_COUNT_OF(spellings); i++) {
         STORE(c, "t", spellings[i][0], "[1]");

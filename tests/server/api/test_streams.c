@@ -1,5 +1,5 @@
 /* Streams: order, failures, and what happens to operands while calls wait. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #define UPDATE "'self': 'x', 'dim': 0, 'inplace': true"
 #define AT(position) "'index': {'dtype': 'int32', 'data': [" #position "]}"

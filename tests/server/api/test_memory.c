@@ -1,5 +1,5 @@
 /* The memory budget: what counts against it, and what a slow reader costs a writer. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #define TABLE (64 * MIB)
 

@@ -20,3 +20,7 @@ function(scatterd_program_test name)
                                            CXX_STANDARD 11 CXX_EXTENSIONS OFF)
   add_test(NAME ${name} COMMAND with_daemon ${TEST_SETTINGS} $<TARGET_FILE:${name}>)
 endfunction()
+
+# A daemon with a C client beside it, for tests of the routes and of the client.
+add_library(http_fixture STATIC fixture.c)
+target_link_libraries(http_fixture PUBLIC http_support scatterd_client sc_base)

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Builds the example project against an installation, and runs all its tests.
-# Usage: tests/plugins/out_of_tree.sh PREFIX DRIVE_LESS
+# Usage: tests/server/plugins/out_of_tree.sh PREFIX DRIVE_LESS
 set -euo pipefail
 # shellcheck source=deploy/setup.sh
-source "$(dirname "$0")/../../deploy/setup.sh"
+source "$(dirname "$0")/../../../deploy/setup.sh"
 
 prefix=${1:?needs the prefix}
 drive_less=${2:?needs the program that calls Less}

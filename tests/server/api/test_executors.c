@@ -1,5 +1,5 @@
 /* The two phases: executors and workspaces. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <stdatomic.h>
 

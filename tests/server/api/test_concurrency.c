@@ -1,5 +1,5 @@
 /* Concurrent calls behave as if run one after another, and give one answer at any worker count. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
  * What is left alone expires, and what is used does not. Survival is never timed: something is used
  * until a witness with the same life, which was made after it, has gone.
  */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #define LIFE "2"
 #define ONE "{'dtype': 'int32', 'data': [0]}"

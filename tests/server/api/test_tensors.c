@@ -1,5 +1,5 @@
 /* The tensor routes: names, ranges, listing, versions and expiry. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #define ONE "{'dtype': 'int8', 'data': [1]}"
 

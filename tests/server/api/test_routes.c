@@ -1,5 +1,5 @@
 /* The routes that describe the daemon, and what all routes have in common. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 static void the_daemon_describes_itself(void **state)
 {

@@ -1,5 +1,5 @@
 /* Calls on stored tensors: views, where the result goes, failures, and overlap. */
-#include "fixture.h"
+#include "support/fixture.h"
 
 #define SCATTER "POST /v1/ops/Scatter?format=values "
 #define INDEX(values) "{'dtype': 'int64', 'data': " values "}"

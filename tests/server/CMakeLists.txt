@@ -1,0 +1,20 @@
+# One folder for each of the server's.
+add_library(state_fixture STATIC fixture.c)
+target_link_libraries(state_fixture PUBLIC state wire sc_base http_support)
+target_include_directories(state_fixture INTERFACE .)
+
+# In the test's own process, without a socket.
+foreach(path memory/memory store/readers store/store persist/snapshots commands/calls
+             commands/executors commands/ordering)
+  get_filename_component(folder ${path} DIRECTORY)
+  get_filename_component(topic ${path} NAME)
+  scatterd_test(state_${topic} SOURCES ${folder}/test_${topic}.c LIBRARIES state_fixture)
+endforeach()
+scatterd_test(server_settings SOURCES test_settings.c LIBRARIES server)
+
+scatterd_test(snapshots_daemon SOURCES persist/test_daemon.c LIBRARIES http_support)
+scatterd_python_test(snapshots_format -m pytest -q -p no:cacheprovider tests/server/persist)
+
+add_subdirectory(http)
+add_subdirectory(api)
+add_subdirectory(plugins)
