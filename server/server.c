@@ -1,8 +1,8 @@
 #include "server/server.h"
 
 #include "server/api/routes.h"
-#include "server/clock.h"
-#include "server/http/acceptor.h"
+#include "server/http/clock.h"
+#include "server/net/acceptor.h"
 #include "server/plugins/plugins.h"
 
 #include <inttypes.h>
@@ -60,9 +60,9 @@ static bool create_state(server *daemon, wire_fault *fault)
     service->state = st_state_create(&limits, (unsigned)options->workers, fault);
     if (!service->state)
         return false;
-    service->keys = keys_create(st_state_memory(service->state), options->idempotency_memory,
-                                options->idempotency_ttl_ms);
-    return service->keys || WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
+    service->replays = replay_cache_create(
+        st_state_memory(service->state), options->idempotency_memory, options->idempotency_ttl_ms);
+    return service->replays || WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
 }
 
 static bool configure(server *daemon, wire_fault *fault)
@@ -81,7 +81,7 @@ static bool configure(server *daemon, wire_fault *fault)
     if (!service->log.json && strcasecmp(options->log_format, "text") != 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "--log-format is \"%s\", but must be text or json", options->log_format);
-    if (options->tls_cert && daemon->listener.reach == LISTENER_UNIX)
+    if (options->tls_cert && daemon->listener.reach == REACH_UNIX)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "TLS is for TCP, not for a Unix socket");
     fit_descriptors(daemon);
     return access_init(&service->access, options, daemon->listener.reach, fault);
@@ -145,7 +145,7 @@ static void destroy(server *daemon)
     listener_close(&daemon->listener);
     transport_destroy(daemon->transport);
     metrics_destroy(daemon->service.metrics);
-    keys_destroy(daemon->service.keys);
+    replay_cache_destroy(daemon->service.replays);
     st_snapshots_close(daemon->service.snapshots);
     st_state_destroy(daemon->service.state);
     plugins_unload(&daemon->plugins);

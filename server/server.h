@@ -3,7 +3,7 @@
 #define SERVER_SERVER_H
 
 #include "server/commands/state.h"
-#include "server/options.h"
+#include "server/common/options.h"
 
 typedef struct server server;
 

@@ -2,8 +2,8 @@
 
 #include "server/api/common.h"
 #include "server/api/download.h"
-#include "server/clock.h"
 #include "server/http/body.h"
+#include "server/http/clock.h"
 
 /* More JSON than this is parsed on a worker. */
 enum { SMALL_JSON = 16 << 10 };
@@ -117,7 +117,7 @@ bool call_answer(http_request *request)
     bool is_meta = queued || format == WIRE_FORMAT_META;
     if (request->effect != EFFECT_NONE && (!is_meta || tensor->metadata)) {
         write_output(request, false);
-        request_keep_brief(request);
+        request_keep_summary(request);
     }
     if (is_meta) {
         write_output(request, true);

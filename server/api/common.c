@@ -1,8 +1,8 @@
 #include "server/api/common.h"
 
 #include "base/layout.h"
+#include "server/common/quantity.h"
 #include "server/http/body.h"
-#include "server/quantity.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -102,7 +102,7 @@ bool api_answer_tensor(http_request *request)
     const st_result *result = &request->result;
     if (result->tensor.metadata) {
         api_write_tensor(&request->text, &result->tensor, false);
-        request_keep_brief(request);
+        request_keep_summary(request);
     }
     api_write_tensor(&request->text, &result->tensor, true);
     reply_header(&request->reply, "ETag", result->tensor.etag);

@@ -1,7 +1,7 @@
 /* The routes about the daemon itself. */
 #include "proto/openapi.h"
 #include "server/api/routes.h"
-#include "server/http/gate.h"
+#include "server/http/admission.h"
 
 #include <inttypes.h>
 
@@ -13,7 +13,7 @@ bool api_health(http_request *request)
 
 bool api_ready(http_request *request)
 {
-    return gate_check_ready(request) && api_health(request);
+    return admission_check_ready(request) && api_health(request);
 }
 
 bool api_openapi(http_request *request)

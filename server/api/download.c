@@ -86,7 +86,7 @@ static bool answer(http_request *request, unsigned status, const wire_encoding *
                    uint64_t start)
 {
     if (!set_body(request, encoding, start))
-        return request_answer_briefly(request, status);
+        return request_answer_summary(request, status);
     http_reply *reply = &request->reply;
     reply->status = status;
     reply->media_type = wire_format_media_type(encoding->format);

@@ -10,7 +10,7 @@ wire_encoding download_encoding(const http_request *request, wire_format format)
 
 /*
  * Answers 200. The bytes of `encoding` are those of request->result.reader, whatever it says. For
- * lack of memory it falls back on request_answer_briefly.
+ * lack of memory it falls back on request_answer_summary.
  */
 bool download_answer(http_request *request, const wire_encoding *encoding);
 

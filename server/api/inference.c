@@ -6,7 +6,7 @@
 #include "server/api/download.h"
 #include "server/api/inference_fields.h"
 #include "server/api/routes.h"
-#include "server/http/gate.h"
+#include "server/http/admission.h"
 
 #include <inttypes.h>
 
@@ -45,7 +45,7 @@ bool api_inference_live(http_request *request)
 
 bool api_inference_ready(http_request *request)
 {
-    if (!gate_check_ready(request))
+    if (!admission_check_ready(request))
         return false;
     wire_text_add(&request->text, "{\"ready\":true}");
     return request_answer(request, 200);
@@ -157,9 +157,9 @@ static bool answer_output(http_request *request)
     wire_text head = {.allocator = &request->scratch.allocator};
     wire_encoding encoding = frame_output(request, &head);
     bool answered =
-        head.failed ? request_answer_briefly(request, 200) : download_answer(request, &encoding);
+        head.failed ? request_answer_summary(request, 200) : download_answer(request, &encoding);
     if (answered && encoding.format == WIRE_FORMAT_RAW &&
-        request->reply.body.at != request->brief) {
+        request->reply.body.at != request->summary) {
         char length[24];
         snprintf(length, sizeof length, "%zu", head.size);
         reply_header(&request->reply, WIRE_HEADER_JSON_LENGTH, length);
@@ -181,10 +181,10 @@ static bool answer(http_request *request)
     if (tensor->etag[0])
         reply_header(&request->reply, "ETag", tensor->etag);
     write_receipt(request, id);
-    request_keep_brief(request);
-    if (!request->reply.brief.at) { /* the id is too long to be remembered */
+    request_keep_summary(request);
+    if (!request->reply.summary.at) { /* the id is too long to be remembered */
         write_receipt(request, NULL);
-        request_keep_brief(request);
+        request_keep_summary(request);
     }
     if (call->fields.launch.read_stored)
         return answer_output(request);
@@ -207,7 +207,7 @@ static bool translate(http_request *request)
         return false;
     fields->launch.read_stored = call->inference.wants_output && !fields->launch.stream;
     if (call->inference.key)
-        return request_once(request, call->inference.key, run);
+        return request_idempotent(request, call->inference.key, run);
 
     bool writes = fields->call.out.name || fields->call.inplace || fields->launch.workspace.name;
     if (writes && !request->key.given)

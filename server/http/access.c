@@ -1,7 +1,7 @@
 #include "server/http/access.h"
 
 #include "proto/text/text.h"
-#include "server/file.h"
+#include "server/common/file.h"
 
 #include <arpa/inet.h>
 #include <string.h>
@@ -54,15 +54,15 @@ static bool read_token(http_access *access, const char *path, wire_fault *fault)
     return done;
 }
 
-bool access_init(http_access *access, const server_options *options, listener_reach reach,
+bool access_init(http_access *access, const server_options *options, access_reach reach,
                  wire_fault *fault)
 {
-    *access = (http_access){.options = options, .checks_host = reach == LISTENER_LOOPBACK};
+    *access = (http_access){.options = options, .checks_host = reach == REACH_LOOPBACK};
     if (options->token_file)
         return read_token(access, options->token_file, fault);
     if (options->token)
         return set_token(access, options->token, "SCATTERD_TOKEN", fault);
-    if (reach == LISTENER_NETWORK && !options->allow_anonymous)
+    if (reach == REACH_NETWORK && !options->allow_anonymous)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "%s is beyond loopback: set a token with --token-file or SCATTERD_TOKEN, "
                          "or let anyone in with --allow-anonymous",

@@ -2,10 +2,12 @@
 #ifndef SERVER_HTTP_ACCESS_H
 #define SERVER_HTTP_ACCESS_H
 
-#include "server/http/listener.h"
-#include "server/options.h"
+#include "server/common/options.h"
 
 enum { ACCESS_TOKEN_MAX = 4096 };
+
+/* Who can connect to the listening socket. */
+typedef enum access_reach { REACH_UNIX, REACH_LOOPBACK, REACH_NETWORK } access_reach;
 
 /* Immutable once made. */
 typedef struct http_access {
@@ -16,7 +18,7 @@ typedef struct http_access {
 } http_access;
 
 /* Reads the token. Refuses to face the network without one, unless that was asked for. */
-bool access_init(http_access *access, const server_options *options, listener_reach reach,
+bool access_init(http_access *access, const server_options *options, access_reach reach,
                  wire_fault *fault);
 
 /* These take the values of headers, NULL for one that is absent. */

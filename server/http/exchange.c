@@ -1,12 +1,11 @@
 #include "server/http/exchange.h"
 
 #include "base/alloc.h"
-#include "server/clock.h"
+#include "server/http/admission.h"
 #include "server/http/body.h"
-#include "server/http/gate.h"
-#include "server/http/once.h"
+#include "server/http/clock.h"
+#include "server/http/idempotency.h"
 #include "server/http/trace.h"
-#include "server/http/transport.h"
 
 enum { BATCH_SIZE = 256 << 10 };
 
@@ -49,7 +48,7 @@ static void conclude(http_request *request)
         wire_fault_set(&request->fault, WIRE_BUG, NULL, "the handler gave no reply");
     if (has_failed(request))
         write_refusal(request);
-    once_end(request);
+    idempotency_end(request);
     release_input(request);
     reply_header(&request->reply, "Scatterd-Instance", st_state_instance(request->service->state));
     trace_add_headers(request);
@@ -64,7 +63,7 @@ static void conclude(http_request *request)
 /* A repeat may fail where the first did not, as for memory, and is still due the first answer. */
 static void refuse_unless_repeat(http_request *request)
 {
-    if (request->body.coding == CODING_IDENTITY && once_may_repeat(request))
+    if (request->body.coding == CODING_IDENTITY && idempotency_may_repeat(request))
         release_input(request);
     else
         conclude(request);
@@ -78,12 +77,12 @@ static bool prepare(http_request *request)
     return request->feed != body_collect || body_reserve(request);
 }
 
-bool exchange_begin(http_request *request, http_service *service, http_link *link,
+bool exchange_begin(http_request *request, http_service *service, http_connection *connection,
                     const char *method, const char *uri)
 {
     memset(request, 0, offsetof(http_request, scratch));
     request->service = service;
-    request->link = link;
+    request->connection = connection;
     request->method = method;
     request->uri = uri;
     request->started_ns = st_now();
@@ -94,8 +93,8 @@ bool exchange_begin(http_request *request, http_service *service, http_link *lin
     request->text.allocator = &request->output.allocator;
     trace_begin(request);
 
-    bool framed = gate_check_framing(request);
-    if (!framed || !gate_admit(request) || !once_begin(request))
+    bool framed = admission_check_framing(request);
+    if (!framed || !admission_check(request) || !idempotency_begin(request))
         conclude(request);
     else if (!prepare(request))
         refuse_unless_repeat(request);
@@ -112,7 +111,7 @@ void exchange_feed(http_request *request, const void *bytes, size_t size)
         return;
     }
     if (request->body.coding == CODING_IDENTITY)
-        once_feed(request, bytes, size);
+        idempotency_feed(request, bytes, size);
     if (!has_failed(request) && !request->feed(request, bytes, size))
         refuse_unless_repeat(request);
 }
@@ -136,13 +135,13 @@ static bool start_inflated(http_request *request)
     if (!body_inflate(request))
         return false;
     request->trace.decode_ns = st_now() - start_ns;
-    once_feed(request, body_bytes(request).at, body_bytes(request).size);
-    return once_guard(request, handle);
+    idempotency_feed(request, body_bytes(request).at, body_bytes(request).size);
+    return idempotency_guard(request, handle);
 }
 
 static bool start(http_request *request)
 {
-    return request->body.coding == CODING_IDENTITY ? once_guard(request, handle)
+    return request->body.coding == CODING_IDENTITY ? idempotency_guard(request, handle)
                                                    : request_offload(request, start_inflated);
 }
 
@@ -161,7 +160,7 @@ static void run_step(http_request *request)
 static void resume(void *context)
 {
     http_request *request = context;
-    link_resume(request->link);
+    request->connection->resume(request->connection);
 }
 
 static http_request *request_of(sc_job *job)
@@ -198,7 +197,7 @@ static bool hand_over(http_request *request)
     request_wait wait = request->wait;
     if (wait == WAIT_NOTHING || (wait == WAIT_RESULT && st_result_ready(&request->result)))
         return false;
-    link_pause(request->link);
+    request->connection->pause(request->connection);
     if (wait == WAIT_WORKER) {
         request->trace.offloaded_ns = st_now();
         submit(request, run_on_worker);
@@ -206,8 +205,8 @@ static bool hand_over(http_request *request)
         st_result_await(&request->result, resume, request);
     } else {
         request->wait = WAIT_NOTHING;
-        request->key.waiter = (key_waiter){.wake = resume, .context = request};
-        keys_await(request->service->keys, request->key.id, &request->key.waiter);
+        request->key.waiter = (replay_waiter){.wake = resume, .context = request};
+        replay_cache_await(request->service->replays, request->key.id, &request->key.waiter);
     }
     return true;
 }
@@ -262,7 +261,7 @@ int64_t exchange_pull(http_request *request, void *out, size_t capacity)
     if (!batch->buffer.data &&
         !st_buffer_resize(request_memory(request), &batch->buffer, BATCH_SIZE, &ignored))
         return source->pull(source->context, out, capacity); /* better late than cut */
-    link_pause(request->link);
+    request->connection->pause(request->connection);
     submit(request, fill_batch);
     return EXCHANGE_PAUSED;
 }
@@ -275,7 +274,7 @@ void exchange_finish(http_request *request, bool delivered)
         conclude(request);
     }
     trace_end(request, delivered);
-    once_end(request);
+    idempotency_end(request);
     release_input(request);
     reply_drop_body(&request->reply);
     wire_text_release(&request->text);

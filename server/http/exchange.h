@@ -16,7 +16,7 @@
  * The strings are borrowed until the request is finished. False if the body has no clear end: the
  * refusal must be sent at once and the connection closed.
  */
-bool exchange_begin(http_request *request, http_service *service, http_link *link,
+bool exchange_begin(http_request *request, http_service *service, http_connection *connection,
                     const char *method, const char *uri);
 
 void exchange_feed(http_request *request, const void *bytes, size_t size);

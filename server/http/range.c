@@ -1,6 +1,6 @@
 #include "server/http/range.h"
 
-#include "server/quantity.h"
+#include "server/common/quantity.h"
 
 #include <string.h>
 #include <strings.h>

@@ -6,7 +6,7 @@
 
 #define MEDIA_JSON "application/json"
 
-enum { REPLY_HEADERS_MAX = 1024, REPLY_BRIEF_MAX = 640 };
+enum { REPLY_HEADERS_MAX = 1024, REPLY_SUMMARY_MAX = 640 };
 
 /* A body that is made as it is sent. */
 typedef struct reply_source {
@@ -25,10 +25,10 @@ typedef struct http_reply {
     reply_source source;
 
     /*
-     * JSON of at most REPLY_BRIEF_MAX bytes that stands in for the body of a request that took
+     * JSON of at most REPLY_SUMMARY_MAX bytes that stands in for the body of a request that took
      * effect: for a repeat if the body was too large to keep, or if there was no memory to make it.
      */
-    wire_span brief;
+    wire_span summary;
 
     size_t headers_size;
     char headers[REPLY_HEADERS_MAX]; /* "name\0value\0" for each */

@@ -1,11 +1,10 @@
 #include "server/http/request.h"
 
 #include "base/alloc.h"
-#include "server/http/transport.h"
 
 const char *request_header(const http_request *request, const char *name)
 {
-    return link_header(request->link, name);
+    return request->connection->header(request->connection, name, 0);
 }
 
 const char *request_parameter(const http_request *request, const char *name)
@@ -45,30 +44,30 @@ bool request_await(http_request *request, request_step *step)
 bool request_answer(http_request *request, unsigned status)
 {
     if (request->text.failed)
-        return request_answer_briefly(request, status);
+        return request_answer_summary(request, status);
     request->reply.status = status;
     request->reply.body = (wire_span){request->text.at, request->text.size};
     request->reply.media_type = request->text.size > 0 ? MEDIA_JSON : NULL;
     return true;
 }
 
-bool request_answer_briefly(http_request *request, unsigned status)
+bool request_answer_summary(http_request *request, unsigned status)
 {
-    if (!request->reply.brief.at || request->effect == EFFECT_NONE)
+    if (!request->reply.summary.at || request->effect == EFFECT_NONE)
         return WIRE_FAIL(&request->fault, WIRE_NO_SPACE, NULL,
                          "there is no memory for the reply; see --max-memory");
     reply_drop_body(&request->reply);
     request->reply.status = status;
-    request->reply.body = request->reply.brief;
+    request->reply.body = request->reply.summary;
     request->reply.media_type = MEDIA_JSON;
     return true;
 }
 
-void request_keep_brief(http_request *request)
+void request_keep_summary(http_request *request)
 {
     wire_text *text = &request->text;
-    if (!text->failed && text->size <= sizeof request->brief)
-        request->reply.brief =
-            (wire_span){memcpy(request->brief, text->at, text->size), text->size};
+    if (!text->failed && text->size <= sizeof request->summary)
+        request->reply.summary =
+            (wire_span){memcpy(request->summary, text->at, text->size), text->size};
     wire_text_release(text);
 }

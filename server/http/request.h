@@ -5,7 +5,7 @@
  *
  *   return request_answer(request, 200);             the reply is made
  *   return WIRE_FAIL(&request->fault, ...);          the request is refused
- *   return request_await(request, next);             or request_offload, or request_once
+ *   return request_await(request, next);             or request_offload, or request_idempotent
  *
  * Steps run on the connection's I/O thread unless offloaded, and must not block or take long there.
  * Only one thread has a request at any time.
@@ -20,7 +20,18 @@
 #include "server/http/route.h"
 #include "server/http/service.h"
 
-typedef struct http_link http_link;
+/* What the transport does for a request. It is the first member of the transport's own struct. */
+typedef struct http_connection http_connection;
+struct http_connection {
+    /* The value of the header's line number `line`, from 0, or NULL if it has no such line. */
+    const char *(*header)(http_connection *self, const char *name, size_t line);
+    /* Only from its I/O thread. Until it is resumed it is not read, written, timed out or closed.
+     */
+    void (*pause)(http_connection *self);
+    /* From any thread, which must then leave the connection and its request alone. */
+    void (*resume)(http_connection *self);
+    bool surplus; /* it is past --max-connections */
+};
 
 /* Takes the next piece of the body. */
 typedef bool request_feed_fn(http_request *request, const void *bytes, size_t size);
@@ -46,14 +57,14 @@ typedef struct request_body {
     st_buffer buffer; /* holds the bytes, unless they fit the arena */
 } request_body;
 
-/* The state of request_once. */
+/* The state of request_idempotent. */
 typedef struct request_key {
     bool given;
     bool claimed;
-    key_id id;
+    replay_id id;
     struct XXH3_state_s *fingerprint;
     request_step *guarded;
-    key_waiter waiter;
+    replay_waiter waiter;
 } request_key;
 
 /* Output that a worker has made and the socket has not yet taken. */
@@ -77,7 +88,7 @@ typedef struct request_trace {
 
 struct http_request {
     http_service *service;
-    http_link *link;
+    http_connection *connection;
     const char *method;
     const char *uri; /* as sent */
     uint64_t started_ns;
@@ -114,7 +125,7 @@ struct http_request {
     http_arena output;  /* for the reply, which thus has room whatever decoding took */
     char id[129];
     char error[WIRE_ERROR_MAX];
-    char brief[REPLY_BRIEF_MAX];
+    char summary[REPLY_SUMMARY_MAX];
 };
 
 /* NULL if it is absent. Valid until the request is finished. */
@@ -142,15 +153,15 @@ bool request_await(http_request *request, request_step *step);
  * Runs `step` unless `key` has been seen, in which case the first answer is given. A key in the
  * Idempotency-Key header needs no such call, and goes before this one. Needs ROUTE_BODY_KEY.
  */
-bool request_once(http_request *request, const char *key, request_step *step);
+bool request_idempotent(http_request *request, const char *key, request_step *step);
 
 /* Answers with the JSON in request->text, or with no body if that is empty. */
 bool request_answer(http_request *request, unsigned status);
 
-/* Answers with the brief reply, or where nothing changed refuses, for lack of memory. */
-bool request_answer_briefly(http_request *request, unsigned status);
+/* Answers with the summary reply, or where nothing changed refuses, for lack of memory. */
+bool request_answer_summary(http_request *request, unsigned status);
 
-/* Makes a copy of request->text the brief reply, and empties it. */
-void request_keep_brief(http_request *request);
+/* Makes a copy of request->text the summary reply, and empties it. */
+void request_keep_summary(http_request *request);
 
 #endif

@@ -13,7 +13,7 @@ enum {
     ROUTE_PROBE = 1 << 0,    /* needs no token, and answers while loading, draining or overloaded */
     ROUTE_DRAINS = 1 << 1,   /* only collects accepted work, and so answers while draining */
     ROUTE_BULK = 1 << 2,     /* its body is limited by --max-body rather than --max-envelope */
-    ROUTE_BODY_KEY = 1 << 3, /* its body may bring an idempotency key: see request_once */
+    ROUTE_BODY_KEY = 1 << 3, /* its body may bring an idempotency key: see request_idempotent */
     ROUTE_CODED = 1 << 4,    /* its body and its reply may be gzip or deflate */
 };
 

@@ -2,10 +2,10 @@
 #ifndef SERVER_HTTP_SERVICE_H
 #define SERVER_HTTP_SERVICE_H
 
+#include "server/common/log.h"
 #include "server/http/access.h"
-#include "server/http/keys.h"
-#include "server/log.h"
-#include "server/metrics.h"
+#include "server/http/metrics.h"
+#include "server/http/replay_cache.h"
 #include "server/persist/snapshots.h"
 
 #include <stdatomic.h>
@@ -18,7 +18,7 @@ typedef struct http_service {
     logger log;
     http_access access;
     st_state *state;
-    key_table *keys;
+    replay_cache *replays;
     metrics *metrics;
     st_snapshots *snapshots; /* NULL without a data folder; not to be looked at while loading */
 

@@ -1,7 +1,7 @@
 #include "server/http/trace.h"
 
 #include "base/checked.h"
-#include "server/clock.h"
+#include "server/http/clock.h"
 
 #include <inttypes.h>
 

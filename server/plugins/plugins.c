@@ -2,7 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/names.h"
-#include "server/file.h"
+#include "server/common/file.h"
 #include "server/plugins/op_info.h"
 
 #include <dirent.h>

@@ -9,10 +9,10 @@
 #include "server/api/inference_fields.h"
 #include "server/api/routes.h"
 #include "server/commands/tensors.h"
+#include "server/common/quantity.h"
 #include "server/http/access.h"
 #include "server/http/coding.h"
 #include "server/http/range.h"
-#include "server/quantity.h"
 
 static void check_numbers(const char *text, uint64_t total)
 {
@@ -38,14 +38,14 @@ static void check_access(const char *text)
     server_options options = {.listen = "127.0.0.1:1", .allow_hosts = "a.test"};
     http_access access;
     wire_fault fault;
-    REQUIRE(access_init(&access, &options, LISTENER_LOOPBACK, &fault));
+    REQUIRE(access_init(&access, &options, REACH_LOOPBACK, &fault));
     bool looks_local = strcasestr(text, "localhost") || strcasestr(text, "a.test") ||
                        strstr(text, "127.") || strstr(text, "[::1]");
     REQUIRE(looks_local || !access_check_browser(&access, text, NULL, &fault));
     REQUIRE(looks_local || !access_check_browser(&access, "localhost", text, &fault));
 
     options.token = "key";
-    REQUIRE(access_init(&access, &options, LISTENER_LOOPBACK, &fault));
+    REQUIRE(access_init(&access, &options, REACH_LOOPBACK, &fault));
     REQUIRE(strstr(text, "key") || !access_check_token(&access, text, &fault));
 }
 

@@ -1,9 +1,10 @@
 /* What the HTTP layer decides without a socket: options, addresses, ranges and targets. */
 #include "base/checked.h"
+#include "server/common/quantity.h"
 #include "server/http/access.h"
 #include "server/http/range.h"
 #include "server/http/target.h"
-#include "server/quantity.h"
+#include "server/net/listener.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -95,12 +96,12 @@ static void only_loopback_is_open_without_being_asked(void **state)
     (void)state;
     static const struct {
         const char *address;
-        listener_reach reach;
+        access_reach reach;
     } cases[] = {
-        {"127.0.0.1:0", LISTENER_LOOPBACK}, {"127.9.9.9:1", LISTENER_LOOPBACK},
-        {"[::1]:1", LISTENER_LOOPBACK},     {"unix:s", LISTENER_UNIX},
-        {"0.0.0.0:1", LISTENER_NETWORK},    {":1", LISTENER_NETWORK},
-        {"[::]:1", LISTENER_NETWORK},       {"192.0.2.1:1", LISTENER_NETWORK},
+        {"127.0.0.1:0", REACH_LOOPBACK}, {"127.9.9.9:1", REACH_LOOPBACK},
+        {"[::1]:1", REACH_LOOPBACK},     {"unix:s", REACH_UNIX},
+        {"0.0.0.0:1", REACH_NETWORK},    {":1", REACH_NETWORK},
+        {"[::]:1", REACH_NETWORK},       {"192.0.2.1:1", REACH_NETWORK},
     };
     http_listener listener;
     http_access access;
@@ -110,7 +111,7 @@ static void only_loopback_is_open_without_being_asked(void **state)
         assert_true(listener_resolve(&listener, options.listen, &fault));
         assert_int_equal(listener.reach, cases[i].reach);
         assert_int_equal(access_init(&access, &options, listener.reach, &fault),
-                         listener.reach != LISTENER_NETWORK);
+                         listener.reach != REACH_NETWORK);
         options.token = "t";
         assert_true(access_init(&access, &options, listener.reach, &fault));
     }
@@ -119,7 +120,7 @@ static void only_loopback_is_open_without_being_asked(void **state)
 
     /* On a network any Host is fine, but a page under such a name is still not our own. */
     server_options open = {.listen = "0.0.0.0:1", .allow_anonymous = true};
-    assert_true(access_init(&access, &open, LISTENER_NETWORK, &fault));
+    assert_true(access_init(&access, &open, REACH_NETWORK, &fault));
     assert_true(access_check_browser(&access, "node.test:1", NULL, &fault));
     assert_false(access_check_browser(&access, "node.test:1", "http://node.test:1", &fault));
 }

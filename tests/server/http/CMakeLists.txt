@@ -1,4 +1,4 @@
-scatterd_test(server_keys SOURCES test_keys.c LIBRARIES server)
+scatterd_test(server_replay_cache SOURCES test_replay_cache.c LIBRARIES server_http)
 
 # The daemon as a service: what holds whatever the route.
 foreach(topic access drain idempotency limits protocol)

@@ -2,10 +2,11 @@
  * The thread that accepts connections and keeps time. libmicrohttpd's own accept loop cannot be
  * stopped safely under traffic.
  */
-#ifndef SERVER_HTTP_ACCEPTOR_H
-#define SERVER_HTTP_ACCEPTOR_H
+#ifndef SERVER_NET_ACCEPTOR_H
+#define SERVER_NET_ACCEPTOR_H
 
-#include "server/http/transport.h"
+#include "server/net/listener.h"
+#include "server/net/transport.h"
 
 #include <pthread.h>
 

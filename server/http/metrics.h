@@ -2,8 +2,8 @@
  * Counts of finished requests, and Prometheus's text format. Any thread may count, without a lock.
  * Every label comes from the route table or the registry, so no client can add a series.
  */
-#ifndef SERVER_METRICS_H
-#define SERVER_METRICS_H
+#ifndef SERVER_HTTP_METRICS_H
+#define SERVER_HTTP_METRICS_H
 
 #include "proto/text/text.h"
 #include "server/http/route.h"

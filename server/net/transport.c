@@ -1,10 +1,10 @@
-#include "server/http/transport.h"
+#include "server/net/transport.h"
 
 #include "base/checked.h"
-#include "server/clock.h"
-#include "server/file.h"
+#include "server/common/file.h"
+#include "server/http/clock.h"
 #include "server/http/exchange.h"
-#include "server/http/watchdog.h"
+#include "server/net/watchdog.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -37,100 +37,95 @@ struct http_transport {
     atomic_bool stopping;
 };
 
-struct http_link {
+typedef struct net_connection {
+    http_connection base;
     http_transport *transport;
-    struct MHD_Connection *connection;
+    struct MHD_Connection *handle;
     watch watch;
-    bool surplus;
     bool begun;
     bool refusing; /* the watchdog has the reply */
     bool lingering;
     char method[16];
     char *uri; /* the library cuts its own copy into pieces */
     http_request request;
-};
+} net_connection;
 
-/* Links */
+/* Connections */
 
-static const server_options *options_of(const http_link *link)
+static const server_options *options_of(const net_connection *self)
 {
-    return link->transport->service->options;
+    return self->transport->service->options;
 }
 
-const char *link_header(const http_link *link, const char *name)
-{
-    return MHD_lookup_connection_value(link->connection, MHD_HEADER_KIND, name);
-}
-
-typedef struct header_count {
+typedef struct header_search {
     const char *name;
-    size_t count;
-} header_count;
+    size_t lines_to_skip;
+    const char *value;
+} header_search;
 
-static enum MHD_Result count_header(void *context, enum MHD_ValueKind kind, const char *name,
+static enum MHD_Result match_header(void *context, enum MHD_ValueKind kind, const char *name,
                                     const char *value)
 {
-    (void)kind, (void)value;
-    header_count *counter = context;
-    counter->count += strcasecmp(name, counter->name) == 0;
-    return MHD_YES;
+    (void)kind;
+    header_search *search = context;
+    if (strcasecmp(name, search->name) == 0 && search->lines_to_skip-- == 0)
+        search->value = value;
+    return search->value ? MHD_NO : MHD_YES;
 }
 
-size_t link_count_headers(const http_link *link, const char *name)
+static const char *find_header(http_connection *base, const char *name, size_t line)
 {
-    header_count counter = {name, 0};
-    MHD_get_connection_values(link->connection, MHD_HEADER_KIND, count_header, &counter);
-    return counter.count;
+    struct MHD_Connection *handle = ((net_connection *)base)->handle;
+    if (line == 0)
+        return MHD_lookup_connection_value(handle, MHD_HEADER_KIND, name);
+    header_search search = {name, line, NULL};
+    MHD_get_connection_values(handle, MHD_HEADER_KIND, match_header, &search);
+    return search.value;
 }
 
-bool link_is_surplus(http_link *link)
+static void set_deadline(net_connection *self, uint64_t deadline_ms)
 {
-    if (link->surplus && link->transport->watchdog.count <= options_of(link)->max_connections)
-        link->surplus = false;
-    return link->surplus;
+    atomic_store_explicit(&self->watch.deadline_ms, deadline_ms, memory_order_relaxed);
 }
 
-static void set_deadline(http_link *link, uint64_t deadline_ms)
+static void allow_time(net_connection *self, uint64_t milliseconds)
 {
-    atomic_store_explicit(&link->watch.deadline_ms, deadline_ms, memory_order_relaxed);
-}
-
-static void allow_time(http_link *link, uint64_t milliseconds)
-{
-    set_deadline(link, clock_ms() + (link->surplus ? SURPLUS_TIMEOUT_MS : milliseconds));
+    set_deadline(self, clock_ms() + (self->base.surplus ? SURPLUS_TIMEOUT_MS : milliseconds));
 }
 
 /* What `size` bytes take at the least rate. */
-static uint64_t transfer_ms(const http_link *link, uint64_t size)
+static uint64_t transfer_ms(const net_connection *self, uint64_t size)
 {
-    return sc_saturating_mul(size, 1000) / options_of(link)->min_rate;
+    return sc_saturating_mul(size, 1000) / options_of(self)->min_rate;
 }
 
 /* Each byte that arrives buys time, but no more than the trickle time-out can be saved up. */
-static void credit_upload(http_link *link, size_t size)
+static void credit_upload(net_connection *self, size_t size)
 {
-    uint64_t earned = link->watch.deadline_ms + transfer_ms(link, size);
-    uint64_t most = clock_ms() + options_of(link)->trickle_timeout_ms;
-    if (!link->lingering)
-        set_deadline(link, earned < most ? earned : most);
+    uint64_t earned = self->watch.deadline_ms + transfer_ms(self, size);
+    uint64_t most = clock_ms() + options_of(self)->trickle_timeout_ms;
+    if (!self->lingering)
+        set_deadline(self, earned < most ? earned : most);
 }
 
-static void allow_download(http_link *link, uint64_t size)
+static void allow_download(net_connection *self, uint64_t size)
 {
-    allow_time(link, options_of(link)->trickle_timeout_ms + transfer_ms(link, size));
+    allow_time(self, options_of(self)->trickle_timeout_ms + transfer_ms(self, size));
 }
 
-void link_pause(http_link *link)
+static void pause_connection(http_connection *base)
 {
-    set_deadline(link, WATCH_NEVER);
-    MHD_suspend_connection(link->connection);
+    net_connection *self = (net_connection *)base;
+    set_deadline(self, WATCH_NEVER);
+    MHD_suspend_connection(self->handle);
 }
 
-void link_resume(http_link *link)
+static void resume_connection(http_connection *base)
 {
-    http_transport *transport = link->transport;
+    net_connection *self = (net_connection *)base;
+    http_transport *transport = self->transport;
     transport->resuming++;
-    MHD_resume_connection(link->connection);
+    MHD_resume_connection(self->handle);
     transport->resuming--;
 }
 
@@ -139,17 +134,17 @@ void link_resume(http_link *link)
 static ssize_t on_pull(void *context, uint64_t position, char *out, size_t capacity)
 {
     (void)position;
-    http_link *link = context;
+    net_connection *self = context;
     /* The socket's buffer hides the progress of several blocks. */
-    allow_download(link, 16 * SEND_BLOCK);
-    int64_t size = exchange_pull(&link->request, out, capacity);
+    allow_download(self, 16 * SEND_BLOCK);
+    int64_t size = exchange_pull(&self->request, out, capacity);
     return size > 0                  ? size
            : size == EXCHANGE_PAUSED ? 0
            : size == EXCHANGE_CUT    ? MHD_CONTENT_READER_END_WITH_ERROR
                                      : MHD_CONTENT_READER_END_OF_STREAM;
 }
 
-static struct MHD_Response *create_response(http_link *link, const http_reply *reply)
+static struct MHD_Response *create_response(net_connection *self, const http_reply *reply)
 {
     if (!reply->source.pull)
         return MHD_create_response_from_buffer(reply->body.size, (void *)reply->body.at,
@@ -157,18 +152,19 @@ static struct MHD_Response *create_response(http_link *link, const http_reply *r
     uint64_t size = reply->source.size;
     return MHD_create_response_from_callback(size == WIRE_UNKNOWN_SIZE ? MHD_SIZE_UNKNOWN : size,
                                              size < SEND_BLOCK ? size + 1 : SEND_BLOCK, on_pull,
-                                             link, NULL);
+                                             self, NULL);
 }
 
-static bool is_last_reply(const http_link *link, const http_reply *reply)
+static bool is_last_reply(const net_connection *self, const http_reply *reply)
 {
     /* Version 0.9.75 sends the final chunk even for HEAD, and it would pass for the next reply. */
-    bool stray_chunk = reply->source.size == WIRE_UNKNOWN_SIZE && strcmp(link->method, "HEAD") == 0;
-    return stray_chunk || link->surplus || link->transport->service->phase == SERVICE_DRAINING;
+    bool stray_chunk = reply->source.size == WIRE_UNKNOWN_SIZE && strcmp(self->method, "HEAD") == 0;
+    return stray_chunk || self->base.surplus || self->transport->service->phase == SERVICE_DRAINING;
 }
 
 /* The library refuses an empty value, but a space reads as one. */
-static bool add_headers(http_link *link, const http_reply *reply, struct MHD_Response *response)
+static bool add_headers(net_connection *self, const http_reply *reply,
+                        struct MHD_Response *response)
 {
     const char *name;
     const char *value;
@@ -177,154 +173,157 @@ static bool add_headers(http_link *link, const http_reply *reply, struct MHD_Res
             return false;
     if (reply->media_type && !MHD_add_response_header(response, "Content-Type", reply->media_type))
         return false;
-    return !is_last_reply(link, reply) || MHD_add_response_header(response, "Connection", "close");
+    return !is_last_reply(self, reply) || MHD_add_response_header(response, "Connection", "close");
 }
 
-static enum MHD_Result send_reply(http_link *link)
+static enum MHD_Result send_reply(net_connection *self)
 {
-    if (link->refusing && !watchdog_withdraw(&link->transport->watchdog, &link->watch))
+    if (self->refusing && !watchdog_withdraw(&self->transport->watchdog, &self->watch))
         return MHD_NO;
-    const http_reply *reply = &link->request.reply;
-    struct MHD_Response *response = create_response(link, reply);
+    const http_reply *reply = &self->request.reply;
+    struct MHD_Response *response = create_response(self, reply);
     if (!response)
         return MHD_NO;
-    allow_download(link, reply->body.size);
-    bool queued = add_headers(link, reply, response) &&
-                  MHD_queue_response(link->connection, reply->status, response);
+    allow_download(self, reply->body.size);
+    bool queued = add_headers(self, reply, response) &&
+                  MHD_queue_response(self->handle, reply->status, response);
     MHD_destroy_response(response);
     return queued ? MHD_YES : MHD_NO;
 }
 
 /* For a request that has been refused while its body is still coming. */
-static void discard_body(http_link *link)
+static void discard_body(net_connection *self)
 {
-    const request_body *body = &link->request.body;
+    const request_body *body = &self->request.body;
     uint64_t size = body->length == WIRE_UNKNOWN_SIZE ? body->received : body->length;
     bool endless = size > MOST_DISCARDED;
-    if (link->lingering || (link->refusing && !endless))
+    if (self->lingering || (self->refusing && !endless))
         return;
     uint64_t now_ms = clock_ms();
-    if (!options_of(link)->tls_cert)
-        watchdog_refuse_at(&link->transport->watchdog, &link->watch, &link->request.reply,
+    if (!options_of(self)->tls_cert)
+        watchdog_refuse_at(&self->transport->watchdog, &self->watch, &self->request.reply,
                            endless ? now_ms : now_ms + REFUSAL_PATIENCE_MS);
     if (endless)
-        set_deadline(link, now_ms + LINGER_MS);
-    link->refusing = true;
-    link->lingering = endless;
+        set_deadline(self, now_ms + LINGER_MS);
+    self->refusing = true;
+    self->lingering = endless;
 }
 
 /* Requests */
 
-static void *on_request_line(void *context, const char *uri, struct MHD_Connection *connection)
+static void *on_request_line(void *context, const char *uri, struct MHD_Connection *handle)
 {
     (void)context;
-    http_link *link =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-    if (!link)
+    net_connection *self =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    if (!self)
         return NULL;
-    free(link->uri);
-    link->uri = strdup(uri ? uri : "");
-    allow_time(link, options_of(link)->trickle_timeout_ms);
-    return link->uri ? link : NULL;
+    free(self->uri);
+    self->uri = strdup(uri ? uri : "");
+    allow_time(self, options_of(self)->trickle_timeout_ms);
+    return self->uri ? self : NULL;
 }
 
 /* Decoding is left to target_parse, whose refusals are JSON. */
-static size_t keep_escapes(void *context, struct MHD_Connection *connection, char *text)
+static size_t keep_escapes(void *context, struct MHD_Connection *handle, char *text)
 {
-    (void)context, (void)connection;
+    (void)context, (void)handle;
     return strlen(text);
 }
 
 /* A reply that is queued from here closes the connection. The next chance is after the body. */
-static enum MHD_Result on_headers(http_link *link, const char *method)
+static enum MHD_Result on_headers(net_connection *self, const char *method)
 {
-    http_transport *transport = link->transport;
+    http_transport *transport = self->transport;
     transport->requests++;
     if (transport->stopping) {
         transport->requests--;
         return MHD_NO;
     }
-    link->begun = true;
-    strncpy(link->method, method, sizeof link->method - 1);
-    if (!exchange_begin(&link->request, transport->service, link, link->method, link->uri))
-        return send_reply(link);
-    uint64_t length = link->request.body.length;
+    self->begun = true;
+    if (self->base.surplus && transport->watchdog.count <= options_of(self)->max_connections)
+        self->base.surplus = false;
+    strncpy(self->method, method, sizeof self->method - 1);
+    if (!exchange_begin(&self->request, transport->service, &self->base, self->method, self->uri))
+        return send_reply(self);
+    uint64_t length = self->request.body.length;
     if (length == 0)
         return MHD_YES;
-    allow_time(link, options_of(link)->trickle_timeout_ms);
-    if (!exchange_has_reply(&link->request))
+    allow_time(self, options_of(self)->trickle_timeout_ms);
+    if (!exchange_has_reply(&self->request))
         return MHD_YES;
 
     bool too_long = length > MOST_DISCARDED && length != WIRE_UNKNOWN_SIZE;
-    if (link_header(link, "Expect") || (too_long && options_of(link)->tls_cert))
-        return send_reply(link);
-    discard_body(link);
+    if (request_header(&self->request, "Expect") || (too_long && options_of(self)->tls_cert))
+        return send_reply(self);
+    discard_body(self);
     return MHD_YES;
 }
 
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection,
-                                  const char *path, const char *method, const char *version,
-                                  const char *body, size_t *body_size, void **request_context)
+static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, const char *path,
+                                  const char *method, const char *version, const char *body,
+                                  size_t *body_size, void **request_context)
 {
-    (void)context, (void)connection, (void)path, (void)version;
-    http_link *link = *request_context;
-    if (!link)
+    (void)context, (void)handle, (void)path, (void)version;
+    net_connection *self = *request_context;
+    if (!self)
         return MHD_NO;
-    if (!link->begun)
-        return on_headers(link, method);
+    if (!self->begun)
+        return on_headers(self, method);
     if (*body_size == 0)
-        return exchange_advance(&link->request) ? send_reply(link) : MHD_YES;
+        return exchange_advance(&self->request) ? send_reply(self) : MHD_YES;
 
-    credit_upload(link, *body_size);
-    exchange_feed(&link->request, body, *body_size);
+    credit_upload(self, *body_size);
+    exchange_feed(&self->request, body, *body_size);
     *body_size = 0;
-    if (exchange_has_reply(&link->request))
-        discard_body(link);
+    if (exchange_has_reply(&self->request))
+        discard_body(self);
     return MHD_YES;
 }
 
-static void on_finished(void *context, struct MHD_Connection *connection, void **request_context,
+static void on_finished(void *context, struct MHD_Connection *handle, void **request_context,
                         enum MHD_RequestTerminationCode reason)
 {
-    (void)connection;
+    (void)handle;
     http_transport *transport = context;
-    http_link *link = *request_context;
-    if (!link || !link->begun)
+    net_connection *self = *request_context;
+    if (!self || !self->begun)
         return;
-    if (link->refusing)
-        watchdog_withdraw(&transport->watchdog, &link->watch);
-    exchange_finish(&link->request, reason == MHD_REQUEST_TERMINATED_COMPLETED_OK);
-    link->begun = link->refusing = link->lingering = false;
-    allow_time(link, options_of(link)->idle_timeout_ms);
+    if (self->refusing)
+        watchdog_withdraw(&transport->watchdog, &self->watch);
+    exchange_finish(&self->request, reason == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    self->begun = self->refusing = self->lingering = false;
+    allow_time(self, options_of(self)->idle_timeout_ms);
     transport->requests--;
 }
 
-static http_link *create_link(http_transport *transport, struct MHD_Connection *connection)
+static net_connection *create_connection(http_transport *transport, struct MHD_Connection *handle)
 {
-    http_link *link = malloc(sizeof *link);
-    if (!link)
+    net_connection *self = malloc(sizeof *self);
+    if (!self)
         return NULL;
-    memset(link, 0, offsetof(http_link, request));
-    link->transport = transport;
-    link->connection = connection;
-    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    size_t open = watchdog_add(&transport->watchdog, &link->watch, socket, WATCH_NEVER);
-    link->surplus = open > options_of(link)->max_connections;
-    allow_time(link, options_of(link)->idle_timeout_ms);
-    return link;
+    memset(self, 0, offsetof(net_connection, request));
+    self->transport = transport;
+    self->handle = handle;
+    int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    size_t open = watchdog_add(&transport->watchdog, &self->watch, socket, WATCH_NEVER);
+    self->base = (http_connection){find_header, pause_connection, resume_connection,
+                                   .surplus = open > options_of(self)->max_connections};
+    allow_time(self, options_of(self)->idle_timeout_ms);
+    return self;
 }
 
-static void on_connection(void *context, struct MHD_Connection *connection, void **socket_context,
+static void on_connection(void *context, struct MHD_Connection *handle, void **socket_context,
                           enum MHD_ConnectionNotificationCode event)
 {
     http_transport *transport = context;
-    http_link *link = *socket_context;
+    net_connection *self = *socket_context;
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
-        *socket_context = create_link(transport, connection);
-    } else if (link) {
-        watchdog_remove(&transport->watchdog, &link->watch);
-        free(link->uri);
-        free(link);
+        *socket_context = create_connection(transport, handle);
+    } else if (self) {
+        watchdog_remove(&transport->watchdog, &self->watch);
+        free(self->uri);
+        free(self);
     }
 }
 

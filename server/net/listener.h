@@ -1,20 +1,14 @@
 /* The listening socket. */
-#ifndef SERVER_HTTP_LISTENER_H
-#define SERVER_HTTP_LISTENER_H
+#ifndef SERVER_NET_LISTENER_H
+#define SERVER_NET_LISTENER_H
 
-#include "proto/text/fault.h"
+#include "server/http/access.h"
 
 #include <sys/socket.h>
 
-typedef enum listener_reach {
-    LISTENER_UNIX,
-    LISTENER_LOOPBACK,
-    LISTENER_NETWORK,
-} listener_reach;
-
 typedef struct http_listener {
     int socket; /* non-blocking; -1 until opened */
-    listener_reach reach;
+    access_reach reach;
     struct sockaddr_storage address;
     socklen_t address_size;
     char url[160]; /* once opened: "http://HOST:PORT" with the real port, or "unix:PATH" */

@@ -1,4 +1,4 @@
-#include "server/file.h"
+#include "server/common/file.h"
 
 #include <errno.h>
 #include <stdio.h>

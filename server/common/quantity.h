@@ -1,6 +1,6 @@
 /* Counts, sizes and durations as people write them, in flags, queries and headers. */
-#ifndef SERVER_QUANTITY_H
-#define SERVER_QUANTITY_H
+#ifndef SERVER_COMMON_QUANTITY_H
+#define SERVER_COMMON_QUANTITY_H
 
 #include <stdbool.h>
 #include <stdint.h>

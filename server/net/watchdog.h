@@ -2,8 +2,8 @@
  * Keeps the open connections to their deadlines. It works on their sockets from outside, since the
  * HTTP library is silent while headers trickle in, and cannot reply in the middle of a body.
  */
-#ifndef SERVER_HTTP_WATCHDOG_H
-#define SERVER_HTTP_WATCHDOG_H
+#ifndef SERVER_NET_WATCHDOG_H
+#define SERVER_NET_WATCHDOG_H
 
 #include "server/http/reply.h"
 

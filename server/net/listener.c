@@ -1,6 +1,6 @@
-#include "server/http/listener.h"
+#include "server/net/listener.h"
 
-#include "server/quantity.h"
+#include "server/common/quantity.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -28,7 +28,7 @@ static bool resolve_unix(http_listener *listener, const char *path, wire_fault *
     memcpy(address.sun_path, path, length + 1);
     memcpy(&listener->address, &address, sizeof address);
     listener->address_size = sizeof address;
-    listener->reach = LISTENER_UNIX;
+    listener->reach = REACH_UNIX;
     return true;
 }
 
@@ -64,7 +64,7 @@ static bool resolve_tcp(http_listener *listener, const char *address, wire_fault
             chosen = other;
     memcpy(&listener->address, chosen->ai_addr, chosen->ai_addrlen);
     listener->address_size = chosen->ai_addrlen;
-    listener->reach = is_loopback(&listener->address) ? LISTENER_LOOPBACK : LISTENER_NETWORK;
+    listener->reach = is_loopback(&listener->address) ? REACH_LOOPBACK : REACH_NETWORK;
     freeaddrinfo(found);
     return true;
 }
@@ -78,7 +78,7 @@ bool listener_resolve(http_listener *listener, const char *address, wire_fault *
 
 static void write_url(http_listener *listener, bool tls)
 {
-    if (listener->reach == LISTENER_UNIX) {
+    if (listener->reach == REACH_UNIX) {
         snprintf(listener->url, sizeof listener->url, "unix:%s", unix_path(listener));
         return;
     }
@@ -108,7 +108,7 @@ static void remove_dead_socket(const http_listener *listener)
 static bool bind_and_listen(http_listener *listener, int fd)
 {
     struct sockaddr *address = (struct sockaddr *)&listener->address;
-    if (listener->reach == LISTENER_UNIX) {
+    if (listener->reach == REACH_UNIX) {
         remove_dead_socket(listener);
     } else {
         const int on = 1;
@@ -139,7 +139,7 @@ void listener_close(http_listener *listener)
 {
     if (listener->socket < 0)
         return;
-    if (listener->reach == LISTENER_UNIX)
+    if (listener->reach == REACH_UNIX)
         unlink(unix_path(listener));
     close(listener->socket);
     listener->socket = -1;

@@ -1,6 +1,6 @@
-#include "server/http/acceptor.h"
+#include "server/net/acceptor.h"
 
-#include "server/clock.h"
+#include "server/http/clock.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -44,7 +44,7 @@ static void *run(void *argument)
             poll(&waiting, is_shortage(error) ? 0 : 1, TICK_MS);
         if (clock_ms() >= next_tick_ms) {
             transport_tick(acceptor->transport);
-            keys_expire(acceptor->service->keys);
+            replay_cache_expire(acceptor->service->replays);
             next_tick_ms = clock_ms() + TICK_MS;
         }
     }

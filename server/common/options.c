@@ -1,10 +1,10 @@
-#include "server/options.h"
+#include "server/common/options.h"
 
 #include "base/cgroup.h"
 #include "base/checked.h"
 #include "base/names.h"
 #include "proto/json/document.h"
-#include "server/quantity.h"
+#include "server/common/quantity.h"
 
 #include <ctype.h>
 #include <inttypes.h>

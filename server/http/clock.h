@@ -1,6 +1,6 @@
 /* The state's clock, in the unit that time-outs use. */
-#ifndef SERVER_CLOCK_H
-#define SERVER_CLOCK_H
+#ifndef SERVER_HTTP_CLOCK_H
+#define SERVER_HTTP_CLOCK_H
 
 #include "server/memory/clock.h"
 

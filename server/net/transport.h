@@ -1,8 +1,10 @@
 /* HTTP and TLS on accepted sockets. This is the only module that knows libmicrohttpd. */
-#ifndef SERVER_HTTP_TRANSPORT_H
-#define SERVER_HTTP_TRANSPORT_H
+#ifndef SERVER_NET_TRANSPORT_H
+#define SERVER_NET_TRANSPORT_H
 
 #include "server/http/service.h"
+
+#include <sys/socket.h>
 
 /* Connections that are taken past --max-connections, for probes and to be told of the limit. */
 enum { TRANSPORT_SURPLUS = 256 };
@@ -21,20 +23,5 @@ void transport_adopt(http_transport *transport, int socket, const struct sockadd
 
 /* Enforces the time-outs. To be called several times a second. */
 void transport_tick(http_transport *transport);
-
-/* One connection, for whichever thread has its request. */
-typedef struct http_link http_link;
-
-const char *link_header(const http_link *link, const char *name);
-size_t link_count_headers(const http_link *link, const char *name);
-
-/* It is past --max-connections. */
-bool link_is_surplus(http_link *link);
-
-/* Only from its I/O thread. Until it is resumed it is not read, written, timed out or closed. */
-void link_pause(http_link *link);
-
-/* From any thread, which must then leave the link and its request alone. */
-void link_resume(http_link *link);
 
 #endif

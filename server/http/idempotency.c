@@ -1,4 +1,4 @@
-#include "server/http/once.h"
+#include "server/http/idempotency.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -16,17 +16,17 @@ static bool set_key(http_request *request, const char *key)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "the idempotency key has %zu bytes, but must have 1 to %d", length,
                          LONGEST_KEY);
-    request->key.id = keys_id_of(request->service->keys, key);
+    request->key.id = replay_cache_id_of(request->service->replays, key);
     request->key.given = true;
     return true;
 }
 
 static void feed_string(http_request *request, const char *text)
 {
-    once_feed(request, text ? text : "", text ? strlen(text) + 1 : 1);
+    idempotency_feed(request, text ? text : "", text ? strlen(text) + 1 : 1);
 }
 
-bool once_begin(http_request *request)
+bool idempotency_begin(http_request *request)
 {
     if (strcmp(request->route->method, "GET") == 0)
         return true;
@@ -44,66 +44,66 @@ bool once_begin(http_request *request)
     return !key || set_key(request, key);
 }
 
-void once_feed(http_request *request, const void *bytes, size_t size)
+void idempotency_feed(http_request *request, const void *bytes, size_t size)
 {
     if (request->key.fingerprint)
         XXH3_64bits_update(request->key.fingerprint, bytes, size);
 }
 
-bool once_may_repeat(const http_request *request)
+bool idempotency_may_repeat(const http_request *request)
 {
-    return request->key.given && keys_contain(request->service->keys, request->key.id);
+    return request->key.given && replay_cache_has(request->service->replays, request->key.id);
 }
 
 static bool claim_key(http_request *request)
 {
-    key_claim claim = {
+    replay_claim claim = {
         .id = request->key.id,
         .fingerprint = XXH3_64bits_digest(request->key.fingerprint),
         .frees_memory = strcmp(request->method, "DELETE") == 0,
         .reply = &request->reply,
         .text = &request->text,
     };
-    switch (keys_claim(request->service->keys, &claim, &request->fault)) {
-    case KEY_CLAIMED:
+    switch (replay_cache_claim(request->service->replays, &claim, &request->fault)) {
+    case REPLAY_CLAIMED:
         request->key.claimed = true;
         return request->key.guarded(request);
-    case KEY_RUNNING:
+    case REPLAY_RUNNING:
         request->next = claim_key;
         request->wait = WAIT_KEY;
         return true;
-    case KEY_ANSWERED:
+    case REPLAY_ANSWERED:
         reply_header(&request->reply, "Idempotent-Replayed", "true");
         return true;
-    case KEY_REFUSED:
+    case REPLAY_REFUSED:
         break;
     }
     return false;
 }
 
-bool once_guard(http_request *request, request_step *step)
+bool idempotency_guard(http_request *request, request_step *step)
 {
     request->key.guarded = step;
     return request->key.given ? claim_key(request) : step(request);
 }
 
-bool request_once(http_request *request, const char *key, request_step *step)
+bool request_idempotent(http_request *request, const char *key, request_step *step)
 {
     if (request->key.given)
         return step(request);
-    return set_key(request, key) && once_guard(request, step);
+    return set_key(request, key) && idempotency_guard(request, step);
 }
 
-void once_end(http_request *request)
+void idempotency_end(http_request *request)
 {
     unsigned status = request->reply.status;
     bool took_effect = status != 0 && (status < 300 || (request->effect == EFFECT_ALWAYS &&
                                                         request->fault.cause != WIRE_UNAVAILABLE));
     if (request->key.claimed && took_effect)
-        keys_remember(request->service->keys, request->key.id, &request->reply,
-                      request->effect == EFFECT_NONE);
+        replay_cache_remember(request->service->replays, request->key.id, &request->reply,
+                              request->effect == EFFECT_NONE);
     else if (request->key.claimed)
-        keys_forget(request->service->keys, request->key.id);
+        replay_cache_forget(request->service->replays, request->key.id);
     XXH3_freeState(request->key.fingerprint);
     request->key = (request_key){0};
 }

@@ -1,6 +1,6 @@
 /* The daemon's settings: one table gives the flags, their variables, --help and the limits. */
-#ifndef SERVER_OPTIONS_H
-#define SERVER_OPTIONS_H
+#ifndef SERVER_COMMON_OPTIONS_H
+#define SERVER_COMMON_OPTIONS_H
 
 #include "proto/text/fault.h"
 

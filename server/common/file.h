@@ -1,6 +1,6 @@
 /* The small files that settings name: a token, a certificate, a key. */
-#ifndef SERVER_FILE_H
-#define SERVER_FILE_H
+#ifndef SERVER_COMMON_FILE_H
+#define SERVER_COMMON_FILE_H
 
 #include "proto/text/fault.h"
 #include "proto/text/text.h"

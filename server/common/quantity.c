@@ -1,4 +1,4 @@
-#include "server/quantity.h"
+#include "server/common/quantity.h"
 
 #include "base/checked.h"
 

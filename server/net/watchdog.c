@@ -1,4 +1,4 @@
-#include "server/http/watchdog.h"
+#include "server/net/watchdog.h"
 
 #include "proto/json/error.h"
 

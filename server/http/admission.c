@@ -1,8 +1,7 @@
-#include "server/http/gate.h"
+#include "server/http/admission.h"
 
+#include "server/common/quantity.h"
 #include "server/http/body.h"
-#include "server/http/transport.h"
-#include "server/quantity.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,15 +12,15 @@ static wire_excerpt excerpt(const char *text)
     return wire_excerpt_of(text, strlen(text));
 }
 
-bool gate_check_framing(http_request *request)
+bool admission_check_framing(http_request *request)
 {
     const char *length = request_header(request, "Content-Length");
     const char *coding = request_header(request, "Transfer-Encoding");
     if (!length && !coding)
         return true;
-    if (link_count_headers(request->link, "Content-Length") +
-            link_count_headers(request->link, "Transfer-Encoding") >
-        1)
+    if ((length && coding) ||
+        request->connection->header(request->connection,
+                                    length ? "Content-Length" : "Transfer-Encoding", 1))
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "a request may have one Content-Length or one Transfer-Encoding");
     if (coding) {
@@ -54,7 +53,7 @@ static bool check_instance(http_request *request)
                      excerpt(expected).text, instance);
 }
 
-bool gate_check_ready(http_request *request)
+bool admission_check_ready(http_request *request)
 {
     service_phase phase = request->service->phase;
     return phase == SERVICE_READY ||
@@ -66,7 +65,7 @@ static bool check_capacity(http_request *request, unsigned flags)
 {
     if (flags & ROUTE_PROBE)
         return true;
-    if (link_is_surplus(request->link))
+    if (request->connection->surplus)
         return WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, NULL,
                          "more than %" PRIu64 " connections are open (--max-connections)",
                          request->service->options->max_connections);
@@ -74,8 +73,8 @@ static bool check_capacity(http_request *request, unsigned flags)
     /* Counted first, so that either the drain sees this request or this request sees the drain. */
     http_service *service = request->service;
     service->admitted++;
-    request->admitted =
-        ((flags & ROUTE_DRAINS) && service->phase == SERVICE_DRAINING) || gate_check_ready(request);
+    request->admitted = ((flags & ROUTE_DRAINS) && service->phase == SERVICE_DRAINING) ||
+                        admission_check_ready(request);
     if (!request->admitted)
         service->admitted--;
     return request->admitted;
@@ -120,7 +119,7 @@ static bool read_target(http_request *request)
                : target_parse(&request->target, copy->at, &request->fault);
 }
 
-bool gate_admit(http_request *request)
+bool admission_check(http_request *request)
 {
     route_match match;
     if (!read_target(request)) {

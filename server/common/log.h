@@ -1,6 +1,6 @@
 /* Lines on standard error. Any thread may log, and each line is written whole. */
-#ifndef SERVER_LOG_H
-#define SERVER_LOG_H
+#ifndef SERVER_COMMON_LOG_H
+#define SERVER_COMMON_LOG_H
 
 #include <stdarg.h>
 #include <stdbool.h>

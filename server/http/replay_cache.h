@@ -1,0 +1,66 @@
+/*
+ * Idempotency keys: the answers of requests that took effect, each kept for a fixed time. Any
+ * thread may call these.
+ */
+#ifndef SERVER_HTTP_REPLAY_CACHE_H
+#define SERVER_HTTP_REPLAY_CACHE_H
+
+#include "server/http/reply.h"
+#include "server/memory/memory.h"
+
+typedef struct replay_cache replay_cache;
+
+/* A 128-bit hash of the client's text. */
+typedef struct replay_id {
+    uint64_t low, high;
+} replay_id;
+
+/* `capacity` is in bytes. Beyond the first 16 MiB they are taken from `memory`. NULL on failure. */
+replay_cache *replay_cache_create(st_memory *memory, uint64_t capacity, uint64_t ttl_ms);
+
+/* Accepts NULL. Every claim has been settled. */
+void replay_cache_destroy(replay_cache *cache);
+
+replay_id replay_cache_id_of(const replay_cache *cache, const char *key);
+
+bool replay_cache_has(replay_cache *cache, replay_id id);
+
+typedef enum replay_verdict {
+    REPLAY_CLAIMED, /* go ahead, then call replay_cache_remember or replay_cache_forget */
+    REPLAY_RUNNING, /* the same request is under way: call replay_cache_await, then claim again */
+    REPLAY_ANSWERED,
+    REPLAY_REFUSED,
+} replay_verdict;
+
+typedef struct replay_claim {
+    replay_id id;
+    uint64_t fingerprint; /* of the request */
+    bool frees_memory;    /* and so is let in when the budget is spent */
+
+    /* For REPLAY_ANSWERED: the first answer, with its body appended to `text`. */
+    http_reply *reply;
+    wire_text *text;
+} replay_claim;
+
+/* A claim sets room aside, so that remembering cannot fail. */
+replay_verdict replay_cache_claim(replay_cache *cache, const replay_claim *claim,
+                                  wire_fault *fault);
+
+typedef struct replay_waiter {
+    void (*wake)(void *context);
+    void *context;
+    struct replay_waiter *next; /* private */
+} replay_waiter;
+
+/* Wakes the waiter once the key is not running: here, or later on any thread. */
+void replay_cache_await(replay_cache *cache, replay_id id, replay_waiter *waiter);
+
+/* Keeps the whole reply if it is small. Otherwise keeps the summary one, or if `optional` none. */
+void replay_cache_remember(replay_cache *cache, replay_id id, const http_reply *reply,
+                           bool optional);
+void replay_cache_forget(replay_cache *cache, replay_id id);
+
+/* To be called now and then, so that a quiet daemon gives the memory back. */
+void replay_cache_expire(replay_cache *cache);
+
+#endif
