@@ -8,7 +8,7 @@
 #define SERVER_API_CALL_H
 
 #include "server/api/inference_fields.h"
-#include "server/http/request.h"
+#include "server/http/exchange.h"
 
 typedef struct api_call {
     call_fields fields;

@@ -4,7 +4,7 @@
 
 #include "proto/json/document.h"
 #include "server/commands/tensors.h"
-#include "server/http/request.h"
+#include "server/http/exchange.h"
 
 st_condition api_condition(const http_request *request);
 wire_limits api_json_limits(const http_request *request);

@@ -210,7 +210,7 @@ static bool translate(http_request *request)
         return request_idempotent(request, call->inference.key, run);
 
     bool writes = fields->call.out.name || fields->call.inplace || fields->launch.workspace.name;
-    if (writes && !request->key.given)
+    if (writes && !request->idempotency.has_key)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, "idempotency_key",
                          "this call writes a stored tensor, so it needs an idempotency_key "
                          "parameter or an Idempotency-Key header: clients of this protocol send "

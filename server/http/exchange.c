@@ -1,3 +1,22 @@
+/*
+ * The life of a request. `exchange_state` lists its states, and `step` makes every move between
+ * them that is not a handler's choice of what comes next.
+ *
+ *   ADMITTING -> RECEIVING -> RECEIVED -> CLAIMING -> RUNNING -> CONCLUDING -> REPLYING
+ *                 (HASHING)                 ^            |
+ *                                           +------------+-> OFFLOADING -> RUNNING, on a worker
+ *                                                        +-> AWAITING -> COMPLETED, as RUNNING
+ *
+ * A refusal in any state leads to CONCLUDING. These invariants hold:
+ *
+ * - One thread has the request at a time. That is the connection's I/O thread, unless the
+ *   connection is paused: then it is whichever thread is going to resume it.
+ * - The connection is paused while a worker, an operation or the replay cache refers to the
+ *   request. The transport never finishes a paused request, even if its client has gone.
+ * - Every reply is concluded exactly once, on the I/O thread, before any of it is sent. An
+ * operation that completed is concluded even if its client has gone, since a repeat is due its
+ * reply.
+ */
 #include "server/http/exchange.h"
 
 #include "base/alloc.h"
@@ -7,7 +26,82 @@
 #include "server/http/idempotency.h"
 #include "server/http/trace.h"
 
+#include <assert.h>
+
+typedef enum exchange_state {
+    ADMITTING,  /* the headers are in */
+    RECEIVING,  /* the body goes to request->feed */
+    HASHING,    /* refused, but it may be a repeat: the body is only fingerprinted */
+    RECEIVED,   /* the body is in */
+    CLAIMING,   /* `next` runs, unless the idempotency key has been used */
+    RUNNING,    /* `next` runs on this thread */
+    OFFLOADING, /* `next` runs on a worker */
+    AWAITING,   /* an operation is under way on request->result */
+    COMPLETED,  /* it is over, and `next` runs if it succeeded */
+    CONCLUDING, /* there is an answer or a fault */
+    REPLYING,   /* the reply is final; what is left of the body is dropped */
+} exchange_state;
+
 enum { BATCH_SIZE = 256 << 10 };
+
+/* What a handler's step can ask for */
+
+static bool continue_with(http_request *request, exchange_state state, request_step *next)
+{
+    request->state = state;
+    request->next = next;
+    return true;
+}
+
+bool request_offload(http_request *request, request_step *next)
+{
+    return continue_with(request, OFFLOADING, next);
+}
+
+bool request_await(http_request *request, request_step *next)
+{
+    return continue_with(request, AWAITING, next);
+}
+
+bool request_idempotent(http_request *request, const char *key, request_step *next)
+{
+    if (request->idempotency.has_key)
+        return next(request);
+    return idempotency_set_key(request, key) && continue_with(request, CLAIMING, next);
+}
+
+/* Passing the request between threads */
+
+static void pause_connection(http_request *request)
+{
+    if (!request->paused)
+        request->connection->pause(request->connection);
+    request->paused = true;
+}
+
+/* The caller must not touch the request afterwards. */
+static void resume_connection(void *context)
+{
+    http_request *request = context;
+    assert(request->paused);
+    request->paused = false;
+    request->connection->resume(request->connection);
+}
+
+static http_request *request_of(sc_job *job)
+{
+    return (http_request *)((char *)job - offsetof(http_request, job));
+}
+
+/* The one place that gives a request to the workers. The caller must not touch it afterwards. */
+static void submit(http_request *request, void (*run)(sc_job *job))
+{
+    pause_connection(request);
+    request->job.run = run;
+    sc_runtime_submit(st_state_runtime(request->service->state), &request->job);
+}
+
+/* The work of each state */
 
 static bool has_failed(const http_request *request)
 {
@@ -41,9 +135,9 @@ static void write_refusal(http_request *request)
                  request->fault.message);
 }
 
-/* Every reply passes through here, just before it is sent. */
 static void conclude(http_request *request)
 {
+    assert(!request->paused);
     if (!request->reply.status && !has_failed(request))
         wire_fault_set(&request->fault, WIRE_BUG, NULL, "the handler gave no reply");
     if (has_failed(request))
@@ -52,29 +146,170 @@ static void conclude(http_request *request)
     release_input(request);
     reply_header(&request->reply, "Scatterd-Instance", st_state_instance(request->service->state));
     trace_add_headers(request);
-    /* After the reply was remembered, since a repeat may accept another coding. */
+    /* The replay cache has kept the uncompressed reply, since a repeat may accept another coding.
+     */
     if (request->reply.status == 200 && request->route->flags & ROUTE_CODED)
         coding_compress(&request->reply,
                         coding_negotiate(request_header(request, "Accept-Encoding")),
                         &request->output.allocator);
-    request->concluded = true;
 }
 
-/* A repeat may fail where the first did not, as for memory, and is still due the first answer. */
-static void refuse_unless_repeat(http_request *request)
+/*
+ * A repeat can fail where the first request did not, for lack of memory say, and must still get the
+ * first reply. Only its whole body shows whether it is one.
+ */
+static exchange_state refuse_body(http_request *request)
 {
-    if (request->body.coding == CODING_IDENTITY && idempotency_may_repeat(request))
-        release_input(request);
-    else
-        conclude(request);
+    if (request->body.coding != CODING_IDENTITY || !idempotency_may_repeat(request))
+        return CONCLUDING;
+    release_input(request);
+    return HASHING;
 }
 
-static bool prepare(http_request *request)
+static exchange_state admit(http_request *request)
 {
+    if (has_failed(request) || !admission_check(request) || !idempotency_begin(request))
+        return CONCLUDING;
     request->feed = body_collect;
-    if (request->route->prepare && !request->route->prepare(request))
+    bool ready = (!request->route->prepare || request->route->prepare(request)) &&
+                 (request->feed != body_collect || body_reserve(request));
+    return ready ? RECEIVING : refuse_body(request);
+}
+
+static exchange_state receive(http_request *request, const void *bytes, size_t size)
+{
+    if (!body_check_size(request, request->body.received))
+        return CONCLUDING;
+    if (request->body.coding == CODING_IDENTITY)
+        idempotency_feed(request, bytes, size);
+    if (request->state == HASHING)
+        return HASHING;
+    return request->feed(request, bytes, size) ? RECEIVING : refuse_body(request);
+}
+
+/* The fingerprint is of the inflated body, since gzip writes the time of day into each copy. */
+static bool inflate_body(http_request *request)
+{
+    uint64_t start_ns = st_now();
+    if (!body_inflate(request))
         return false;
-    return request->feed != body_collect || body_reserve(request);
+    request->trace.decode_ns = st_now() - start_ns;
+    idempotency_feed(request, body_bytes(request).at, body_bytes(request).size);
+    return continue_with(request, CLAIMING, request->route->handle);
+}
+
+/* False while another request runs under the same key. This one is then resumed to claim again. */
+static bool claim_key(http_request *request)
+{
+    switch (idempotency_claim(request)) {
+    case REPLAY_CLAIMED:
+        request->state = has_failed(request) ? CONCLUDING : RUNNING;
+        return true;
+    case REPLAY_RUNNING:
+        pause_connection(request);
+        idempotency_await(request, resume_connection);
+        return false;
+    case REPLAY_ANSWERED:
+        request->fault.cause = WIRE_OK;
+        break;
+    case REPLAY_REFUSED:
+        break;
+    }
+    request->state = CONCLUDING;
+    return true;
+}
+
+static void run_next(http_request *request)
+{
+    request->state = CONCLUDING; /* unless the step asks for more */
+    if (request->next(request) && request->reply.status)
+        request->fault.cause = WIRE_OK; /* it answered in spite of a failure */
+}
+
+/* The state machine */
+
+static bool step(http_request *request);
+
+static void run_on_worker(sc_job *job)
+{
+    http_request *request = request_of(job);
+    request->trace.queue_ns += st_now() - request->trace.offloaded_ns;
+    while (step(request))
+        continue;
+}
+
+/*
+ * Makes one move. False if this thread can make no more: the request waits for the transport, or
+ * now belongs to another thread. A paused request that is stepped is on a worker.
+ */
+static bool step(http_request *request)
+{
+    switch ((exchange_state)request->state) {
+    case ADMITTING:
+        request->state = admit(request);
+        return true;
+    case RECEIVED:
+        return request->body.coding == CODING_IDENTITY
+                   ? continue_with(request, CLAIMING, request->route->handle)
+                   : continue_with(request, OFFLOADING, inflate_body);
+    case CLAIMING:
+        return claim_key(request);
+    case RUNNING:
+        run_next(request);
+        return true;
+    case OFFLOADING:
+        request->state = RUNNING;
+        if (request->paused)
+            return true;
+        request->trace.offloaded_ns = st_now();
+        submit(request, run_on_worker);
+        return false;
+    case AWAITING:
+        request->state = COMPLETED;
+        if (!request->paused && st_result_ready(&request->result))
+            return true;
+        pause_connection(request);
+        st_result_await(&request->result, resume_connection, request);
+        return false;
+    case COMPLETED:
+        request->state = CONCLUDING;
+        if (request->result.fault.cause == WIRE_OK)
+            run_next(request);
+        else
+            request->fault = request->result.fault;
+        assert(request->state == CONCLUDING);
+        return true;
+    case CONCLUDING:
+        if (request->paused) {
+            resume_connection(request);
+            return false;
+        }
+        conclude(request);
+        request->state = REPLYING;
+        return true;
+    case RECEIVING:
+    case HASHING:
+    case REPLYING:
+        break;
+    }
+    return false;
+}
+
+/* What the transport calls */
+
+/* Steps on the I/O thread. False if the request waits, in which case it may be another thread's. */
+static bool run_until_reply(http_request *request)
+{
+    assert(!request->paused);
+    while (request->state != REPLYING)
+        if (!step(request))
+            return false;
+    return true;
+}
+
+static bool is_receiving(const http_request *request)
+{
+    return request->state == RECEIVING || request->state == HASHING;
 }
 
 bool exchange_begin(http_request *request, http_service *service, http_connection *connection,
@@ -94,141 +329,31 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
     trace_begin(request);
 
     bool framed = admission_check_framing(request);
-    if (!framed || !admission_check(request) || !idempotency_begin(request))
-        conclude(request);
-    else if (!prepare(request))
-        refuse_unless_repeat(request);
+    run_until_reply(request);
     return framed;
 }
 
 void exchange_feed(http_request *request, const void *bytes, size_t size)
 {
     request->body.received += size;
-    if (request->concluded)
-        return;
-    if (!body_check_size(request, request->body.received)) {
-        conclude(request);
-        return;
-    }
-    if (request->body.coding == CODING_IDENTITY)
-        idempotency_feed(request, bytes, size);
-    if (!has_failed(request) && !request->feed(request, bytes, size))
-        refuse_unless_repeat(request);
+    if (is_receiving(request))
+        request->state = receive(request, bytes, size);
+    run_until_reply(request);
 }
 
 bool exchange_has_reply(const http_request *request)
 {
-    return request->concluded;
-}
-
-/* Steps */
-
-static bool handle(http_request *request)
-{
-    return !has_failed(request) && request->route->handle(request);
-}
-
-/* A repeat is known by its inflated body, since gzip writes the time of day into each copy. */
-static bool start_inflated(http_request *request)
-{
-    uint64_t start_ns = st_now();
-    if (!body_inflate(request))
-        return false;
-    request->trace.decode_ns = st_now() - start_ns;
-    idempotency_feed(request, body_bytes(request).at, body_bytes(request).size);
-    return idempotency_guard(request, handle);
-}
-
-static bool start(http_request *request)
-{
-    return request->body.coding == CODING_IDENTITY ? idempotency_guard(request, handle)
-                                                   : request_offload(request, start_inflated);
-}
-
-static void run_step(http_request *request)
-{
-    request_step *step = request->next;
-    bool awaited = request->wait == WAIT_RESULT;
-    request->next = NULL;
-    request->wait = WAIT_NOTHING;
-    if (awaited && request->result.fault.cause != WIRE_OK)
-        request->fault = request->result.fault;
-    else if (step(request) && request->reply.status)
-        request->fault.cause = WIRE_OK;
-}
-
-static void resume(void *context)
-{
-    http_request *request = context;
-    request->connection->resume(request->connection);
-}
-
-static http_request *request_of(sc_job *job)
-{
-    return (http_request *)((char *)job - offsetof(http_request, job));
-}
-
-static void submit(http_request *request, void (*run)(sc_job *job))
-{
-    request->job.run = run;
-    sc_runtime_submit(st_state_runtime(request->service->state), &request->job);
-}
-
-/*
- * The link stays paused while an operation is under way: only then can the request not be finished
- * under it by a client that hangs up.
- */
-static void run_on_worker(sc_job *job)
-{
-    http_request *request = request_of(job);
-    request->trace.queue_ns += st_now() - request->trace.offloaded_ns;
-    do
-        run_step(request);
-    while (request->wait == WAIT_WORKER);
-    if (request->wait == WAIT_RESULT)
-        st_result_await(&request->result, resume, request);
-    else
-        resume(request);
-}
-
-/* Pauses the link if the next step cannot run here and now. The request is then another's. */
-static bool hand_over(http_request *request)
-{
-    request_wait wait = request->wait;
-    if (wait == WAIT_NOTHING || (wait == WAIT_RESULT && st_result_ready(&request->result)))
-        return false;
-    request->connection->pause(request->connection);
-    if (wait == WAIT_WORKER) {
-        request->trace.offloaded_ns = st_now();
-        submit(request, run_on_worker);
-    } else if (wait == WAIT_RESULT) {
-        st_result_await(&request->result, resume, request);
-    } else {
-        request->wait = WAIT_NOTHING;
-        request->key.waiter = (replay_waiter){.wake = resume, .context = request};
-        replay_cache_await(request->service->replays, request->key.id, &request->key.waiter);
-    }
-    return true;
+    return request->state == REPLYING;
 }
 
 bool exchange_advance(http_request *request)
 {
-    if (request->concluded)
-        return true;
-    if (!request->body_done)
-        request->next = start;
-    request->body_done = true;
-    while (request->next) {
-        if (hand_over(request))
-            return false;
-        run_step(request);
-    }
-    conclude(request);
-    return true;
+    if (is_receiving(request))
+        request->state = RECEIVED;
+    return run_until_reply(request);
 }
 
-/* The reply's body */
-
+/* Makes the next piece of a slow reply, on a worker. */
 static void fill_batch(sc_job *job)
 {
     http_request *request = request_of(job);
@@ -239,7 +364,7 @@ static void fill_batch(sc_job *job)
     batch->last = size < (int64_t)batch->buffer.size;
     batch->size = batch->failed ? 0 : (size_t)size;
     batch->sent = 0;
-    resume(request);
+    resume_connection(request);
 }
 
 int64_t exchange_pull(http_request *request, void *out, size_t capacity)
@@ -260,19 +385,16 @@ int64_t exchange_pull(http_request *request, void *out, size_t capacity)
     wire_fault ignored;
     if (!batch->buffer.data &&
         !st_buffer_resize(request_memory(request), &batch->buffer, BATCH_SIZE, &ignored))
-        return source->pull(source->context, out, capacity); /* better late than cut */
-    request->connection->pause(request->connection);
+        return source->pull(source->context, out, capacity); /* slowly, but in full */
     submit(request, fill_batch);
     return EXCHANGE_PAUSED;
 }
 
 void exchange_finish(http_request *request, bool delivered)
 {
-    /* The client left while its operation ran. A repeat will want the answer. */
-    if (request->wait == WAIT_RESULT) {
-        run_step(request);
-        conclude(request);
-    }
+    assert(!request->paused);
+    if (request->state == COMPLETED)
+        run_until_reply(request);
     trace_end(request, delivered);
     idempotency_end(request);
     release_input(request);

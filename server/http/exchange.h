@@ -1,16 +1,36 @@
 /*
- * The life of a request, as the transport drives it from the connection's I/O thread:
+ * Runs a request. The states are in exchange.c; this is what handlers and the transport call.
  *
- *   exchange_begin    the headers are in: the gate, then the route's `prepare`
- *   exchange_feed     each piece of the body
- *   exchange_advance  the handler's steps, until there is a reply
- *   exchange_pull     each piece of a reply that has a source
- *   exchange_finish   always, however far it came
+ * A handler is a chain of steps. A step ends in one of three ways:
+ *
+ *   return request_answer(request, 200);       the reply is made
+ *   return WIRE_FAIL(&request->fault, ...);    the request is refused
+ *   return request_await(request, next);       or request_offload, or request_idempotent
+ *
+ * Steps run on the connection's I/O thread unless offloaded, and must not block or take long there.
  */
 #ifndef SERVER_HTTP_EXCHANGE_H
 #define SERVER_HTTP_EXCHANGE_H
 
 #include "server/http/request.h"
+
+/* Runs `next` on a worker. */
+bool request_offload(http_request *request, request_step *next);
+
+/*
+ * Waits for the operation just started on request->result. Runs `next` if it succeeds, and
+ * otherwise refuses the request with its fault. `next` runs even if the client has gone, and must
+ * answer.
+ */
+bool request_await(http_request *request, request_step *next);
+
+/*
+ * For an idempotency key in the body (ROUTE_BODY_KEY): runs `next`, or replays the first reply if
+ * `key` has been used. An Idempotency-Key header needs no such call, and takes precedence.
+ */
+bool request_idempotent(http_request *request, const char *key, request_step *next);
+
+/* The transport calls the rest in this order, from the connection's I/O thread. */
 
 /*
  * The strings are borrowed until the request is finished. False if the body has no clear end: the
@@ -24,15 +44,15 @@ void exchange_feed(http_request *request, const void *bytes, size_t size);
 /* True if request->reply is final. Before the body's end it can only be a refusal. */
 bool exchange_has_reply(const http_request *request);
 
-/* True if there is a reply. False if the link was paused: call again once it has been resumed. */
+/* After the body. False if the connection was paused: call again once it has been resumed. */
 bool exchange_advance(http_request *request);
 
 enum { EXCHANGE_PAUSED = -2, EXCHANGE_CUT = -1 };
 
-/* Returns how many bytes it wrote, 0 at the end, or one of the above. */
+/* For a reply with a source. Returns how many bytes it wrote, 0 at the end, or one of the above. */
 int64_t exchange_pull(http_request *request, void *out, size_t capacity);
 
-/* `delivered`: the whole reply went out. */
+/* However far the request came. `delivered` says that the whole reply went out. */
 void exchange_finish(http_request *request, bool delivered);
 
 #endif

@@ -5,19 +5,19 @@
 
 enum { LONGEST_KEY = 255 };
 
-/* Those that change what a request means. */
+/* The headers that change what a request means. */
 static const char *const fingerprinted_headers[] = {"If-Match", "If-None-Match",
                                                     WIRE_HEADER_JSON_LENGTH, NULL};
 
-static bool set_key(http_request *request, const char *key)
+bool idempotency_set_key(http_request *request, const char *key)
 {
     size_t length = strlen(key);
     if (length == 0 || length > LONGEST_KEY)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "the idempotency key has %zu bytes, but must have 1 to %d", length,
                          LONGEST_KEY);
-    request->key.id = replay_cache_id_of(request->service->replays, key);
-    request->key.given = true;
+    request->idempotency.id = replay_cache_id_of(request->service->replays, key);
+    request->idempotency.has_key = true;
     return true;
 }
 
@@ -33,65 +33,53 @@ bool idempotency_begin(http_request *request)
     const char *key = request_header(request, "Idempotency-Key");
     if (!key && !(request->route->flags & ROUTE_BODY_KEY))
         return true;
-    request->key.fingerprint = XXH3_createState();
-    if (!request->key.fingerprint)
+    request->idempotency.fingerprint = XXH3_createState();
+    if (!request->idempotency.fingerprint)
         return WIRE_FAIL(&request->fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
-    XXH3_64bits_reset(request->key.fingerprint);
+    XXH3_64bits_reset(request->idempotency.fingerprint);
     feed_string(request, request->method);
     feed_string(request, request->uri);
     for (const char *const *name = fingerprinted_headers; *name; name++)
         feed_string(request, request_header(request, *name));
-    return !key || set_key(request, key);
+    return !key || idempotency_set_key(request, key);
 }
 
 void idempotency_feed(http_request *request, const void *bytes, size_t size)
 {
-    if (request->key.fingerprint)
-        XXH3_64bits_update(request->key.fingerprint, bytes, size);
+    if (request->idempotency.fingerprint)
+        XXH3_64bits_update(request->idempotency.fingerprint, bytes, size);
 }
 
 bool idempotency_may_repeat(const http_request *request)
 {
-    return request->key.given && replay_cache_has(request->service->replays, request->key.id);
+    return request->idempotency.has_key &&
+           replay_cache_has(request->service->replays, request->idempotency.id);
 }
 
-static bool claim_key(http_request *request)
+replay_verdict idempotency_claim(http_request *request)
 {
+    request_idempotency *own = &request->idempotency;
+    if (!own->has_key)
+        return REPLAY_CLAIMED;
     replay_claim claim = {
-        .id = request->key.id,
-        .fingerprint = XXH3_64bits_digest(request->key.fingerprint),
+        .id = own->id,
+        .fingerprint = XXH3_64bits_digest(own->fingerprint),
         .frees_memory = strcmp(request->method, "DELETE") == 0,
         .reply = &request->reply,
         .text = &request->text,
     };
-    switch (replay_cache_claim(request->service->replays, &claim, &request->fault)) {
-    case REPLAY_CLAIMED:
-        request->key.claimed = true;
-        return request->key.guarded(request);
-    case REPLAY_RUNNING:
-        request->next = claim_key;
-        request->wait = WAIT_KEY;
-        return true;
-    case REPLAY_ANSWERED:
+    replay_verdict verdict = replay_cache_claim(request->service->replays, &claim, &request->fault);
+    own->claimed = verdict == REPLAY_CLAIMED;
+    if (verdict == REPLAY_ANSWERED)
         reply_header(&request->reply, "Idempotent-Replayed", "true");
-        return true;
-    case REPLAY_REFUSED:
-        break;
-    }
-    return false;
+    return verdict;
 }
 
-bool idempotency_guard(http_request *request, request_step *step)
+void idempotency_await(http_request *request, void (*wake)(void *request))
 {
-    request->key.guarded = step;
-    return request->key.given ? claim_key(request) : step(request);
-}
-
-bool request_idempotent(http_request *request, const char *key, request_step *step)
-{
-    if (request->key.given)
-        return step(request);
-    return set_key(request, key) && idempotency_guard(request, step);
+    request_idempotency *own = &request->idempotency;
+    own->waiter = (replay_waiter){.wake = wake, .context = request};
+    replay_cache_await(request->service->replays, own->id, &own->waiter);
 }
 
 void idempotency_end(http_request *request)
@@ -99,11 +87,11 @@ void idempotency_end(http_request *request)
     unsigned status = request->reply.status;
     bool took_effect = status != 0 && (status < 300 || (request->effect == EFFECT_ALWAYS &&
                                                         request->fault.cause != WIRE_UNAVAILABLE));
-    if (request->key.claimed && took_effect)
-        replay_cache_remember(request->service->replays, request->key.id, &request->reply,
+    if (request->idempotency.claimed && took_effect)
+        replay_cache_remember(request->service->replays, request->idempotency.id, &request->reply,
                               request->effect == EFFECT_NONE);
-    else if (request->key.claimed)
-        replay_cache_forget(request->service->replays, request->key.id);
-    XXH3_freeState(request->key.fingerprint);
-    request->key = (request_key){0};
+    else if (request->idempotency.claimed)
+        replay_cache_forget(request->service->replays, request->idempotency.id);
+    XXH3_freeState(request->idempotency.fingerprint);
+    request->idempotency = (request_idempotency){0};
 }

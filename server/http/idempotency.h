@@ -1,4 +1,7 @@
-/* Makes a request with an idempotency key take effect once. See also request_idempotent. */
+/*
+ * Makes a request with an idempotency key take effect at most once. Its fingerprint, a hash of its
+ * method, URL, conditions and body, tells a repeat from another request under the same key.
+ */
 #ifndef SERVER_HTTP_IDEMPOTENCY_H
 #define SERVER_HTTP_IDEMPOTENCY_H
 
@@ -10,11 +13,16 @@ bool idempotency_begin(http_request *request);
 /* Adds a piece of the body to the fingerprint. */
 void idempotency_feed(http_request *request, const void *bytes, size_t size);
 
-/* True if the key has been seen, so that a refusal must wait: the first answer may be due. */
+bool idempotency_set_key(http_request *request, const char *key);
+
+/* True if the key has been used, so that this request may be due the first reply. */
 bool idempotency_may_repeat(const http_request *request);
 
-/* Runs `step` under the header's key, if there was one. */
-bool idempotency_guard(http_request *request, request_step *step);
+/* As replay_cache_claim, which may fill the reply or the fault. With no key, REPLAY_CLAIMED. */
+replay_verdict idempotency_claim(http_request *request);
+
+/* After REPLAY_RUNNING: has `wake` called, on any thread, when it is time to claim again. */
+void idempotency_await(http_request *request, void (*wake)(void *request));
 
 /* Remembers the reply, if there is one and the request took effect, and frees the rest. */
 void idempotency_end(http_request *request);

@@ -27,20 +27,6 @@ void *request_attach(http_request *request, size_t size, void (*release)(http_re
     return request->work;
 }
 
-bool request_offload(http_request *request, request_step *step)
-{
-    request->next = step;
-    request->wait = WAIT_WORKER;
-    return true;
-}
-
-bool request_await(http_request *request, request_step *step)
-{
-    request->next = step;
-    request->wait = WAIT_RESULT;
-    return true;
-}
-
 bool request_answer(http_request *request, unsigned status)
 {
     if (request->text.failed)

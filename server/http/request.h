@@ -1,15 +1,4 @@
-/*
- * A request, as handlers see it.
- *
- * A handler is a chain of steps. A step ends in one of three ways:
- *
- *   return request_answer(request, 200);             the reply is made
- *   return WIRE_FAIL(&request->fault, ...);          the request is refused
- *   return request_await(request, next);             or request_offload, or request_idempotent
- *
- * Steps run on the connection's I/O thread unless offloaded, and must not block or take long there.
- * Only one thread has a request at any time.
- */
+/* A request and its reply, as handlers see them. exchange.h says how a handler is run. */
 #ifndef SERVER_HTTP_REQUEST_H
 #define SERVER_HTTP_REQUEST_H
 
@@ -36,14 +25,12 @@ struct http_connection {
 /* Takes the next piece of the body. */
 typedef bool request_feed_fn(http_request *request, const void *bytes, size_t size);
 
-/* Whether a repeat under the same idempotency key is given this answer. */
+/* Whether the request changed anything, which decides what a repeat under its key is given. */
 typedef enum request_effect {
-    EFFECT_ON_SUCCESS,
-    EFFECT_NONE,  /* it changed nothing, so it is run again if the answer was too large to keep */
-    EFFECT_ALWAYS /* even as a failure, other than 503, it changed something */
+    EFFECT_ON_SUCCESS, /* a repeat gets this reply if it is a success, and otherwise runs again */
+    EFFECT_NONE,       /* likewise, but it also runs again if the reply was too large to keep */
+    EFFECT_ALWAYS      /* a repeat gets this reply even if it is a failure, other than 503 */
 } request_effect;
-
-typedef enum request_wait { WAIT_NOTHING, WAIT_WORKER, WAIT_RESULT, WAIT_KEY } request_wait;
 
 /* The body, if it was collected. */
 typedef struct request_body {
@@ -57,15 +44,14 @@ typedef struct request_body {
     st_buffer buffer; /* holds the bytes, unless they fit the arena */
 } request_body;
 
-/* The state of request_idempotent. */
-typedef struct request_key {
-    bool given;
-    bool claimed;
+/* For idempotency.h. */
+typedef struct request_idempotency {
+    bool has_key;
+    bool claimed; /* this request runs under the key, and must settle it */
     replay_id id;
     struct XXH3_state_s *fingerprint;
-    request_step *guarded;
     replay_waiter waiter;
-} request_key;
+} request_idempotency;
 
 /* Output that a worker has made and the socket has not yet taken. */
 typedef struct request_batch {
@@ -76,7 +62,7 @@ typedef struct request_batch {
     bool failed;
 } request_batch;
 
-/* For trace.h, beyond what request->result tells. */
+/* What trace.h reports, apart from what is in request->result. */
 typedef struct request_trace {
     bool is_call;    /* of an operator, in either phase */
     bool runs;       /* it got as far as phase two */
@@ -111,18 +97,17 @@ struct http_request {
     /* Private. */
     wire_text target_text;
     void (*release_work)(http_request *request);
+    int state; /* an exchange_state */
     request_step *next;
-    request_wait wait;
     sc_job job;
-    request_key key;
+    request_idempotency idempotency;
     request_batch batch;
     bool admitted;
-    bool body_done;
-    bool concluded;
+    bool paused;
 
     /* From here on nothing is cleared between requests. */
     http_arena scratch; /* for decoding; released before the reply is sent */
-    http_arena output;  /* for the reply, which thus has room whatever decoding took */
+    http_arena output;  /* for the reply, so that decoding cannot use up its room */
     char id[129];
     char error[WIRE_ERROR_MAX];
     char summary[REPLY_SUMMARY_MAX];
@@ -140,28 +125,13 @@ st_memory *request_memory(const http_request *request);
  */
 void *request_attach(http_request *request, size_t size, void (*release)(http_request *request));
 
-/* Runs `step` on a worker. */
-bool request_offload(http_request *request, request_step *step);
-
-/*
- * For the operation just started on request->result: runs `step` if it succeeds, and otherwise
- * refuses the request with its fault. `step` runs even if the client has gone, and may not wait.
- */
-bool request_await(http_request *request, request_step *step);
-
-/*
- * Runs `step` unless `key` has been seen, in which case the first answer is given. A key in the
- * Idempotency-Key header needs no such call, and goes before this one. Needs ROUTE_BODY_KEY.
- */
-bool request_idempotent(http_request *request, const char *key, request_step *step);
-
 /* Answers with the JSON in request->text, or with no body if that is empty. */
 bool request_answer(http_request *request, unsigned status);
 
-/* Answers with the summary reply, or where nothing changed refuses, for lack of memory. */
+/* When memory is short: answers with the summary, or refuses if the request changed nothing. */
 bool request_answer_summary(http_request *request, unsigned status);
 
-/* Makes a copy of request->text the summary reply, and empties it. */
+/* Moves request->text to the reply's summary, unless it is too long for one. */
 void request_keep_summary(http_request *request);
 
 #endif
