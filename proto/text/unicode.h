@@ -10,7 +10,11 @@
 /* By its byte order mark, or by the zero half of a first character that is ASCII. */
 bool wire_is_utf16(wire_span text);
 
-/* Points `text` at UTF-8 without a byte order mark, which for UTF-16 is made in `converted`. */
+/* Points `text` at UTF-8 without a byte order mark. UTF-16 is converted into the empty `converted`.
+ */
+bool wire_decode_text(wire_span *text, wire_text *converted, wire_fault *fault);
+
+/* The same, but refuses a NUL in UTF-16, which is how UTF-32 and binary files show. */
 bool wire_to_utf8(wire_span *text, wire_text *converted, wire_fault *fault);
 
 #endif

@@ -1,6 +1,6 @@
 #include "server/http/access.h"
 
-#include "proto/text/text.h"
+#include "proto/text/unicode.h"
 #include "server/common/file.h"
 
 #include <arpa/inet.h>
@@ -32,24 +32,23 @@ static bool set_token(http_access *access, const char *text, const char *source,
     return true;
 }
 
-/* Drops a byte order mark, and the zero bytes that UTF-16 puts between ASCII's. */
-static const char *as_ascii(wire_text *file)
-{
-    if (strncmp(file->at, "\xEF\xBB\xBF", 3) == 0)
-        return file->at + 3;
-    size_t mark = strncmp(file->at, "\xFF\xFE", 2) == 0 || strncmp(file->at, "\xFE\xFF", 2) == 0;
-    char *out = file->at;
-    for (size_t i = 2 * mark; i < file->size; i++)
-        if (file->at[i] != '\0')
-            *out++ = file->at[i];
-    *out = '\0';
-    return file->at;
-}
-
+/* Zero bytes are ignored, so that a file may end in one, or lack the last one of its UTF-16. */
 static bool read_token(http_access *access, const char *path, wire_fault *fault)
 {
     wire_text file = {0};
-    bool done = file_read(path, &file, fault) && set_token(access, as_ascii(&file), path, fault);
+    wire_text converted = {0};
+    bool done = file_read(path, &file, fault);
+    wire_span text = {file.at, file.size + file.size % 2};
+    done = done && (wire_decode_text(&text, &converted, fault) || wire_fail_within(fault, path));
+    if (done) {
+        char *end = (char *)text.at; /* in one of our two buffers */
+        for (size_t i = 0; i < text.size; i++)
+            if (text.at[i] != '\0')
+                *end++ = text.at[i];
+        *end = '\0';
+        done = set_token(access, text.at, path, fault);
+    }
+    wire_text_release(&converted);
     wire_text_release(&file);
     return done;
 }

@@ -57,6 +57,12 @@ static void a_token_file_may_come_from_any_editor(void **state)
         {"xyz\n", 4},
         {"\xEF\xBB\xBFxyz\r\n", 8},
         {"\xFF\xFEx\0y\0z\0\r\0\n\0", 12},
+        {"\xFE\xFF\0x\0y\0z", 8},
+        {"x\0y\0z\0", 6},
+        {"\0x\0y\0z", 6},
+        {"\xFF\xFEx\0y\0z\0\n", 9},
+        {"\xFF\xFE\0\0x\0\0\0y\0\0\0z\0\0\0", 16},
+        {"xyz\0", 4},
     };
     short_text folder = scratch_create();
     short_text path = short_format("%s/token", folder.text);
