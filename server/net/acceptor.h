@@ -1,6 +1,6 @@
 /*
- * The thread that accepts connections and keeps time. libmicrohttpd's own accept loop cannot be
- * stopped safely under traffic.
+ * The thread that accepts connections and enforces time-outs. libmicrohttpd's own accept loop is
+ * not used, since in 0.9.75 MHD_quiesce_daemon can abort under traffic.
  */
 #ifndef SERVER_NET_ACCEPTOR_H
 #define SERVER_NET_ACCEPTOR_H

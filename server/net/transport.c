@@ -1,3 +1,10 @@
+/*
+ * Connects libmicrohttpd's callbacks to exchange.h, and gives each connection its deadline. The
+ * library's I/O threads make every callback, and each connection stays with one of them.
+ *
+ * Each work-around for a fault of the library names the versions in which that fault was seen.
+ * Versions 0.9.75, 0.9.77, 1.0.1 and 1.0.10 were tried.
+ */
 #include "server/net/transport.h"
 
 #include "base/checked.h"
@@ -18,9 +25,10 @@ enum {
     /* Holds the headers. Uploads arrive in halves of it, and it is zeroed after each request. */
     CONNECTION_MEMORY = 64 << 10,
     SEND_BLOCK = 256 << 10,
-    EVENT_BATCH = 128, /* the library's */
+    EVENT_BATCH = 128, /* the most events that the library takes from epoll at a time */
 
-    /* The body of a refused request is read and dropped, since many clients look no sooner. */
+    /* The body of a refused request is read and dropped: many clients send it all before they read.
+     */
     MOST_DISCARDED = 64 << 20,
     REFUSAL_PATIENCE_MS = 700, /* after which the refusal is sent without waiting for the end */
     LINGER_MS = 1000,          /* for a client to read it, if the body is too long to drop */
@@ -43,8 +51,8 @@ typedef struct net_connection {
     struct MHD_Connection *handle;
     watch watch;
     bool begun;
-    bool refusing; /* the watchdog has the reply */
-    bool lingering;
+    bool refusing;  /* the watchdog will send the refusal if the body takes too long */
+    bool lingering; /* the refused body is too long to drop, so the connection is about to close */
     char method[16];
     char *uri; /* the library cuts its own copy into pieces */
     http_request request;
@@ -99,7 +107,7 @@ static uint64_t transfer_ms(const net_connection *self, uint64_t size)
     return sc_saturating_mul(size, 1000) / options_of(self)->min_rate;
 }
 
-/* Each byte that arrives buys time, but no more than the trickle time-out can be saved up. */
+/* Each byte extends the deadline, but never to more than the trickle time-out from now. */
 static void credit_upload(net_connection *self, size_t size)
 {
     uint64_t earned = self->watch.deadline_ms + transfer_ms(self, size);
@@ -157,12 +165,13 @@ static struct MHD_Response *create_response(net_connection *self, const http_rep
 
 static bool is_last_reply(const net_connection *self, const http_reply *reply)
 {
-    /* Version 0.9.75 sends the final chunk even for HEAD, and it would pass for the next reply. */
-    bool stray_chunk = reply->source.size == WIRE_UNKNOWN_SIZE && strcmp(self->method, "HEAD") == 0;
+    /* Before 0.9.77 a reply to HEAD gets a final chunk, which would pass for the next reply. */
+    bool stray_chunk = MHD_VERSION < 0x00097700 && reply->source.size == WIRE_UNKNOWN_SIZE &&
+                       strcmp(self->method, "HEAD") == 0;
     return stray_chunk || self->base.surplus || self->transport->service->phase == SERVICE_DRAINING;
 }
 
-/* The library refuses an empty value, but a space reads as one. */
+/* Versions 0.9.75 to 1.0.10 refuse an empty value. A client reads a space as empty. */
 static bool add_headers(net_connection *self, const http_reply *reply,
                         struct MHD_Response *response)
 {
@@ -231,7 +240,7 @@ static size_t keep_escapes(void *context, struct MHD_Connection *handle, char *t
     return strlen(text);
 }
 
-/* A reply that is queued from here closes the connection. The next chance is after the body. */
+/* A reply that is queued here closes the connection, so most refusals wait for the body's end. */
 static enum MHD_Result on_headers(net_connection *self, const char *method)
 {
     http_transport *transport = self->transport;
@@ -456,8 +465,9 @@ static void wake_thread(http_transport *transport, int thread, int threads)
 void transport_tick(http_transport *transport)
 {
     /*
-     * A thread of version 0.9.75 that gets a full batch of events waits for more before it serves
-     * any, and so for ever if all its clients are waiting too. A dead socket is one more.
+     * In versions 0.9.75 to 1.0.10, a thread that gets a full batch of events waits for more before
+     * it serves any, and so for ever if all its clients wait for replies. A new connection on an
+     * unconnected socket gives it one more event, and is closed at once.
      */
     int threads = (int)transport->service->options->io_threads;
     for (int i = 0; i < threads && transport->watchdog.count + 1 >= EVENT_BATCH; i++)

@@ -6,7 +6,7 @@
 
 #include <sys/socket.h>
 
-/* Connections that are taken past --max-connections, for probes and to be told of the limit. */
+/* This many connections are accepted past --max-connections. They get probes answered, or a 503. */
 enum { TRANSPORT_SURPLUS = 256 };
 
 typedef struct http_transport http_transport;

@@ -86,8 +86,9 @@ static void send_refusal(watch *entry)
 }
 
 /*
- * The library misses a hang-up that arrives together with data, and would hold a broken upload's
- * memory until the time-out. Shutting down what is shut already loses nothing, and wakes it.
+ * libmicrohttpd 0.9.75 to 1.0.10 misses a hang-up that arrives together with data, and would hold
+ * a broken upload's memory until the time-out. Shutting down the closed direction again loses no
+ * data, and gives the library a new event.
  */
 static void announce_hangups(const watchdog *dog)
 {

@@ -1,5 +1,5 @@
 /*
- * Keeps the open connections to their deadlines. It works on their sockets from outside, since the
+ * Enforces the deadlines of open connections. It works on their sockets from outside, since the
  * HTTP library is silent while headers trickle in, and cannot reply in the middle of a body.
  */
 #ifndef SERVER_NET_WATCHDOG_H
