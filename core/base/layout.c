@@ -27,7 +27,7 @@ static sc_status check_shape(sc_dtype dtype, int rank, const int64_t *shape, con
     if (rank > 0 && !shape)
         return SC_FAIL(error, SC_ERR_MISSING, field, "%s has rank %d but no shape", name, rank);
 
-    /* Zeros are passed over, so that the product of any subset of the sizes is known to fit. */
+    /* Zeros are ignored, so that the product of any subset of the sizes is known to fit. */
     int64_t bytes = sc_dtypes[dtype].size;
     for (int axis = 0; axis < rank; axis++) {
         if (shape[axis] < 0)

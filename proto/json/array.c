@@ -212,6 +212,6 @@ bool wire_array_measure(wire_span text, sc_dtype dtype, const char *label, wire_
     uint64_t count = 1;
     for (int level = 0; level < nesting->depth; level++)
         count = sc_saturating_mul(count, (uint64_t)nesting->lengths[level]);
-    /* More numbers than the text has room for: it is ragged, and reading it finds where. */
+    /* If the text is too short for that many numbers, it is ragged. Decoding it tells where. */
     return count <= text.size / 2 || wire_array_decode(text, nesting, part, label, NULL, fault);
 }

@@ -4,47 +4,49 @@
 #include "proto/json/scan.h"
 #include "proto/text/unicode.h"
 
+#include <assert.h>
+
 struct wire_document {
     json_t *root;
     wire_text converted; /* what UTF-16 became */
     wire_text lifted;    /* an array of wire_lifted: in order while parsing, then sorted by node */
 };
 
-static wire_lifted *finds(const wire_document *document)
+static wire_lifted *lifted_values(const wire_document *document)
 {
     return (wire_lifted *)(void *)document->lifted.at;
 }
 
-static size_t find_count(const wire_document *document)
+static size_t lifted_count(const wire_document *document)
 {
     return document->lifted.size / sizeof(wire_lifted);
 }
 
 static void write_envelope(const wire_document *document, wire_span text, wire_text *envelope)
 {
-    for (size_t i = 0; i < find_count(document); i++) {
-        const wire_lifted *find = &finds(document)[i];
-        if (!find->replaced)
+    for (size_t i = 0; i < lifted_count(document); i++) {
+        const wire_lifted *lifted = &lifted_values(document)[i];
+        if (!lifted->replaced)
             continue;
-        size_t before = (size_t)(find->source.at - text.at);
+        size_t before = (size_t)(lifted->source.at - text.at);
         wire_text_append(envelope, text.at, before);
         wire_text_add(envelope, WIRE_STAND_IN);
-        wire_span_skip(&text, before + find->source.size);
+        wire_span_skip(&text, before + lifted->source.size);
     }
     wire_text_append(envelope, text.at, text.size);
 }
 
 /* jansson points just past the token that it refuses. */
-static bool fail_as_jansson_says(const wire_document *document, wire_span text,
-                                 const json_error_t *error, wire_fault *fault)
+static bool fail_with_jansson_error(const wire_document *document, wire_span text,
+                                    const json_error_t *error, wire_fault *fault)
 {
     if (!error->text[0] || json_error_code(error) == json_error_out_of_memory)
         return WIRE_FAIL_MEMORY(fault, "the JSON envelope");
     size_t offset = error->position > 0 ? (size_t)error->position - 1 : 0;
-    for (size_t i = 0; i < find_count(document); i++) {
-        const wire_lifted *find = &finds(document)[i];
-        if (find->replaced && offset > (size_t)(find->source.at - text.at))
-            offset += find->source.size - strlen(WIRE_STAND_IN);
+    for (size_t i = 0; i < lifted_count(document); i++) {
+        const wire_lifted *lifted = &lifted_values(document)[i];
+        if (lifted->replaced && offset > (size_t)(lifted->source.at - text.at))
+            offset += lifted->source.size - strlen(WIRE_STAND_IN);
     }
     bool is_nul = json_error_code(error) == json_error_null_character;
     return wire_fail_syntax(fault, text, offset, is_nul ? "a string holds \\u0000" : error->text);
@@ -59,7 +61,7 @@ static bool parse_envelope(wire_document *document, wire_span text, wire_fault *
         document->root = json_loadb(envelope.at, envelope.size,
                                     JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
     wire_text_release(&envelope);
-    return document->root || fail_as_jansson_says(document, text, &error, fault);
+    return document->root || fail_with_jansson_error(document, text, &error, fault);
 }
 
 typedef struct level {
@@ -91,17 +93,18 @@ static void match_nodes(wire_document *document)
     size_t depth = 0;
     size_t matched = 0;
     json_t *node = document->root;
-    for (size_t ordinal = 0; node && matched < find_count(document); ordinal++) {
-        if (finds(document)[matched].ordinal == ordinal)
-            finds(document)[matched++].node = node;
+    for (size_t ordinal = 0; node && matched < lifted_count(document); ordinal++) {
+        if (lifted_values(document)[matched].ordinal == ordinal)
+            lifted_values(document)[matched++].node = node;
         if (json_is_array(node) || json_is_object(node))
             levels[depth++] = (level){node, json_object_iter(node), 0};
         node = NULL;
         while (depth > 0 && !(node = next_child(&levels[depth - 1])))
             depth--;
     }
+    assert(matched == lifted_count(document));
     if (matched > 1)
-        qsort(finds(document), matched, sizeof(wire_lifted), compare_nodes);
+        qsort(lifted_values(document), matched, sizeof(wire_lifted), compare_nodes);
 }
 
 static bool parse(wire_document *document, wire_span text, wire_document_kind kind,
@@ -160,14 +163,14 @@ bool wire_document_source(const wire_document *document, const json_t *value, wi
         *source = (wire_span){word, strlen(word)};
         return true;
     }
-    if (find_count(document) == 0)
+    if (lifted_count(document) == 0)
         return false;
     wire_lifted key = {.node = value};
-    const wire_lifted *find =
-        bsearch(&key, finds(document), find_count(document), sizeof key, compare_nodes);
-    if (find)
-        *source = find->source;
-    return find != NULL;
+    const wire_lifted *lifted =
+        bsearch(&key, lifted_values(document), lifted_count(document), sizeof key, compare_nodes);
+    if (lifted)
+        *source = lifted->source;
+    return lifted != NULL;
 }
 
 bool wire_is_object(const wire_document *document, const json_t *value)

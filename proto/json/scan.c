@@ -8,7 +8,7 @@
 /* jansson spends up to 230 bytes on a value, so their number is limited along with the text. */
 enum { BYTES_PER_VALUE = 16, VALUES_ALWAYS_ALLOWED = 1024 };
 
-/* One step of the way from the root to a value. */
+/* The kinds of step in the path from the root to a value. */
 enum {
     ELEMENT = 1 << 0,
     OTHER_KEY = 1 << 1,
@@ -157,8 +157,8 @@ static const char *find_structure(const char *at, const char *end)
 
 static bool lift(scanner *scan, const char *end, bool replaced)
 {
-    wire_lifted find = {{scan->at, (size_t)(end - scan->at)}, scan->values, replaced, NULL};
-    wire_text_append(scan->lifted, &find, sizeof find);
+    wire_lifted value = {{scan->at, (size_t)(end - scan->at)}, scan->values, replaced, NULL};
+    wire_text_append(scan->lifted, &value, sizeof value);
     return !scan->lifted->failed || WIRE_FAIL_MEMORY(scan->fault, "the JSON envelope");
 }
 
@@ -238,7 +238,7 @@ static bool is_word_part(char c)
     return !wire_is_space(c) && !is_structure(c) && c != ',' && c != ':' && c != '{' && c != '}';
 }
 
-/* A number, a literal, or rubbish for jansson to complain of. */
+/* A number, a literal, or invalid text, which jansson will refuse. */
 static bool scan_word(scanner *scan)
 {
     const char *end = scan->at;

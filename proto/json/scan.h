@@ -1,6 +1,7 @@
 /*
- * Finds the payloads of a document. It follows strings and brackets and leaves the grammar to
- * jansson, so its findings count only once jansson has accepted the envelope.
+ * Finds the payloads of a document, and the numbers whose text must be kept. It follows strings and
+ * brackets and leaves the grammar to jansson, so its results are valid only if jansson then accepts
+ * the envelope. It numbers values in the order of the text, as a walk of jansson's tree meets them.
  */
 #ifndef PROTO_SCAN_H
 #define PROTO_SCAN_H
@@ -20,7 +21,7 @@ typedef struct wire_lifted {
 /* With the defaults filled in. `limits` may be NULL. */
 wire_limits wire_limits_in_force(const wire_limits *limits);
 
-/* Appends a wire_lifted to `lifted` for each find, in order. `text` is UTF-8. */
+/* Appends a wire_lifted to `lifted` for each such value, in order. `text` is UTF-8. */
 bool wire_scan(wire_span text, wire_document_kind kind, wire_limits limits, wire_text *lifted,
                wire_fault *fault);
 

@@ -49,7 +49,7 @@ HOT const char *scan_fraction(const char *at, const char *end, uint64_t *digits)
     return scan_digits(at, end, digits);
 }
 
-/* NULL if there are no digits. Sticks at a size that no text is long enough to make up for. */
+/* NULL if there are no digits. A huge exponent saturates, far past what any digits could offset. */
 static const char *scan_exponent(const char *at, const char *end, int64_t *exponent)
 {
     bool negative = at < end && *at == '-';

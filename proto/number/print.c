@@ -78,7 +78,7 @@ static uint64_t eight_digits(uint64_t value)
     return tens | (twos - 10 * tens) << 8;
 }
 
-/* May spoil up to 7 bytes past the end that it returns. */
+/* May overwrite up to 7 bytes past the end that it returns. */
 static char *print_unsigned(char *out, uint64_t value)
 {
     uint64_t lower[2];
@@ -98,7 +98,7 @@ static char *print_unsigned(char *out, uint64_t value)
     return out;
 }
 
-/* Copies of a fixed size are the quick ones, so this too spoils bytes past its end. */
+/* Copies of a fixed size are the quick ones, so this too overwrites bytes past its end. */
 static char *print_decimal(char *out, decimal number)
 {
     /* A decimal has 17 digits at most: one, and two groups of eight. */

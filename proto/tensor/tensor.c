@@ -104,7 +104,7 @@ static bool decode_numbers(const wire_tensor *tensor, void *out, wire_fault *fau
                              sc_dtypes[tensor->layout.dtype].part, tensor->label, out, fault);
 }
 
-/* Flat, or nested as the shape is. Nothing can be nested in an empty array, so it ends a match. */
+/* The data is flat, or nested as the shape is. An empty array cannot show the axes inside it. */
 static bool nesting_fits(int depth, const int64_t *lengths, const sc_layout *layout)
 {
     if (depth == 1 && lengths[0] == sc_layout_elements(layout))
@@ -125,7 +125,7 @@ static bool check_numbers(const wire_tensor *tensor, wire_fault *fault)
                          sc_dtypes[layout->dtype].name);
     if (nesting_fits(depth, lengths, layout))
         return true;
-    /* A slip in the text also upsets the count, and is the better thing to report. */
+    /* A syntax error also makes the count wrong, and is the more useful thing to report. */
     if (!decode_numbers(tensor, NULL, fault))
         return false;
     if (depth > 1)

@@ -36,7 +36,7 @@ void wire_tensor_start(wire_tensor *tensor, const char *field);
 
 /*
  * Reads {"dtype", "shape", "data" or "fill", "metadata"}. The `name` and `bytes` of a download are
- * passed over, so that it can be sent again. A shape that is too large for the data is refused
+ * ignored, so that it can be sent again. A shape that is too large for the data is refused
  * here; a `fill` may have any size. `field` may be NULL. `binary` is NULL, or the bytes that follow
  * the JSON, which "bytes_at" may then point into.
  */
@@ -64,7 +64,7 @@ bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_f
 /* True for a fill whose bits are all zero: fresh pages hold it already. */
 bool wire_tensor_is_zeros(const wire_tensor *tensor);
 
-/* Allocates nothing. `out` may have any alignment, and is spoilt by a failure. */
+/* Allocates nothing. `out` may have any alignment, and holds garbage after a failure. */
 bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault);
 
 #endif

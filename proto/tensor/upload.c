@@ -12,15 +12,15 @@
 
 #include <inttypes.h>
 
-/* A body of unknown length must bring this much before its shape is believed. */
-enum { ON_TRUST = 1 << 20 };
+/* A body of unknown length gets the memory for its whole shape only once it has sent this much. */
+enum { FIRST_ALLOCATION = 1 << 20 };
 
-typedef enum upload_stage { SNIFFING, NPY_HEADER, ELEMENTS, JSON } upload_stage;
+typedef enum upload_state { SNIFFING, NPY_HEADER, ELEMENTS, JSON } upload_state;
 
 struct wire_upload {
     const sc_allocator *allocator;
     bool is_file;
-    upload_stage stage;
+    upload_state state;
     uint64_t length;
     uint64_t fed;
     sc_dtype dtype;
@@ -59,7 +59,7 @@ static bool fail_size(const wire_upload *upload, const char *bound, uint64_t siz
 
 static bool start_elements(wire_upload *upload, wire_fault *fault)
 {
-    upload->stage = ELEMENTS;
+    upload->state = ELEMENTS;
     uint64_t size = upload->length - upload->header_size;
     return upload->length == WIRE_UNKNOWN_SIZE || size == element_bytes(upload) ||
            fail_size(upload, "", size, fault);
@@ -69,8 +69,9 @@ static bool start_elements(wire_upload *upload, wire_fault *fault)
 static bool make_room(wire_upload *upload, uint64_t needed, wire_fault *fault)
 {
     uint64_t size = element_bytes(upload);
-    if (upload->length == WIRE_UNKNOWN_SIZE && needed <= ON_TRUST && size > ON_TRUST)
-        size = ON_TRUST;
+    if (upload->length == WIRE_UNKNOWN_SIZE && needed <= FIRST_ALLOCATION &&
+        size > FIRST_ALLOCATION)
+        size = FIRST_ALLOCATION;
     if (!upload->elements.fortran_order)
         return wire_target_resize(&upload->target, size, fault);
     return wire_text_reserve(&upload->fortran, size - upload->fortran.size) ||
@@ -103,7 +104,7 @@ static bool feed_header(wire_upload *upload, wire_span chunk, wire_fault *fault)
             start_elements(upload, fault));
 }
 
-/* Raw numbers often start with a zero byte too, so without a mark the character must suit JSON. */
+/* Raw numbers often have a zero byte too, so text without a byte order mark must start as JSON. */
 static bool is_utf16_json(wire_span prefix)
 {
     if (!wire_is_utf16(prefix))
@@ -133,8 +134,8 @@ static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)
         return fail_kind(upload, "a Python pickle, which is never loaded", fault);
     if (first < end && *first != '{' && !is_utf16 && !wire_starts_with(prefix, WIRE_UTF8_MARK))
         return fail_kind(upload, *first == '[' ? "a bare array" : "of no known kind", fault);
-    upload->stage = JSON;
-    upload->json.stage = is_utf16 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
+    upload->state = JSON;
+    upload->json.state = is_utf16 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
     return wire_json_upload_feed(&upload->json, prefix, upload->length, &upload->target, fault);
 }
 
@@ -144,35 +145,36 @@ static bool sniff(wire_upload *upload, size_t size, wire_fault *fault)
     wire_span prefix = {upload->prefix, size};
     if (!wire_starts_with(prefix, WIRE_NPY_MAGIC))
         return start_json(upload, prefix, fault);
-    upload->stage = NPY_HEADER;
+    upload->state = NPY_HEADER;
     return size < sizeof upload->prefix ||
            (wire_npy_header_size(prefix.at, &upload->header_size, fault) &&
             feed_header(upload, prefix, fault));
 }
 
-/* Takes as much of the chunk as belongs to the present stage. */
-static bool feed_stage(wire_upload *upload, wire_span *piece, wire_fault *fault)
+/* Takes as much of the chunk as belongs to the present state. */
+static bool feed_piece(wire_upload *upload, wire_span *piece, wire_fault *fault)
 {
-    size_t stage_end = upload->stage == SNIFFING     ? sizeof upload->prefix
-                       : upload->stage == NPY_HEADER ? upload->header_size
+    size_t state_end = upload->state == SNIFFING     ? sizeof upload->prefix
+                       : upload->state == NPY_HEADER ? upload->header_size
                                                      : SIZE_MAX;
-    if (piece->size > stage_end - upload->fed)
-        piece->size = stage_end - upload->fed;
+    if (piece->size > state_end - upload->fed)
+        piece->size = state_end - upload->fed;
 
-    switch (upload->stage) {
+    switch (upload->state) {
     case SNIFFING:
         memcpy(upload->prefix + upload->fed, piece->at, piece->size);
-        return upload->fed + piece->size < stage_end || sniff(upload, stage_end, fault);
+        return upload->fed + piece->size < state_end || sniff(upload, state_end, fault);
     case NPY_HEADER:
         return feed_header(upload, *piece, fault);
     case ELEMENTS:
         return feed_elements(upload, *piece, fault);
-    default:
-        return wire_json_upload_feed(
-            &upload->json, *piece,
-            upload->length == WIRE_UNKNOWN_SIZE ? WIRE_UNKNOWN_SIZE : upload->length - upload->fed,
-            &upload->target, fault);
+    case JSON:
+        break;
     }
+    return wire_json_upload_feed(&upload->json, *piece,
+                                 upload->length == WIRE_UNKNOWN_SIZE ? WIRE_UNKNOWN_SIZE
+                                                                     : upload->length - upload->fed,
+                                 &upload->target, fault);
 }
 
 bool wire_upload_feed(wire_upload *upload, const void *chunk, size_t size, wire_fault *fault)
@@ -183,7 +185,7 @@ bool wire_upload_feed(wire_upload *upload, const void *chunk, size_t size, wire_
                          upload->length);
     for (wire_span rest = {chunk, size}; rest.size > 0;) {
         wire_span piece = rest;
-        if (!feed_stage(upload, &piece, fault))
+        if (!feed_piece(upload, &piece, fault))
             return false;
         upload->fed += piece.size;
         wire_span_skip(&rest, piece.size);
@@ -236,7 +238,7 @@ void wire_upload_destroy(wire_upload *upload)
 
 bool wire_upload_is_quick(const wire_upload *upload)
 {
-    if (upload->stage == JSON)
+    if (upload->state == JSON)
         return wire_json_upload_is_quick(&upload->json);
     return !upload->elements.fortran_order && !upload->elements.big_endian;
 }
@@ -260,15 +262,15 @@ static bool finish_elements(wire_upload *upload, wire_fault *fault)
 bool wire_upload_finish(wire_upload *upload, sc_layout *layout, json_t **metadata,
                         wire_fault *fault)
 {
-    if (upload->stage == SNIFFING && !sniff(upload, upload->fed, fault))
+    if (upload->state == SNIFFING && !sniff(upload, upload->fed, fault))
         return false;
-    if (upload->stage == NPY_HEADER)
+    if (upload->state == NPY_HEADER)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "the .npy file ends inside its header, after %" PRIu64 " bytes",
                          upload->fed);
 
     wire_tensor tensor = {.layout = upload->elements.layout};
-    if (upload->stage == JSON ? !wire_json_upload_finish(&upload->json, upload->named,
+    if (upload->state == JSON ? !wire_json_upload_finish(&upload->json, upload->named,
                                                          &upload->target, &tensor, fault)
                               : !finish_elements(upload, fault))
         return false;

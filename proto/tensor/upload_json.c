@@ -15,7 +15,7 @@ static bool keep(wire_json_upload *json, wire_span *chunk, size_t size, wire_fau
     wire_span_skip(chunk, size);
     if (json->text.failed)
         return WIRE_FAIL_MEMORY(fault, "the text of the upload");
-    bool is_envelope = json->stage == WIRE_JSON_HEAD || json->stage == WIRE_JSON_TAIL;
+    bool is_envelope = json->state == WIRE_JSON_HEAD || json->state == WIRE_JSON_TAIL;
     return !is_envelope || json->text.size <= json->limits.envelope ||
            wire_fail_envelope(fault, json->limits);
 }
@@ -37,7 +37,7 @@ static void follow_structure(wire_json_upload *json, char c)
     if (c == ':' || wire_is_space(c))
         return;
     if (json->after_data && (c == '"' || c == '['))
-        json->stage = c == '"' ? WIRE_JSON_BASE64 : WIRE_JSON_NUMBERS;
+        json->state = c == '"' ? WIRE_JSON_BASE64 : WIRE_JSON_NUMBERS;
     else if (c == '"')
         json->string_start = json->text.size;
     json->depth += (c == '{' || c == '[') - (c == '}' || c == ']');
@@ -56,7 +56,7 @@ static bool feed_head(wire_json_upload *json, wire_span *chunk, wire_fault *faul
     return true;
 }
 
-/* The shape may come after the data, so the room is judged by the body alone. */
+/* The shape may come after the data, so the size is estimated from the length of the body. */
 static size_t next_room(const wire_target *target, uint64_t to_come)
 {
     if (!target->exists)
@@ -77,18 +77,18 @@ static bool feed_base64(wire_json_upload *json, wire_span *chunk, uint64_t to_co
         return wire_base64_fail(&json->base64, *chunk, fault);
     if (status == WIRE_BASE64_MORE)
         return true;
-    json->stage = WIRE_JSON_TAIL;
+    json->state = WIRE_JSON_TAIL;
     return keep(json, &(wire_span){"\"", 1}, 1, fault);
 }
 
 static bool feed_some(wire_json_upload *json, wire_span *chunk, uint64_t to_come,
                       wire_target *target, wire_fault *fault)
 {
-    if (json->stage == WIRE_JSON_HEAD)
+    if (json->state == WIRE_JSON_HEAD)
         return feed_head(json, chunk, fault);
-    if (json->stage == WIRE_JSON_BASE64)
+    if (json->state == WIRE_JSON_BASE64)
         return feed_base64(json, chunk, to_come, target, fault);
-    if (json->stage != WIRE_JSON_TAIL && to_come != WIRE_UNKNOWN_SIZE)
+    if (json->state != WIRE_JSON_TAIL && to_come != WIRE_UNKNOWN_SIZE)
         wire_text_reserve(&json->text, to_come);
     return keep(json, chunk, chunk->size, fault);
 }
@@ -108,19 +108,19 @@ bool wire_json_upload_feed(wire_json_upload *json, wire_span chunk, uint64_t to_
 
 bool wire_json_upload_is_quick(const wire_json_upload *json)
 {
-    /* In the other stages a short text may be a `fill` of any size. */
-    bool has_data = json->stage == WIRE_JSON_TAIL || json->stage == WIRE_JSON_NUMBERS;
+    /* In the other states a short text may be a `fill` of any size. */
+    bool has_data = json->state == WIRE_JSON_TAIL || json->state == WIRE_JSON_NUMBERS;
     return has_data && json->text.size <= QUICK_TEXT;
 }
 
 static bool parse(wire_json_upload *json, wire_fault *fault)
 {
-    if (json->stage == WIRE_JSON_BASE64)
+    if (json->state == WIRE_JSON_BASE64)
         return WIRE_FAIL(fault, WIRE_INVALID, "data", "the JSON ends inside the base64 of data");
     json->document =
         wire_document_parse((wire_span){json->text.at, json->text.size}, WIRE_DOCUMENT_TENSOR,
                             &json->limits, json->text.allocator, fault);
-    if (!json->document && json->stage == WIRE_JSON_TAIL && fault->cause == WIRE_INVALID) {
+    if (!json->document && json->state == WIRE_JSON_TAIL && fault->cause == WIRE_INVALID) {
         size_t used = strlen(fault->message);
         snprintf(fault->message + used, sizeof fault->message - used,
                  " (the place leaves out the base64)");
@@ -134,7 +134,7 @@ bool wire_json_upload_finish(wire_json_upload *json, const sc_dtype *named, wire
     if (!parse(json, fault))
         return false;
     const json_t *root = wire_document_root(json->document);
-    bool is_decoded = json->stage == WIRE_JSON_TAIL;
+    bool is_decoded = json->state == WIRE_JSON_TAIL;
     if (is_decoded
             ? !wire_tensor_read_decoded(json->document, root, json->base64.written, tensor, fault)
             : !wire_tensor_read(json->document, root, NULL, NULL, tensor, fault))

@@ -1,4 +1,5 @@
-/* The JSON side of an upload, and the tensor's memory, which both sides use. */
+/* Decodes a JSON upload. Base64 is decoded as it arrives; all else is kept as text until the end.
+ */
 #ifndef PROTO_UPLOAD_JSON_H
 #define PROTO_UPLOAD_JSON_H
 
@@ -23,17 +24,17 @@ static inline bool wire_target_resize(wire_target *target, size_t size, wire_fau
     return true;
 }
 
-typedef enum wire_json_stage {
+typedef enum wire_json_state {
     WIRE_JSON_HEAD,    /* looking for the root's "data" */
     WIRE_JSON_BASE64,  /* inside it, decoding into the target */
     WIRE_JSON_TAIL,    /* past it */
     WIRE_JSON_NUMBERS, /* it is an array, so all is kept for the end */
     WIRE_JSON_UTF16,   /* likewise */
-} wire_json_stage;
+} wire_json_state;
 
-/* Start with `limits`, `text.allocator` and the stage, HEAD or UTF16. */
+/* Start with `limits`, `text.allocator` and the state, HEAD or UTF16. */
 typedef struct wire_json_upload {
-    wire_json_stage stage;
+    wire_json_state state;
     wire_limits limits;
     wire_text text; /* the body, but for the base64 */
     wire_base64_decoder base64;

@@ -38,7 +38,7 @@ typedef struct wire_base64_decoder {
 
 /*
  * Advances `text`. `out` is the start of the whole output, and has `capacity` bytes, all of which
- * past `written` may be spoilt. If it is NULL, the bytes are only counted.
+ * past `written` may be overwritten. If it is NULL, the bytes are only counted.
  */
 wire_base64_status wire_base64_decode(wire_base64_decoder *decoder, wire_span *text, void *out,
                                       size_t capacity);

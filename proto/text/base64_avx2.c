@@ -46,8 +46,8 @@ AVX2 size_t wire_avx2_encode(const uint8_t *bytes, size_t groups, char *out)
     return done;
 }
 
-/* Sets a bit of `*strangers` for each character that is in neither alphabet. */
-AVX2 static __m256i to_sextets(__m256i text, uint32_t *strangers)
+/* Sets a bit of `*invalid` for each character that is in neither alphabet. */
+AVX2 static __m256i to_sextets(__m256i text, uint32_t *invalid)
 {
     /* ASCII as 16 columns: rows 2 to 7 have a bit each, and a column lists its rows in use. */
     const __m256i row_bits = TABLE(0, 0, 1, 2, 4, 8, 16, 32, 0, 0, 0, 0, 0, 0, 0, 0);
@@ -58,7 +58,7 @@ AVX2 static __m256i to_sextets(__m256i text, uint32_t *strangers)
     __m256i row = _mm256_and_si256(_mm256_srli_epi16(text, 4), _mm256_set1_epi8(15));
     __m256i known =
         _mm256_and_si256(_mm256_shuffle_epi8(row_bits, row), _mm256_shuffle_epi8(columns, text));
-    *strangers = (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(known, _mm256_setzero_si256()));
+    *invalid = (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(known, _mm256_setzero_si256()));
 
     __m256i is_sign = _mm256_or_si256(_mm256_cmpeq_epi8(row, _mm256_set1_epi8(2)),
                                       _mm256_cmpeq_epi8(text, _mm256_set1_epi8('_')));
@@ -79,12 +79,12 @@ AVX2 size_t wire_avx2_decode(const char *text, size_t groups, uint8_t *out)
 {
     size_t done = 0;
     for (; groups - done >= REACH; done += STEP) {
-        uint32_t strangers;
+        uint32_t invalid;
         __m256i sextets =
-            to_sextets(_mm256_loadu_si256((const __m256i *)(text + 4 * done)), &strangers);
+            to_sextets(_mm256_loadu_si256((const __m256i *)(text + 4 * done)), &invalid);
         _mm256_storeu_si256((__m256i *)(out + 3 * done), join_sextets(sextets));
-        if (strangers)
-            return done + (size_t)__builtin_ctz(strangers) / 4;
+        if (invalid)
+            return done + (size_t)__builtin_ctz(invalid) / 4;
     }
     return done;
 }

@@ -40,7 +40,7 @@ bool call_execute(http_request *request, request_step *answer);
 /* Runs phase one, and answers with the executor. */
 request_step call_plan;
 
-/* Tells the request whether the finished call changed anything. */
+/* Sets request->effect, by whether the finished call changed anything. */
 void call_note_effect(http_request *request);
 
 /* Answers {"output": TENSOR} in the format that was asked for. */

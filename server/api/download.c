@@ -51,8 +51,8 @@ static download *open_download(http_request *request, wire_encoding encoding, ui
     return NULL;
 }
 
-/* Turns the reply's source into a body, and lets go of the tensor. False if the reader was cut. */
-static bool gather(http_request *request, size_t bound)
+/* Encodes the whole reply now, and closes the reader. False if a writer had cut the reader off. */
+static bool buffer_reply(http_request *request, size_t bound)
 {
     http_reply *reply = &request->reply;
     int64_t size = pull(reply->source.context, request->text.at, bound);
@@ -78,7 +78,7 @@ static bool set_body(http_request *request, const wire_encoding *encoding, uint6
                                    .slow = encoding->format == WIRE_FORMAT_VALUES};
     uint64_t bound = wire_encoder_bound(state->encoder);
     if (bound <= SMALL_REPLY && wire_text_reserve(&request->text, bound))
-        return gather(request, bound);
+        return buffer_reply(request, bound);
     return true;
 }
 

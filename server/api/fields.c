@@ -17,8 +17,7 @@ static bool is_absent(const json_t *value)
 static bool refuse(const call_fields *fields, const char *name, const json_t *value,
                    const char *wanted, wire_fault *fault)
 {
-    return WIRE_FAIL(fault, WIRE_INVALID, name, "%s is %s, but must be %s", name,
-                     wire_describe(fields->document, value).text, wanted);
+    return wire_fail_value(fields->document, value, name, wanted, fault);
 }
 
 static bool read_boolean(const call_fields *fields, const char *name, const json_t *value,
@@ -79,7 +78,7 @@ bool fields_add_list(call_fields *fields, const sc_attr *attr, const wire_tensor
     return decode_integers(fields, tensor, &arg->value, fault);
 }
 
-/* An inline tensor will do too, since to TensorFlow a shape is one. */
+/* Takes an inline tensor too, since TensorFlow passes a shape as a tensor. */
 static bool read_integers(const call_fields *fields, const char *name, const json_t *value,
                           sc_value *out, wire_fault *fault)
 {

@@ -121,7 +121,7 @@ static void write_opening(wire_text *text, const http_request *request, const ch
     wire_text_add(text, "\"outputs\":[");
 }
 
-static void write_receipt(http_request *request, const char *id)
+static void write_without_outputs(http_request *request, const char *id)
 {
     write_opening(&request->text, request, id);
     wire_text_add(&request->text, "]}");
@@ -180,15 +180,15 @@ static bool answer(http_request *request)
 
     if (tensor->etag[0])
         reply_header(&request->reply, "ETag", tensor->etag);
-    write_receipt(request, id);
+    write_without_outputs(request, id);
     request_keep_summary(request);
     if (!request->reply.summary.at) { /* the id is too long to be remembered */
-        write_receipt(request, NULL);
+        write_without_outputs(request, NULL);
         request_keep_summary(request);
     }
     if (call->fields.launch.read_stored)
         return answer_output(request);
-    write_receipt(request, id);
+    write_without_outputs(request, id);
     return request_answer(request, 200);
 }
 

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 /* What clients and gateways add on their own, and means nothing here. */
-#define PASSED_OVER "content_type", "headers"
+#define IGNORED "content_type", "headers"
 
 enum { MOST_FIELDS = SC_MAX_INPUTS + SC_MAX_ATTRS };
 
@@ -24,7 +24,7 @@ typedef struct reader {
     bool among_inputs[MOST_FIELDS];
 } reader;
 
-/* Members. Each of these passes one that is absent. */
+/* Members. Each of these accepts an absent one. */
 
 static bool check_kind(const reader *self, const json_t *value, bool fits, const char *name,
                        const char *rule)
@@ -56,11 +56,12 @@ static bool is_field(const reader *self, const char *name)
     return false;
 }
 
-/* What is never read may be any tree, outside the budget, so a call must not keep it and wait. */
+/* An ignored member can be a large tree outside the budget, so it is freed before the call waits.
+ */
 static void drop_unread(const reader *self, json_t *object)
 {
     static const char *const unread[] = {"priority", "timeout", "model_name", "model_version",
-                                         PASSED_OVER};
+                                         IGNORED};
     for (size_t i = 0; i < SC_COUNT_OF(unread); i++)
         if (!is_field(self, unread[i]))
             json_object_del(object, unread[i]);
@@ -136,7 +137,7 @@ static bool take_bytes(reader *self, const json_t *declared, wire_tensor *tensor
 static bool read_tensor(reader *self, const json_t *input, const char *name, wire_tensor *tensor)
 {
     static const char *const members[] = {"name", "shape", "datatype", "parameters", "data"};
-    static const char *const known[] = {"binary_data_size", PASSED_OVER};
+    static const char *const known[] = {"binary_data_size", IGNORED};
     const json_t *parameters = wire_member(input, "parameters");
     const json_t *size = wire_member(parameters, "binary_data_size");
     const json_t *data = wire_member(input, "data");
@@ -199,7 +200,7 @@ static bool read_inputs(reader *self, const json_t *inputs, const json_t *parame
 static bool check_parameters(const reader *self, const json_t *parameters)
 {
     static const char *const own[] = {"idempotency_key", "binary_data_output", "priority",
-                                      "timeout", PASSED_OVER};
+                                      "timeout", IGNORED};
     const char *known[MOST_FIELDS + FIELDS_RESERVED_MAX + SC_COUNT_OF(own)];
     size_t count = self->field_count;
     memcpy(known, self->names, count * sizeof *known);
@@ -231,7 +232,7 @@ static bool read_parameters(const reader *self, const json_t *parameters)
 static bool read_outputs(const reader *self, const json_t *outputs, inference_options *options)
 {
     static const char *const members[] = {"name", "parameters"};
-    static const char *const known[] = {"binary_data", PASSED_OVER};
+    static const char *const known[] = {"binary_data", IGNORED};
     if (!check_kind(self, outputs, json_is_array(outputs) && json_array_size(outputs) <= 1,
                     "outputs", "an array that names \"out\" at most once"))
         return false;

@@ -68,7 +68,7 @@ bool api_metrics(http_request *request)
     wire_text *text = &request->text;
     write_state(text, request->service);
     metrics_write(request->service->metrics, text);
-    if (text->failed) { /* the state alone fits the reserve, and shows why memory is short */
+    if (text->failed) { /* the gauges alone fit the arena, and show why memory is short */
         wire_text_release(text);
         write_state(text, request->service);
     }

@@ -71,7 +71,7 @@ bool api_tensor_get(http_request *request)
 
 /* Writes */
 
-/* Saves taking in a large body that is sure to be refused. */
+/* Refuses a large body that cannot fit, before it is received. */
 static bool check_patch_fits(http_request *request, uint64_t offset, uint64_t size)
 {
     st_result found;

@@ -123,7 +123,7 @@ bool admission_check(http_request *request)
 {
     route_match match;
     if (!read_target(request)) {
-        check_access(request, 0); /* a stranger is told that, and nothing else */
+        check_access(request, 0); /* a refusal of access replaces the fault about the URL */
         return false;
     }
     route_find(request->service->routes, request->method, &request->target, &match);

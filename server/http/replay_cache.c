@@ -3,13 +3,14 @@
 #include "base/alloc.h"
 #include "server/http/clock.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <xxhash.h>
 
 enum {
     OUTSIDE_BUDGET = 16 << 20,
-    ROOM_SET_ASIDE = 1024, /* for the headers and the body of a summary answer */
+    RESERVED_ROOM = 1024, /* for the headers and the body of a summary */
     LARGEST_BODY = 64 << 10,
     BYTES_PER_BUCKET = 1024,
     MOST_BUCKETS = 1 << 20,
@@ -131,6 +132,7 @@ void replay_cache_destroy(replay_cache *cache)
     if (!cache)
         return;
     expire(cache, UINT64_MAX, SIZE_MAX);
+    assert(cache->used == 0);
     pthread_mutex_destroy(&cache->lock);
     free(cache);
 }
@@ -158,8 +160,8 @@ bool replay_cache_has(replay_cache *cache, replay_id id)
 
 static bool insert(replay_cache *cache, entry **link, const replay_claim *claim, wire_fault *fault)
 {
-    if (cache->used + cost_of(ROOM_SET_ASIDE) <= cache->capacity)
-        *link = create_entry(cache, ROOM_SET_ASIDE, claim->frees_memory);
+    if (cache->used + cost_of(RESERVED_ROOM) <= cache->capacity)
+        *link = create_entry(cache, RESERVED_ROOM, claim->frees_memory);
     if (!*link)
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL,
                          "the table of idempotency keys is full at %" PRIu64
@@ -184,7 +186,7 @@ static bool replay(const entry *known, const replay_claim *claim, wire_fault *fa
     return true;
 }
 
-static replay_verdict judge(replay_cache *cache, const replay_claim *claim, wire_fault *fault)
+static replay_verdict decide(replay_cache *cache, const replay_claim *claim, wire_fault *fault)
 {
     entry **link = find(cache, claim->id);
     if (!*link)
@@ -203,7 +205,7 @@ replay_verdict replay_cache_claim(replay_cache *cache, const replay_claim *claim
 {
     pthread_mutex_lock(&cache->lock);
     expire(cache, clock_ms(), 16);
-    replay_verdict verdict = judge(cache, claim, fault);
+    replay_verdict verdict = decide(cache, claim, fault);
     pthread_mutex_unlock(&cache->lock);
     return verdict;
 }
@@ -243,7 +245,7 @@ static bool store(replay_cache *cache, entry **link, const http_reply *reply)
     if (reply->source.pull || reply->body.size > LARGEST_BODY)
         return false;
     /* Large answers may fill only a part of the cache, so that they never cause a refusal. */
-    if (size > ROOM_SET_ASIDE && cache->used + size > cache->capacity / 4)
+    if (size > RESERVED_ROOM && cache->used + size > cache->capacity / 4)
         return false;
     refit(cache, link, size);
     entry *kept = *link;
@@ -277,10 +279,11 @@ static bool store_summary(replay_cache *cache, entry **link, const http_reply *r
     return store(cache, link, &summary);
 }
 
-/* Returns those who were waiting for it. */
+/* Remembers or removes a running entry, and returns its waiters. */
 static replay_waiter *settle(replay_cache *cache, entry **link, const http_reply *reply,
                              bool optional)
 {
+    assert((*link)->status == 0);
     replay_waiter *waiters = (*link)->waiters;
     (*link)->waiters = NULL;
     if (!reply || !(store(cache, link, reply) || (!optional && store_summary(cache, link, reply))))

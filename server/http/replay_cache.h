@@ -1,6 +1,13 @@
 /*
- * Idempotency keys: the answers of requests that took effect, each kept for a fixed time. Any
- * thread may call these.
+ * The replies of requests that took effect, by idempotency key. Any thread may call these.
+ *
+ * An entry is running from its claim until it is remembered or forgotten, and a remembered one is
+ * kept for a fixed time. The cache keeps these invariants:
+ *
+ * - At most one request runs under a key. Its repeats wait, and then claim again.
+ * - A request that took effect is always remembered. Its claim reserves room for a summary, so a
+ *   full cache refuses a request before it runs, and never evicts an entry early.
+ * - Waiters are woken outside the cache's lock.
  */
 #ifndef SERVER_HTTP_REPLAY_CACHE_H
 #define SERVER_HTTP_REPLAY_CACHE_H
@@ -18,7 +25,7 @@ typedef struct replay_id {
 /* `capacity` is in bytes. Beyond the first 16 MiB they are taken from `memory`. NULL on failure. */
 replay_cache *replay_cache_create(st_memory *memory, uint64_t capacity, uint64_t ttl_ms);
 
-/* Accepts NULL. Every claim has been settled. */
+/* Accepts NULL. No entry is running. */
 void replay_cache_destroy(replay_cache *cache);
 
 replay_id replay_cache_id_of(const replay_cache *cache, const char *key);
@@ -35,14 +42,13 @@ typedef enum replay_verdict {
 typedef struct replay_claim {
     replay_id id;
     uint64_t fingerprint; /* of the request */
-    bool frees_memory;    /* and so is let in when the budget is spent */
+    bool frees_memory;    /* such a request may claim even when the budget is spent */
 
     /* For REPLAY_ANSWERED: the first answer, with its body appended to `text`. */
     http_reply *reply;
     wire_text *text;
 } replay_claim;
 
-/* A claim sets room aside, so that remembering cannot fail. */
 replay_verdict replay_cache_claim(replay_cache *cache, const replay_claim *claim,
                                   wire_fault *fault);
 
@@ -55,7 +61,7 @@ typedef struct replay_waiter {
 /* Wakes the waiter once the key is not running: here, or later on any thread. */
 void replay_cache_await(replay_cache *cache, replay_id id, replay_waiter *waiter);
 
-/* Keeps the whole reply if it is small. Otherwise keeps the summary one, or if `optional` none. */
+/* Keeps the whole reply if it is small. Otherwise keeps its summary, or nothing if `optional`. */
 void replay_cache_remember(replay_cache *cache, replay_id id, const http_reply *reply,
                            bool optional);
 void replay_cache_forget(replay_cache *cache, replay_id id);

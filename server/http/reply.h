@@ -25,8 +25,8 @@ typedef struct http_reply {
     reply_source source;
 
     /*
-     * JSON of at most REPLY_SUMMARY_MAX bytes that stands in for the body of a request that took
-     * effect: for a repeat if the body was too large to keep, or if there was no memory to make it.
+     * A short JSON reply, of at most REPLY_SUMMARY_MAX bytes, for a request that took effect. It is
+     * sent if there is no memory to make the body, and replayed if the body is too large to keep.
      */
     wire_span summary;
 

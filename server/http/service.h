@@ -23,7 +23,7 @@ typedef struct http_service {
     st_snapshots *snapshots; /* NULL without a data folder; not to be looked at while loading */
 
     _Atomic service_phase phase;
-    atomic_size_t admitted; /* requests that passed the gate and are not finished */
+    atomic_size_t admitted; /* requests that were admitted and are not finished */
     atomic_size_t ids_made; /* for requests that brought none */
 } http_service;
 

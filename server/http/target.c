@@ -1,17 +1,9 @@
 #include "server/http/target.h"
 
-#include "proto/tensor/params.h"
+#include "proto/text/text.h"
 
 #include <string.h>
 #include <strings.h>
-
-static int hex_value(char c)
-{
-    return c >= '0' && c <= '9'   ? c - '0'
-           : c >= 'a' && c <= 'f' ? c - 'a' + 10
-           : c >= 'A' && c <= 'F' ? c - 'A' + 10
-                                  : -1;
-}
 
 /* Decodes in place. `plus` is what a plus sign stands for. */
 static bool percent_decode(char *text, char plus, wire_fault *fault)
@@ -22,8 +14,8 @@ static bool percent_decode(char *text, char plus, wire_fault *fault)
             *out++ = (char)(*at == '+' ? plus : *at);
             continue;
         }
-        int high = hex_value(at[1]);
-        int low = high < 0 ? -1 : hex_value(at[2]);
+        int high = wire_hex_value(at[1]);
+        int low = high < 0 ? -1 : wire_hex_value(at[2]);
         if (low < 0 || high + low == 0)
             return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                              "the URL has \"%.3s\", but an escape is %%01 to %%FF", at);

@@ -1,4 +1,4 @@
-/* What is told of a request: its id, Server-Timing, its line in the log and its metrics. */
+/* How a request is reported: its id, Server-Timing, its line in the log and its metrics. */
 #ifndef SERVER_HTTP_TRACE_H
 #define SERVER_HTTP_TRACE_H
 
