@@ -1,6 +1,7 @@
 #include "connection.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -37,6 +38,7 @@ static bool use_socket(scd_connection *connection, const char *path, wire_fault 
         return WIRE_FAIL(fault, WIRE_INVALID, "url",
                          "the socket's path has %zu bytes, but must have 1 to %zu", strlen(path),
                          longest);
+    connection->is_unix = true;
     wire_text_add(&connection->base, "http://localhost");
     if (curl_easy_setopt(connection->curl, CURLOPT_UNIX_SOCKET_PATH, path) != CURLE_OK ||
         curl_easy_setopt(connection->curl, CURLOPT_PROXY, "") != CURLE_OK)
@@ -76,6 +78,16 @@ static int close_on_exec(void *context, curl_socket_t socket, curlsocktype purpo
     return fcntl(socket, F_SETFD, FD_CLOEXEC) == 0 ? CURL_SOCKOPT_OK : CURL_SOCKOPT_ERROR;
 }
 
+/*
+ * libcurl 8.14 rewinds the body after a broken connection, and a handle that cannot do so
+ * fails every later transfer. Nothing has to move, since a body is never sent a second time.
+ */
+static int pretend_to_rewind(void *context, curl_off_t offset, int origin)
+{
+    (void)context, (void)offset, (void)origin;
+    return CURL_SEEKFUNC_OK;
+}
+
 static bool to_milliseconds(double seconds, const char *field, long *result, wire_fault *fault)
 {
     if (!(seconds >= 0))
@@ -103,6 +115,7 @@ static bool configure(CURL *curl, const scd_client_options *options, wire_fault 
     curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, (long)TRANSFER_BUFFER);
     curl_easy_setopt(curl, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(curl, CURLOPT_SOCKOPTFUNCTION, close_on_exec);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, pretend_to_rewind);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "scatterd-client/" SCATTERD_VERSION);
     if (!options->ca_file)
         return true;
@@ -161,6 +174,21 @@ static CURLcode clean_up(CURL *curl)
 {
     curl_easy_cleanup(curl);
     return CURLE_OK;
+}
+
+/*
+ * libcurl 8.23 reuses a recent connection without looking at it, so a call to a daemon that has
+ * gone would seem to have been sent. A copy of the handle has the same options, but no connection.
+ */
+void scd_connection_drop_if_closed(scd_connection *connection)
+{
+    struct pollfd idle = {.fd = -1, .events = POLLRDHUP};
+    curl_easy_getinfo(connection->curl, CURLINFO_ACTIVESOCKET, &idle.fd);
+    CURL *fresh = poll(&idle, 1, 0) > 0 ? curl_easy_duphandle(connection->curl) : NULL;
+    if (!fresh)
+        return;
+    without_sigpipe(connection, clean_up);
+    connection->curl = fresh;
 }
 
 void scd_connection_close(scd_connection *connection)

@@ -10,6 +10,7 @@ typedef struct scd_connection {
     wire_text url;  /* as the user knows it */
     wire_text base; /* what libcurl is given in front of a path */
     bool tls;
+    bool is_unix;
     scd_progress_fn *progress;
     void *progress_context;
 } scd_connection;
@@ -24,6 +25,9 @@ void scd_connection_close(scd_connection *connection);
  * its HTTP status.
  */
 scd_status scd_transfer(scd_connection *connection, const scd_request *request, scd_answer *answer);
+
+/* To be called before a transfer is set up: it may replace connection->curl. */
+void scd_connection_drop_if_closed(scd_connection *connection);
 
 /* curl_easy_perform, without SIGPIPE. */
 CURLcode scd_connection_perform(scd_connection *connection);

@@ -237,6 +237,11 @@ static scd_status explain(const transfer *t, CURLcode code)
 {
     const char *url = t->connection->url.at;
     const char *cause = *t->error ? t->error : curl_easy_strerror(code);
+    /* libcurl's own text names the made-up host and port that a Unix socket's requests carry. */
+    long number = 0;
+    curl_easy_getinfo(t->connection->curl, CURLINFO_OS_ERRNO, &number);
+    if (t->connection->is_unix && code == CURLE_COULDNT_CONNECT)
+        cause = number ? strerror((int)number) : curl_easy_strerror(code);
     if (!t->started && code == CURLE_OUT_OF_MEMORY)
         return scd_answer_fail(t->answer, SCD_ERR_RESOURCE, "out of memory");
     if (!t->started && code == CURLE_URL_MALFORMAT)
@@ -259,6 +264,7 @@ static scd_status explain(const transfer *t, CURLcode code)
 scd_status scd_transfer(scd_connection *connection, const scd_request *request, scd_answer *answer)
 {
     transfer t = {.connection = connection, .request = request, .answer = answer};
+    scd_connection_drop_if_closed(connection);
     CURLcode code = prepare(connection->curl, &t);
     if (code == CURLE_OK)
         code = scd_connection_perform(connection);

@@ -248,7 +248,8 @@ static void no_daemon_differs_from_a_refusal(void **state)
     scd_client *client = client_open(url.text, OPTIONS(scd_client_options, .token = " secret\r\n"));
     scd_client *stranger = client_open(url.text, NULL);
     assert_status(client, add_one(client), SCD_ERR_UNREACHABLE);
-    assert_contains(scd_last_reply(client)->message, url.text);
+    assert_string_equal(scd_last_reply(client)->message,
+                        FORMAT("cannot reach %s: No such file or directory", url.text));
 
     test_daemon daemon = DAEMON_START("SCATTERD_TOKEN=secret", "--listen", url.text);
     assert_ok(client, scd_info(client));
