@@ -21,20 +21,29 @@ static const acl_kind scalars = {NULL, NULL};
 
 static bool find_dtype(aclDataType type, sc_dtype *dtype)
 {
-    static const aclDataType types[SC_DTYPE_COUNT] = {
-        [SC_BOOL] = ACL_BOOL,           [SC_UINT8] = ACL_UINT8,
-        [SC_INT8] = ACL_INT8,           [SC_INT16] = ACL_INT16,
-        [SC_INT32] = ACL_INT32,         [SC_INT64] = ACL_INT64,
-        [SC_FLOAT16] = ACL_FLOAT16,     [SC_BFLOAT16] = ACL_BF16,
-        [SC_FLOAT32] = ACL_FLOAT,       [SC_FLOAT64] = ACL_DOUBLE,
-        [SC_COMPLEX64] = ACL_COMPLEX64, [SC_COMPLEX128] = ACL_COMPLEX128,
+    static const aclDataType types[] = {
+        [SC_BOOL] = ACL_BOOL,
+        [SC_UINT8] = ACL_UINT8,
+        [SC_INT8] = ACL_INT8,
+        [SC_INT16] = ACL_INT16,
+        [SC_INT32] = ACL_INT32,
+        [SC_INT64] = ACL_INT64,
+        [SC_FLOAT16] = ACL_FLOAT16,
+        [SC_BFLOAT16] = ACL_BF16,
+        [SC_FLOAT32] = ACL_FLOAT,
+        [SC_FLOAT64] = ACL_DOUBLE,
+        [SC_COMPLEX64] = ACL_COMPLEX64,
+        [SC_COMPLEX128] = ACL_COMPLEX128,
+        [SC_UINT16] = ACL_UINT16,
+        [SC_UINT32] = ACL_UINT32,
+        [SC_UINT64] = ACL_UINT64,
+        [SC_FLOAT8_E4M3FN] = ACL_FLOAT8_E4M3FN,
+        [SC_FLOAT8_E5M2] = ACL_FLOAT8_E5M2,
     };
-    for (int i = 0; i < SC_DTYPE_COUNT; i++) {
-        if (types[i] == type) {
-            *dtype = (sc_dtype)i;
+    _Static_assert(sizeof types / sizeof *types == SC_DTYPE_COUNT, "each dtype has a row");
+    for (*dtype = 0; *dtype < SC_DTYPE_COUNT; ++*dtype)
+        if (types[*dtype] == type)
             return true;
-        }
-    }
     return false;
 }
 

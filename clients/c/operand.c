@@ -1,7 +1,6 @@
 #include "operand.h"
 
-#include "base/dtype.h"
-#include "base/half.h"
+#include "base/element.h"
 #include "base/layout.h"
 #include "proto/tensor/params.h"
 
@@ -115,26 +114,16 @@ void scd_add_filled(scd_request *request, const scd_operand *operand)
         add_fill(&request->json, operand);
 }
 
-static double widen(sc_dtype dtype, const char *element)
-{
-    uint16_t half;
-    float single;
-    memcpy(&half, element, sizeof half);
-    if (dtype != SC_FLOAT32)
-        return dtype == SC_FLOAT16 ? sc_float16_widen(half) : sc_bfloat16_widen(half);
-    memcpy(&single, element, sizeof single);
-    return single;
-}
-
 /* Prints a float as a double: the shortest text of float32's 0.1 is another number in float64. */
 static scd_number exact_text(sc_dtype dtype, const char *element)
 {
     const sc_dtype_info *part = &sc_dtypes[sc_dtypes[dtype].part];
-    if (part->kind != SC_KIND_FLOAT || part->size == 1 || part->size == sizeof(double))
+    if (part->kind != SC_KIND_FLOAT)
         return scd_element_text(dtype, element);
-    if (dtype != SC_COMPLEX64)
-        return scd_element_text(SC_FLOAT64, &(double){widen(dtype, element)});
-    double parts[] = {widen(SC_FLOAT32, element), widen(SC_FLOAT32, element + part->size)};
+    double parts[2] = {(double)sc_element_value(dtype, element)};
+    if (sc_dtypes[dtype].kind != SC_KIND_COMPLEX)
+        return scd_element_text(SC_FLOAT64, parts);
+    parts[1] = (double)sc_element_value(dtype, element + part->size);
     return scd_element_text(SC_COMPLEX128, parts);
 }
 

@@ -18,8 +18,10 @@ static bool add_metadata(const command_line *line, json_t *metadata)
     for (size_t i = 0; i < line->metadata_count; i++) {
         const char *pair = line->metadata[i];
         const char *equals = strchr(pair, '=');
-        if (!equals ||
-            json_object_setn_new(metadata, pair, (size_t)(equals - pair), json_string(equals + 1)))
+        char *key = equals ? strndup(pair, (size_t)(equals - pair)) : NULL;
+        bool is_set = key && json_object_set_new(metadata, key, json_string(equals + 1)) == 0;
+        free(key);
+        if (!is_set)
             return complain("--metadata is \"%s\", but must be KEY=VALUE in UTF-8", pair);
     }
     return json_object_size(metadata) <= MOST_METADATA ||
@@ -157,11 +159,11 @@ static void print_page(const scd_page *page, bool is_first, int *name_width)
     for (size_t i = 0; i < page->count; i++)
         *name_width = (int)sc_max(*name_width, (int64_t)strlen(page->tensors[i]->name));
     if (is_first && page->count > 0)
-        printf("%-*s  %-10s  %10s  SHAPE\n", *name_width, "NAME", "DTYPE", "SIZE");
+        printf("%-*s  %-13s  %10s  SHAPE\n", *name_width, "NAME", "DTYPE", "SIZE");
     for (size_t i = 0; i < page->count; i++) {
         const scd_tensor_info *tensor = page->tensors[i];
         print_plain(stdout, tensor->name, *name_width);
-        printf("  %-10s  %10s  %s\n", sc_dtypes[tensor->layout.dtype].name,
+        printf("  %-13s  %10s  %s\n", sc_dtypes[tensor->layout.dtype].name,
                size_phrase(tensor->bytes).text,
                sc_shape_text_of(tensor->layout.rank, tensor->layout.shape).text);
     }

@@ -48,7 +48,7 @@ static void print_columns(const char *outcome, const char *name, const char *op,
     printf("%-13s", outcome);
     print_plain(stdout, name, widths.name + 2);
     print_plain(stdout, op, widths.op + 2);
-    printf("%-12s", dtype);
+    printf("%-11s ", dtype);
     print_plain(stdout, detail, 0);
     putchar('\n');
     fflush(stdout);

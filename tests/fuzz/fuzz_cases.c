@@ -17,14 +17,14 @@ static long double rounded(sc_dtype dtype, long double value)
 {
     char element[sizeof(double)];
     element_store(dtype, value, element);
-    return element_load(dtype, element);
+    return sc_element_value(dtype, element);
 }
 
 static void check_range(const case_tensor *described, const host_tensor *made)
 {
     sc_dtype part = sc_dtypes[made->layout.dtype].part;
     for (int64_t at = 0; at < sc_layout_bytes(&made->layout); at += sc_dtypes[part].size) {
-        long double value = element_load(part, (const char *)made->data + at);
+        long double value = sc_element_value(part, (const char *)made->data + at);
         REQUIRE(value >= rounded(part, described->low) && value <= rounded(part, described->high));
     }
 }

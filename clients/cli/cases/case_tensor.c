@@ -45,8 +45,7 @@ static bool read_format(case_reader *in, const json_t *object)
 
 static bool read_type(case_reader *in, const json_t *object, case_tensor *tensor)
 {
-    static const char *const foreign[] = {"uint16",    "uint32", "uint64",    "int4",
-                                          "complex32", "string", "undefined", "reserved"};
+    static const char *const foreign[] = {"int4", "complex32", "string", "undefined", "reserved"};
     const json_t *value;
     const char *type;
     if (!pick_word(in, object, "type", &value, &type))

@@ -35,8 +35,8 @@ static double error_between(sc_dtype dtype, const char *actual, const char *expe
     long double magnitude = 0;
     *is_same = true;
     for (size_t at = 0; at < sc_dtypes[dtype].size; at += sc_dtypes[part].size) {
-        long double ours = element_load(part, actual + at);
-        long double theirs = element_load(part, expected + at);
+        long double ours = sc_element_value(part, actual + at);
+        long double theirs = sc_element_value(part, expected + at);
         if (isnan(ours) && isnan(theirs))
             continue;
         *is_same &= ours == theirs && !signbit(ours) == !signbit(theirs);

@@ -1,68 +1,37 @@
 #include "element.h"
 
-#include "base/dtype.h"
-#include "base/half.h"
-
-#include <float.h>
-
-_Static_assert(LDBL_MANT_DIG >= 64, "a long double holds an int64");
-
-typedef union element_bits {
-    uint16_t half;
-    float single;
-    double wide;
-    uint64_t integer;
-} element_bits;
-
-long double element_load(sc_dtype dtype, const void *element)
-{
-    element_bits bits = {.integer = 0};
-    memcpy(&bits, element, sc_dtypes[dtype].size);
-    switch (dtype) {
-    case SC_BOOL:
-        return bits.integer != 0;
-    case SC_UINT8:
-        return (long double)bits.integer;
-    case SC_FLOAT16:
-        return sc_float16_widen(bits.half);
-    case SC_BFLOAT16:
-        return sc_bfloat16_widen(bits.half);
-    case SC_FLOAT32:
-        return bits.single;
-    case SC_FLOAT64:
-        return bits.wide;
-    default: {
-        uint64_t sign = UINT64_C(1) << (8 * sc_dtypes[dtype].size - 1);
-        return (long double)(int64_t)((bits.integer ^ sign) - sign);
-    }
-    }
-}
+#include <math.h>
 
 void element_store(sc_dtype dtype, long double value, void *element)
 {
-    element_bits bits;
-    if (dtype == SC_FLOAT16)
-        bits.half = sc_float16_narrow((float)value);
-    else if (dtype == SC_BFLOAT16)
-        bits.half = sc_bfloat16_narrow((float)value);
-    else if (dtype == SC_FLOAT32)
-        bits.single = (float)value;
-    else if (dtype == SC_FLOAT64)
-        bits.wide = (double)value;
-    else
-        bits.integer = (uint64_t)(int64_t)value;
-    memcpy(element, &bits, sc_dtypes[dtype].size);
+    const sc_dtype_info *info = &sc_dtypes[dtype];
+    if (info->kind != SC_KIND_FLOAT) {
+        uint64_t bits = value < 0 ? (uint64_t)(int64_t)value : (uint64_t)value;
+        memcpy(element, &bits, info->size);
+    } else if (dtype == SC_FLOAT64) {
+        memcpy(element, &(double){(double)value}, info->size);
+    } else if (dtype == SC_FLOAT32) {
+        memcpy(element, &(float){(float)value}, info->size);
+    } else { /* The parser rounds to every format that C lacks. */
+        element_text number = element_json(SC_FLOAT64, &(double){(float)value});
+        const char *at = number.text;
+        wire_number_parse(&at, at + strlen(at), dtype, element);
+    }
 }
 
 long double element_most(sc_dtype dtype)
 {
-    static const long double most[SC_DTYPE_COUNT] = {
-        [SC_BOOL] = 1,          [SC_UINT8] = UINT8_MAX,      [SC_INT8] = INT8_MAX,
-        [SC_INT16] = INT16_MAX, [SC_INT32] = INT32_MAX,      [SC_INT64] = INT64_MAX,
-        [SC_FLOAT16] = 65504,   [SC_BFLOAT16] = 0x1.fep127L, [SC_FLOAT32] = FLT_MAX,
-        [SC_FLOAT64] = DBL_MAX,
-    };
-    return most[dtype];
+    const sc_dtype_info *info = &sc_dtypes[dtype];
+    uint64_t bits = UINT64_MAX >> (64 - 8 * info->size + (info->kind != SC_KIND_UNSIGNED));
+    /* Only NaNs and the infinity have greater bits, and bisection finds where they begin. */
+    for (uint64_t finite = 0; !isfinite(sc_element_value(dtype, &bits));) {
+        uint64_t middle = finite + (bits - finite) / 2;
+        if (middle == finite || !isfinite(sc_element_value(dtype, &middle)))
+            bits = middle;
+        else
+            finite = middle;
+    }
+    return sc_element_value(dtype, &bits);
 }
 
 long double element_least(sc_dtype dtype)

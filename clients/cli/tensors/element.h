@@ -1,11 +1,9 @@
-/* Single elements as numbers. A long double holds every int64 and every float exactly. */
+/* Single elements as numbers. They may lie at any alignment, and are not complex. */
 #ifndef CLI_ELEMENT_H
 #define CLI_ELEMENT_H
 
+#include "base/element.h"
 #include "proto/number/number.h"
-
-/* `dtype` is not complex. Elements may lie at any alignment. */
-long double element_load(sc_dtype dtype, const void *element);
 
 /* `value` must be in the range of `dtype`, and whole for an integer type. */
 void element_store(sc_dtype dtype, long double value, void *element);

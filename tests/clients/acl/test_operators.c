@@ -150,7 +150,7 @@ static void phase_one_gives_the_documented_codes(void **state)
     char *room = upload((char[256]){0}, 256);
     aclTensor *f = tensor_at(room, ACL_FLOAT, DIMS(2, 2));
     aclTensor *i = tensor_at(room, ACL_INT64, DIMS(2, 2));
-    aclTensor *unsupported = tensor_at(room, ACL_UINT32, DIMS(2, 2));
+    aclTensor *unsupported = tensor_at(room, ACL_STRING, DIMS(2, 2));
     aclTensor *doubles = tensor_at(room, ACL_DOUBLE, DIMS(2, 2));
     aclTensor *narrow = tensor_at(room, ACL_FLOAT, DIMS(2, 1));
     aclTensor *rank_9 = tensor_at(room, ACL_FLOAT, DIMS(1, 1, 1, 1, 1, 1, 1, 1, 1));

@@ -49,7 +49,7 @@ def run(ctl, cases, *options, status, path="cases.json"):
         (gather(SELF | {"name": None}, INDEX | {"name": None}), "passed", "equals"),
         (gather(SELF | {"format": "NCHW"}), "unsupported", "NCHW"),
         (gather(SELF | {"format": "NCHW"}, expect="failed"), "unsupported", "NCHW"),
-        (gather(SELF | {"type": "uint64"}), "unsupported", "uint64"),
+        (gather(SELF | {"type": "int4"}), "unsupported", "int4"),
         (gather(index=random_index(0, 2, data_distribute="beta")), "unsupported", "beta"),
         (gather(out={"value": [30, 10]}, calc_expect_func_file="a.py:f"), "unchecked", "not run"),
     ],

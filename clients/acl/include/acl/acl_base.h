@@ -28,18 +28,20 @@ typedef enum aclDataType {
     ACL_INT32 = 3,
     ACL_UINT8 = 4,
     ACL_INT16 = 6,
+    ACL_UINT16 = 7,
+    ACL_UINT32 = 8,
     ACL_INT64 = 9,
+    ACL_UINT64 = 10,
     ACL_DOUBLE = 11,
     ACL_BOOL = 12,
     ACL_COMPLEX64 = 16,
     ACL_COMPLEX128 = 17,
     ACL_BF16 = 27,
+    ACL_FLOAT8_E5M2 = 35,
+    ACL_FLOAT8_E4M3FN = 36,
 
     /* No operator takes these. */
     ACL_DT_UNDEFINED = -1,
-    ACL_UINT16 = 7,
-    ACL_UINT32 = 8,
-    ACL_UINT64 = 10,
     ACL_STRING = 13
 } aclDataType;
 

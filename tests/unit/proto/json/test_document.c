@@ -17,8 +17,10 @@ static json_t *find(const wire_document *document, const char *path)
     json_t *node = wire_document_root(document);
     while (*path) {
         size_t length = strcspn(path, "/");
-        node = json_is_array(node) ? json_array_get(node, strtoul(path, NULL, 10))
-                                   : json_object_getn(node, path, length);
+        char key[64];
+        snprintf(key, sizeof key, "%.*s", (int)length, path);
+        node = json_is_array(node) ? json_array_get(node, strtoul(key, NULL, 10))
+                                   : json_object_get(node, key);
         path += length + (path[length] == '/');
     }
     assert_non_null(node);
