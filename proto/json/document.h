@@ -67,6 +67,12 @@ wire_excerpt wire_describe(const wire_document *document, const json_t *value);
 bool wire_fail_value(const wire_document *document, const json_t *value, const char *field,
                      const char *rule, wire_fault *fault);
 
+bool wire_read_bool(const wire_document *document, const json_t *value, const char *field,
+                    bool *boolean, wire_fault *fault);
+
+bool wire_read_string(const wire_document *document, const json_t *value, const char *field,
+                      const char **string, wire_fault *fault);
+
 /* Takes 2.0 and 1e3 too. */
 bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
                        int64_t *integer, wire_fault *fault);

@@ -23,7 +23,7 @@ wire_excerpt wire_describe(const wire_document *document, const json_t *value)
                  : json_is_array(value)  ? "an array"
                  : json_is_object(value) ? "an object"
                                          : "null");
-    return wire_excerpt_of(text, strlen(text));
+    return wire_shown(text);
 }
 
 bool wire_fail_value(const wire_document *document, const json_t *value, const char *field,
@@ -31,6 +31,21 @@ bool wire_fail_value(const wire_document *document, const json_t *value, const c
 {
     return WIRE_FAIL(fault, WIRE_INVALID, field, "%s is %s, but must be %s",
                      field ? field : "the value", wire_describe(document, value).text, rule);
+}
+
+bool wire_read_bool(const wire_document *document, const json_t *value, const char *field,
+                    bool *boolean, wire_fault *fault)
+{
+    *boolean = json_is_true(value);
+    return json_is_boolean(value) ||
+           wire_fail_value(document, value, field, "true or false", fault);
+}
+
+bool wire_read_string(const wire_document *document, const json_t *value, const char *field,
+                      const char **string, wire_fault *fault)
+{
+    *string = json_string_value(value);
+    return *string || wire_fail_value(document, value, field, "a string", fault);
 }
 
 static bool parse_whole(wire_span text, sc_dtype dtype, void *out)

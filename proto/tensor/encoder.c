@@ -37,7 +37,7 @@ static void add_optional(wire_text *text, const char *string)
     wire_text_add(text, string ? string : "");
 }
 
-static void write_members(wire_text *text, const wire_encoding *encoding)
+void wire_write_members(wire_text *text, const wire_encoding *encoding)
 {
     const sc_layout *layout = &encoding->layout;
     wire_text_add(text, "{");
@@ -77,7 +77,7 @@ static void write_frame(wire_encoder *encoder, const wire_encoding *encoding)
     } else {
         add_optional(frame, encoding->before);
         if (!encoding->data_only)
-            write_members(frame, encoding);
+            wire_write_members(frame, encoding);
         wire_text_add(frame, delimiters[encoding->format][0]);
         encoder->head_size = frame->size;
         wire_text_add(frame, delimiters[encoding->format][1]);

@@ -28,6 +28,9 @@ typedef struct wire_encoding {
     void *context;
 } wire_encoding;
 
+/* Adds the JSON object as far as the value of "data", or for `meta` up to the closing brace. */
+void wire_write_members(wire_text *text, const wire_encoding *encoding);
+
 typedef struct wire_encoder wire_encoder;
 
 /* `allocator` is borrowed. Nothing is allocated after this call. NULL on failure. */

@@ -161,8 +161,7 @@ bool wire_frame_split(wire_span body, const char *json_length, wire_span *json, 
         (uint64_t)length > body.size)
         return WIRE_FAIL(fault, WIRE_INVALID, WIRE_HEADER_JSON_LENGTH,
                          "%s is \"%s\", but must be a number of bytes up to the body's %zu",
-                         WIRE_HEADER_JSON_LENGTH,
-                         wire_excerpt_of(json_length, strlen(json_length)).text, body.size);
+                         WIRE_HEADER_JSON_LENGTH, wire_shown(json_length).text, body.size);
     json->size = (size_t)length;
     if (body.at)
         *binary = (wire_span){body.at + length, body.size - json->size};

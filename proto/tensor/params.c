@@ -13,11 +13,6 @@ static const char *const format_names[] = {
     [WIRE_FORMAT_NPY] = "npy",       [WIRE_FORMAT_RAW] = "raw",
 };
 
-static wire_excerpt shown(const char *text)
-{
-    return wire_excerpt_of(text, strlen(text));
-}
-
 bool wire_format_parse(const char *text, wire_format *format, wire_fault *fault)
 {
     for (size_t i = 0; i < SC_COUNT_OF(format_names); i++) {
@@ -28,7 +23,7 @@ bool wire_format_parse(const char *text, wire_format *format, wire_fault *fault)
     }
     return WIRE_FAIL(fault, WIRE_INVALID, "format",
                      "format is \"%s\", but must be base64, values, meta, npy or raw",
-                     shown(text).text);
+                     wire_shown(text).text);
 }
 
 const char *wire_format_name(wire_format format)
@@ -58,14 +53,14 @@ bool wire_name_check(const char *name, const char *field, wire_fault *fault)
     return WIRE_FAIL(fault, WIRE_INVALID, field,
                      "\"%s\" is not a tensor name, which has 1 to %d letters, digits, '_', '.' and "
                      "'-', and does not start with '.' or '-'",
-                     shown(name).text, WIRE_NAME_MAX);
+                     wire_shown(name).text, WIRE_NAME_MAX);
 }
 
 bool wire_dtype_parse(const char *text, const char *field, sc_dtype *dtype, wire_fault *fault)
 {
     return sc_dtype_parse(text, dtype) ||
            WIRE_FAIL(fault, WIRE_INVALID, field, "dtype is \"%s\", but must be %s",
-                     shown(text).text, sc_dtype_list_of(SC_KNOWN_DTYPES).text);
+                     wire_shown(text).text, sc_dtype_list_of(SC_KNOWN_DTYPES).text);
 }
 
 /* Counts every size, but keeps only those that a tensor can have. */
@@ -111,7 +106,7 @@ bool wire_layout_parse(const char *dtype, const char *shape, sc_layout *layout, 
     if (!parse_sizes(shape, &rank, sizes))
         return WIRE_FAIL(fault, WIRE_INVALID, "shape",
                          "shape is \"%s\", but must be 64-bit integers and commas, such as 2,3",
-                         shown(shape).text);
+                         wire_shown(shape).text);
     return wire_layout_make(type, rank, sizes, layout, fault);
 }
 

@@ -240,9 +240,9 @@ bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_f
         const char *key = json_object_iter_key(at);
         const json_t *value = json_object_iter_value(at);
         if (!json_is_string(value))
-            return WIRE_FAIL(
-                fault, WIRE_INVALID, "metadata", "metadata \"%s\" is %s, but must be a string",
-                wire_excerpt_of(key, strlen(key)).text, wire_describe(document, value).text);
+            return WIRE_FAIL(fault, WIRE_INVALID, "metadata",
+                             "metadata \"%s\" is %s, but must be a string", wire_shown(key).text,
+                             wire_describe(document, value).text);
         bytes += strlen(key) + json_string_length(value);
     }
     if (json_object_size(metadata) > WIRE_METADATA_MAX_KEYS || bytes > WIRE_METADATA_MAX_BYTES)

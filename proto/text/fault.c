@@ -67,7 +67,7 @@ bool wire_fail_within(wire_fault *fault, const char *field)
 bool wire_fail_unknown(wire_fault *fault, const char *what, const char *given,
                        const char *const *known, size_t count)
 {
-    wire_excerpt shown = wire_excerpt_of(given, strlen(given));
+    wire_excerpt shown = wire_shown(given);
     const char *nearest = sc_nearest_name(given, known, count);
     if (nearest)
         return WIRE_FAIL(fault, WIRE_INVALID, given, "unknown %s \"%s\"; did you mean \"%s\"?",

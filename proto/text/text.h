@@ -97,4 +97,9 @@ typedef struct wire_excerpt {
 /* The start of someone's text, for a message: control bytes become '?', and a cut gets "...". */
 wire_excerpt wire_excerpt_of(const char *bytes, size_t size);
 
+static inline wire_excerpt wire_shown(const char *string)
+{
+    return wire_excerpt_of(string, strlen(string));
+}
+
 #endif

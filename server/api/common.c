@@ -1,6 +1,6 @@
 #include "server/api/common.h"
 
-#include "base/layout.h"
+#include "proto/tensor/encoder.h"
 #include "server/common/quantity.h"
 #include "server/http/body.h"
 
@@ -33,7 +33,7 @@ bool api_read_count(http_request *request, const char *name, uint64_t *count)
     return !text || quantity_parse_count(text, count) ||
            WIRE_FAIL(&request->fault, WIRE_INVALID, name,
                      "%s is \"%s\", but must be a whole number from 0 to 2^63 - 1", name,
-                     wire_excerpt_of(text, strlen(text)).text);
+                     wire_shown(text).text);
 }
 
 bool api_check_ttl(double seconds, wire_fault *fault)
@@ -57,28 +57,11 @@ bool api_check_no_fields(http_request *request)
     return empty;
 }
 
-static void write_layout(wire_text *text, const sc_layout *layout)
-{
-    wire_text_add(text, "\"dtype\":\"");
-    wire_text_add(text, sc_dtype_name(layout->dtype));
-    wire_text_add(text, "\",\"shape\":");
-    wire_text_integers(text, layout->shape, (size_t)layout->rank);
-}
-
 void api_write_tensor(wire_text *text, const st_tensor_info *tensor, bool with_metadata)
 {
-    wire_text_add(text, "{");
-    if (tensor->name[0]) {
-        wire_text_add(text, "\"name\":");
-        wire_text_quote(text, tensor->name);
-        wire_text_add(text, ",");
-    }
-    write_layout(text, &tensor->layout);
-    wire_text_printf(text, ",\"bytes\":%" PRId64, sc_layout_bytes(&tensor->layout));
-    if (with_metadata && tensor->metadata) {
-        wire_text_add(text, ",\"metadata\":");
-        wire_text_add(text, tensor->metadata);
-    }
+    wire_write_members(text, &(wire_encoding){WIRE_FORMAT_META, tensor->layout,
+                                              tensor->name[0] ? tensor->name : NULL,
+                                              .metadata = with_metadata ? tensor->metadata : NULL});
     wire_text_add(text, "}");
 }
 
@@ -90,7 +73,8 @@ bool api_answer_executor(http_request *request, unsigned status, const st_execut
     wire_text_quote(text, executor->op->name);
     wire_text_printf(text, ",\"repeatable\":%s,\"workspace_size\":%" PRIu64 ",\"output\":{",
                      executor->repeatable ? "true" : "false", plan->workspace_size);
-    write_layout(text, &plan->output);
+    wire_text_printf(text, "\"dtype\":\"%s\",\"shape\":", sc_dtype_name(plan->output.dtype));
+    wire_text_integers(text, plan->output.shape, (size_t)plan->output.rank);
     wire_text_add(text, "},\"tiling\":{\"mode\":");
     wire_text_quote(text, plan->mode);
     wire_text_printf(text, ",\"cores\":%u,\"work\":%" PRIu64 "}}", plan->cores, plan->work);

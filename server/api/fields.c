@@ -9,31 +9,6 @@
 
 enum { LONGEST_LIST = 1024 }; /* of integers, when it comes as a tensor */
 
-static bool is_absent(const json_t *value)
-{
-    return !value || json_is_null(value);
-}
-
-static bool refuse(const call_fields *fields, const char *name, const json_t *value,
-                   const char *wanted, wire_fault *fault)
-{
-    return wire_fail_value(fields->document, value, name, wanted, fault);
-}
-
-static bool read_boolean(const call_fields *fields, const char *name, const json_t *value,
-                         bool *boolean, wire_fault *fault)
-{
-    *boolean = json_is_true(value);
-    return json_is_boolean(value) || refuse(fields, name, value, "true or false", fault);
-}
-
-static bool read_string(const call_fields *fields, const char *name, const json_t *value,
-                        const char **string, wire_fault *fault)
-{
-    *string = json_string_value(value);
-    return *string || refuse(fields, name, value, "a string", fault);
-}
-
 /* Attributes */
 
 /* Makes `out` own `count` integers, for fields_release to free. NULL on failure. */
@@ -87,7 +62,7 @@ static bool read_integers(const call_fields *fields, const char *name, const jso
         return wire_tensor_read(fields->document, value, name, fields->binary, &tensor, fault) &&
                decode_integers(fields, &tensor, out, fault);
     if (!json_is_array(value))
-        return refuse(fields, name, value, "an array of integers", fault);
+        return wire_fail_value(fields->document, value, name, "an array of integers", fault);
     size_t count = json_array_size(value);
     int64_t *items = make_integers(fields, name, count, out, fault);
     if (!items)
@@ -101,7 +76,7 @@ static bool read_integers(const call_fields *fields, const char *name, const jso
 bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char *name,
                            const json_t *value, wire_fault *fault)
 {
-    if (is_absent(value))
+    if (!value || json_is_null(value))
         return true;
     sc_arg *arg = &fields->call.args[fields->call.arg_count++];
     sc_value *out = &arg->value;
@@ -113,9 +88,9 @@ bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char 
     case SC_VALUE_FLOAT:
         return wire_read_real(fields->document, value, name, &out->as.real, fault);
     case SC_VALUE_BOOL:
-        return read_boolean(fields, name, value, &out->as.boolean, fault);
+        return wire_read_bool(fields->document, value, name, &out->as.boolean, fault);
     case SC_VALUE_STRING:
-        return read_string(fields, name, value, &out->as.string, fault);
+        return wire_read_string(fields->document, value, name, &out->as.string, fault);
     case SC_VALUE_INTS:
         return read_integers(fields, name, value, out, fault);
     case SC_VALUE_NONE:
@@ -130,43 +105,9 @@ static bool read_stored(const call_fields *fields, const char *name, const json_
                         wire_operand *operand, wire_fault *fault)
 {
     if (!json_is_string(value) && !json_object_get(value, "tensor"))
-        return refuse(fields, name, value, "a stored tensor's name, or a view of one", fault);
+        return wire_fail_value(fields->document, value, name,
+                               "a stored tensor's name, or a view of one", fault);
     return wire_operand_read(fields->document, value, name, NULL, operand, fault);
-}
-
-static bool read_out(call_fields *fields, const char *name, const json_t *value, wire_fault *fault)
-{
-    return read_stored(fields, name, value, &fields->call.out, fault);
-}
-
-static bool read_inplace(call_fields *fields, const char *name, const json_t *value,
-                         wire_fault *fault)
-{
-    return read_boolean(fields, name, value, &fields->call.inplace, fault);
-}
-
-static bool read_ttl(call_fields *fields, const char *name, const json_t *value, wire_fault *fault)
-{
-    return wire_read_real(fields->document, value, name, &fields->call.ttl, fault) &&
-           api_check_ttl(fields->call.ttl, fault);
-}
-
-static bool read_repeatable(call_fields *fields, const char *name, const json_t *value,
-                            wire_fault *fault)
-{
-    return read_boolean(fields, name, value, &fields->repeatable, fault);
-}
-
-static bool read_stream(call_fields *fields, const char *name, const json_t *value,
-                        wire_fault *fault)
-{
-    return read_string(fields, name, value, &fields->launch.stream, fault);
-}
-
-static bool read_workspace(call_fields *fields, const char *name, const json_t *value,
-                           wire_fault *fault)
-{
-    return read_stored(fields, name, value, &fields->launch.workspace, fault);
 }
 
 static bool read_workspace_size(call_fields *fields, const char *name, const json_t *value,
@@ -177,22 +118,56 @@ static bool read_workspace_size(call_fields *fields, const char *name, const jso
         return false;
     fields->launch.has_workspace_size = true;
     fields->launch.workspace_size = (uint64_t)size;
-    return size >= 0 || refuse(fields, name, value, "0 or more", fault);
+    return size >= 0 || wire_fail_value(fields->document, value, name, "0 or more", fault);
 }
+
+typedef enum reserved_field {
+    OUT,
+    INPLACE,
+    TTL,
+    REPEATABLE,
+    STREAM,
+    WORKSPACE,
+    WORKSPACE_SIZE
+} reserved_field;
 
 static const struct {
     const char *name;
     unsigned phase;
-    bool (*read)(call_fields *fields, const char *name, const json_t *value, wire_fault *fault);
 } reserved[FIELDS_RESERVED_MAX] = {
-    {"out", PHASE_ONE, read_out},
-    {"inplace", PHASE_ONE, read_inplace},
-    {"ttl", PHASE_ONE, read_ttl},
-    {"repeatable", PHASE_ONE, read_repeatable},
-    {"stream", PHASE_TWO, read_stream},
-    {"workspace", PHASE_TWO, read_workspace},
-    {"workspace_size", PHASE_TWO, read_workspace_size},
+    [OUT] = {"out", PHASE_ONE},
+    [INPLACE] = {"inplace", PHASE_ONE},
+    [TTL] = {"ttl", PHASE_ONE},
+    [REPEATABLE] = {"repeatable", PHASE_ONE},
+    [STREAM] = {"stream", PHASE_TWO},
+    [WORKSPACE] = {"workspace", PHASE_TWO},
+    [WORKSPACE_SIZE] = {"workspace_size", PHASE_TWO},
 };
+
+static bool read_reserved(call_fields *fields, reserved_field field, const json_t *value,
+                          wire_fault *fault)
+{
+    const wire_document *document = fields->document;
+    const char *name = reserved[field].name;
+    switch (field) {
+    case OUT:
+        return read_stored(fields, name, value, &fields->call.out, fault);
+    case INPLACE:
+        return wire_read_bool(document, value, name, &fields->call.inplace, fault);
+    case TTL:
+        return wire_read_real(document, value, name, &fields->call.ttl, fault) &&
+               api_check_ttl(fields->call.ttl, fault);
+    case REPEATABLE:
+        return wire_read_bool(document, value, name, &fields->repeatable, fault);
+    case STREAM:
+        return wire_read_string(document, value, name, &fields->launch.stream, fault);
+    case WORKSPACE:
+        return read_stored(fields, name, value, &fields->launch.workspace, fault);
+    case WORKSPACE_SIZE:
+        break;
+    }
+    return read_workspace_size(fields, name, value, fault);
+}
 
 size_t fields_reserved_names(unsigned phases, const char *names[FIELDS_RESERVED_MAX])
 {
@@ -208,14 +183,14 @@ bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *ob
 {
     for (size_t i = 0; i < SC_COUNT_OF(reserved); i++) {
         const char *name = reserved[i].name;
-        const json_t *value = json_object_get(object, name);
-        if (is_absent(value))
+        const json_t *value = wire_member(object, name);
+        if (!value)
             continue;
         if (!(reserved[i].phase & phases))
             return WIRE_FAIL(fault, WIRE_INVALID, name, "%s belongs to phase %s", name,
                              reserved[i].phase == PHASE_ONE ? "one, /workspace-size"
                                                             : "two, /execute");
-        if (!reserved[i].read(fields, name, value, fault))
+        if (!read_reserved(fields, (reserved_field)i, value, fault))
             return false;
     }
     return true;

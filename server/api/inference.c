@@ -22,7 +22,7 @@ static const sc_op *find_model(http_request *request)
     if (strcmp(version, "1") == 0)
         return op;
     wire_fault_set(&request->fault, WIRE_NOT_FOUND, NULL, "%s has no version \"%s\", only \"1\"",
-                   op->name, wire_excerpt_of(version, strlen(version)).text);
+                   op->name, wire_shown(version).text);
     return NULL;
 }
 
@@ -45,10 +45,8 @@ bool api_inference_live(http_request *request)
 
 bool api_inference_ready(http_request *request)
 {
-    if (!admission_check_ready(request))
-        return false;
     wire_text_add(&request->text, "{\"ready\":true}");
-    return request_answer(request, 200);
+    return admission_check_ready(request) && request_answer(request, 200);
 }
 
 bool api_model_ready(http_request *request)

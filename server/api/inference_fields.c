@@ -36,16 +36,13 @@ static bool read_string(const reader *self, const json_t *object, const char *na
                         const char **string)
 {
     const json_t *value = wire_member(object, name);
-    *string = json_string_value(value);
-    return check_kind(self, value, *string != NULL, name, "a string");
+    return !value || wire_read_string(self->document, value, name, string, self->fault);
 }
 
 static bool read_flag(const reader *self, const json_t *object, const char *name, bool *flag)
 {
     const json_t *value = wire_member(object, name);
-    if (value)
-        *flag = json_is_true(value);
-    return check_kind(self, value, json_is_boolean(value), name, "true or false");
+    return !value || wire_read_bool(self->document, value, name, flag, self->fault);
 }
 
 static bool is_field(const reader *self, const char *name)

@@ -8,7 +8,7 @@
 extern const http_route api_routes[];
 
 /* daemon.c */
-request_step api_health, api_ready, api_about, api_openapi;
+request_step api_health, api_ready, api_about, api_openapi, api_snapshot;
 
 /* uploads.c */
 request_step api_upload_prepare, api_upload;
@@ -25,9 +25,6 @@ request_step api_executor_run, api_executor_get, api_executor_delete;
 
 /* streams.c */
 request_step api_stream_create, api_stream_get, api_stream_synchronize, api_stream_delete;
-
-/* snapshot.c */
-request_step api_snapshot;
 
 /* metrics.c */
 request_step api_metrics;

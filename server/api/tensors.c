@@ -26,7 +26,7 @@ static bool answer_range(http_request *request, http_range range, uint64_t total
         reply_header(&request->reply, "Content-Range", text);
         return WIRE_FAIL(&request->fault, WIRE_BAD_RANGE, NULL,
                          "Range is \"%s\", which selects none of the tensor's %" PRIu64 " bytes",
-                         wire_excerpt_of(header, strlen(header)).text, total);
+                         wire_shown(header).text, total);
     }
     if (!download_answer_part(request, range.offset, range.size))
         return false;

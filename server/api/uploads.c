@@ -57,8 +57,7 @@ static bool read_ttl(http_request *request, double *ttl)
     const char *end = text + strlen(text);
     if (*at == 't' || wire_number_parse(&at, end, SC_FLOAT64, ttl) != WIRE_NUMBER_OK || at != end)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, "ttl",
-                         "ttl is \"%s\", but must be a number of seconds",
-                         wire_excerpt_of(text, strlen(text)).text);
+                         "ttl is \"%s\", but must be a number of seconds", wire_shown(text).text);
     return api_check_ttl(*ttl, &request->fault);
 }
 

@@ -148,10 +148,10 @@ bool access_check_browser(const http_access *access, const char *host, const cha
         return WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
                          "Host is \"%s\", but without a token only localhost and --allow-hosts are "
                          "served",
-                         wire_excerpt_of(host, strlen(host)).text);
+                         wire_shown(host).text);
     if (origin && !is_own_origin(access, origin, host))
         return WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
                          "Origin is \"%s\", but without a token web pages are refused",
-                         wire_excerpt_of(origin, strlen(origin)).text);
+                         wire_shown(origin).text);
     return true;
 }

@@ -7,11 +7,6 @@
 #include <string.h>
 #include <strings.h>
 
-static wire_excerpt excerpt(const char *text)
-{
-    return wire_excerpt_of(text, strlen(text));
-}
-
 bool admission_check_framing(http_request *request)
 {
     const char *length = request_header(request, "Content-Length");
@@ -27,11 +22,12 @@ bool admission_check_framing(http_request *request)
         request->body.length = WIRE_UNKNOWN_SIZE;
         return strcasecmp(coding, "chunked") == 0 ||
                WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
-                         "Transfer-Encoding is \"%s\", but must be chunked", excerpt(coding).text);
+                         "Transfer-Encoding is \"%s\", but must be chunked",
+                         wire_shown(coding).text);
     }
     return quantity_scan(&length, &request->body.length) ||
            WIRE_FAIL(&request->fault, WIRE_TOO_LARGE, NULL,
-                     "Content-Length is %s, but must be below 2^63", excerpt(length).text);
+                     "Content-Length is %s, but must be below 2^63", wire_shown(length).text);
 }
 
 static bool check_access(http_request *request, unsigned flags)
@@ -50,7 +46,7 @@ static bool check_instance(http_request *request)
     return !expected || strcmp(expected, instance) == 0 ||
            WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
                      "Scatterd-Instance is \"%s\", but this is %s: another daemon, or a restart",
-                     excerpt(expected).text, instance);
+                     wire_shown(expected).text, instance);
 }
 
 bool admission_check_ready(http_request *request)
@@ -89,7 +85,7 @@ static bool check_route(http_request *request, const route_match *match)
         return WIRE_FAIL(&request->fault, WIRE_NOT_FOUND, NULL, "there is no route %s", path.text);
     reply_header(&request->reply, "Allow", match->allow);
     return WIRE_FAIL(&request->fault, WIRE_WRONG_METHOD, NULL, "%s takes %s, not %s", path.text,
-                     match->allow, excerpt(request->method).text);
+                     match->allow, wire_shown(request->method).text);
 }
 
 static bool check_body(http_request *request, unsigned flags)
@@ -105,7 +101,7 @@ static bool check_body(http_request *request, unsigned flags)
                    (body->coding != CODING_IDENTITY && !(flags & ROUTE_CODED))))
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "Content-Encoding is \"%s\", but this route takes %s",
-                         excerpt(coding).text,
+                         wire_shown(coding).text,
                          flags & ROUTE_CODED ? "only gzip and deflate" : "no compressed body");
     return body->length == WIRE_UNKNOWN_SIZE || body_check_size(request, body->length);
 }

@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 enum { SMALL_BODY = 8 << 10, LEAST_GROWTH = 64 << 10 };
@@ -79,10 +78,7 @@ wire_span body_bytes(const http_request *request)
 bool body_is_blank(const http_request *request)
 {
     wire_span body = body_bytes(request);
-    for (size_t i = 0; i < body.size; i++)
-        if (!isspace((unsigned char)body.at[i]))
-            return false;
-    return true;
+    return wire_skip_space(body.at, body.at + body.size) == body.at + body.size;
 }
 
 void body_release(http_request *request)

@@ -87,11 +87,9 @@ void idempotency_end(http_request *request)
     unsigned status = request->reply.status;
     bool took_effect = status != 0 && (status < 300 || (request->effect == EFFECT_ALWAYS &&
                                                         request->fault.cause != WIRE_UNAVAILABLE));
-    if (request->idempotency.claimed && took_effect)
-        replay_cache_remember(request->service->replays, request->idempotency.id, &request->reply,
-                              request->effect == EFFECT_NONE);
-    else if (request->idempotency.claimed)
-        replay_cache_forget(request->service->replays, request->idempotency.id);
+    if (request->idempotency.claimed)
+        replay_cache_settle(request->service->replays, request->idempotency.id,
+                            took_effect ? &request->reply : NULL, request->effect == EFFECT_NONE);
     XXH3_freeState(request->idempotency.fingerprint);
     request->idempotency = (request_idempotency){0};
 }

@@ -291,8 +291,7 @@ static replay_waiter *settle(replay_cache *cache, entry **link, const http_reply
     return waiters;
 }
 
-void replay_cache_remember(replay_cache *cache, replay_id id, const http_reply *reply,
-                           bool optional)
+void replay_cache_settle(replay_cache *cache, replay_id id, const http_reply *reply, bool optional)
 {
     pthread_mutex_lock(&cache->lock);
     entry **link = find(cache, id);
@@ -304,9 +303,4 @@ void replay_cache_remember(replay_cache *cache, replay_id id, const http_reply *
         waiter->wake(waiter->context);
         waiter = next;
     }
-}
-
-void replay_cache_forget(replay_cache *cache, replay_id id)
-{
-    replay_cache_remember(cache, id, NULL, true);
 }

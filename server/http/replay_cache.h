@@ -1,7 +1,7 @@
 /*
  * The replies of requests that took effect, by idempotency key. Any thread may call these.
  *
- * An entry is running from its claim until it is remembered or forgotten, and a remembered one is
+ * An entry is running from its claim until it is settled, and a remembered reply is
  * kept for a fixed time. The cache keeps these invariants:
  *
  * - At most one request runs under a key. Its repeats wait, and then claim again.
@@ -33,7 +33,7 @@ replay_id replay_cache_id_of(const replay_cache *cache, const char *key);
 bool replay_cache_has(replay_cache *cache, replay_id id);
 
 typedef enum replay_verdict {
-    REPLAY_CLAIMED, /* go ahead, then call replay_cache_remember or replay_cache_forget */
+    REPLAY_CLAIMED, /* go ahead, then call replay_cache_settle */
     REPLAY_RUNNING, /* the same request is under way: call replay_cache_await, then claim again */
     REPLAY_ANSWERED,
     REPLAY_REFUSED,
@@ -61,10 +61,11 @@ typedef struct replay_waiter {
 /* Wakes the waiter once the key is not running: here, or later on any thread. */
 void replay_cache_await(replay_cache *cache, replay_id id, replay_waiter *waiter);
 
-/* Keeps the whole reply if it is small. Otherwise keeps its summary, or nothing if `optional`. */
-void replay_cache_remember(replay_cache *cache, replay_id id, const http_reply *reply,
-                           bool optional);
-void replay_cache_forget(replay_cache *cache, replay_id id);
+/*
+ * Ends a claim. Keeps the whole reply if it is small, and otherwise its summary, or nothing if
+ * `optional`. A NULL `reply` frees the key.
+ */
+void replay_cache_settle(replay_cache *cache, replay_id id, const http_reply *reply, bool optional);
 
 /* To be called now and then, so that a quiet daemon gives the memory back. */
 void replay_cache_expire(replay_cache *cache);

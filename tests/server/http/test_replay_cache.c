@@ -52,12 +52,12 @@ static void a_repeat_waits_for_the_first(void **state)
     replay_cache_await(table, id_of(1), &waiters[0]);
     replay_cache_await(table, id_of(1), &waiters[1]);
     assert_int_equal(woken, 0);
-    replay_cache_forget(table, id_of(1));
+    replay_cache_settle(table, id_of(1), NULL, false);
     assert_int_equal(woken, 2);
 
     assert_int_equal(claim(table, 1, false), REPLAY_CLAIMED);
     replay_cache_await(table, id_of(1), &waiters[0]);
-    replay_cache_remember(table, id_of(1), &answer, false);
+    replay_cache_settle(table, id_of(1), &answer, false);
     replay_cache_await(table, id_of(1), &waiters[1]);
     assert_int_equal(woken, 4);
     assert_int_equal(claim(table, 1, false), REPLAY_ANSWERED);
@@ -71,12 +71,12 @@ static void answers_expire_but_running_requests_do_not(void **state)
     assert_int_equal(claim(table, 1, false), REPLAY_CLAIMED);
     assert_int_equal(claim(table, 2, false), REPLAY_CLAIMED);
     uint64_t before_ms = clock_ms();
-    replay_cache_remember(table, id_of(2), &answer, false);
+    replay_cache_settle(table, id_of(2), &answer, false);
     for (; replay_cache_has(table, id_of(2)); st_nap())
         replay_cache_expire(table);
     assert_true(clock_ms() - before_ms > 20);
     assert_int_equal(claim(table, 1, false), REPLAY_RUNNING);
-    replay_cache_forget(table, id_of(1));
+    replay_cache_settle(table, id_of(1), NULL, false);
     replay_cache_destroy(table);
 }
 
@@ -88,7 +88,7 @@ static void a_large_table_draws_on_the_budget(void **state)
     replay_cache *table = replay_cache_create(memory, 1 << 30, HOUR_MS);
     uint64_t count = 0;
     for (; count < 1000000 && claim(table, count, false) == REPLAY_CLAIMED; count++)
-        replay_cache_remember(table, id_of(count), &answer, false);
+        replay_cache_settle(table, id_of(count), &answer, false);
     assert_in_range(count, (17 << 20) / 200, (17 << 20) / 150);
     assert_in_range(st_memory_usage_of(memory).used, BUDGET - 4096, BUDGET + 4096);
     assert_int_equal(claim(table, 0, false), REPLAY_ANSWERED);
@@ -96,7 +96,7 @@ static void a_large_table_draws_on_the_budget(void **state)
 
     /* What would make room is still let in. */
     assert_int_equal(claim(table, count, true), REPLAY_CLAIMED);
-    replay_cache_remember(table, id_of(count), &answer, false);
+    replay_cache_settle(table, id_of(count), &answer, false);
     assert_int_equal(claim(table, count, true), REPLAY_ANSWERED);
     replay_cache_destroy(table);
     assert_int_equal(st_memory_usage_of(memory).used, 0);
