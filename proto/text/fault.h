@@ -15,6 +15,7 @@ typedef enum wire_cause {
     WIRE_CONFLICT,
     WIRE_PRECONDITION,
     WIRE_TOO_LARGE,
+    WIRE_UNSUPPORTED,
     WIRE_BAD_RANGE,
     WIRE_KEY_REUSED,
     WIRE_BUG,

@@ -112,6 +112,17 @@ bool download_answer(http_request *request, const wire_encoding *encoding)
     return answer(request, 200, encoding, 0);
 }
 
+bool download_answer_unmodified(http_request *request, const wire_encoding *encoding)
+{
+    download *state = open_download(request, *encoding, 0);
+    if (!state)
+        return WIRE_FAIL_MEMORY(&request->fault, "the reply");
+    request->reply.status = 304;
+    request->reply.source =
+        (reply_source){pull, close_download, state, .size = wire_encoder_size(state->encoder)};
+    return true;
+}
+
 bool download_answer_part(http_request *request, uint64_t offset, uint64_t size)
 {
     wire_encoding part = {.format = WIRE_FORMAT_RAW, .layout = {SC_UINT8, 1, {(int64_t)size}, {1}}};

@@ -14,6 +14,9 @@ wire_encoding download_encoding(const http_request *request, wire_format format)
  */
 bool download_answer(http_request *request, const wire_encoding *encoding);
 
+/* Answers 304, which has no body but announces the length of the one that it stands for. */
+bool download_answer_unmodified(http_request *request, const wire_encoding *encoding);
+
 /* Answers 206 with some of the raw bytes. */
 bool download_answer_part(http_request *request, uint64_t offset, uint64_t size);
 

@@ -8,7 +8,7 @@ const http_route api_routes[] = {
     {"GET",    "/healthz",                    .handle = api_health, ROUTE_PROBE},
     {"GET",    "/readyz",                     .handle = api_ready, ROUTE_PROBE},
     {"GET",    "/v1",                         .handle = api_about},
-    {"POST",   "/v1/snapshot",                .handle = api_snapshot},
+    {"POST",   "/v1/snapshot",                .handle = api_snapshot, ROUTE_NO_ETAG},
 
     {"POST",   "/v1/ops/{op}",                .handle = api_op_run, ROUTE_BULK, {"format"},
                                               .prepare = api_op_prepare},
@@ -19,7 +19,7 @@ const http_route api_routes[] = {
 
     {"POST",   "/v1/executors/{id}/execute",  .handle = api_executor_run, 0, {"format"}},
     {"GET",    "/v1/executors/{id}",          .handle = api_executor_get},
-    {"DELETE", "/v1/executors/{id}",          .handle = api_executor_delete},
+    {"DELETE", "/v1/executors/{id}",          .handle = api_executor_delete, ROUTE_NO_ETAG},
 
     {"GET",    "/v1/tensors/{name}",          .handle = api_tensor_get, 0, {"format"}},
     {"PUT",    "/v1/tensors/{name}",          .handle = api_upload, ROUTE_BULK, {UPLOAD_PARAMETERS},
@@ -32,10 +32,11 @@ const http_route api_routes[] = {
     {"POST",   "/v1/tensors",                 .handle = api_upload, ROUTE_BULK, {UPLOAD_PARAMETERS},
                                               .prepare = api_upload_prepare},
 
-    {"POST",   "/v1/streams",                 .handle = api_stream_create},
+    {"POST",   "/v1/streams",                 .handle = api_stream_create, ROUTE_NO_ETAG},
     {"GET",    "/v1/streams/{id}",            .handle = api_stream_get},
-    {"DELETE", "/v1/streams/{id}",            .handle = api_stream_delete},
-    {"POST",   "/v1/streams/{id}/synchronize", .handle = api_stream_synchronize, ROUTE_DRAINS},
+    {"DELETE", "/v1/streams/{id}",            .handle = api_stream_delete, ROUTE_NO_ETAG},
+    {"POST",   "/v1/streams/{id}/synchronize", .handle = api_stream_synchronize,
+                                              ROUTE_DRAINS | ROUTE_NO_ETAG},
 
     {"GET",    "/metrics",                    .handle = api_metrics, ROUTE_DRAINS},
     {"GET",    "/v1/openapi.json",            .handle = api_openapi},

@@ -41,18 +41,19 @@ static bool answer_download(http_request *request)
     const st_tensor_info *tensor = &request->result.tensor;
     const wire_format *format = request->work;
     reply_header(&request->reply, "ETag", tensor->etag);
+    wire_encoding encoding = download_encoding(request, *format);
     if (request->result.unmodified)
-        return request_answer(request, 304);
+        return download_answer_unmodified(request, &encoding);
 
     if (*format == WIRE_FORMAT_RAW) {
         reply_header(&request->reply, "Accept-Ranges", "bytes");
         const char *version = request_header(request, "If-Range");
         uint64_t total = (uint64_t)sc_layout_bytes(&tensor->layout);
-        http_range range = range_select(request_header(request, "Range"), total);
+        bool is_get = strcmp(request->method, "GET") == 0; /* HEAD has no ranges */
+        http_range range = range_select(is_get ? request_header(request, "Range") : NULL, total);
         if (range.kind != RANGE_WHOLE && (!version || strcmp(version, tensor->etag) == 0))
             return answer_range(request, range, total);
     }
-    wire_encoding encoding = download_encoding(request, *format);
     return download_answer(request, &encoding);
 }
 

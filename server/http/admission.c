@@ -13,11 +13,9 @@ bool admission_check_framing(http_request *request)
     const char *coding = request_header(request, "Transfer-Encoding");
     if (!length && !coding)
         return true;
-    if ((length && coding) ||
-        request->connection->header(request->connection,
-                                    length ? "Content-Length" : "Transfer-Encoding", 1))
+    if (length && coding)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
-                         "a request may have one Content-Length or one Transfer-Encoding");
+                         "a request may have Content-Length or Transfer-Encoding, but not both");
     if (coding) {
         request->body.length = WIRE_UNKNOWN_SIZE;
         return strcasecmp(coding, "chunked") == 0 ||
@@ -88,22 +86,48 @@ static bool check_route(http_request *request, const route_match *match)
                      match->allow, wire_shown(request->method).text);
 }
 
+/* A header that changes what the request means must be obeyed or refused, never ignored. */
+static bool check_meaning(http_request *request, unsigned flags)
+{
+    if (request_header(request, "Content-Range") && strcmp(request->route->method, "GET") != 0)
+        return WIRE_FAIL(&request->fault, WIRE_INVALID, "Content-Range",
+                         "Content-Range is not supported: to write a part of a tensor, use PATCH "
+                         "with ?offset= or ?row=");
+    if (!(flags & ROUTE_NO_ETAG))
+        return true;
+    const char *match = request_header(request, "If-Match");
+    const char *none_match = request_header(request, "If-None-Match");
+    const char *failed = match && strcmp(match, "*") != 0             ? "If-Match"
+                         : none_match && strcmp(none_match, "*") == 0 ? "If-None-Match"
+                                                                      : NULL;
+    return !failed || WIRE_FAIL(&request->fault, WIRE_PRECONDITION, failed,
+                                "%s cannot hold: only tensors have an ETag", failed);
+}
+
+static bool check_coding(http_request *request, unsigned flags)
+{
+    const char *name = request_header(request, "Content-Encoding");
+    http_coding *coding = &request->body.coding;
+    if (!name || !*name ||
+        (coding_parse((wire_span){name, strlen(name)}, coding) &&
+         (*coding == CODING_IDENTITY || (flags & ROUTE_CODED))))
+        return true;
+    reply_header(&request->reply, "Accept-Encoding",
+                 flags & ROUTE_CODED ? "gzip, deflate" : "identity");
+    return WIRE_FAIL(&request->fault, WIRE_UNSUPPORTED, NULL,
+                     "Content-Encoding is \"%s\", but this route takes %s", wire_shown(name).text,
+                     flags & ROUTE_CODED ? "only gzip and deflate" : "no compressed body");
+}
+
 static bool check_body(http_request *request, unsigned flags)
 {
     const server_options *options = request->service->options;
     request_body *body = &request->body;
     bool bulk = (flags & ROUTE_BULK) || options->max_body < options->max_envelope;
     body->limit = bulk ? options->max_body : options->max_envelope;
-    if (body->length == 0)
-        return true;
-    const char *coding = request_header(request, "Content-Encoding");
-    if (coding && (!coding_parse((wire_span){coding, strlen(coding)}, &body->coding) ||
-                   (body->coding != CODING_IDENTITY && !(flags & ROUTE_CODED))))
-        return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
-                         "Content-Encoding is \"%s\", but this route takes %s",
-                         wire_shown(coding).text,
-                         flags & ROUTE_CODED ? "only gzip and deflate" : "no compressed body");
-    return body->length == WIRE_UNKNOWN_SIZE || body_check_size(request, body->length);
+    return body->length == 0 ||
+           (check_coding(request, flags) &&
+            (body->length == WIRE_UNKNOWN_SIZE || body_check_size(request, body->length)));
 }
 
 static bool read_target(http_request *request)
@@ -128,5 +152,5 @@ bool admission_check(http_request *request)
     unsigned flags = match.route ? match.route->flags : 0;
     return check_access(request, flags) && check_instance(request) &&
            check_capacity(request, flags) && check_route(request, &match) &&
-           check_body(request, flags);
+           check_meaning(request, flags) && check_body(request, flags);
 }

@@ -148,10 +148,12 @@ static void conclude(http_request *request)
     trace_add_headers(request);
     /* The replay cache has kept the uncompressed reply, since a repeat may accept another coding.
      */
-    if (request->reply.status == 200 && request->route->flags & ROUTE_CODED)
+    if (request->reply.status == 200 && request->route->flags & ROUTE_CODED) {
+        reply_header(&request->reply, "Vary", "Accept-Encoding");
         coding_compress(&request->reply,
                         coding_negotiate(request_header(request, "Accept-Encoding")),
                         &request->output.allocator);
+    }
 }
 
 /*
@@ -326,9 +328,11 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
     arena_init(&request->output, budget);
     request->target_text.allocator = &request->scratch.allocator;
     request->text.allocator = &request->output.allocator;
+    request->headers.allocator = &request->scratch.allocator;
+    request->headers.count = 0;
+    bool framed = connection->read_headers(connection, &request->headers, &request->fault) &&
+                  admission_check_framing(request);
     trace_begin(request);
-
-    bool framed = admission_check_framing(request);
     run_until_reply(request);
     return framed;
 }
@@ -401,6 +405,7 @@ void exchange_finish(http_request *request, bool delivered)
     reply_drop_body(&request->reply);
     wire_text_release(&request->text);
     wire_text_release(&request->target_text);
+    headers_release(&request->headers);
     st_buffer_release(request_memory(request), &request->batch.buffer);
     st_result_release(&request->result);
     if (request->admitted)

@@ -33,8 +33,8 @@ bool request_idempotent(http_request *request, const char *key, request_step *ne
 /* The transport calls the rest in this order, from the connection's I/O thread. */
 
 /*
- * The strings are borrowed until the request is finished. False if the body has no clear end: the
- * refusal must be sent at once and the connection closed.
+ * The strings are borrowed until the request is finished. False if its head is malformed or its
+ * body has no clear end: the refusal must be sent at once and the connection closed.
  */
 bool exchange_begin(http_request *request, http_service *service, http_connection *connection,
                     const char *method, const char *uri);

@@ -10,8 +10,8 @@ static const uint64_t bounds_us[] = {25,     100,    250,     1000,    2500,    
                                      100000, 250000, 1000000, 2500000, 10000000, 60000000};
 
 /* The last also takes any that is not listed. */
-static const unsigned statuses[] = {200, 201, 202, 204, 206, 304, 400, 401, 403, 404,
-                                    405, 409, 412, 413, 416, 422, 500, 503, 507, 0};
+static const unsigned statuses[] = {200, 201, 202, 204, 206, 304, 400, 401, 403, 404, 405,
+                                    409, 412, 413, 415, 416, 422, 500, 503, 507, 0};
 
 /* Of one route or one operator. */
 typedef struct series {

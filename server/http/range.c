@@ -31,6 +31,8 @@ http_range range_select(const char *header, uint64_t total)
     if (at[strspn(at, " \t")] != '\0' || (!has_first && !has_last))
         return whole;
 
+    if (!has_first && last > 0 && total == 0) /* satisfiable, but no Content-Range can say so */
+        return whole;
     if (!has_first) { /* the final `last` bytes */
         first = last < total ? total - last : 0;
         last = INT64_MAX;

@@ -4,7 +4,7 @@
 
 const char *request_header(const http_request *request, const char *name)
 {
-    return request->connection->header(request->connection, name, 0);
+    return headers_find(&request->headers, name);
 }
 
 const char *request_parameter(const http_request *request, const char *name)

@@ -6,14 +6,15 @@
 #include "server/commands/result.h"
 #include "server/http/arena.h"
 #include "server/http/coding.h"
+#include "server/http/headers.h"
 #include "server/http/route.h"
 #include "server/http/service.h"
 
 /* What the transport does for a request. It is the first member of the transport's own struct. */
 typedef struct http_connection http_connection;
 struct http_connection {
-    /* The value of the header's line number `line`, from 0, or NULL if it has no such line. */
-    const char *(*header)(http_connection *self, const char *name, size_t line);
+    /* Gives each line of the request's head to headers_add, and checks what only it can tell. */
+    bool (*read_headers)(http_connection *self, http_headers *headers, wire_fault *fault);
     /* Only from its I/O thread. Until it is resumed it is not read, written, timed out or closed.
      */
     void (*pause)(http_connection *self);
@@ -108,12 +109,13 @@ struct http_request {
     /* From here on nothing is cleared between requests. */
     http_arena scratch; /* for decoding; released before the reply is sent */
     http_arena output;  /* for the reply, so that decoding cannot use up its room */
+    http_headers headers;
     char id[129];
     char error[WIRE_ERROR_MAX];
     char summary[REPLY_SUMMARY_MAX];
 };
 
-/* NULL if it is absent. Valid until the request is finished. */
+/* NULL if it is absent. Valid until the request is finished. headers.c lists the headers. */
 const char *request_header(const http_request *request, const char *name);
 const char *request_parameter(const http_request *request, const char *name);
 

@@ -18,7 +18,6 @@
 #include <microhttpd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 enum {
@@ -51,6 +50,7 @@ typedef struct net_connection {
     struct MHD_Connection *handle;
     watch watch;
     bool begun;
+    bool needs_host;
     bool refusing;  /* the watchdog will send the refusal if the body takes too long */
     bool lingering; /* the refused body is too long to drop, so the connection is about to close */
     char method[16];
@@ -65,30 +65,33 @@ static const server_options *options_of(const net_connection *self)
     return self->transport->service->options;
 }
 
-typedef struct header_search {
-    const char *name;
-    size_t lines_to_skip;
-    const char *value;
-} header_search;
+typedef struct header_reader {
+    http_headers *headers;
+    wire_fault *fault;
+} header_reader;
 
-static enum MHD_Result match_header(void *context, enum MHD_ValueKind kind, const char *name,
-                                    const char *value)
+static enum MHD_Result read_header(void *context, enum MHD_ValueKind kind, const char *name,
+                                   size_t name_size, const char *value, size_t value_size)
 {
     (void)kind;
-    header_search *search = context;
-    if (strcasecmp(name, search->name) == 0 && search->lines_to_skip-- == 0)
-        search->value = value;
-    return search->value ? MHD_NO : MHD_YES;
+    const header_reader *reader = context;
+    /* Before 0.9.77 a folded line is added to a copy of the name, and is lost to the value. */
+    if (MHD_VERSION < 0x00097700 && (uintptr_t)name > (uintptr_t)value)
+        wire_fault_set(reader->fault, WIRE_INVALID, NULL, "a header may not be folded over lines");
+    else if (headers_add(reader->headers, (wire_span){name, name_size},
+                         (wire_span){value, value_size}, reader->fault))
+        return MHD_YES;
+    return MHD_NO;
 }
 
-static const char *find_header(http_connection *base, const char *name, size_t line)
+static bool read_headers(http_connection *base, http_headers *headers, wire_fault *fault)
 {
-    struct MHD_Connection *handle = ((net_connection *)base)->handle;
-    if (line == 0)
-        return MHD_lookup_connection_value(handle, MHD_HEADER_KIND, name);
-    header_search search = {name, line, NULL};
-    MHD_get_connection_values(handle, MHD_HEADER_KIND, match_header, &search);
-    return search.value;
+    const net_connection *self = (net_connection *)base;
+    MHD_get_connection_values_n(self->handle, MHD_HEADER_KIND, read_header,
+                                &(header_reader){headers, fault});
+    return fault->cause == WIRE_OK &&
+           (!self->needs_host || headers_find(headers, "Host") ||
+            WIRE_FAIL(fault, WIRE_INVALID, "Host", "an HTTP/1.1 request must have a Host header"));
 }
 
 static void set_deadline(net_connection *self, uint64_t deadline_ms)
@@ -193,6 +196,12 @@ static enum MHD_Result send_reply(net_connection *self)
     struct MHD_Response *response = create_response(self, reply);
     if (!response)
         return MHD_NO;
+    /*
+     * Versions 0.9.75 to 1.0.10 announce a body's length even in a 304, so the reply has the size
+     * that a 200 would. If that is unknown, only closing the connection avoids announcing chunks.
+     */
+    if (reply->status == 304 && reply->source.size == WIRE_UNKNOWN_SIZE)
+        MHD_set_response_options(response, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
     allow_download(self, reply->body.size);
     bool queued = add_headers(self, reply, response) &&
                   MHD_queue_response(self->handle, reply->status, response);
@@ -241,7 +250,7 @@ static size_t keep_escapes(void *context, struct MHD_Connection *handle, char *t
 }
 
 /* A reply that is queued here closes the connection, so most refusals wait for the body's end. */
-static enum MHD_Result on_headers(net_connection *self, const char *method)
+static enum MHD_Result on_headers(net_connection *self, const char *method, const char *version)
 {
     http_transport *transport = self->transport;
     transport->requests++;
@@ -250,6 +259,7 @@ static enum MHD_Result on_headers(net_connection *self, const char *method)
         return MHD_NO;
     }
     self->begun = true;
+    self->needs_host = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
     if (self->base.surplus && transport->watchdog.count <= options_of(self)->max_connections)
         self->base.surplus = false;
     strncpy(self->method, method, sizeof self->method - 1);
@@ -273,12 +283,12 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
                                   const char *method, const char *version, const char *body,
                                   size_t *body_size, void **request_context)
 {
-    (void)context, (void)handle, (void)path, (void)version;
+    (void)context, (void)handle, (void)path;
     net_connection *self = *request_context;
     if (!self)
         return MHD_NO;
     if (!self->begun)
-        return on_headers(self, method);
+        return on_headers(self, method, version);
     if (*body_size == 0)
         return exchange_advance(&self->request) ? send_reply(self) : MHD_YES;
 
@@ -316,7 +326,7 @@ static net_connection *create_connection(http_transport *transport, struct MHD_C
     self->handle = handle;
     int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     size_t open = watchdog_add(&transport->watchdog, &self->watch, socket, WATCH_NEVER);
-    self->base = (http_connection){find_header, pause_connection, resume_connection,
+    self->base = (http_connection){read_headers, pause_connection, resume_connection,
                                    .surplus = open > options_of(self)->max_connections};
     allow_time(self, options_of(self)->idle_timeout_ms);
     return self;

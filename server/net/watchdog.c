@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { HANGUPS_AT_ONCE = 256 };
@@ -70,10 +71,13 @@ static void send_refusal(watch *entry)
 {
     const http_reply *reply = entry->refusal;
     char text[256 + 2 * REPLY_HEADERS_MAX + WIRE_ERROR_MAX];
+    char date[32];
+    strftime(date, sizeof date, "%a, %d %b %Y %T GMT",
+             gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
     int length = sprintf(text,
-                         "HTTP/1.1 %u Refused\r\nConnection: close\r\n"
+                         "HTTP/1.1 %u Refused\r\nDate: %s\r\nConnection: close\r\n"
                          "Content-Type: " MEDIA_JSON "\r\nContent-Length: %zu\r\n",
-                         reply->status, reply->body.size);
+                         reply->status, date, reply->body.size);
     const char *name;
     const char *value;
     for (size_t position = 0; reply_next_header(reply, &position, &name, &value);)

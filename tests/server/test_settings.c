@@ -142,6 +142,7 @@ static void ranges_select_what_http_says(void **state)
         {"bytes=5-2", 10, {RANGE_UNSATISFIABLE, 0, 0}},
         {"bytes=-0", 10, {RANGE_UNSATISFIABLE, 0, 0}},
         {"bytes=0-", 0, {RANGE_UNSATISFIABLE, 0, 0}},
+        {"bytes=-5", 0, {RANGE_WHOLE, 0, 0}},
         {"bytes=0-1,4-5", 10, {RANGE_WHOLE, 0, 10}},
         {"bytes=-", 10, {RANGE_WHOLE, 0, 10}},
         {"bytes=", 10, {RANGE_WHOLE, 0, 10}},

@@ -183,7 +183,8 @@ int raw_read_body(raw_conn *c)
     short_text encoding = raw_header(c, "Transfer-Encoding");
     short_text length = raw_header(c, "Content-Length");
     short_text connection = raw_header(c, "Connection");
-    if (!(*encoding.text ? read_chunks(c) : read_piece(c, strtoull(length.text, NULL, 10))))
+    size_t size = c->status == 304 ? 0 : strtoull(length.text, NULL, 10);
+    if (!(*encoding.text ? read_chunks(c) : read_piece(c, size)))
         c->status = 0;
     if (c->status == 0 || strcasecmp(connection.text, "close") == 0)
         raw_hang_up(c);

@@ -117,7 +117,8 @@ def test_request_codings(http, coding, body, chunked):
     ids=["unknown", "plain", "short", "checksum", "empty", "long"],
 )
 def test_bad_request_codings(http, coding, body, message):
-    assert message in http.expect(400, INFER, body, {"Content-Encoding": coding}).json["error"]
+    status = 415 if coding == "br" else 400
+    assert message in http.expect(status, INFER, body, {"Content-Encoding": coding}).json["error"]
 
 
 def test_inflation_stops_at_the_body_limit(start):

@@ -267,7 +267,7 @@ def test_a_call_on_a_stream_succeeds_once_it_is_queued(server, http, client):
     [
         (400, r"index\[0\] is 3, but self has size 3", {"index": i64([3])}, {}),
         (400, 'unknown input "indices"; did you mean "index"', {"indices": i64([0])}, {}),
-        (400, 'src: src has dtype uint16', {"src": np.uint16([1])}, {}),
+        (400, "src has dtype uint16", {"src": np.uint16([1])}, {}),
         (400, 'datatype is "BYTES"', {"src": np.array([b"a"], object)}, {}),
         (400, "belongs in parameters", {"reduce": i64([1])}, {}),
         (400, 'did you mean "reduce"', {}, {"reduction": "add"}),

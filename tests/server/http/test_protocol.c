@@ -2,6 +2,8 @@
 #include "support/daemon.h"
 #include "support/raw.h"
 
+#include <strings.h>
+
 #define TENSOR "{'dtype':'uint8','data':[97,98,99,100]}"
 
 static test_daemon served;
@@ -117,7 +119,11 @@ static void a_body_without_a_clear_end_closes_the_connection(void **state)
         EXPECT_HEADER(c, "Connection", "close");
     }
     raw_with(c, "Content-Encoding: gzip");
-    EXPECT_ERROR(c, 400, 161002, "gzip", "PATCH /v1/tensors/x ab");
+    EXPECT_ERROR(c, 415, 161002, "gzip", "PATCH /v1/tensors/x ab");
+    EXPECT_HEADER(c, "Accept-Encoding", "identity");
+    raw_with(c, "Content-Encoding: gzip\r\nContent-Encoding: br");
+    EXPECT_ERROR(c, 415, 161002, "gzip, br", "POST /v2/models/Gather/infer {}");
+    EXPECT_HEADER(c, "Accept-Encoding", "gzip, deflate");
     EXPECT(c, 200, "GET /v1/tensors/x");
 }
 
@@ -138,7 +144,9 @@ static void pipelined_requests_are_answered_in_order(void **state)
     EXPECT_HEADER(c, "Content-Length", "9000000");
     assert_int_equal(raw_read(c), 200);
     assert_int_equal(raw_read_head(c), 200);
-    EXPECT_HEADER(c, "Connection", "close");
+    /* Either the connection ends, or no stray chunk is left on it. */
+    if (strcasecmp(raw_header(c, "Connection").text, "close") != 0)
+        EXPECT(c, 200, "GET /healthz");
     raw_hang_up(c);
 }
 
@@ -173,6 +181,99 @@ static void a_range_of_another_version_gives_the_whole(void **state)
     assert_string_equal(c->body, "abcd");
 }
 
+static void expect_x_unchanged(void)
+{
+    EXPECT(c, 200, "GET /v1/tensors/x?format=raw");
+    assert_string_equal(c->body, "abcd");
+}
+
+static void the_lines_of_a_list_are_one_header(void **state)
+{
+    (void)state;
+    EXPECT(c, 200, "GET /v1/tensors/x?format=meta");
+    short_text etag = raw_header(c, "ETag");
+    raw_with(c, "If-None-Match: \"a\"\r\nif-none-match:\r\nIF-NONE-MATCH: %s", etag.text);
+    EXPECT(c, 412, "PATCH /v1/tensors/x zz");
+    raw_with(c, "If-Match: \"a\"\r\nIf-Match: %s\r\nIf-Match: \"b\"", etag.text);
+    expect_x_unchanged();
+    raw_with(c, "Range: bytes=2-\r\nIf-Range: %s \t", etag.text);
+    EXPECT(c, 206, "GET /v1/tensors/x?format=raw");
+}
+
+static void an_ambiguous_head_is_refused(void **state)
+{
+    (void)state;
+    static const char *const heads[] = {
+        "Host: localhost\r\nHost: localhost",
+        "Idempotency-Key: a\r\nIdempotency-Key: b",
+        "Authorization: Bearer a\r\nAuthorization: Bearer b",
+        "Inference-Header-Content-Length: 1\r\nInference-Header-Content-Length: 2",
+        "If-Match : \"other\"",
+        "Content-Range: bytes 2-3/4",
+    };
+    for (size_t i = 0; i < sizeof heads / sizeof *heads; i++) {
+        raw_with(c, "%s", heads[i]);
+        EXPECT(c, 400, "PATCH /v1/tensors/x zz");
+        raw_with(c, "%s", heads[i]);
+        EXPECT(c, 400, "PUT /v1/tensors/x?dtype=uint8&shape=2 zz");
+    }
+    /* A folded line is either refused or read, depending on libmicrohttpd. */
+    raw_with(c, "If-None-Match:\r\n *");
+    raw_ask(c, "PATCH /v1/tensors/x zz");
+    assert_true(c->status == 400 || c->status == 412);
+    expect_x_unchanged();
+
+    raw_with(c, "Idempotency-Key: same\r\nIdempotency-Key: same\r\nX-Empty:");
+    EXPECT(c, 201, "POST /v1/streams");
+    send_text("GET /healthz HTTP/1.1\r\n\r\n");
+    assert_int_equal(raw_read(c), 400);
+    EXPECT(c, 200, "GET /healthz");
+    send_text("GET /healthz HTTP/1.0\r\n\r\n");
+    assert_int_equal(raw_read(c), 200);
+    raw_hang_up(c);
+}
+
+static void a_condition_on_what_has_no_tag_fails(void **state)
+{
+    (void)state;
+    EXPECT(c, 201, "POST /v1/streams");
+    short_text path = short_format("/v1/streams/%s", json_string_value(raw_member(c, "stream")));
+    raw_with(c, "If-Match: \"a\"");
+    EXPECT(c, 412, "DELETE %s", path.text);
+    raw_with(c, "If-None-Match: *");
+    EXPECT(c, 412, "DELETE %s", path.text);
+    raw_with(c, "If-Match: *");
+    EXPECT(c, 204, "DELETE %s", path.text);
+}
+
+static void a_304_announces_no_other_length_than_the_200s(void **state)
+{
+    (void)state;
+    static const char *const formats[] = {"base64", "meta", "npy", "raw", "values"};
+    for (size_t i = 0; i < sizeof formats / sizeof *formats; i++) {
+        EXPECT(c, 200, "GET /v1/tensors/x?format=%s", formats[i]);
+        short_text length = raw_header(c, "Content-Length");
+        raw_with(c, "If-None-Match: %s", raw_header(c, "ETag").text);
+        EXPECT(c, 304, "GET /v1/tensors/x?format=%s", formats[i]);
+        EXPECT_HEADER(c, "Content-Length", strcmp(formats[i], "values") == 0 ? "" : length.text);
+        EXPECT_HEADER(c, "Transfer-Encoding", "");
+    }
+    expect_x_unchanged();
+}
+
+static void head_ignores_a_range(void **state)
+{
+    (void)state;
+    static const char *const ranges[] = {"bytes=1-2", "bytes=9-"};
+    for (size_t i = 0; i < sizeof ranges / sizeof *ranges; i++) {
+        raw_with(c, "Range: %s", ranges[i]);
+        raw_send_head(c, "HEAD /v1/tensors/x?format=raw", -1);
+        assert_int_equal(raw_read_head(c), 200);
+        EXPECT_HEADER(c, "Content-Length", "4");
+        EXPECT_HEADER(c, "Content-Range", "");
+    }
+}
+
 static void a_clients_text_stays_text(void **state)
 {
     (void)state;
@@ -196,6 +297,11 @@ int main(void)
         cmocka_unit_test(pipelined_requests_are_answered_in_order),
         cmocka_unit_test(paths_are_split_before_they_are_decoded),
         cmocka_unit_test(a_range_of_another_version_gives_the_whole),
+        cmocka_unit_test(the_lines_of_a_list_are_one_header),
+        cmocka_unit_test(an_ambiguous_head_is_refused),
+        cmocka_unit_test(a_condition_on_what_has_no_tag_fails),
+        cmocka_unit_test(a_304_announces_no_other_length_than_the_200s),
+        cmocka_unit_test(head_ignores_a_range),
         cmocka_unit_test(a_clients_text_stays_text),
     };
     return cmocka_run_group_tests(tests, start, stop);
