@@ -65,18 +65,24 @@ bool wire_fail_within(wire_fault *fault, const char *field)
     return WIRE_FAIL(fault, inner.cause, field, "%s: %s", field, inner.message);
 }
 
-bool wire_fail_unknown(wire_fault *fault, const char *what, const char *given,
+bool wire_fail_hinting(wire_fault *fault, const char *what, const char *given, const char *hint,
                        const char *const *known, size_t count)
 {
     wire_excerpt shown = wire_shown(given);
-    const char *nearest = sc_nearest_name(given, known, count);
-    if (nearest)
+    if (hint)
         return WIRE_FAIL(fault, WIRE_INVALID, given, "unknown %s \"%s\"; did you mean \"%s\"?",
-                         what, shown.text, nearest);
+                         what, shown.text, hint);
 
-    char list[256] = "none";
+    char list[320] = "none";
     for (size_t i = 0, used = 0; i < count && used < sizeof list; i++)
         used += (size_t)snprintf(list + used, sizeof list - used, "%s%s", i ? ", " : "", known[i]);
     return WIRE_FAIL(fault, WIRE_INVALID, given, "unknown %s \"%s\"; known here: %s", what,
                      shown.text, list);
+}
+
+bool wire_fail_unknown(wire_fault *fault, const char *what, const char *given,
+                       const char *const *known, size_t count)
+{
+    return wire_fail_hinting(fault, what, given, sc_nearest_name(given, known, count), known,
+                             count);
 }

@@ -57,4 +57,8 @@ bool wire_fail_with(wire_fault *fault, const sc_error *error);
 bool wire_fail_unknown(wire_fault *fault, const char *what, const char *given,
                        const char *const *known, size_t count);
 
+/* The same, with the caller's suggestion, or NULL to list the known names. */
+bool wire_fail_hinting(wire_fault *fault, const char *what, const char *given, const char *hint,
+                       const char *const *known, size_t count);
+
 #endif

@@ -25,6 +25,9 @@ typedef struct api_call {
 /* The operator that the path names, from ops.c. NULL, with the fault set, if there is none. */
 const sc_op *api_find_op(http_request *request);
 
+/* The same from models.c, for a path of the Open Inference Protocol, which may name a version. */
+const sc_op *api_find_model(http_request *request);
+
 /* Makes request->work an api_call for `op`, NULL in phase two, and reads ?format=. Or fails. */
 api_call *call_attach(http_request *request, const sc_op *op);
 

@@ -44,17 +44,17 @@ bool api_check_ttl(double seconds, wire_fault *fault)
                      LONGEST_TTL);
 }
 
-bool api_check_no_fields(http_request *request)
+bool api_check_ignored_fields(http_request *request, const char *const *names, size_t count)
 {
     if (body_is_blank(request))
         return true;
     wire_limits limits = {.envelope = 1024, .depth = api_json_limits(request).depth};
     wire_document *document = wire_document_parse(body_bytes(request), WIRE_DOCUMENT_PLAIN, &limits,
                                                   &request->scratch.allocator, &request->fault);
-    bool empty =
-        document && wire_check_members(wire_document_root(document), NULL, 0, &request->fault);
+    bool known =
+        document && wire_check_members(wire_document_root(document), names, count, &request->fault);
     wire_document_destroy(document);
-    return empty;
+    return known;
 }
 
 void api_write_tensor(wire_text *text, const st_tensor_info *tensor, bool with_metadata)

@@ -15,8 +15,13 @@ bool api_read_count(http_request *request, const char *name, uint64_t *count);
 
 bool api_check_ttl(double seconds, wire_fault *fault);
 
-/* For a POST that has no fields: refuses a body other than none or {}. */
-bool api_check_no_fields(http_request *request);
+/* Refuses a body other than none, or an object whose members are among `names`. */
+bool api_check_ignored_fields(http_request *request, const char *const *names, size_t count);
+
+static inline bool api_check_no_fields(http_request *request)
+{
+    return api_check_ignored_fields(request, NULL, 0);
+}
 
 /* Adds {"name", "dtype", "shape", "bytes"}, as ?format=meta has it. */
 void api_write_tensor(wire_text *text, const st_tensor_info *tensor, bool with_metadata);

@@ -1,4 +1,4 @@
-/* The Open Inference Protocol, in which each operator is a model with the one version "1". */
+/* Calls by the Open Inference Protocol. */
 #include "base/dtype.h"
 #include "base/layout.h"
 #include "server/api/call.h"
@@ -6,98 +6,8 @@
 #include "server/api/download.h"
 #include "server/api/inference_fields.h"
 #include "server/api/routes.h"
-#include "server/http/admission.h"
 
 #include <inttypes.h>
-
-enum { VERSION_SEGMENT = 4 }; /* in /v2/models/{op}/versions/{version} */
-
-static const sc_op *find_model(http_request *request)
-{
-    const sc_op *op = api_find_op(request);
-    const http_target *target = &request->target;
-    if (!op || target->segment_count <= VERSION_SEGMENT)
-        return op;
-    const char *version = target->segments[VERSION_SEGMENT];
-    if (strcmp(version, "1") == 0)
-        return op;
-    wire_fault_set(&request->fault, WIRE_NOT_FOUND, NULL, "%s has no version \"%s\", only \"1\"",
-                   op->name, wire_shown(version).text);
-    return NULL;
-}
-
-/* Health and metadata */
-
-bool api_inference_about(http_request *request)
-{
-    wire_text_printf(&request->text,
-                     "{\"name\":\"scatterd\",\"version\":\"%s\","
-                     "\"extensions\":[\"binary_tensor_data\",\"parameters\"]}",
-                     sc_version());
-    return request_answer(request, 200);
-}
-
-bool api_inference_live(http_request *request)
-{
-    wire_text_add(&request->text, "{\"live\":true}");
-    return request_answer(request, 200);
-}
-
-bool api_inference_ready(http_request *request)
-{
-    wire_text_add(&request->text, "{\"ready\":true}");
-    return admission_check_ready(request) && request_answer(request, 200);
-}
-
-bool api_model_ready(http_request *request)
-{
-    const sc_op *op = find_model(request);
-    if (!op)
-        return false;
-    wire_text_printf(&request->text, "{\"name\":\"%s\",\"ready\":true}", op->name);
-    return request_answer(request, 200);
-}
-
-/* The protocol has room for one datatype and one rank, so the rest go into a parameter. */
-static void write_port(wire_text *text, const char *name, uint32_t dtypes)
-{
-    sc_dtype usual = dtypes & SC_DTYPE_BIT(SC_FLOAT32) ? SC_FLOAT32
-                     : dtypes & SC_DTYPE_BIT(SC_INT64) ? SC_INT64
-                                                       : (sc_dtype)__builtin_ctz(dtypes);
-    wire_text_printf(text,
-                     "{\"name\":\"%s\",\"datatype\":\"%s\",\"shape\":[-1],"
-                     "\"parameters\":{\"datatypes\":\"",
-                     name, sc_dtypes[usual].inference);
-    for (uint32_t rest = dtypes; rest; rest &= rest - 1)
-        wire_text_printf(text, "%s%s", rest == dtypes ? "" : ",",
-                         sc_dtypes[__builtin_ctz(rest)].inference);
-    wire_text_add(text, "\"}}");
-}
-
-bool api_model_get(http_request *request)
-{
-    const sc_op *op = find_model(request);
-    if (!op)
-        return false;
-    wire_text *text = &request->text;
-    wire_text_printf(text,
-                     "{\"name\":\"%s\",\"versions\":[\"1\"],\"platform\":\"scatterd\",\"inputs\":[",
-                     op->name);
-    for (size_t i = 0; i < op->input_count; i++) {
-        wire_text_add(text, i ? "," : "");
-        write_port(text, op->inputs[i].name, op->inputs[i].dtypes);
-    }
-    for (size_t i = 0; i < op->attr_count; i++) {
-        if (op->attrs[i].kind == SC_VALUE_INTS) {
-            wire_text_add(text, ",");
-            write_port(text, op->attrs[i].name, SC_INDEX_DTYPES);
-        }
-    }
-    wire_text_add(text, "],\"outputs\":[");
-    write_port(text, "out", op->output.dtypes);
-    wire_text_add(text, "]}");
-    return request_answer(request, 200);
-}
 
 /* The reply to a call */
 
@@ -218,7 +128,7 @@ static bool translate(http_request *request)
 
 bool api_model_prepare(http_request *request)
 {
-    const sc_op *op = find_model(request);
+    const sc_op *op = api_find_model(request);
     return op && call_attach(request, op);
 }
 

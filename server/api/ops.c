@@ -1,26 +1,68 @@
 /* Calling operators, and describing them. All that is said of one comes from its prototype. */
+#include "base/names.h"
 #include "proto/number/number.h"
 #include "server/api/call.h"
 #include "server/api/routes.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 enum { MOST_SUGGESTIONS = 64 };
+
+/* 5 for "onnx.Gather", and 0 for a name without a framework's prefix. */
+static size_t prefix_length(const char *name)
+{
+    const char *dot = strchr(name, '.');
+    return dot ? (size_t)(dot + 1 - name) : 0;
+}
+
+/* Lists the operators that have the same prefix as `name`. */
+static size_t list_family(const sc_runtime *runtime, const char *name,
+                          const char *family[MOST_SUGGESTIONS])
+{
+    size_t length = prefix_length(name);
+    size_t count = 0;
+    const sc_op *op;
+    for (size_t i = 0; count < MOST_SUGGESTIONS && (op = sc_op_at(runtime, i)); i++)
+        if (prefix_length(op->name) == length && strncasecmp(op->name, name, length) == 0)
+            family[count++] = op->name;
+    return count;
+}
+
+/* The operator that has this name after its prefix, or NULL. */
+static const char *add_prefix(const sc_runtime *runtime, const char *name)
+{
+    const sc_op *op;
+    for (size_t i = 0; (op = sc_op_at(runtime, i)); i++)
+        if (sc_names_match(op->name + prefix_length(op->name), name))
+            return op->name;
+    return NULL;
+}
+
+/*
+ * A framework's operators have similar names and different results (tf.TensorScatterMul is two
+ * letters from tf.TensorScatterMin), so they are listed, and none is suggested for being near.
+ */
+static void refuse_op(const sc_runtime *runtime, const char *name, wire_fault *fault)
+{
+    const char *family[MOST_SUGGESTIONS];
+    size_t count = list_family(runtime, name, family);
+    const char *hint = add_prefix(runtime, name);
+    if (!hint && prefix_length(name) == 0)
+        hint = sc_nearest_name(name, family, count);
+    wire_fail_hinting(fault, "operator", name, hint, family,
+                      count ? count : list_family(runtime, "", family));
+    fault->cause = WIRE_NOT_FOUND;
+    fault->field[0] = '\0';
+}
 
 const sc_op *api_find_op(http_request *request)
 {
     const sc_runtime *runtime = st_state_runtime(request->service->state);
     const sc_op *op = sc_op_find(runtime, request->subject);
-    if (op)
-        return op;
-    const char *known[MOST_SUGGESTIONS];
-    size_t count = 0;
-    for (; count < MOST_SUGGESTIONS && sc_op_at(runtime, count); count++)
-        known[count] = sc_op_at(runtime, count)->name;
-    wire_fail_unknown(&request->fault, "operator", request->subject, known, count);
-    request->fault.cause = WIRE_NOT_FOUND;
-    request->fault.field[0] = '\0';
-    return NULL;
+    if (!op)
+        refuse_op(runtime, request->subject, &request->fault);
+    return op;
 }
 
 /* Calls */

@@ -29,8 +29,11 @@ request_step api_stream_create, api_stream_get, api_stream_synchronize, api_stre
 /* metrics.c */
 request_step api_metrics;
 
+/* models.c */
+request_step api_inference_about, api_inference_live, api_inference_ready, api_model_index;
+request_step api_model_get, api_model_ready, api_model_config, api_model_stats;
+
 /* inference.c */
-request_step api_inference_about, api_inference_live, api_inference_ready;
-request_step api_model_get, api_model_ready, api_model_prepare, api_model_infer;
+request_step api_model_prepare, api_model_infer;
 
 #endif

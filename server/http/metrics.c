@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <time.h>
 
 static const uint64_t bounds_us[] = {25,     100,    250,     1000,    2500,     10000,   25000,
                                      100000, 250000, 1000000, 2500000, 10000000, 60000000};
@@ -20,6 +21,9 @@ typedef struct series {
     _Atomic uint64_t by_duration[SC_COUNT_OF(bounds_us) + 1];
     _Atomic uint64_t duration_ns;
     _Atomic uint64_t extra; /* a route's bytes received; an operator's nanoseconds of kernel */
+
+    /* Of an operator only. */
+    _Atomic uint64_t failed_ns, decode_ns, queue_ns, last_unix_ms;
 } series;
 
 struct metrics {
@@ -60,7 +64,8 @@ void metrics_destroy(metrics *counts)
 
 static void add(_Atomic uint64_t *counter, uint64_t amount)
 {
-    atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+    if (amount > 0)
+        atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
 }
 
 static void observe(series *into, const metrics_sample *sample, uint64_t extra)
@@ -74,8 +79,25 @@ static void observe(series *into, const metrics_sample *sample, uint64_t extra)
     add(&into->by_status[status], 1);
     add(&into->by_duration[bucket], 1);
     add(&into->duration_ns, sample->duration_ns);
-    if (extra > 0)
-        add(&into->extra, extra);
+    add(&into->extra, extra);
+}
+
+static bool is_success(unsigned status)
+{
+    return status >= 200 && status < 300;
+}
+
+static void observe_op(series *into, const metrics_sample *sample)
+{
+    observe(into, sample, sample->kernel_ns);
+    add(&into->failed_ns, is_success(sample->status) ? 0 : sample->duration_ns);
+    add(&into->decode_ns, sample->decode_ns);
+    add(&into->queue_ns, sample->queue_ns);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    atomic_store_explicit(&into->last_unix_ms,
+                          (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / 1000000),
+                          memory_order_relaxed);
 }
 
 void metrics_count(metrics *counts, const metrics_sample *sample)
@@ -84,10 +106,25 @@ void metrics_count(metrics *counts, const metrics_sample *sample)
     observe(&counts->all[row], sample, sample->received);
     for (size_t i = 0; sample->op && i < counts->op_count; i++) {
         if (sc_op_at(counts->runtime, i) == sample->op) {
-            observe(&counts->all[counts->route_count + i], sample, sample->kernel_ns);
+            observe_op(&counts->all[counts->route_count + i], sample);
             break;
         }
     }
+}
+
+metrics_op_totals metrics_op_totals_at(const metrics *counts, size_t position)
+{
+    const series *row = &counts->all[counts->route_count + position];
+    metrics_op_totals totals = {.failed_ns = row->failed_ns,
+                                .decode_ns = row->decode_ns,
+                                .queue_ns = row->queue_ns,
+                                .kernel_ns = row->extra,
+                                .last_unix_ms = row->last_unix_ms};
+    uint64_t duration_ns = row->duration_ns; /* it may not yet include the latest failure */
+    totals.succeeded_ns = duration_ns > totals.failed_ns ? duration_ns - totals.failed_ns : 0;
+    for (size_t i = 0; i < SC_COUNT_OF(statuses); i++)
+        *(is_success(statuses[i]) ? &totals.succeeded : &totals.failed) += row->by_status[i];
+    return totals;
 }
 
 /* Writing. A series appears once it has counted something. */

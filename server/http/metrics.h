@@ -17,7 +17,7 @@ typedef struct metrics_sample {
     const sc_op *op;         /* NULL unless the request ran one */
     unsigned status;         /* 0 if the client left before there was a reply */
     uint64_t duration_ns;
-    uint64_t kernel_ns;
+    uint64_t decode_ns, queue_ns, kernel_ns;
     uint64_t received; /* bytes of the body */
 } metrics_sample;
 
@@ -28,6 +28,17 @@ metrics *metrics_create(const http_route *routes, const sc_runtime *runtime);
 void metrics_destroy(metrics *counts);
 
 void metrics_count(metrics *counts, const metrics_sample *sample);
+
+/* Of the finished requests that ran one operator, by any route. */
+typedef struct metrics_op_totals {
+    uint64_t succeeded, succeeded_ns;
+    uint64_t failed, failed_ns;
+    uint64_t decode_ns, queue_ns, kernel_ns; /* of both kinds */
+    uint64_t last_unix_ms;                   /* 0 if there was none */
+} metrics_op_totals;
+
+/* `position` is the operator's in the registry. */
+metrics_op_totals metrics_op_totals_at(const metrics *counts, size_t position);
 
 /* Writes the families about requests and operators. */
 void metrics_write(const metrics *counts, wire_text *text);

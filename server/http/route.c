@@ -40,7 +40,8 @@ void route_find(const http_route *routes, const char *method, const http_target 
 
     match->route = NULL;
     for (const http_route *row = routes; row->method; row++)
-        if (path_matches(row->pattern, target, &match->subject))
+        if (path_matches(row->pattern, target, &match->subject) &&
+            !strstr(match->allow, row->method))
             allow(match, row->method);
     match->subject = NULL;
 }

@@ -71,15 +71,14 @@ void trace_add_headers(http_request *request)
 
 static void log_request(const http_request *request, const metrics_sample *sample, bool delivered)
 {
-    st_timing timing = timing_of(request);
     char status[NUMBER_MAX], received[NUMBER_MAX], total[NUMBER_MAX];
     char decode[NUMBER_MAX], queue[NUMBER_MAX], kernel[NUMBER_MAX];
     put_decimal(status, sample->status, 1);
     put_decimal(received, sample->received, 1);
     put_milliseconds(total, sample->duration_ns);
-    put_milliseconds(decode, timing.decode);
-    put_milliseconds(queue, timing.queue);
-    put_milliseconds(kernel, timing.kernel);
+    put_milliseconds(decode, sample->decode_ns);
+    put_milliseconds(queue, sample->queue_ns);
+    put_milliseconds(kernel, sample->kernel_ns);
 
     bool is_call = request->trace.is_call;
     const log_field fields[] = {
@@ -103,6 +102,7 @@ void trace_end(const http_request *request, bool delivered)
 {
     const http_service *service = request->service;
     const request_trace *trace = &request->trace;
+    st_timing timing = timing_of(request);
     metrics_sample sample = {
         .route = request->route,
         .op = !trace->runs ? NULL
@@ -110,7 +110,9 @@ void trace_end(const http_request *request, bool delivered)
                            : request->result.executor.op,
         .status = request->reply.status,
         .duration_ns = st_now() - request->started_ns,
-        .kernel_ns = request->result.timing.kernel,
+        .decode_ns = timing.decode,
+        .queue_ns = timing.queue,
+        .kernel_ns = timing.kernel,
         .received = request->body.received,
     };
     metrics_count(service->metrics, &sample);

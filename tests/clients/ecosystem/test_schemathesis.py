@@ -101,6 +101,7 @@ def test_each_operation_succeeds_as_described(start, tmp_path):
     check("post", "/v2/models/{op}/infer", {"parameters": stored | {"binary_data_output": True}})
     writes = {"parameters": stored | {"out": "y", "idempotency_key": "k"}}
     check("post", "/v2/models/{op}/versions/{version}/infer", writes)
+    check("post", "/v2/repository/index", {"ready": True})
     check("post", "/v1/snapshot")
     check("delete", "/v1/tensors/{name}")
     for method, path in sorted(unseen):

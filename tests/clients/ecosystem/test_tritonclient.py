@@ -1,12 +1,17 @@
 """The Open Inference Protocol, through NVIDIA's unmodified client."""
 
+import json
+import runpy
+import time
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tritonclient.http as triton
 from geventhttpclient.response import HTTPConnectionClosed
+from google.protobuf.json_format import MessageToDict, ParseDict
 from rig import DTYPES, PLUGINS, assert_same, random_array
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
@@ -77,6 +82,67 @@ def test_every_operator_is_a_model(server, http):
         "shape": [-1],
         "parameters": {"datatypes": "INT32,INT64"},
     }
+
+
+def test_the_index_and_the_configurations_are_tritons(server, http):
+    # By its path, since importing the package would need gRPC.
+    messages = runpy.run_path(str(Path(triton.__file__).parents[1] / "grpc/model_config_pb2.py"))
+    names = [op["name"] for op in http.ask("GET /v1/ops").json["ops"]]
+    index = [{"name": name, "version": "1", "state": "READY"} for name in names]
+    assert server.get_model_repository_index() == index
+    assert json.loads(http.expect(200, "POST /v2/repository/index", {"ready": True}).body) == index
+    for name in names:
+        for version in ("", "1"):
+            config = ParseDict(server.get_model_config(name, version), messages["ModelConfig"]())
+            model = server.get_model_metadata(name)
+            assert (config.name, config.max_batch_size) == (name, 0)
+            for ours, theirs in ((config.input, "inputs"), (config.output, "outputs")):
+                assert [MessageToDict(tensor) for tensor in ours] == [
+                    {"name": t["name"], "dataType": "TYPE_" + t["datatype"], "dims": ["-1"]}
+                    for t in model[theirs]
+                ]
+    with refused(404, 'no version "2"'):
+        server.get_model_config("Scatter", "2")
+
+
+def test_statistics_count_calls(server):
+    def stats(*model):
+        return {row["name"]: row for row in server.get_inference_statistics(*model)["model_stats"]}
+
+    before = stats()
+    for _ in range(3):
+        infer(server, "Scatter", SMALL, parameters={"dim": 0})
+    with refused(400, "index"):
+        infer(server, "Scatter", SMALL | {"index": i64([9])}, parameters={"dim": 0})
+    after = stats()
+    assert after["Gather"] == before["Gather"]
+    assert stats("scatter") == stats("Scatter", "1") == {"Scatter": after["Scatter"]}
+
+    old, new = before["Scatter"], after["Scatter"]
+    assert new["inference_count"] == new["execution_count"] == old["inference_count"] + 3
+    assert abs(new["last_inference"] / 1000 - time.time()) < 600
+    for kind, count in (("success", 3), ("fail", 1), ("compute_infer", 3)):
+        assert (
+            new["inference_stats"][kind]["count"] == old["inference_stats"][kind]["count"] + count
+        )
+        assert new["inference_stats"][kind]["ns"] > old["inference_stats"][kind]["ns"]
+    with refused(404, "unknown operator"):
+        stats("resnet")
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [
+        ("tf.TensorScatterMul", "known here: tf."),
+        ("ONNX.ScatterAdd", "known here: onnx."),
+        ("torch.Scatter", "known here: Scatter, "),
+        ("TensorScatterMul", "known here: Scatter, "),
+        ("scatter_elements", 'did you mean "onnx.ScatterElements"'),
+    ],
+)
+def test_a_framework_operator_is_not_suggested_for_a_similar_name(server, name, hint):
+    with refused(404, hint):
+        server.get_model_metadata(name)
 
 
 def test_other_models_and_versions_are_not_found(server):
