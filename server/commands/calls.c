@@ -1,6 +1,6 @@
 #include "server/commands/calls.h"
 
-#include "server/commands/queue.h"
+#include "server/commands/stream_queue.h"
 #include "server/commands/run.h"
 
 enum { BRIEF_LOAD = 64 << 10 };

@@ -2,7 +2,7 @@
 #ifndef STATE_EXECUTE_H
 #define STATE_EXECUTE_H
 
-#include "server/commands/program.h"
+#include "server/commands/prepared.h"
 #include "server/store/store.h"
 
 /* A program, and the tensors that its names stand for this time. */

@@ -2,7 +2,7 @@
 #ifndef STATE_EXECUTOR_H
 #define STATE_EXECUTOR_H
 
-#include "server/commands/program.h"
+#include "server/commands/prepared.h"
 
 typedef struct st_executor {
     st_node node;

@@ -3,7 +3,7 @@
 #include "base/dtype.h"
 #include "base/layout.h"
 #include "server/commands/execute.h"
-#include "server/commands/queue.h"
+#include "server/commands/stream_queue.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 #include "server/commands/executor.h"
-#include "server/commands/queue.h"
+#include "server/commands/stream_queue.h"
 #include "server/memory/clock.h"
 #include "server/store/sharing.h"
 

@@ -1,7 +1,7 @@
 #include "server/commands/streams.h"
 
 #include "proto/text/text.h"
-#include "server/commands/queue.h"
+#include "server/commands/stream_queue.h"
 
 #include <inttypes.h>
 #include <string.h>

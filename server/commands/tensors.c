@@ -3,7 +3,7 @@
 #include "base/checked.h"
 #include "base/layout.h"
 #include "server/commands/condition.h"
-#include "server/commands/task.h"
+#include "server/commands/command.h"
 #include "server/store/sharing.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "base/layout.h"
 #include "server/persist/folder.h"
 #include "server/persist/safetensors.h"
-#include "server/store/census.h"
+#include "server/store/scan.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "base/checked.h"
 #include "fixture.h"
 #include "server/persist/snapshots.h"
-#include "server/store/census.h"
+#include "server/store/scan.h"
 
 #include <glob.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "server/commands/program.h"
+#include "server/commands/prepared.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"

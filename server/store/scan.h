@@ -8,7 +8,7 @@
 #ifndef STATE_CENSUS_H
 #define STATE_CENSUS_H
 
-#include "server/commands/task.h"
+#include "server/commands/command.h"
 
 /* Whether the file that a tensor was saved to is still there. May be called on any thread. */
 typedef bool st_kept_fn(const void *context, uint64_t serial);

@@ -1,4 +1,4 @@
-#include "server/store/census.h"
+#include "server/store/scan.h"
 
 #include "server/memory/clock.h"
 #include "server/store/sharing.h"

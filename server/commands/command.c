@@ -1,7 +1,7 @@
-#include "server/commands/task.h"
+#include "server/commands/command.h"
 
 #include "server/memory/clock.h"
-#include "server/store/census.h"
+#include "server/store/scan.h"
 
 #include <inttypes.h>
 #include <string.h>

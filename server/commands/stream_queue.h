@@ -2,7 +2,7 @@
 #ifndef STATE_QUEUE_H
 #define STATE_QUEUE_H
 
-#include "server/commands/task.h"
+#include "server/commands/command.h"
 
 typedef struct st_stream st_stream;
 
