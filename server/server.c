@@ -132,7 +132,7 @@ static bool load_tensors(server *daemon, wire_fault *fault)
                                    .context = &service->log};
     if (!options.folder)
         return true;
-    service->snapshots = st_snapshots_open(service->state, &options, fault);
+    service->snapshots = st_snapshots_open(st_state_store(service->state), &options, fault);
     if (service->snapshots)
         log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
                  st_state_stats(service->state).tensors);

@@ -93,6 +93,13 @@ static const char *flaw_in_op(const sc_op *op)
         return "it needs 0 to SC_MAX_ATTRS attributes";
     if (op->inputs[0].flags & SC_PORT_SCALAR_OK)
         return "its first input cannot be a plain number";
+    bool updates = op->inputs[0].flags & SC_PORT_WRITTEN && op->flags & SC_OP_DIRECT &&
+                   op->flags & SC_OP_INPLACE;
+    for (size_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i].flags & SC_PORT_WRITTEN &&
+            (!updates || op->inputs[i].flags & (SC_PORT_SCALAR_OK | SC_PORT_CACHED)))
+            return "a written input is neither a number nor cached, and needs SC_OP_DIRECT, "
+                   "SC_OP_INPLACE and a first input that is written too";
     if (!is_identifier(op->output.name) || flaw_in_port(&op->output))
         return "its output needs a name and a set of dtypes";
     return NULL;

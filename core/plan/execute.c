@@ -7,6 +7,7 @@
 #include "plan/writes.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct extent {
     uintptr_t start;
@@ -36,6 +37,17 @@ static sc_status check_tensor(const char *name, extent data, sc_dtype dtype, ext
     return SC_OK;
 }
 
+/* Whether an input shares bytes with the output or a written input, other than by being it. */
+static bool overlaps_write_set(const sc_plan *plan, const sc_binding *binding, size_t input)
+{
+    extent own = extent_of(binding->inputs[input], &plan->inputs[input]);
+    for (size_t i = 0; plan->written >> i; i++)
+        if (plan->written >> i & 1 && i != input &&
+            intersect(own, extent_of(binding->inputs[i], &plan->inputs[i])))
+            return true;
+    return !plan->inplace && intersect(own, extent_of(binding->output, &plan->info.output));
+}
+
 static sc_status check_tensors(const sc_plan *plan, const sc_binding *binding, sc_error *error)
 {
     extent workspace = {(uintptr_t)binding->workspace, plan->info.workspace_size};
@@ -48,10 +60,11 @@ static sc_status check_tensors(const sc_plan *plan, const sc_binding *binding, s
     for (size_t i = 0; status == SC_OK && i < plan->op->input_count; i++) {
         const char *name = plan->op->inputs[i].name;
         extent input = extent_of(binding->inputs[i], &plan->inputs[i]);
-        bool declared = plan->overlaps >> i & 1 || (plan->inplace && i == 0);
-        if (!declared && intersect(input, output))
+        bool exempt = plan->overlaps >> i & 1 || (plan->inplace && i == 0);
+        if (!exempt && overlaps_write_set(plan, binding, i))
             return SC_FAIL(error, SC_ERR_INVALID, name,
-                           "%s overlaps the output, but the request did not declare that", name);
+                           "%s overlaps %s, but the request did not declare that", name,
+                           plan->written > 1 ? "an operand that is written" : "the output");
         status = check_tensor(name, input, plan->inputs[i].dtype, workspace, error);
     }
     return status;
@@ -87,6 +100,8 @@ static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *e
 {
     sc_workspace parts = carve_aligned(plan, binding->workspace);
     const void *inputs[SC_MAX_INPUTS] = {0};
+    void *written[SC_MAX_INPUTS] = {0};
+    void *contexts[SC_MAX_INPUTS] = {0};
     void *cache = plan->info.cache_size > 0 ? binding->cache : NULL;
     sc_compute compute = {.signature = &plan->signature,
                           .tiling = &plan->tiling,
@@ -98,16 +113,27 @@ static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *e
                           .cache_valid = cache && binding->cache_valid,
                           .will_write = binding->will_write,
                           .will_write_context = binding->will_write_context,
-                          .scheduler = plan->runtime->pool};
+                          .scheduler = plan->runtime->pool,
+                          .written = written,
+                          .written_contexts = contexts};
 
     for (size_t i = 0; i < plan->op->input_count; i++) {
         inputs[i] = plan->staged_inputs >> i & 1 ? parts.inputs[i] : binding->inputs[i];
         if (plan->staged_inputs >> i & 1)
             sc_copy(&compute, parts.inputs[i], &plan->seen_inputs[i], binding->inputs[i],
                     &plan->inputs[i]);
+        if (plan->op->inputs[i].flags & SC_PORT_WRITTEN) {
+            written[i] = (void *)binding->inputs[i];
+            contexts[i] = i == 0 ? binding->will_write_context : binding->written_contexts[i];
+        }
     }
-    if (!(plan->op->flags & SC_OP_DIRECT) && !plan->staged_output)
-        sc_will_write_all(&compute, &plan->info.output);
+    if (!(plan->op->flags & SC_OP_DIRECT)) {
+        if (!plan->staged_output)
+            sc_will_write_all(&compute, &plan->info.output);
+        /* Cells that compute leaves unwritten must not show what the memory held before. */
+        if (compute.output)
+            memset(compute.output, 0, sc_layout_bytes(&plan->seen_output));
+    }
 
     sc_status status = plan->op->compute(&compute, error);
     if (status == SC_OK && plan->staged_output) {

@@ -50,7 +50,11 @@ static sc_plan *new_plan(sc_runtime *runtime, const sc_op *op, const sc_request 
     plan->runtime = runtime;
     plan->op = op;
     plan->overlaps = request->overlaps;
-    plan->inplace = request->inplace;
+    plan->written = request->inplace;
+    for (size_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i].flags & SC_PORT_WRITTEN)
+            plan->written |= UINT32_C(1) << i;
+    plan->inplace = plan->written & 1;
     plan->tiling.state = carve_tail(op, attrs, &(sc_arena){.memory = (char *)plan->tail});
     memcpy(plan->inputs, inputs, op->input_count * sizeof *inputs);
     memcpy(plan->attrs, attrs, op->attr_count * sizeof *attrs);
@@ -103,6 +107,22 @@ static sc_status check_destination(const sc_layout *given, const sc_layout *resu
     return SC_OK;
 }
 
+/* A written input cannot be staged, so it must be apart from everything else that is written. */
+static sc_status check_written(const sc_plan *plan, sc_error *error)
+{
+    sc_status status = SC_OK;
+    for (size_t i = 1; i < plan->op->input_count && status == SC_OK; i++) {
+        const char *name = plan->op->inputs[i].name;
+        if ((plan->written & plan->overlaps) >> i & 1)
+            return SC_FAIL(error, SC_ERR_INVALID, name,
+                           "%s overlaps another operand that is written, but they must be apart",
+                           name);
+        if (plan->written >> i & 1)
+            status = check_destination(&plan->inputs[i], &plan->inputs[i], name, error);
+    }
+    return status;
+}
+
 static sc_status place_output(sc_plan *plan, const sc_request *request, sc_error *error)
 {
     const sc_op *op = plan->op;
@@ -144,7 +164,7 @@ static void choose_staging(sc_plan *plan, bool disposable_output)
 
     for (size_t i = 0; i < plan->op->input_count; i++) {
         const sc_layout *input = &plan->inputs[i];
-        bool overlaps = plan->overlaps >> i & 1 && !(plan->inplace && i == 0);
+        bool overlaps = (plan->overlaps & ~plan->written) >> i & 1;
         bool staged = direct ? overlaps : !sc_layout_is_dense(input);
         plan->staged_inputs |= (uint32_t)staged << i;
         plan->seen_inputs[i] = !direct  ? sc_layout_densified(input)
@@ -233,6 +253,8 @@ static sc_status complete(sc_plan *plan, const sc_request *request, sc_error *er
     sc_status status = infer_output(plan, error);
     if (status == SC_OK)
         status = place_output(plan, request, error);
+    if (status == SC_OK)
+        status = check_written(plan, error);
     if (status != SC_OK)
         return status;
     choose_staging(plan, request->disposable_output);

@@ -15,6 +15,7 @@ struct sc_plan {
     sc_plan_info info;
     sc_layout inputs[SC_MAX_INPUTS]; /* as the caller has them; the output is in `info` */
     uint32_t overlaps;
+    uint32_t written; /* bit i: input i is written in place */
     bool inplace;
 
     uint32_t staged_inputs;

@@ -79,6 +79,6 @@ bool api_snapshot(http_request *request)
                          "there is nowhere to write a snapshot: scatterd runs without --data-dir");
     if (!api_check_no_fields(request) || !request_attach(request, sizeof(st_snapshot_info), NULL))
         return false;
-    st_snapshots_save(snapshots, request->work, &request->result);
+    st_state_save(request->service->state, snapshots, request->work, &request->result);
     return request_await(request, answer_snapshot);
 }

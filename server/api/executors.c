@@ -2,6 +2,7 @@
 #include "server/api/call.h"
 #include "server/api/common.h"
 #include "server/api/routes.h"
+#include "server/commands/executor.h"
 #include "server/http/body.h"
 
 static bool execute(http_request *request)

@@ -115,7 +115,8 @@ static void write_port(wire_text *text, const sc_port *port)
             comma = ",";
         }
     }
-    wire_text_add(text, port->flags & SC_PORT_SCALAR_OK ? "],\"scalar\":true}" : "]}");
+    wire_text_add(text, port->flags & SC_PORT_WRITTEN ? "],\"written\":true" : "]");
+    wire_text_add(text, port->flags & SC_PORT_SCALAR_OK ? ",\"scalar\":true}" : "}");
 }
 
 static void write_integer(wire_text *text, int64_t integer, const sc_choice *choice)

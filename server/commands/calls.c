@@ -1,79 +1,79 @@
 #include "server/commands/calls.h"
 
-#include "server/commands/stream_queue.h"
 #include "server/commands/run.h"
+#include "server/commands/stream_queue.h"
 
-enum { BRIEF_LOAD = 64 << 10 };
+enum { INLINE_LOAD = 64 << 10 };
 
 /* Phase one of a call that runs later, as an executor or on a stream. It needs no claims. */
 typedef struct preparation {
-    st_task task;
+    st_command command;
     const st_call *call;
     const st_launch *launch; /* NULL for an executor */
     bool repeatable;
-    st_program *program;
+    st_prepared *prepared;
 } preparation;
 
 /* Copies the layouts of the tensors that the call names, as they are at one instant. */
 static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout **stored,
                     wire_fault *fault)
 {
-    st_state *state = self->task.state;
-    st_lock(state);
+    st_state *state = self->command.state;
+    st_store_lock(state->store);
     st_stream *stream = self->launch ? st_stream_find(state, self->launch->stream, fault) : NULL;
     for (size_t i = 0; i <= self->call->op->input_count; i++) {
         const wire_operand *operand = st_call_stored(self->call, i);
         if (!operand)
             continue;
-        const st_tensor *tensor = st_store_find(state, operand->name);
+        const st_tensor *tensor = st_store_find(state->store, operand->name);
         const sc_layout *layout = tensor   ? &tensor->layout
-                                  : stream ? st_stream_promise(stream, operand->name)
+                                  : stream ? st_stream_future_layout(stream, operand->name)
                                            : NULL;
         if (layout) {
             layouts[i] = *layout;
             stored[i] = &layouts[i];
         }
     }
-    st_unlock(state);
+    st_store_unlock(state->store);
     return stream || !self->launch;
 }
 
-static bool perform(st_task *task, bool on_worker)
+static bool perform(st_command *command, bool on_worker)
 {
-    preparation *self = (preparation *)task;
-    st_result *result = task->result;
-    if (!self->program) {
+    preparation *self = (preparation *)command;
+    st_result *result = command->result;
+    if (!self->prepared) {
         sc_layout layouts[ST_MAX_SLOTS];
         const sc_layout *stored[ST_MAX_SLOTS] = {0};
         if (look_up(self, layouts, stored, &result->fault))
-            self->program =
-                st_program_create(task->state, self->call, stored, false, &result->fault);
-        if (!self->program)
+            self->prepared =
+                st_prepared_create(command->state, self->call, stored, false, &result->fault);
+        if (!self->prepared)
             return true;
     }
-    if (self->program->load_cost > BRIEF_LOAD && !on_worker)
+    if (self->prepared->load_cost > INLINE_LOAD && !on_worker)
         return false;
-    st_program_load(self->program, self->call, false, result);
-    self->program->load_cost = 0;
+    st_prepared_load(self->prepared, self->call, false, result);
+    self->prepared->load_cost = 0;
     return true;
 }
 
-static void finish(st_task *task, st_turns *turns)
+static void finish(st_command *command, st_ready_queue *ready)
 {
-    preparation *self = (preparation *)task;
-    st_state *state = task->state;
-    st_result *result = task->result;
+    preparation *self = (preparation *)command;
+    st_state *state = command->state;
+    st_result *result = command->result;
     if (result->fault.cause != WIRE_OK) {
-        st_program_destroy(self->program);
-        st_task_finish(task, turns);
+        st_prepared_destroy(self->prepared);
+        st_command_finish(command, ready);
     } else if (!self->launch) {
-        st_executor_add(self->program, self->repeatable, &result->executor, &result->fault);
-        st_task_finish(task, turns);
+        st_executor_add(self->prepared, self->repeatable, &result->executor, &result->fault);
+        st_command_finish(command, ready);
     } else {
-        st_source source = {.program = self->program};
+        st_source source = {.prepared = self->prepared};
         const st_launch *launch = self->launch;
         st_memory_free(state->memory, self);
-        st_program_describe(source.program, &result->executor);
+        st_prepared_describe(source.prepared, &result->executor);
         st_run_start(state, source, launch, result);
     }
 }
@@ -81,8 +81,8 @@ static void finish(st_task *task, st_turns *turns)
 static void prepare(st_state *state, const st_call *call, const st_launch *launch, bool repeatable,
                     st_result *result)
 {
-    static const st_task_kind kind = {.perform = perform, .finish = finish};
-    preparation *self = st_task_create(state, &kind, sizeof *self, result);
+    static const st_command_kind kind = {.perform = perform, .finish = finish};
+    preparation *self = st_command_create(state, &kind, sizeof *self, result);
     if (!self) {
         st_result_complete(result);
         return;
@@ -90,7 +90,7 @@ static void prepare(st_state *state, const st_call *call, const st_launch *launc
     self->call = call;
     self->launch = launch;
     self->repeatable = repeatable;
-    st_task_start(&self->task);
+    st_command_start(&self->command);
 }
 
 void st_call_run(st_state *state, const st_call *call, const st_launch *launch, st_result *result)

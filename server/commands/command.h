@@ -1,81 +1,58 @@
 /*
- * Operations take turns through claims on names.
+ * A command is one operation on the store, from its claims to its result.
  *
- * A task joins the queue of each name that it reads or writes, all at one instant, and runs once it
- * has reached the front of them all, where readers go together. So tasks behave as if run in the
- * order of those instants, and none can deadlock or starve. No thread waits: whoever ends a task
- * goes on with those that it held up, and leaves any that is not brief to a worker.
+ *   create, add claims, start -> (waits for its claims) -> perform -> release claims -> finish
+ *
+ * No thread waits for a command. The thread that releases some claims goes on to run the commands
+ * that they held up, from a ready queue of its own. It runs a command inline if that is cheap, and
+ * otherwise hands it to a worker. A command that waits or goes to a worker counts as queued.
+ *
+ * Invariants: `perform` runs with all claims granted and no lock held, and `finish` runs exactly
+ * once, after the claims are released.
  */
-#ifndef STATE_TASK_H
-#define STATE_TASK_H
+#ifndef SERVER_COMMANDS_COMMAND_H
+#define SERVER_COMMANDS_COMMAND_H
 
-#include "server/store/store.h"
+#include "server/commands/internal.h"
+#include "server/commands/result.h"
+#include "server/store/claim.h"
 
-enum { ST_MAX_CLAIMS = SC_MAX_INPUTS + 2 }; /* with the output and the workspace */
+typedef struct st_command st_command;
 
-typedef struct st_task st_task;
-
-/* Tasks whose turn has come. */
-typedef STAILQ_HEAD(st_turns, st_task) st_turns;
-
-typedef struct st_claim {
-    TAILQ_ENTRY(st_claim) link;
-    st_task *task;
-    const char *name;
-    st_entry *entry;
-    st_tensor *pinned; /* NULL, or a held tensor that stands in for the entry's */
-    uint64_t epoch;    /* the state's, when it joined the queue */
-    bool writes;
-    bool granted;
-} st_claim;
-
-typedef struct st_task_kind {
+typedef struct st_command_kind {
     /*
-     * Does the work and fills in the result, with the claims held. Off a worker it may instead
-     * return false, to be called again on one. Left out if the result already has a fault.
+     * Does the work and fills in the result. Unless it is on a worker, it may instead return false,
+     * to be called again on one. It is skipped if the result already has a fault.
      */
-    bool (*perform)(st_task *task, bool on_worker);
-    /* Called last, whatever happened. Does what st_task_finish does, and more. */
-    void (*finish)(st_task *task, st_turns *turns);
+    bool (*perform)(st_command *command, bool on_worker);
+    /* Frees the command and completes its result, as st_command_finish does. */
+    void (*finish)(st_command *command, st_ready_queue *ready);
     bool essential; /* is neither refused when the queue is full nor cancelled */
-} st_task_kind;
+} st_command_kind;
 
 /* The first member of each kind's own struct. */
-struct st_task {
+struct st_command {
     sc_job job;
     st_state *state;
-    const st_task_kind *kind;
+    const st_command_kind *kind;
     st_result *result;
-    STAILQ_ENTRY(st_task) turn;
     uint64_t waiting_since; /* 0 unless it counts as queued */
-    unsigned ungranted;
-    unsigned claim_count;
-    st_claim claims[ST_MAX_CLAIMS];
+    st_claim_set claims;
 };
 
-/* `size` zeroed bytes that start with a task. On failure, NULL and a fault in the result. */
-void *st_task_create(st_state *state, const st_task_kind *kind, size_t size, st_result *result);
+/* `size` zeroed bytes that start with a command. On failure, NULL and a fault in the result. */
+void *st_command_create(st_state *state, const st_command_kind *kind, size_t size,
+                        st_result *result);
 
-/* Before it starts. `name` is borrowed. Two mentions of a name give the same claim. */
-st_claim *st_task_claim(st_task *task, const char *name, bool writes);
+/* Sees the command through to its `finish`, now or later. */
+void st_command_start(st_command *command);
 
-/* NULL if there is none. */
-static inline st_tensor *st_claim_tensor(const st_claim *claim)
-{
-    return claim->pinned ? claim->pinned : claim->entry->tensor;
-}
+void st_command_finish(st_command *command, st_ready_queue *ready);
 
-/* Sees the task through to its `finish`, now or later. */
-void st_task_start(st_task *task);
+/* For streams, which queue a command's claims themselves: counts it as queued, or refuses. */
+bool st_command_admit(st_command *command, wire_fault *fault);
 
-/* Frees the task and completes its result. */
-void st_task_finish(st_task *task, st_turns *turns);
-
-/* The steps of st_task_start, for streams. The first four need the state's lock. */
-bool st_task_open(st_task *task, wire_fault *fault);  /* finds the entries */
-void st_task_close(st_task *task);                    /* undoes that, for a task that is refused */
-bool st_task_admit(st_task *task, wire_fault *fault); /* counts it as queued */
-void st_task_enqueue(st_task *task, st_turns *turns);
-void st_turns_take(st_turns *turns);
+/* Runs the commands on `ready`, and those that they let go on. Without the store's lock. */
+void st_commands_run(st_ready_queue *ready);
 
 #endif

@@ -27,8 +27,8 @@ static bool lists(const char *list, const char *etag, bool weak_too)
     return false;
 }
 
-bool st_condition_holds(st_condition condition, const char *name, const st_tensor *tensor,
-                        bool *unmodified, wire_fault *fault)
+bool st_condition_holds(const st_state *state, st_condition condition, const char *name,
+                        const st_tensor *tensor, bool *unmodified, wire_fault *fault)
 {
     if (!condition.if_match && !condition.if_none_match)
         return true;
@@ -38,7 +38,7 @@ bool st_condition_holds(st_condition condition, const char *name, const st_tenso
                          "If-Match was sent, but there is no tensor named \"%s\"", name);
 
     st_tensor_info info;
-    st_tensor_describe(tensor, name, &info);
+    st_tensor_describe(state, tensor, name, &info);
     if (condition.if_match && !lists(condition.if_match, info.etag, false))
         return WIRE_FAIL(
             fault, WIRE_PRECONDITION, "If-Match", "If-Match is %s, but tensor \"%s\" has ETag %s",

@@ -2,191 +2,230 @@
 
 #include "base/checked.h"
 #include "base/layout.h"
-#include "server/memory/clock.h"
-#include "server/store/sharing.h"
+#include "server/common/clock.h"
+#include "server/store/commit.h"
 
 #include <string.h>
 
 enum {
-    BRIEF_COST = 16 << 10, /* in elements */
-    BYTES_PER_ELEMENT = 4, /* for weighing bytes against them */
-    SET_ASIDE_COST = 256,  /* of an update that may have to copy a block for a reader */
+    INLINE_COST = 16 << 10, /* in elements */
+    BYTES_PER_ELEMENT = 4,  /* for weighing bytes against them */
+    COPY_COST = 256,        /* of an update that may have to copy a block for a reader */
 };
 
-static st_tensor *existing_output(const st_execution *execution)
+static st_tensor *tensor_in(const st_execution *execution, size_t slot)
 {
-    return execution->tensors[execution->program->slot_count - 1];
+    return st_claim_tensor(execution->claims[slot]);
 }
 
-bool st_execution_is_brief(const st_execution *execution)
+/* At most how many separate places a call writes: one for each element of its index, if any. */
+static uint64_t most_updates(const st_prepared *prepared)
 {
-    const st_program *program = execution->program;
-    const sc_plan_info *info = program->info;
-    const st_tensor *output = existing_output(execution);
-    /* Nothing is known of how long a simple plug-in's steps take. */
-    if (!(program->op->flags & SC_OP_DIRECT) || info->cores > 1 || info->cost > BRIEF_COST)
+    for (size_t i = 0; i < prepared->op->input_count; i++)
+        if (prepared->op->inputs[i].flags & SC_PORT_CACHED)
+            return sc_min(sc_layout_elements(&prepared->slots[i].layout),
+                          (int64_t)prepared->info->cost);
+    return prepared->info->cost;
+}
+
+bool st_execution_is_cheap(const st_execution *execution)
+{
+    const st_prepared *prepared = execution->prepared;
+    const sc_plan_info *info = prepared->info;
+    /* Only an SC_OP_DIRECT operator is trusted to state its work. */
+    if (!(prepared->op->flags & SC_OP_DIRECT) || info->cores > 1 || info->cost > INLINE_COST)
         return false;
 
-    uint64_t cost = info->cost + program->load_cost / BYTES_PER_ELEMENT;
-    if (output && output->reader_count > 0)
-        cost += info->cost * SET_ASIDE_COST;
+    uint64_t cost = info->cost + prepared->load_cost / BYTES_PER_ELEMENT;
+    for (size_t i = 0; i < prepared->slot_count; i++)
+        if (st_slot_is_written(prepared->op, i) && st_overwrite_may_copy(execution->claims[i]))
+            cost += most_updates(prepared) * COPY_COST;
     if (execution->read_stored && !sc_layout_is_dense(&info->output))
         cost += sc_layout_elements(&info->output);
-    if (execution->workspace && execution->workspace->reader_count > 0)
+    if (st_overwrite_may_copy(execution->workspace))
         cost += info->workspace_size / BYTES_PER_ELEMENT;
-    return cost <= BRIEF_COST;
+    return cost <= INLINE_COST;
 }
 
-/* The prepared index */
+/* The cached index */
 
 /* False if this run goes without: another has the cache, or there is no room for one. */
 static bool take_cache(const st_execution *execution, st_buffer *cache, sc_binding *binding)
 {
-    st_program *program = execution->program;
-    st_memory *memory = program->state->memory;
-    if (!program->caches || atomic_exchange(&program->cache_busy, true))
+    st_prepared *prepared = execution->prepared;
+    st_memory *memory = prepared->state->memory;
+    if (!prepared->caches || atomic_exchange(&prepared->cache_busy, true))
         return false;
 
-    *cache = st_spare_take(memory, &program->cache);
+    *cache = st_evictable_take(memory, &prepared->cache);
     binding->cache_valid = cache->data != NULL;
-    for (size_t i = 0; i < program->op->input_count; i++) {
-        if (!(program->info->cached_inputs >> i & 1) || !execution->tensors[i])
+    for (size_t i = 0; i < prepared->op->input_count; i++) {
+        if (!(prepared->info->cached_inputs >> i & 1) || !tensor_in(execution, i))
             continue;
-        uint64_t version = execution->tensors[i]->version;
-        binding->cache_valid &= program->cached_versions[i] == version;
-        program->cached_versions[i] = version;
+        uint64_t version = tensor_in(execution, i)->version;
+        binding->cache_valid &= prepared->cached_versions[i] == version;
+        prepared->cached_versions[i] = version;
     }
     if (!cache->data &&
-        !st_buffer_acquire(memory, cache, program->info->cache_size, ST_NEED_OPTIONAL, false)) {
-        program->cache_busy = false;
+        !st_buffer_acquire(memory, cache, prepared->info->cache_size, ST_NEED_OPTIONAL, false)) {
+        prepared->cache_busy = false;
         return false;
     }
     binding->cache = cache->data;
-    program->state->cache_hits += binding->cache_valid;
+    prepared->state->cache_hits += binding->cache_valid;
     return true;
 }
 
-static void return_cache(st_program *program, st_buffer *cache, bool filled)
+static void return_cache(st_prepared *prepared, st_buffer *cache, bool filled)
 {
     if (filled)
-        st_spare_keep(program->state->memory, &program->cache, cache);
+        st_evictable_keep(prepared->state->memory, &prepared->cache, cache);
     else
-        st_buffer_release(program->state->memory, cache);
-    program->cache_busy = false;
+        st_buffer_release(prepared->state->memory, cache);
+    prepared->cache_busy = false;
 }
 
 /* The kernel */
 
+/* Begins an overwrite of each existing tensor in the write set, and returns how many there are. */
+static size_t begin_overwrites(const st_execution *execution, st_change *changes,
+                               sc_binding *binding)
+{
+    const st_prepared *prepared = execution->prepared;
+    size_t count = 0;
+    for (size_t i = 0; i < prepared->slot_count; i++) {
+        if (!st_slot_is_written(prepared->op, i) || !tensor_in(execution, i))
+            continue;
+        st_change *change = &changes[count++];
+        if (st_change_overwrite(change, prepared->state->store, execution->claims[i],
+                                prepared->slots[i].offset))
+            binding->will_write = st_change_will_write;
+        if (i == prepared->op->input_count)
+            binding->will_write_context = change;
+        else
+            binding->written_contexts[i] = change;
+    }
+    return count;
+}
+
 static bool compute(const st_execution *execution, sc_binding *binding, st_result *result)
 {
-    st_program *program = execution->program;
-    for (size_t i = 0; i < program->op->input_count; i++) {
-        const st_slot *slot = &program->slots[i];
-        const st_tensor *tensor = execution->tensors[i];
+    st_prepared *prepared = execution->prepared;
+    for (size_t i = 0; i < prepared->op->input_count; i++) {
+        const st_slot *slot = &prepared->slots[i];
+        const st_tensor *tensor = tensor_in(execution, i);
         binding->inputs[i] = tensor ? st_tensor_at(tensor, slot->offset) : slot->bytes;
     }
-
-    st_write write;
-    st_tensor *output = existing_output(execution);
-    if (output && st_write_begin(&write, output, st_program_output(program)->offset)) {
-        binding->will_write = st_write_announce;
-        binding->will_write_context = &write;
-    }
+    st_change changes[ST_MAX_SLOTS];
+    size_t count = begin_overwrites(execution, changes, binding);
     st_buffer cache;
     bool cached = take_cache(execution, &cache, binding);
 
     sc_error error;
     uint64_t start = st_now();
-    bool computed = sc_execute(program->plan, binding, &error) == SC_OK;
+    bool computed = sc_execute(prepared->plan, binding, &error) == SC_OK;
     result->timing.kernel = st_now() - start;
-    program->state->calls++;
+    prepared->state->calls++;
 
     if (cached)
-        return_cache(program, &cache, computed);
-    if (output)
-        st_write_end(&write, computed);
-    return computed || wire_fail_with(&result->fault, &error);
+        return_cache(prepared, &cache, computed);
+    if (computed)
+        return count == 0 || st_commit(prepared->state->store, changes, count, &result->fault);
+    st_changes_abort(changes, count);
+    return wire_fail_with(&result->fault, &error);
 }
 
 static bool compute_into(const st_execution *execution, void *output, st_result *result)
 {
-    st_memory *memory = execution->program->state->memory;
-    uint64_t size = execution->program->info->workspace_size;
+    st_state *state = execution->prepared->state;
+    uint64_t size = execution->prepared->info->workspace_size;
     sc_binding binding = {.size = sizeof binding, .output = output, .workspace_size = size};
 
+    /* A stored workspace is a change of its own, since even a call that fails writes to it. */
     if (execution->workspace && size > 0) {
-        st_write write;
-        if (st_write_begin(&write, execution->workspace, execution->workspace_offset))
-            st_write_announce(&write, 0, size);
-        binding.workspace = st_tensor_at(execution->workspace, execution->workspace_offset);
+        st_change change;
+        int64_t offset = execution->workspace_offset;
+        st_change_overwrite(&change, state->store, execution->workspace, offset);
+        st_change_will_write(&change, 0, size);
+        binding.workspace = st_tensor_at(st_claim_tensor(execution->workspace), offset);
         bool computed = compute(execution, &binding, result);
-        st_write_end(&write, true);
-        return computed;
+        return st_commit(state->store, &change, 1, &result->fault) && computed;
     }
 
     st_buffer scratch = {0};
-    if (!st_buffer_resize(memory, &scratch, size, &result->fault))
+    if (!st_buffer_resize(state->memory, &scratch, size, &result->fault))
         return false;
     binding.workspace = scratch.data;
     bool computed = compute(execution, &binding, result);
-    st_buffer_release(memory, &scratch);
+    st_buffer_release(state->memory, &scratch);
     return computed;
+}
+
+/* New memory holds what an earlier call left there, which a careless plug-in must not reveal. */
+static bool compute_into_new(const st_execution *execution, void *output, st_result *result)
+{
+    if (execution->prepared->clears && output)
+        memset(output, 0, sc_layout_bytes(&execution->prepared->info->output));
+    return compute_into(execution, output, result);
 }
 
 /* The three places that a result can go */
 
 static bool into_reply(const st_execution *execution, st_result *result)
 {
-    const st_program *program = execution->program;
+    const st_prepared *prepared = execution->prepared;
     void *bytes;
-    result->reader = st_reader_of_own(program->state, sc_layout_bytes(&program->info->output),
-                                      &bytes, &result->fault);
-    return result->reader && compute_into(execution, bytes, result);
+    result->reader =
+        st_reader_of_own(st_store_readers(prepared->state->store),
+                         sc_layout_bytes(&prepared->info->output), &bytes, &result->fault);
+    return result->reader && compute_into_new(execution, bytes, result);
 }
 
-static bool into_tensor(const st_execution *execution, st_tensor *tensor, st_result *result)
+static bool into_new_tensor(const st_execution *execution, const st_claim *claim, st_result *result)
 {
-    const st_slot *slot = st_program_output(execution->program);
+    const st_prepared *prepared = execution->prepared;
+    st_state *state = prepared->state;
+    const sc_layout *layout = &prepared->info->output;
+
+    st_buffer buffer = {0};
+    st_tensor *tensor = NULL;
+    if (st_buffer_resize(state->memory, &buffer, sc_layout_bytes(layout), &result->fault) &&
+        compute_into_new(execution, buffer.data, result))
+        tensor =
+            st_tensor_create(state->memory, layout, &buffer, NULL, prepared->ttl, &result->fault);
+    st_buffer_release(state->memory, &buffer);
+    if (!tensor)
+        return false;
+    st_change change = st_change_put(state->store, claim, tensor);
+    result->created = st_commit(state->store, &change, 1, &result->fault);
+    return result->created;
+}
+
+static bool into_store(const st_execution *execution, const st_claim *claim, st_result *result)
+{
+    st_state *state = execution->prepared->state;
+    const st_slot *slot = st_prepared_output(execution->prepared);
     /* Reserved first, since nothing may fail once the tensor has changed. */
     if (execution->read_stored) {
-        result->reader = st_reader_reserve(tensor->state, &slot->layout, &result->fault);
+        result->reader =
+            st_reader_reserve(st_store_readers(state->store), &slot->layout, &result->fault);
         if (!result->reader)
             return false;
     }
-    if (!compute_into(execution, st_tensor_at(tensor, slot->offset), result))
+    st_tensor *existing = st_claim_tensor(claim);
+    if (existing ? !compute_into(execution, st_tensor_at(existing, slot->offset), result)
+                 : !into_new_tensor(execution, claim, result))
         return false;
     if (result->reader)
-        st_reader_capture(result->reader, tensor, &slot->layout, slot->offset);
-    st_tensor_describe(tensor, slot->name, &result->tensor);
+        st_reader_capture(result->reader, st_claim_tensor(claim), &slot->layout, slot->offset);
+    st_tensor_describe(state, st_claim_tensor(claim), slot->name, &result->tensor);
     return true;
-}
-
-static bool into_new_tensor(const st_execution *execution, st_result *result)
-{
-    const st_program *program = execution->program;
-    st_state *state = program->state;
-    const sc_layout *layout = &program->info->output;
-
-    st_buffer buffer = {0};
-    if (!st_buffer_resize(state->memory, &buffer, sc_layout_bytes(layout), &result->fault))
-        return false;
-    st_tensor *tensor =
-        st_tensor_create(state, layout, &buffer, NULL, program->ttl, &result->fault);
-    if (!tensor || !into_tensor(execution, tensor, result)) {
-        st_buffer_release(state->memory, &buffer);
-        st_tensor_drop(tensor);
-        return false;
-    }
-    result->created = st_entry_replace(state, execution->destination, tensor, &result->fault);
-    return result->created;
 }
 
 bool st_execute(const st_execution *execution, st_result *result)
 {
-    st_tensor *output = existing_output(execution);
-    bool done = output                   ? into_tensor(execution, output, result)
-                : execution->destination ? into_new_tensor(execution, result)
-                                         : into_reply(execution, result);
-    result->tensor.layout = sc_layout_densified(&execution->program->info->output);
+    const st_claim *output = execution->claims[execution->prepared->slot_count - 1];
+    bool done = output ? into_store(execution, output, result) : into_reply(execution, result);
+    result->tensor.layout = sc_layout_densified(&execution->prepared->info->output);
     return done;
 }

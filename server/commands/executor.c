@@ -1,54 +1,77 @@
 #include "server/commands/executor.h"
 
 #include "proto/text/text.h"
-#include "server/memory/clock.h"
+#include "server/commands/prepared.h"
+#include "server/common/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { TOMBSTONES = 1 << 16 };
+enum { SPENT_KEPT = 1 << 16, SPENT_BUCKETS = 1 << 13 };
 
-/* The ids that were spent last, in a ring. Its size is fixed, so it counts against no limit. */
-struct st_tombstones {
-    uint64_t count; /* of all time */
-    struct {
-        char id[ST_ID_SIZE - 1];
-        uint64_t until;
-    } ring[TOMBSTONES];
+struct st_executor {
+    st_node node;
+    st_lease lease;
+    st_id id;
+    st_prepared *prepared;
+    bool repeatable;
+    size_t runs; /* under way or queued */
+    bool listed; /* in the table; once it is not, its last run frees it */
 };
 
-static void bury(st_state *state, const st_id *id)
+typedef struct spent_id {
+    st_id id;
+    uint64_t until;
+    uint64_t previous; /* the serial of the one before it in its bucket, or 0 */
+} spent_id;
+
+/* Spent ids get serials from 1, and the latest stay in a ring, chained by hash as in deflate. */
+struct st_executors {
+    st_tree by_id;
+    uint64_t last_spent;
+    uint64_t buckets[SPENT_BUCKETS];
+    spent_id spent[SPENT_KEPT];
+};
+
+static uint64_t *bucket_of(struct st_executors *table, const char *id)
 {
-    size_t position = state->spent->count++ % TOMBSTONES;
-    memcpy(state->spent->ring[position].id, id->text, ST_ID_SIZE - 1);
-    state->spent->ring[position].until = st_now() + st_duration(state->limits.idle_seconds);
+    uint64_t hash = 0;
+    for (size_t i = 0; i < ST_ID_SIZE && id[i]; i++)
+        hash = hash * 31 + (unsigned char)id[i];
+    return &table->buckets[hash % SPENT_BUCKETS];
 }
 
-static bool was_spent(const st_tombstones *spent, const char *id)
+static void remember_spent(st_state *state, const st_id *id)
 {
-    if (strlen(id) != ST_ID_SIZE - 1)
-        return false;
-    uint64_t now = st_now();
-    for (uint64_t age = 1; age <= spent->count && age <= TOMBSTONES; age++) {
-        size_t position = (spent->count - age) % TOMBSTONES;
-        if (spent->ring[position].until <= now)
-            break;
-        if (memcmp(spent->ring[position].id, id, ST_ID_SIZE - 1) == 0)
-            return true;
+    struct st_executors *table = state->executors;
+    uint64_t *bucket = bucket_of(table, id->text);
+    uint64_t until = st_now() + st_duration(state->limits.idle_seconds);
+    table->spent[++table->last_spent % SPENT_KEPT] = (spent_id){*id, until, *bucket};
+    *bucket = table->last_spent;
+}
+
+static bool was_spent(struct st_executors *table, const char *id)
+{
+    uint64_t serial = *bucket_of(table, id);
+    while (serial > 0 && table->last_spent - serial < SPENT_KEPT) {
+        const spent_id *spent = &table->spent[serial % SPENT_KEPT];
+        if (strcmp(spent->id.text, id) == 0)
+            return spent->until > st_now();
+        serial = spent->previous;
     }
     return false;
 }
 
 static st_executor *find(st_state *state, const char *id, wire_fault *fault)
 {
-    st_node *node = st_tree_find(&state->executors, id);
+    st_node *node = st_tree_find(&state->executors->by_id, id);
     if (node) {
         st_executor *executor = ST_OWNER(node, st_executor, node);
         st_lease_renew(&executor->lease);
         return executor;
     }
-    if (was_spent(state->spent, id))
+    if (was_spent(state->executors, id))
         wire_fault_set(fault, WIRE_CONFLICT, NULL,
                        "executor %s is spent: without \"repeatable\": true it runs only once", id);
     else
@@ -60,63 +83,65 @@ static st_executor *find(st_state *state, const char *id, wire_fault *fault)
 
 static void unlist(st_state *state, st_executor *executor)
 {
-    st_tree_remove(&state->executors, &executor->node);
-    st_lease_end(state, &executor->lease);
+    st_tree_remove(&state->executors->by_id, &executor->node);
+    st_lease_end(st_store_sweeper(state->store), &executor->lease);
     executor->listed = false;
 }
 
-/* Lets go of the lock, and frees the executor if nothing keeps it. */
+/* Releases the lock, and then frees the executor if it is neither listed nor running. */
 static void unlock_and_collect(st_state *state, st_executor *executor)
 {
     bool unwanted = !executor->listed && executor->runs == 0;
-    st_unlock(state);
+    st_store_unlock(state->store);
     if (unwanted) {
-        st_program_destroy(executor->program);
+        st_prepared_destroy(executor->prepared);
         st_memory_free(state->memory, executor);
     }
 }
 
-static bool expire(st_state *state, st_lease *lease)
+static bool expire(void *context, st_lease *lease)
 {
+    st_state *state = context;
     st_executor *executor = ST_OWNER(lease, st_executor, lease);
     if (executor->runs > 0)
         return false;
     unlist(state, executor);
     unlock_and_collect(state, executor);
-    st_lock(state);
+    st_store_lock(state->store);
     return true;
 }
 
 static void describe(const st_executor *executor, st_executor_info *info)
 {
-    st_program_describe(executor->program, info);
+    st_prepared_describe(executor->prepared, info);
     info->id = executor->id;
     info->repeatable = executor->repeatable;
 }
 
-bool st_executor_add(st_program *program, bool repeatable, st_executor_info *info,
+bool st_executor_add(st_prepared *prepared, bool repeatable, st_executor_info *info,
                      wire_fault *fault)
 {
-    st_state *state = program->state;
+    st_state *state = prepared->state;
     st_executor *executor = st_memory_zeroed(state->memory, sizeof *executor, fault);
     if (!executor) {
-        st_program_destroy(program);
+        st_prepared_destroy(prepared);
         return false;
     }
-    executor->program = program;
+    executor->prepared = prepared;
     executor->repeatable = repeatable;
-    program->caches = repeatable && program->info->cache_size > 0;
+    prepared->caches = repeatable && prepared->info->cache_size > 0;
     bool added = st_id_create(&executor->id, fault) && st_memory_has_room(state->memory, fault);
 
-    st_lock(state);
-    if (added && state->executors.count >= state->limits.executors)
+    st_store_lock(state->store);
+    if (added && st_executors_count(state) >= state->limits.executors)
         added = WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL,
                           "%" PRIu64 " executors exist, which is all that --max-executors allows",
                           state->limits.executors);
     if (added) {
         executor->listed = true;
-        st_tree_insert(&state->executors, &executor->node, executor->id.text);
-        st_lease_start(state, &executor->lease, state->limits.idle_seconds, expire);
+        st_tree_insert(&state->executors->by_id, &executor->node, executor->id.text);
+        st_lease_start(st_store_sweeper(state->store), &executor->lease, state->limits.idle_seconds,
+                       expire, state);
         describe(executor, info);
     }
     unlock_and_collect(state, executor);
@@ -126,7 +151,7 @@ bool st_executor_add(st_program *program, bool repeatable, st_executor_info *inf
 st_executor *st_executor_acquire(st_state *state, const char *id, st_executor_info *info,
                                  wire_fault *fault)
 {
-    st_lock(state);
+    st_store_lock(state->store);
     st_executor *executor = find(state, id, fault);
     if (executor && !executor->repeatable && executor->runs > 0) {
         wire_fault_set(fault, WIRE_CONFLICT, NULL,
@@ -137,8 +162,13 @@ st_executor *st_executor_acquire(st_state *state, const char *id, st_executor_in
         executor->runs++;
         describe(executor, info);
     }
-    st_unlock(state);
+    st_store_unlock(state->store);
     return executor;
+}
+
+st_prepared *st_executor_prepared(const st_executor *executor)
+{
+    return executor->prepared;
 }
 
 void st_executor_spend(st_state *state, st_executor *executor)
@@ -146,12 +176,12 @@ void st_executor_spend(st_state *state, st_executor *executor)
     if (executor->repeatable || !executor->listed)
         return;
     unlist(state, executor);
-    bury(state, &executor->id);
+    remember_spent(state, &executor->id);
 }
 
 void st_executor_release(st_state *state, st_executor *executor, bool succeeded)
 {
-    st_lock(state);
+    st_store_lock(state->store);
     if (succeeded)
         st_executor_spend(state, executor);
     executor->runs--;
@@ -162,20 +192,20 @@ void st_executor_release(st_state *state, st_executor *executor, bool succeeded)
 bool st_executor_describe(st_state *state, const char *id, st_executor_info *info,
                           wire_fault *fault)
 {
-    st_lock(state);
+    st_store_lock(state->store);
     const st_executor *executor = find(state, id, fault);
     if (executor)
         describe(executor, info);
-    st_unlock(state);
+    st_store_unlock(state->store);
     return executor != NULL;
 }
 
 bool st_executor_delete(st_state *state, const char *id, wire_fault *fault)
 {
-    st_lock(state);
+    st_store_lock(state->store);
     st_executor *executor = find(state, id, fault);
     if (!executor) {
-        st_unlock(state);
+        st_store_unlock(state->store);
         return false;
     }
     unlist(state, executor);
@@ -183,19 +213,25 @@ bool st_executor_delete(st_state *state, const char *id, wire_fault *fault)
     return true;
 }
 
-bool st_executors_init(st_state *state)
+uint64_t st_executors_count(const st_state *state)
 {
-    state->spent = calloc(1, sizeof *state->spent);
-    return state->spent != NULL;
+    return state->executors->by_id.count;
+}
+
+struct st_executors *st_executors_create(uint64_t seed)
+{
+    struct st_executors *table = calloc(1, sizeof *table);
+    if (table)
+        table->by_id = (st_tree){.compare = st_compare_text, .random = seed};
+    return table;
 }
 
 void st_executors_clear(st_state *state)
 {
-    while (state->executors.root) {
-        st_lock(state);
-        st_executor *executor = ST_OWNER(state->executors.root, st_executor, node);
+    while (state->executors->by_id.root) {
+        st_store_lock(state->store);
+        st_executor *executor = ST_OWNER(state->executors->by_id.root, st_executor, node);
         unlist(state, executor);
         unlock_and_collect(state, executor);
     }
-    free(state->spent);
 }

@@ -3,18 +3,22 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "server/memory/clock.h"
-#include "server/store/store.h"
+#include "server/common/clock.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 /* Where the operands lie */
 
+static bool is_inplace(const st_call *call)
+{
+    return call->inplace || call->op->inputs[0].flags & SC_PORT_WRITTEN;
+}
+
 const wire_operand *st_call_stored(const st_call *call, size_t slot)
 {
     const wire_operand *operand = slot < call->op->input_count ? &call->inputs[slot]
-                                  : call->inplace              ? &call->inputs[0]
+                                  : is_inplace(call)           ? &call->inputs[0]
                                                                : &call->out;
     bool named = operand->kind == WIRE_OPERAND_NAME || operand->kind == WIRE_OPERAND_VIEW;
     return named && operand->name ? operand : NULL;
@@ -54,22 +58,26 @@ static bool can_borrow(const wire_tensor *tensor, bool immediate)
            (uintptr_t)tensor->payload.at % sc_dtype_alignment(tensor->layout.dtype) == 0;
 }
 
-static bool resolve_input(st_program *program, const st_call *call, size_t position,
+static bool resolve_input(st_prepared *prepared, const st_call *call, size_t position,
                           const sc_layout *stored, bool immediate, wire_fault *fault)
 {
     const wire_operand *operand = &call->inputs[position];
-    st_slot *slot = &program->slots[position];
+    st_slot *slot = &prepared->slots[position];
     slot->field = call->op->inputs[position].name;
     if (st_call_stored(call, position))
         return st_slot_resolve(slot, operand, stored, fault);
 
+    if (call->op->inputs[position].flags & SC_PORT_WRITTEN && operand->kind != WIRE_OPERAND_NAME)
+        return WIRE_FAIL(fault, WIRE_INVALID, slot->field,
+                         "%s: %s is updated in place, so it must be a stored tensor, not inline",
+                         call->op->name, slot->field);
     if (operand->kind == WIRE_OPERAND_SCALAR) {
-        slot->layout.dtype = position > 0 ? program->slots[0].layout.dtype : SC_FLOAT64;
+        slot->layout.dtype = position > 0 ? prepared->slots[0].layout.dtype : SC_FLOAT64;
     } else if (operand->kind == WIRE_OPERAND_INLINE) {
         slot->layout = operand->tensor.layout;
         if (!can_borrow(&operand->tensor, immediate))
-            program->load_cost = sc_saturating_add(
-                program->load_cost, operand->tensor.payload.size + sc_layout_reach(&slot->layout));
+            prepared->load_cost = sc_saturating_add(
+                prepared->load_cost, operand->tensor.payload.size + sc_layout_reach(&slot->layout));
     } else {
         return WIRE_FAIL(fault, WIRE_MISSING, slot->field, "%s: %s is required", call->op->name,
                          slot->field);
@@ -77,13 +85,13 @@ static bool resolve_input(st_program *program, const st_call *call, size_t posit
     return true;
 }
 
-static bool resolve_output(st_program *program, const st_call *call, const sc_layout *stored,
+static bool resolve_output(st_prepared *prepared, const st_call *call, const sc_layout *stored,
                            wire_fault *fault)
 {
-    st_slot *slot = &program->slots[call->op->input_count];
+    st_slot *slot = &prepared->slots[call->op->input_count];
     const wire_operand *operand = st_call_stored(call, call->op->input_count);
-    slot->field = call->inplace ? program->slots[0].field : "out";
-    if (call->inplace && call->out.name)
+    slot->field = is_inplace(call) ? prepared->slots[0].field : "out";
+    if (is_inplace(call) && call->out.name)
         return WIRE_FAIL(fault, WIRE_INVALID, "out",
                          "%s: out cannot be given with inplace, which updates %s", call->op->name,
                          slot->field);
@@ -94,8 +102,8 @@ static bool resolve_output(st_program *program, const st_call *call, const sc_la
     if (!operand)
         return true;
 
-    program->creates = !call->inplace && operand->kind == WIRE_OPERAND_NAME;
-    if (program->creates && !stored) {
+    prepared->creates = !is_inplace(call) && operand->kind == WIRE_OPERAND_NAME;
+    if (prepared->creates && !stored) {
         name_slot(slot, operand->name);
         return true;
     }
@@ -110,95 +118,114 @@ static bool is_same_view(const st_slot *a, const st_slot *b)
            sc_layout_equal(&a->layout, &b->layout);
 }
 
-static bool plan(st_program *program, const st_call *call, bool output_exists, bool immediate,
+/* Whether an input shares bytes with a written operand other than itself. */
+static bool overlaps_write_set(const st_prepared *prepared, size_t input, bool inplace)
+{
+    size_t itself = input == 0 && inplace ? prepared->op->input_count : input;
+    for (size_t i = 0; i < prepared->slot_count; i++)
+        if (i != itself && st_slot_is_written(prepared->op, i) &&
+            st_slots_overlap(&prepared->slots[input], &prepared->slots[i]))
+            return true;
+    return false;
+}
+
+static bool is_plugin(const st_state *state, const sc_op *op)
+{
+    for (size_t i = 0; i < state->built_in_ops; i++)
+        if (sc_op_at(state->runtime, i) == op)
+            return false;
+    return true;
+}
+
+static bool plan(st_prepared *prepared, const st_call *call, bool output_exists, bool immediate,
                  wire_fault *fault)
 {
-    const st_slot *output = st_program_output(program);
+    const st_slot *output = st_prepared_output(prepared);
     sc_request request = {
         .size = sizeof request,
         .args = call->args,
         .arg_count = call->arg_count,
-        .inplace = call->inplace || (output_exists && (call->op->flags & SC_OP_INPLACE) &&
-                                     is_same_view(&program->slots[0], output)),
+        .inplace = is_inplace(call) || (output_exists && (call->op->flags & SC_OP_INPLACE) &&
+                                        is_same_view(&prepared->slots[0], output)),
         .disposable_output = !output->name[0] || (immediate && !output_exists),
     };
     if (output_exists && !request.inplace)
         request.output = &output->layout;
     for (size_t i = 0; i < call->op->input_count; i++) {
-        request.inputs[i] = &program->slots[i].layout;
+        request.inputs[i] = &prepared->slots[i].layout;
         if (call->inputs[i].kind == WIRE_OPERAND_SCALAR)
             request.scalars |= 1U << i;
-        if (output_exists && !(i == 0 && request.inplace) &&
-            st_slots_overlap(&program->slots[i], output))
+        if (output_exists && overlaps_write_set(prepared, i, request.inplace))
             request.overlaps |= 1U << i;
     }
 
     sc_error error;
-    if (sc_plan_create(program->state->runtime, call->op, &request, &program->plan, &error) !=
+    if (sc_plan_create(prepared->state->runtime, call->op, &request, &prepared->plan, &error) !=
         SC_OK)
         return wire_fail_with(fault, &error);
-    program->info = sc_plan_describe(program->plan);
+    prepared->info = sc_plan_describe(prepared->plan);
     if (!output_exists) {
-        st_slot *result = &program->slots[call->op->input_count];
-        result->stored = result->layout = program->info->output;
+        st_slot *result = &prepared->slots[call->op->input_count];
+        result->stored = result->layout = prepared->info->output;
     }
     return true;
 }
 
-static bool within_work_limit(const st_program *program, wire_fault *fault)
+static bool within_work_limit(const st_prepared *prepared, wire_fault *fault)
 {
-    uint64_t limit = program->state->limits.work;
-    return program->info->work <= limit ||
+    uint64_t limit = prepared->state->limits.work;
+    return prepared->info->work <= limit ||
            WIRE_FAIL(fault, WIRE_TOO_LARGE, NULL,
                      "%s: the call takes %" PRIu64 " steps of work, but --max-work allows %" PRIu64,
-                     program->op->name, program->info->work, limit);
+                     prepared->op->name, prepared->info->work, limit);
 }
 
-st_program *st_program_create(st_state *state, const st_call *call,
-                              const sc_layout *const stored[ST_MAX_SLOTS], bool immediate,
-                              wire_fault *fault)
+st_prepared *st_prepared_create(st_state *state, const st_call *call,
+                                const sc_layout *const stored[ST_MAX_SLOTS], bool immediate,
+                                wire_fault *fault)
 {
     size_t inputs = call->op->input_count;
-    st_program *program =
-        st_memory_zeroed(state->memory, sizeof *program + (inputs + 1) * sizeof(st_slot), fault);
-    if (!program)
+    st_prepared *prepared =
+        st_memory_zeroed(state->memory, sizeof *prepared + (inputs + 1) * sizeof(st_slot), fault);
+    if (!prepared)
         return NULL;
-    program->state = state;
-    program->op = call->op;
-    program->ttl = call->ttl;
-    program->slot_count = inputs + 1;
+    prepared->state = state;
+    prepared->op = call->op;
+    prepared->ttl = call->ttl;
+    prepared->clears = call->op->flags & SC_OP_DIRECT && is_plugin(state, call->op);
+    prepared->slot_count = inputs + 1;
 
     bool valid = true;
     for (size_t i = 0; i < inputs && valid; i++)
-        valid = resolve_input(program, call, i, stored[i], immediate, fault);
-    if (valid && resolve_output(program, call, stored[inputs], fault) &&
-        plan(program, call, stored[inputs] != NULL, immediate, fault) &&
-        within_work_limit(program, fault))
-        return program;
-    st_program_destroy(program);
+        valid = resolve_input(prepared, call, i, stored[i], immediate, fault);
+    if (valid && resolve_output(prepared, call, stored[inputs], fault) &&
+        plan(prepared, call, stored[inputs] != NULL, immediate, fault) &&
+        within_work_limit(prepared, fault))
+        return prepared;
+    st_prepared_destroy(prepared);
     return NULL;
 }
 
-void st_program_destroy(st_program *program)
+void st_prepared_destroy(st_prepared *prepared)
 {
-    if (!program)
+    if (!prepared)
         return;
-    st_memory *memory = program->state->memory;
-    if (program->caches) {
-        st_buffer cache = st_spare_take(memory, &program->cache);
+    st_memory *memory = prepared->state->memory;
+    if (prepared->caches) {
+        st_buffer cache = st_evictable_take(memory, &prepared->cache);
         st_buffer_release(memory, &cache);
     }
-    for (size_t i = 0; i < program->slot_count; i++)
-        st_buffer_release(memory, &program->slots[i].buffer);
-    sc_plan_destroy(program->plan);
-    st_memory_free(memory, program);
+    for (size_t i = 0; i < prepared->slot_count; i++)
+        st_buffer_release(memory, &prepared->slots[i].buffer);
+    sc_plan_destroy(prepared->plan);
+    st_memory_free(memory, prepared);
 }
 
-void st_program_describe(const st_program *program, st_executor_info *info)
+void st_prepared_describe(const st_prepared *prepared, st_executor_info *info)
 {
-    info->op = program->op;
-    info->plan = *program->info;
-    info->stores = st_program_output(program)->name[0] != '\0';
+    info->op = prepared->op;
+    info->plan = *prepared->info;
+    info->stores = st_prepared_output(prepared)->name[0] != '\0';
 }
 
 /* Inline operands */
@@ -222,13 +249,13 @@ static bool load_slot(st_memory *memory, st_slot *slot, const wire_operand *oper
     return loaded;
 }
 
-bool st_program_load(st_program *program, const st_call *call, bool immediate, st_result *result)
+bool st_prepared_load(st_prepared *prepared, const st_call *call, bool immediate, st_result *result)
 {
     uint64_t start = st_now();
     bool loaded = true;
-    for (size_t i = 0; i < program->op->input_count && loaded; i++)
-        if (!program->slots[i].name[0])
-            loaded = load_slot(program->state->memory, &program->slots[i], &call->inputs[i],
+    for (size_t i = 0; i < prepared->op->input_count && loaded; i++)
+        if (!prepared->slots[i].name[0])
+            loaded = load_slot(prepared->state->memory, &prepared->slots[i], &call->inputs[i],
                                immediate, &result->fault);
     result->timing.decode = st_now() - start;
     return loaded;

@@ -1,7 +1,11 @@
+#include "server/commands/result.h"
+
 #include "base/alloc.h"
 #include "server/commands/internal.h"
 
+#include <assert.h>
 #include <semaphore.h>
+#include <unistd.h>
 
 enum { PENDING, AWAITED, READY };
 
@@ -12,6 +16,7 @@ void st_result_begin(st_state *state, st_result *result)
 
 void st_result_complete(st_result *result)
 {
+    assert(result->phase != READY);
     if (result->fault.cause != WIRE_OK)
         st_result_release(result);
     if (atomic_exchange(&result->phase, READY) == AWAITED)
@@ -53,4 +58,36 @@ void st_result_release(st_result *result)
     result->reader = NULL;
     sc_release(result->allocator, result->tensor.metadata);
     result->tensor.metadata = NULL;
+}
+
+bool st_id_create(st_id *id, wire_fault *fault)
+{
+    unsigned char bytes[ST_ID_SIZE / 2];
+    if (getentropy(bytes, sizeof bytes) != 0)
+        return WIRE_FAIL(fault, WIRE_BUG, NULL, "the system gives no random numbers");
+    for (size_t i = 0; i < ST_ID_SIZE - 1; i++)
+        id->text[i] = "0123456789abcdef"[bytes[i / 2] >> i % 2 * 4 & 15];
+    id->text[ST_ID_SIZE - 1] = '\0';
+    return true;
+}
+
+/* It includes the instance, so that an ETag from before a restart never matches. */
+static void write_etag(const st_state *state, uint64_t version, char *out)
+{
+    assert(version > 0);
+    *out++ = '"';
+    out = mempcpy(out, state->instance, ST_INSTANCE_DIGITS);
+    *out++ = '-';
+    for (int shift = (63 - __builtin_clzll(version)) / 4 * 4; shift >= 0; shift -= 4)
+        *out++ = "0123456789abcdef"[version >> shift & 15];
+    memcpy(out, "\"", 2);
+}
+
+void st_tensor_describe(const st_state *state, const st_tensor *tensor, const char *name,
+                        st_tensor_info *info)
+{
+    memmove(info->name, name, strlen(name) + 1);
+    write_etag(state, tensor->version, info->etag);
+    info->layout = tensor->layout;
+    info->ttl = tensor->ttl;
 }

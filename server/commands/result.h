@@ -1,24 +1,21 @@
 /*
- * How an operation that may have to wait hands over its outcome.
+ * How a command that may have to wait hands over its outcome.
  *
- *   st_call_run(state, &call, &result);      small and uncontended work is done on return
+ *   st_tensor_get(state, ..., &result);      small and uncontended work is done on return
  *   if (!st_result_ready(&result))
  *       suspend, then st_result_await(&result, resume, context);
  *   ...
  *   st_result_release(&result);
  *
- * The operation initialises the result. The result must stay where it is, and all that the
+ * The command initialises the result. The result must stay where it is, and all that the
  * arguments point to must stay valid, until it is ready. The argument structs too are borrowed.
  */
-#ifndef STATE_RESULT_H
-#define STATE_RESULT_H
+#ifndef SERVER_COMMANDS_RESULT_H
+#define SERVER_COMMANDS_RESULT_H
 
 #include "proto/tensor/params.h"
+#include "server/commands/types.h"
 #include "server/store/reader.h"
-
-#include <scatter/scatter.h>
-
-#include <stdatomic.h>
 
 enum { ST_ID_SIZE = 33, ST_ETAG_SIZE = 40 };
 
@@ -74,7 +71,7 @@ bool st_result_ready(st_result *result);
 
 /*
  * Has `ready` called exactly once, as soon as the result is: here, or later on any thread. It must
- * be brief, and may release the result. At most one call for each operation.
+ * not block, and may release the result. At most one call for each command.
  */
 void st_result_await(st_result *result, st_ready_fn *ready, void *context);
 
@@ -83,5 +80,17 @@ void st_result_wait(st_result *result);
 
 /* For a result that is ready, released or all zero. */
 void st_result_release(st_result *result);
+
+/* The rest is for the commands themselves. */
+
+/* The first and the last thing that a command does. A completed result belongs to the caller. */
+void st_result_begin(st_state *state, st_result *result);
+void st_result_complete(st_result *result);
+
+bool st_id_create(st_id *id, wire_fault *fault);
+
+/* Fills in all but the metadata, which would have to be allocated. */
+void st_tensor_describe(const st_state *state, const st_tensor *tensor, const char *name,
+                        st_tensor_info *info);
 
 #endif

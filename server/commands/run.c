@@ -9,9 +9,9 @@
 #include <string.h>
 
 typedef struct run {
-    st_task task;
+    st_command command;
     st_source source;
-    st_program *program;
+    st_prepared *prepared;
     st_claim *claims[ST_MAX_SLOTS]; /* NULL for a slot that has no name */
 
     /* What is needed of st_launch, which a run on a stream outlives. */
@@ -24,52 +24,53 @@ typedef struct run {
 
 typedef struct streamed_run {
     run run;
-    st_place place;
+    st_stream_item item;
     st_result result; /* nobody waits for it; the stream picks up its fault */
 } streamed_run;
 
 /* Binding */
 
-/* What a claim's tensor looks like, or will once `stream`, if given, has got this far. */
+/* The layout of a claim's tensor or, failing that, the one that a call queued on `stream` gives it.
+ */
 static const sc_layout *layout_of(const st_claim *claim, const st_stream *stream)
 {
     if (!claim)
         return NULL;
     const st_tensor *tensor = st_claim_tensor(claim);
-    return tensor ? &tensor->layout : stream ? st_stream_promise(stream, claim->name) : NULL;
+    return tensor ? &tensor->layout : stream ? st_stream_future_layout(stream, claim->name) : NULL;
 }
 
-static bool check_slot(const st_program *program, const st_slot *slot, const sc_layout *found,
+static bool check_slot(const st_prepared *prepared, const st_slot *slot, const sc_layout *found,
                        wire_fault *fault)
 {
     if (!found)
-        return (program->creates && slot == st_program_output(program)) ||
+        return (prepared->creates && slot == st_prepared_output(prepared)) ||
                WIRE_FAIL(fault, WIRE_CONFLICT, slot->field,
                          "%s: %s was planned as tensor \"%s\", which no longer exists",
-                         program->op->name, slot->field, slot->name);
+                         prepared->op->name, slot->field, slot->name);
     const sc_layout *planned = &slot->stored;
     return (found->dtype == planned->dtype && sc_layout_same_shape(found, planned)) ||
            WIRE_FAIL(fault, WIRE_CONFLICT, slot->field,
                      "%s: %s was planned with tensor \"%s\" as %s %s, but that is now %s %s",
-                     program->op->name, slot->field, slot->name, sc_dtypes[planned->dtype].name,
+                     prepared->op->name, slot->field, slot->name, sc_dtypes[planned->dtype].name,
                      sc_shape_text_of(planned->rank, planned->shape).text,
                      sc_dtypes[found->dtype].name,
                      sc_shape_text_of(found->rank, found->shape).text);
 }
 
-static bool check_workspace_size(const st_program *program, uint64_t size, const char *field,
+static bool check_workspace_size(const st_prepared *prepared, uint64_t size, const char *field,
                                  wire_fault *fault)
 {
-    return size >= program->info->workspace_size ||
+    return size >= prepared->info->workspace_size ||
            WIRE_FAIL(fault, WIRE_INVALID, field,
-                     "%s: %s is %" PRIu64 " bytes, but the call needs %" PRIu64, program->op->name,
-                     field, size, program->info->workspace_size);
+                     "%s: %s is %" PRIu64 " bytes, but the call needs %" PRIu64, prepared->op->name,
+                     field, size, prepared->info->workspace_size);
 }
 
 static bool bind_workspace(const run *self, const st_stream *stream, st_execution *execution,
                            wire_fault *fault)
 {
-    const st_program *program = self->program;
+    const st_prepared *prepared = self->prepared;
     wire_operand operand = {WIRE_OPERAND_VIEW, self->workspace_name, .view = self->workspace_view};
     st_slot slot = {.field = "workspace"};
     if (!st_slot_resolve(&slot, &operand, layout_of(self->workspace_claim, stream), fault))
@@ -77,100 +78,95 @@ static bool bind_workspace(const run *self, const st_stream *stream, st_executio
     if (!sc_layout_is_dense(&slot.layout))
         return WIRE_FAIL(fault, WIRE_INVALID, slot.field,
                          "%s: workspace has strides %s, but it must be contiguous",
-                         program->op->name,
+                         prepared->op->name,
                          sc_shape_text_of(slot.layout.rank, slot.layout.strides).text);
-    for (size_t i = 0; i < program->slot_count; i++)
-        if (st_slots_overlap(&slot, &program->slots[i]))
+    for (size_t i = 0; i < prepared->slot_count; i++)
+        if (st_slots_overlap(&slot, &prepared->slots[i]))
             return WIRE_FAIL(fault, WIRE_INVALID, slot.field,
                              "%s: workspace overlaps %s in tensor \"%s\", but it must be apart "
                              "from every operand",
-                             program->op->name, program->slots[i].field, slot.name);
-    execution->workspace = st_claim_tensor(self->workspace_claim);
+                             prepared->op->name, prepared->slots[i].field, slot.name);
     execution->workspace_offset = slot.offset;
-    return check_workspace_size(program, sc_layout_bytes(&slot.layout), slot.field, fault);
+    return check_workspace_size(prepared, sc_layout_bytes(&slot.layout), slot.field, fault);
 }
 
-/* With the claims, or else with the lock and the stream that the run is about to join. */
+/* Needs the granted claims or, for a run that is about to join `stream`, the store's lock. */
 static bool bind(const run *self, const st_stream *stream, st_execution *execution,
                  wire_fault *fault)
 {
-    st_program *program = self->program;
-    const st_claim *output = self->claims[program->slot_count - 1];
-    *execution = (st_execution){.program = program,
-                                .destination = output ? output->entry : NULL,
+    st_prepared *prepared = self->prepared;
+    *execution = (st_execution){prepared, self->claims, self->workspace_claim,
                                 .read_stored = self->read_stored};
-    for (size_t i = 0; i < program->slot_count; i++) {
-        if (!self->claims[i])
-            continue;
-        if (!check_slot(program, &program->slots[i], layout_of(self->claims[i], stream), fault))
+    for (size_t i = 0; i < prepared->slot_count; i++)
+        if (self->claims[i] &&
+            !check_slot(prepared, &prepared->slots[i], layout_of(self->claims[i], stream), fault))
             return false;
-        execution->tensors[i] = st_claim_tensor(self->claims[i]);
-    }
-    return check_workspace_size(program, self->declared_workspace, "workspace_size", fault) &&
+    return check_workspace_size(prepared, self->declared_workspace, "workspace_size", fault) &&
            (!self->workspace_claim || bind_workspace(self, stream, execution, fault));
 }
 
-/* The task */
+/* The command */
 
 static bool plan(run *self, st_result *result)
 {
     const sc_layout *stored[ST_MAX_SLOTS];
     for (size_t i = 0; i < ST_MAX_SLOTS; i++)
         stored[i] = layout_of(self->claims[i], NULL);
-    self->program =
-        st_program_create(self->task.state, self->source.call, stored, true, &result->fault);
-    if (self->program)
-        st_program_describe(self->program, &result->executor);
-    return self->program != NULL;
+    self->prepared =
+        st_prepared_create(self->command.state, self->source.call, stored, true, &result->fault);
+    if (self->prepared)
+        st_prepared_describe(self->prepared, &result->executor);
+    return self->prepared != NULL;
 }
 
-static bool perform(st_task *task, bool on_worker)
+static bool perform(st_command *command, bool on_worker)
 {
-    run *self = (run *)task;
-    st_result *result = task->result;
+    run *self = (run *)command;
+    st_result *result = command->result;
     const st_call *call = self->source.call;
     st_execution execution;
-    if ((!self->program && !plan(self, result)) || !bind(self, NULL, &execution, &result->fault))
+    if ((!self->prepared && !plan(self, result)) || !bind(self, NULL, &execution, &result->fault))
         return true;
-    if (!on_worker && !st_execution_is_brief(&execution))
+    if (!on_worker && !st_execution_is_cheap(&execution))
         return false;
-    if (call && !st_program_load(self->program, call, true, result))
+    if (call && !st_prepared_load(self->prepared, call, true, result))
         return true;
     if (st_execute(&execution, result) && !on_worker)
-        task->state->inline_calls++;
+        command->state->inline_calls++;
     return true;
 }
 
-static void release_source(st_state *state, st_source source, st_program *program, bool succeeded)
+static void release_source(st_state *state, st_source source, st_prepared *prepared, bool succeeded)
 {
     if (source.executor)
         st_executor_release(state, source.executor, succeeded);
     else
-        st_program_destroy(program);
+        st_prepared_destroy(prepared);
 }
 
-static void finish(st_task *task, st_turns *turns)
+static void finish(st_command *command, st_ready_queue *ready)
 {
-    run *self = (run *)task;
-    release_source(task->state, self->source, self->program, task->result->fault.cause == WIRE_OK);
-    st_task_finish(task, turns);
+    run *self = (run *)command;
+    release_source(command->state, self->source, self->prepared,
+                   command->result->fault.cause == WIRE_OK);
+    st_command_finish(command, ready);
 }
 
 static void claim_names(run *self, const st_launch *launch)
 {
-    const st_program *program = self->program;
-    size_t slots = program ? program->slot_count : self->source.call->op->input_count + 1;
-    for (size_t i = 0; i < slots; i++) {
-        const wire_operand *operand = program ? NULL : st_call_stored(self->source.call, i);
-        const char *name = program ? program->slots[i].name : operand ? operand->name : "";
+    const st_prepared *prepared = self->prepared;
+    const sc_op *op = prepared ? prepared->op : self->source.call->op;
+    for (size_t i = 0; i <= op->input_count; i++) {
+        const wire_operand *operand = prepared ? NULL : st_call_stored(self->source.call, i);
+        const char *name = prepared ? prepared->slots[i].name : operand ? operand->name : "";
         if (name[0])
-            self->claims[i] = st_task_claim(&self->task, name, i == slots - 1);
+            self->claims[i] = st_claims_add(&self->command.claims, name, st_slot_is_written(op, i));
     }
     if (launch->workspace.name) {
         memcpy(self->workspace_name, launch->workspace.name,
                strnlen(launch->workspace.name, WIRE_NAME_MAX));
         self->workspace_view = launch->workspace.view;
-        self->workspace_claim = st_task_claim(&self->task, self->workspace_name, true);
+        self->workspace_claim = st_claims_add(&self->command.claims, self->workspace_name, true);
     }
     self->declared_workspace = launch->has_workspace_size ? launch->workspace_size : UINT64_MAX;
     self->read_stored = launch->read_stored && !launch->stream;
@@ -180,88 +176,89 @@ static void claim_names(run *self, const st_launch *launch)
 
 static void free_streamed(streamed_run *self)
 {
-    st_task *task = &self->run.task;
-    for (unsigned i = 0; i < task->claim_count; i++)
-        st_tensor_drop(task->claims[i].pinned);
-    release_source(task->state, self->run.source, self->run.program, false);
-    st_memory_free(task->state->memory, self);
+    st_command *command = &self->run.command;
+    for (unsigned i = 0; i < command->claims.count; i++)
+        st_tensor_drop(command->claims.items[i].pinned);
+    release_source(command->state, self->run.source, self->run.prepared, false);
+    st_memory_free(command->state->memory, self);
 }
 
-static void finish_streamed(st_task *task, st_turns *turns)
+static void finish_streamed(st_command *command, st_ready_queue *ready)
 {
-    streamed_run *self = (streamed_run *)task;
-    st_stream_leave(&self->place, turns);
+    streamed_run *self = (streamed_run *)command;
+    st_stream_leave(&self->item, ready);
     free_streamed(self);
 }
 
 /* With the lock. */
-static bool join(streamed_run *self, const char *id, st_turns *turns, wire_fault *fault)
+static bool join(streamed_run *self, const char *id, st_ready_queue *ready, wire_fault *fault)
 {
-    st_task *task = &self->run.task;
-    st_stream *stream = st_stream_find(task->state, id, fault);
+    st_command *command = &self->run.command;
+    st_stream *stream = st_stream_find(command->state, id, fault);
     st_execution unused;
-    if (!stream || !st_task_open(task, fault) || !bind(&self->run, stream, &unused, fault) ||
-        !st_task_admit(task, fault)) {
-        st_task_close(task);
+    if (!stream || !st_claims_open(command->state->store, &command->claims, fault) ||
+        !bind(&self->run, stream, &unused, fault) || !st_command_admit(command, fault)) {
+        st_claims_close(command->state->store, &command->claims);
         return false;
     }
-    for (unsigned i = 0; i < task->claim_count; i++)
-        task->claims[i].pinned = st_tensor_hold(task->claims[i].entry->tensor);
+    for (unsigned i = 0; i < command->claims.count; i++)
+        command->claims.items[i].pinned = st_tensor_hold(command->claims.items[i].entry->tensor);
     if (self->run.source.executor)
-        st_executor_spend(task->state, self->run.source.executor);
-    st_stream_join(stream, &self->place, turns);
+        st_executor_spend(command->state, self->run.source.executor);
+    st_stream_join(stream, &self->item, ready);
     return true;
 }
 
 static void start_streamed(streamed_run *self, const char *id, st_result *result)
 {
-    st_state *state = self->run.task.state;
-    const st_program *program = self->run.program;
-    const st_slot *output = st_program_output(program);
+    st_state *state = self->run.command.state;
+    const st_prepared *prepared = self->run.prepared;
+    const st_slot *output = st_prepared_output(prepared);
     st_result_begin(state, &self->result);
-    self->run.task.result = &self->result;
-    self->place = (st_place){.task = &self->run.task,
-                             .is_call = true,
-                             .output = program->creates ? output->name : NULL,
-                             .layout = &output->stored};
+    self->run.command.result = &self->result;
+    self->item = (st_stream_item){.command = &self->run.command,
+                                  .is_call = true,
+                                  .output = prepared->creates ? output->name : NULL,
+                                  .layout = &output->stored};
     memcpy(result->tensor.name, output->name, sizeof output->name);
     result->tensor.layout = sc_layout_densified(&output->layout);
 
-    st_turns turns = STAILQ_HEAD_INITIALIZER(turns);
+    st_ready_queue ready = STAILQ_HEAD_INITIALIZER(ready);
     bool joined = false;
     if (!output->name[0]) {
         wire_fault_set(&result->fault, WIRE_INVALID, "stream",
                        "%s: a call on a stream must store its result, so give out or inplace",
-                       program->op->name);
+                       prepared->op->name);
     } else if (st_memory_has_room(state->memory, &result->fault)) {
-        st_lock(state);
-        joined = join(self, id, &turns, &result->fault);
-        st_unlock(state);
+        st_store_lock(state->store);
+        joined = join(self, id, &ready, &result->fault);
+        st_store_unlock(state->store);
     }
     if (!joined)
         free_streamed(self);
     st_result_complete(result);
-    st_turns_take(&turns);
+    st_commands_run(&ready);
 }
 
 void st_run_start(st_state *state, st_source source, const st_launch *launch, st_result *result)
 {
-    static const st_task_kind direct = {.perform = perform, .finish = finish};
-    static const st_task_kind streamed = {.perform = perform, .finish = finish_streamed};
+    static const st_command_kind direct = {.perform = perform, .finish = finish};
+    static const st_command_kind streamed = {.perform = perform, .finish = finish_streamed};
 
-    st_program *program = source.executor ? source.executor->program : source.program;
-    run *self = launch->stream ? st_task_create(state, &streamed, sizeof(streamed_run), result)
-                               : st_task_create(state, &direct, sizeof(run), result);
+    st_prepared *prepared =
+        source.executor ? st_executor_prepared(source.executor) : source.prepared;
+    run *self = launch->stream ? st_command_create(state, &streamed, sizeof(streamed_run), result)
+                               : st_command_create(state, &direct, sizeof(run), result);
     if (!self) {
-        release_source(state, source, program, false);
+        release_source(state, source, prepared, false);
         st_result_complete(result);
         return;
     }
     self->source = source;
-    self->program = program;
+    self->prepared = prepared;
     claim_names(self, launch);
     if (launch->stream)
         start_streamed((streamed_run *)self, launch->stream, result);
     else
-        st_task_start(&self->task);
+        st_command_start(&self->command);
 }

@@ -1,13 +1,14 @@
-/* One run of a call: binds its names to tensors, waits its turn and executes. */
-#ifndef STATE_RUN_H
-#define STATE_RUN_H
+/* One run of a call: claims its operands, checks them against the plan, and executes. */
+#ifndef SERVER_COMMANDS_RUN_H
+#define SERVER_COMMANDS_RUN_H
 
 #include "server/commands/executor.h"
+#include "server/commands/prepared.h"
 
-/* Exactly one is set. The run takes over the program, or ends the executor's acquired run. */
+/* Exactly one is set. The run takes over the prepared, or ends the executor's acquired run. */
 typedef struct st_source {
-    const st_call *call; /* planned when its turn comes; not for a stream */
-    st_program *program;
+    const st_call *call; /* planned once its claims are granted; not for a stream */
+    st_prepared *prepared;
     st_executor *executor;
 } st_source;
 

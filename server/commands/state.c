@@ -1,28 +1,11 @@
+#include "server/commands/state.h"
+
 #include "server/commands/executor.h"
 #include "server/commands/stream_queue.h"
-#include "server/memory/clock.h"
-#include "server/store/sharing.h"
+#include "server/common/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
-
-static bool fill_at_random(void *bytes, size_t size, wire_fault *fault)
-{
-    return getentropy(bytes, size) == 0 ||
-           WIRE_FAIL(fault, WIRE_BUG, NULL, "the system gives no random numbers");
-}
-
-bool st_id_create(st_id *id, wire_fault *fault)
-{
-    unsigned char bytes[ST_ID_SIZE / 2];
-    if (!fill_at_random(bytes, sizeof bytes, fault))
-        return false;
-    for (size_t i = 0; i < ST_ID_SIZE - 1; i++)
-        id->text[i] = "0123456789abcdef"[bytes[i / 2] >> i % 2 * 4 & 15];
-    id->text[ST_ID_SIZE - 1] = '\0';
-    return true;
-}
 
 static bool fail_to_allocate(wire_fault *fault)
 {
@@ -32,17 +15,21 @@ static bool fail_to_allocate(wire_fault *fault)
 static bool start(st_state *state, unsigned workers, wire_fault *fault)
 {
     st_id instance;
-    uint64_t seed; /* secret, so that no choice of names can unbalance a tree */
-    if (!st_id_create(&instance, fault) || !fill_at_random(&seed, sizeof seed, fault))
+    st_id secret;
+    if (!st_id_create(&instance, fault) || !st_id_create(&secret, fault))
         return false;
     memcpy(state->instance, instance.text, ST_INSTANCE_DIGITS);
-    state->entries = (st_tree){.compare = st_compare_text, .random = seed};
-    state->executors = state->streams = state->entries;
+    /* The trees' seed is secret, so that no choice of names can unbalance them. */
+    uint64_t seed = strtoull(secret.text + ST_ID_SIZE / 2, NULL, 16);
 
     state->memory = st_memory_create(state->limits.memory);
-    if (!state->memory || !st_executors_init(state))
+    state->executors = st_executors_create(seed);
+    state->streams = st_streams_create(seed);
+    if (!state->memory || !state->executors || !state->streams)
         return fail_to_allocate(fault);
-    st_memory_set_relief(state->memory, st_readers_relieve, state);
+    state->store = st_store_create(state->memory, state->limits.tensors, seed, fault);
+    if (!state->store)
+        return false;
 
     sc_runtime_options options = {.size = sizeof options,
                                   .workers = workers,
@@ -51,7 +38,9 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
     sc_error error;
     if (sc_runtime_create(&options, &state->runtime, &error) != SC_OK)
         return wire_fail_with(fault, &error);
-    return st_sweeper_start(state, seed, fault);
+    while (sc_op_at(state->runtime, state->built_in_ops))
+        state->built_in_ops++;
+    return true;
 }
 
 st_state *st_state_create(const st_limits *limits, unsigned workers, wire_fault *fault)
@@ -61,9 +50,7 @@ st_state *st_state_create(const st_limits *limits, unsigned workers, wire_fault 
         fail_to_allocate(fault);
         return NULL;
     }
-    *state = (st_state){.limits = *limits,
-                        .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
-                        .reader_lock = PTHREAD_MUTEX_INITIALIZER};
+    *state = (st_state){.limits = *limits};
     if (start(state, workers, fault))
         return state;
     st_state_destroy(state);
@@ -76,20 +63,27 @@ void st_state_destroy(st_state *state)
         return;
     while (!st_state_drain(state, 60))
         continue;
-    st_sweeper_stop(state);
-    st_streams_clear(state);
-    st_executors_clear(state);
-    st_store_clear(state);
+    if (state->store) {
+        st_sweeper_stop(st_store_sweeper(state->store));
+        st_streams_clear(state);
+        st_executors_clear(state);
+        st_store_destroy(state->store);
+    }
+    free(state->streams);
+    free(state->executors);
     sc_runtime_destroy(state->runtime);
     st_memory_destroy(state->memory);
-    pthread_mutex_destroy(&state->reader_lock);
-    pthread_mutex_destroy(&state->lock);
     free(state);
 }
 
 st_memory *st_state_memory(st_state *state)
 {
     return state->memory;
+}
+
+st_store *st_state_store(st_state *state)
+{
+    return state->store;
 }
 
 sc_runtime *st_state_runtime(st_state *state)
@@ -104,22 +98,56 @@ const char *st_state_instance(const st_state *state)
 
 st_stats st_state_stats(st_state *state)
 {
-    st_lock(state);
+    st_store_stats store = st_store_stats_of(state->store);
+    st_store_lock(state->store);
     st_stats stats = {
         .memory = st_memory_usage_of(state->memory),
-        .tensors = state->tensor_count,
-        .tensor_bytes = state->tensor_bytes,
-        .executors = state->executors.count,
-        .streams = state->streams.count,
+        .tensors = store.tensors,
+        .tensor_bytes = store.tensor_bytes,
+        .executors = st_executors_count(state),
+        .streams = st_streams_count(state),
         .queued = state->queued,
         .calls = state->calls,
         .inline_calls = state->inline_calls,
         .cache_hits = state->cache_hits,
-        .downloads_cut = state->downloads_cut,
-        .expired = state->expired,
+        .downloads_cut = store.evicted_readers,
+        .expired = store.expired_leases,
     };
-    st_unlock(state);
+    st_store_unlock(state->store);
     return stats;
+}
+
+typedef struct save {
+    st_snapshot_request request;
+    st_memory *memory;
+    st_snapshot_info *info;
+    st_result *result;
+} save;
+
+static void finish_save(void *context, const st_snapshot_info *info, const wire_fault *fault)
+{
+    save self = *(save *)context;
+    st_memory_free(self.memory, context);
+    if (fault)
+        self.result->fault = *fault;
+    else
+        *self.info = *info;
+    st_result_complete(self.result);
+}
+
+void st_state_save(st_state *state, st_snapshots *snapshots, st_snapshot_info *info,
+                   st_result *result)
+{
+    static const wire_fault stopping = {WIRE_UNAVAILABLE, .message = "the server is stopping"};
+    st_result_begin(state, result);
+    save *self = st_memory_zeroed(state->memory, sizeof *self, &result->fault);
+    if (!self) {
+        st_result_complete(result);
+        return;
+    }
+    *self = (save){{.done = finish_save, .context = self}, state->memory, info, result};
+    if (!st_snapshots_request(snapshots, &self->request))
+        finish_save(self, NULL, &stopping);
 }
 
 bool st_state_drain(st_state *state, double seconds)

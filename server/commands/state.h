@@ -2,25 +2,11 @@
  * All that the daemon remembers and does, apart from HTTP: see tensors.h, calls.h and streams.h.
  * Everything may be called from any thread, and only st_state_drain waits for other work.
  */
-#ifndef STATE_STATE_H
-#define STATE_STATE_H
+#ifndef SERVER_COMMANDS_STATE_H
+#define SERVER_COMMANDS_STATE_H
 
-#include "server/memory/memory.h"
-
-#include <scatter/scatter.h>
-
-typedef struct st_state st_state;
-
-/* Each must be set. The comments give the refusal. */
-typedef struct st_limits {
-    uint64_t memory;     /* bytes; WIRE_NO_SPACE */
-    uint64_t tensors;    /* WIRE_NO_SPACE */
-    uint64_t executors;  /* WIRE_UNAVAILABLE */
-    uint64_t streams;    /* WIRE_UNAVAILABLE */
-    uint64_t queued;     /* operations that wait or run off the caller's thread; WIRE_UNAVAILABLE */
-    uint64_t work;       /* sc_plan_info.work of one call; WIRE_TOO_LARGE */
-    double idle_seconds; /* after which an executor or a stream expires */
-} st_limits;
+#include "server/commands/result.h"
+#include "server/persist/snapshots.h"
 
 typedef struct st_stats {
     st_memory_usage memory;
@@ -45,6 +31,7 @@ st_state *st_state_create(const st_limits *limits, unsigned workers, wire_fault 
 void st_state_destroy(st_state *state);
 
 st_memory *st_state_memory(st_state *state);
+st_store *st_state_store(st_state *state);
 sc_runtime *st_state_runtime(st_state *state);
 
 /* Hexadecimal, and new at each start. */
@@ -52,10 +39,14 @@ const char *st_state_instance(const st_state *state);
 
 st_stats st_state_stats(st_state *state);
 
+/* Ready once a snapshot that began after this call is on disk. Fills `info`. */
+void st_state_save(st_state *state, st_snapshots *snapshots, st_snapshot_info *info,
+                   st_result *result);
+
 /* Waits until nothing is queued or running, streams included. False if `seconds` passed first. */
 bool st_state_drain(st_state *state, double seconds);
 
-/* From now on, an operation whose turn comes fails with WIRE_UNAVAILABLE. Running ones finish. */
+/* From now on, a command that has not yet run fails with WIRE_UNAVAILABLE. Running ones finish. */
 void st_state_cancel(st_state *state);
 
 #endif

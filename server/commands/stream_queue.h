@@ -1,34 +1,40 @@
-/* The side of streams that only this folder uses. Unless stated, it needs the state's lock. */
-#ifndef STATE_QUEUE_H
-#define STATE_QUEUE_H
+/*
+ * How commands join a stream. Only the first command of a stream has its claims queued, and the
+ * next one's are queued when it finishes. After a call fails, later calls are skipped until a
+ * synchronize reports the failure. Unless stated, these functions need the store's lock.
+ */
+#ifndef SERVER_COMMANDS_STREAM_QUEUE_H
+#define SERVER_COMMANDS_STREAM_QUEUE_H
 
 #include "server/commands/command.h"
 
 typedef struct st_stream st_stream;
 
-/* A task's place in a stream. */
-typedef struct st_place {
-    TAILQ_ENTRY(st_place) link;
+typedef struct st_stream_item {
+    TAILQ_ENTRY(st_stream_item) link;
     st_stream *stream;
-    st_task *task;
+    st_command *command;
     bool is_call;            /* else it only waits for the calls before it */
     const char *output;      /* NULL, or a name that the call creates if it is missing, */
     const sc_layout *layout; /* and what that tensor is then like */
-} st_place;
+} st_stream_item;
 
 /* Renews it. NULL on failure. */
 st_stream *st_stream_find(st_state *state, const char *id, wire_fault *fault);
 
 /* The layout that a queued call will give a missing tensor, or NULL. */
-const sc_layout *st_stream_promise(const st_stream *stream, const char *name);
+const sc_layout *st_stream_future_layout(const st_stream *stream, const char *name);
 
-/* The task is open and admitted. It joins its names' queues once those before it have left. */
-void st_stream_join(st_stream *stream, st_place *place, st_turns *turns);
+/* The command's claims are open, and it has been admitted. */
+void st_stream_join(st_stream *stream, st_stream_item *item, st_ready_queue *ready);
 
-/* From the task's `finish`, without the lock. */
-void st_stream_leave(st_place *place, st_turns *turns);
+/* From the command's `finish`, without the lock. */
+void st_stream_leave(st_stream_item *item, st_ready_queue *ready);
 
-/* At the end, when no other thread is left. */
+uint64_t st_streams_count(const st_state *state);
+
+/* The table is from malloc, or NULL. It is cleared at the end, when no other thread is left. */
+struct st_streams *st_streams_create(uint64_t seed);
 void st_streams_clear(st_state *state);
 
 #endif

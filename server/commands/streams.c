@@ -4,44 +4,62 @@
 #include "server/commands/stream_queue.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
+
+struct st_streams {
+    st_tree by_id;
+};
 
 struct st_stream {
     st_node node;
     st_lease lease;
     st_id id;
-    TAILQ_HEAD(, st_place) places; /* the first is under way */
+    TAILQ_HEAD(, st_stream_item) items; /* the first is under way */
     uint64_t calls;
     wire_fault failure;
-    bool deleted; /* it is out of the index, and the last to leave frees it */
+    bool deleted; /* it has left the table, and is freed when its last command finishes */
 };
 
 static void unlist(st_state *state, st_stream *stream)
 {
-    st_tree_remove(&state->streams, &stream->node);
-    st_lease_end(state, &stream->lease);
+    st_tree_remove(&state->streams->by_id, &stream->node);
+    st_lease_end(st_store_sweeper(state->store), &stream->lease);
     stream->deleted = true;
 }
 
 static void discard(st_state *state, st_stream *stream)
 {
     unlist(state, stream);
-    st_memory_free(state->memory, stream);
+    st_memory_free_fast(state->memory, stream);
 }
 
-static bool expire(st_state *state, st_lease *lease)
+static bool expire(void *state, st_lease *lease)
 {
     st_stream *stream = ST_OWNER(lease, st_stream, lease);
-    if (!TAILQ_EMPTY(&stream->places))
+    if (!TAILQ_EMPTY(&stream->items))
         return false;
     discard(state, stream);
     return true;
 }
 
+struct st_streams *st_streams_create(uint64_t seed)
+{
+    struct st_streams *table = malloc(sizeof *table);
+    if (table)
+        table->by_id = (st_tree){.compare = st_compare_text, .random = seed};
+    return table;
+}
+
+uint64_t st_streams_count(const st_state *state)
+{
+    return state->streams->by_id.count;
+}
+
 void st_streams_clear(st_state *state)
 {
-    while (state->streams.root)
-        discard(state, ST_OWNER(state->streams.root, st_stream, node));
+    while (state->streams->by_id.root)
+        discard(state, ST_OWNER(state->streams->by_id.root, st_stream, node));
 }
 
 bool st_stream_create(st_state *state, st_id *id, wire_fault *fault)
@@ -52,15 +70,16 @@ bool st_stream_create(st_state *state, st_id *id, wire_fault *fault)
     if (!stream)
         return false;
     stream->id = *id;
-    TAILQ_INIT(&stream->places);
+    TAILQ_INIT(&stream->items);
 
-    st_lock(state);
-    bool allowed = state->streams.count < state->limits.streams;
+    st_store_lock(state->store);
+    bool allowed = st_streams_count(state) < state->limits.streams;
     if (allowed) {
-        st_tree_insert(&state->streams, &stream->node, stream->id.text);
-        st_lease_start(state, &stream->lease, state->limits.idle_seconds, expire);
+        st_tree_insert(&state->streams->by_id, &stream->node, stream->id.text);
+        st_lease_start(st_store_sweeper(state->store), &stream->lease, state->limits.idle_seconds,
+                       expire, state);
     }
-    st_unlock(state);
+    st_store_unlock(state->store);
     if (allowed)
         return true;
     st_memory_free(state->memory, stream);
@@ -71,7 +90,7 @@ bool st_stream_create(st_state *state, st_id *id, wire_fault *fault)
 
 st_stream *st_stream_find(st_state *state, const char *id, wire_fault *fault)
 {
-    st_node *node = st_tree_find(&state->streams, id);
+    st_node *node = st_tree_find(&state->streams->by_id, id);
     if (!node) {
         wire_fault_set(fault, WIRE_NOT_FOUND, "stream",
                        "there is no stream \"%s\"; it may have expired",
@@ -85,115 +104,115 @@ st_stream *st_stream_find(st_state *state, const char *id, wire_fault *fault)
 
 bool st_stream_describe(st_state *state, const char *id, st_stream_info *info, wire_fault *fault)
 {
-    st_lock(state);
+    st_store_lock(state->store);
     const st_stream *stream = st_stream_find(state, id, fault);
     if (stream)
         *info = (st_stream_info){stream->calls, stream->failure.cause != WIRE_OK};
-    st_unlock(state);
+    st_store_unlock(state->store);
     return stream != NULL;
 }
 
 /* The queue */
 
-const sc_layout *st_stream_promise(const st_stream *stream, const char *name)
+const sc_layout *st_stream_future_layout(const st_stream *stream, const char *name)
 {
-    for (st_place *place = TAILQ_FIRST(&stream->places); place; place = TAILQ_NEXT(place, link))
-        if (place->output && strcmp(place->output, name) == 0)
-            return place->layout;
+    for (st_stream_item *item = TAILQ_FIRST(&stream->items); item; item = TAILQ_NEXT(item, link))
+        if (item->output && strcmp(item->output, name) == 0)
+            return item->layout;
     return NULL;
 }
 
-static void start_first(st_stream *stream, st_turns *turns)
+static void start_first(st_stream *stream, st_ready_queue *ready)
 {
-    st_place *place = TAILQ_FIRST(&stream->places);
-    /* A task that already has a fault is skipped, and a waiter reports it. */
+    st_stream_item *item = TAILQ_FIRST(&stream->items);
+    /* A command that already has a fault is skipped, and a waiter reports it. */
     if (stream->failure.cause != WIRE_OK) {
-        place->task->result->fault = stream->failure;
-        if (!place->is_call)
+        item->command->result->fault = stream->failure;
+        if (!item->is_call)
             stream->failure.cause = WIRE_OK;
     }
-    st_task_enqueue(place->task, turns);
+    st_claims_enqueue(item->command->state->store, &item->command->claims, ready);
 }
 
-void st_stream_join(st_stream *stream, st_place *place, st_turns *turns)
+void st_stream_join(st_stream *stream, st_stream_item *item, st_ready_queue *ready)
 {
-    place->stream = stream;
-    stream->calls += place->is_call;
-    TAILQ_INSERT_TAIL(&stream->places, place, link);
-    if (TAILQ_FIRST(&stream->places) == place)
-        start_first(stream, turns);
+    item->stream = stream;
+    stream->calls += item->is_call;
+    TAILQ_INSERT_TAIL(&stream->items, item, link);
+    if (TAILQ_FIRST(&stream->items) == item)
+        start_first(stream, ready);
 }
 
-void st_stream_leave(st_place *place, st_turns *turns)
+void st_stream_leave(st_stream_item *item, st_ready_queue *ready)
 {
-    st_state *state = place->task->state;
-    st_stream *stream = place->stream;
-    const wire_fault *fault = &place->task->result->fault;
+    st_state *state = item->command->state;
+    st_stream *stream = item->stream;
+    const wire_fault *fault = &item->command->result->fault;
 
-    st_lock(state);
-    TAILQ_REMOVE(&stream->places, place, link);
-    stream->calls -= place->is_call;
-    if (place->is_call && fault->cause != WIRE_OK)
+    st_store_lock(state->store);
+    TAILQ_REMOVE(&stream->items, item, link);
+    stream->calls -= item->is_call;
+    if (item->is_call && fault->cause != WIRE_OK)
         stream->failure = *fault;
     st_lease_renew(&stream->lease);
-    if (!TAILQ_EMPTY(&stream->places))
-        start_first(stream, turns);
+    if (!TAILQ_EMPTY(&stream->items))
+        start_first(stream, ready);
     else if (stream->deleted)
-        st_memory_free(state->memory, stream);
-    st_unlock(state);
+        st_memory_free_fast(state->memory, stream);
+    st_store_unlock(state->store);
 }
 
 /* Waiting */
 
 typedef struct waiter {
-    st_task task;
-    st_place place;
+    st_command command;
+    st_stream_item item;
     bool deletes;
 } waiter;
 
-static bool perform_nothing(st_task *task, bool on_worker)
+static bool perform_nothing(st_command *command, bool on_worker)
 {
-    (void)task;
+    (void)command;
     (void)on_worker;
     return true;
 }
 
-static void finish_waiter(st_task *task, st_turns *turns)
+static void finish_waiter(st_command *command, st_ready_queue *ready)
 {
-    waiter *self = (waiter *)task;
-    st_stream_leave(&self->place, turns);
+    waiter *self = (waiter *)command;
+    st_stream_leave(&self->item, ready);
     if (self->deletes)
-        task->result->fault = (wire_fault){0};
-    st_task_finish(task, turns);
+        command->result->fault = (wire_fault){0};
+    st_command_finish(command, ready);
 }
 
 static void wait_for(st_state *state, const char *id, bool deletes, st_result *result)
 {
-    static const st_task_kind kind = {perform_nothing, finish_waiter, .essential = true};
+    static const st_command_kind kind = {perform_nothing, finish_waiter, .essential = true};
     st_result_begin(state, result);
-    waiter *self = st_task_create(state, &kind, sizeof *self, result);
+    waiter *self = st_command_create(state, &kind, sizeof *self, result);
     if (!self) {
-        result->fault.cause = WIRE_UNAVAILABLE; /* WIRE_NO_SPACE would pass for a call's failure */
+        result->fault.cause = WIRE_UNAVAILABLE; /* WIRE_NO_SPACE would look like a failed call */
         st_result_complete(result);
         return;
     }
-    self->place.task = &self->task;
+    self->item.command = &self->command;
     self->deletes = deletes;
 
-    st_turns turns = STAILQ_HEAD_INITIALIZER(turns);
-    st_lock(state);
+    st_ready_queue ready = STAILQ_HEAD_INITIALIZER(ready);
+    st_store_lock(state->store);
     st_stream *stream = st_stream_find(state, id, &result->fault);
     if (stream) {
         if (deletes)
             unlist(state, stream);
-        st_task_admit(&self->task, &result->fault);
-        st_stream_join(stream, &self->place, &turns);
+        st_command_admit(&self->command, &result->fault);
+        st_stream_join(stream, &self->item, &ready);
     }
-    st_unlock(state);
+    st_store_unlock(state->store);
 
     if (!stream)
-        st_task_finish(&self->task, &turns);
-    st_turns_take(&turns);
+        st_command_finish(&self->command, &ready);
+    st_commands_run(&ready);
 }
 
 void st_stream_synchronize(st_state *state, const char *id, st_result *result)

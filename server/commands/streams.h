@@ -1,9 +1,8 @@
 /* Ordered queues of calls. A call joins one through st_launch.stream. */
-#ifndef STATE_STREAMS_H
-#define STATE_STREAMS_H
+#ifndef SERVER_COMMANDS_STREAMS_H
+#define SERVER_COMMANDS_STREAMS_H
 
 #include "server/commands/result.h"
-#include "server/commands/state.h"
 
 typedef struct st_stream_info {
     uint64_t queued; /* calls that have not finished */

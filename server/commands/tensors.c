@@ -2,76 +2,78 @@
 
 #include "base/checked.h"
 #include "base/layout.h"
-#include "server/commands/condition.h"
 #include "server/commands/command.h"
-#include "server/store/sharing.h"
+#include "server/commands/condition.h"
+#include "server/store/commit.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { BRIEF_PATCH = 64 << 10 };
+enum { INLINE_PATCH = 64 << 10 };
 
-/* An operation on one name. */
-typedef struct tensor_task {
-    st_task task;
+/* A command on one name. */
+typedef struct tensor_command {
+    st_command command;
     char name[WIRE_NAME_MAX + 1];
     st_condition condition;
     st_tensor *incoming; /* of a PUT, until it is stored */
     const st_patch *patch;
-} tensor_task;
+} tensor_command;
 
-static void finish(st_task *task, st_turns *turns)
+static void finish(st_command *command, st_ready_queue *ready)
 {
-    st_tensor_drop(((tensor_task *)task)->incoming);
-    st_task_finish(task, turns);
+    st_tensor_drop(((tensor_command *)command)->incoming);
+    st_command_finish(command, ready);
 }
 
 /* On failure, NULL and a completed result. */
-static tensor_task *create(st_state *state, const st_task_kind *kind, const char *name,
-                           st_condition condition, bool writes, st_result *result)
+static tensor_command *create(st_state *state, const st_command_kind *kind, const char *name,
+                              st_condition condition, bool writes, st_result *result)
 {
-    tensor_task *self = wire_name_check(name, "name", &result->fault)
-                            ? st_task_create(state, kind, sizeof *self, result)
-                            : NULL;
+    tensor_command *self = wire_name_check(name, "name", &result->fault)
+                               ? st_command_create(state, kind, sizeof *self, result)
+                               : NULL;
     if (!self) {
         st_result_complete(result);
         return NULL;
     }
     memcpy(self->name, name, strlen(name) + 1);
     self->condition = condition;
-    st_task_claim(&self->task, self->name, writes);
+    st_claims_add(&self->command.claims, self->name, writes);
     return self;
 }
 
-static bool describe(const st_tensor *tensor, const char *name, st_tensor_info *info,
-                     wire_fault *fault)
+static bool copy_metadata(const st_tensor *tensor, st_tensor_info *info, wire_fault *fault)
 {
-    st_tensor_describe(tensor, name, info);
-    return st_memory_copy_text(tensor->state->memory, tensor->metadata, &info->metadata, fault);
+    return st_memory_copy_text(tensor->memory, tensor->metadata, &info->metadata, fault);
 }
 
-static bool exists_and_holds(const st_tensor *tensor, const char *name, st_condition condition,
-                             bool *unmodified, wire_fault *fault)
+static bool exists_and_holds(const st_state *state, const st_tensor *tensor, const char *name,
+                             st_condition condition, bool *unmodified, wire_fault *fault)
 {
     if (!tensor)
         return st_fail_no_tensor(fault, NULL, name);
-    return st_condition_holds(condition, name, tensor, unmodified, fault);
+    return st_condition_holds(state, condition, name, tensor, unmodified, fault);
 }
 
 /* PUT */
 
-static bool perform_put(st_task *task, bool on_worker)
+static bool perform_put(st_command *command, bool on_worker)
 {
     (void)on_worker;
-    tensor_task *self = (tensor_task *)task;
-    st_result *result = task->result;
-    st_entry *entry = task->claims[0].entry;
-    if (st_condition_holds(self->condition, self->name, entry->tensor, NULL, &result->fault) &&
-        describe(self->incoming, self->name, &result->tensor, &result->fault)) {
-        result->created = !entry->tensor;
-        st_entry_replace(task->state, entry, self->incoming, &result->fault);
-        self->incoming = NULL;
-    }
+    tensor_command *self = (tensor_command *)command;
+    st_result *result = command->result;
+    st_state *state = command->state;
+    const st_claim *claim = &command->claims.items[0];
+    const st_tensor *old = st_claim_tensor(claim);
+    if (!st_condition_holds(state, self->condition, self->name, old, NULL, &result->fault) ||
+        !copy_metadata(self->incoming, &result->tensor, &result->fault))
+        return true;
+    result->created = !old;
+    st_change change = st_change_put(state->store, claim, self->incoming);
+    self->incoming = NULL;
+    if (st_commit(state->store, &change, 1, &result->fault))
+        st_tensor_describe(state, st_claim_tensor(claim), self->name, &result->tensor);
     return true;
 }
 
@@ -79,8 +81,8 @@ static st_tensor *adopt(st_state *state, st_put *put, wire_fault *fault)
 {
     st_tensor *tensor = NULL;
     if (put->buffer.size == (uint64_t)sc_layout_bytes(&put->layout))
-        tensor =
-            st_tensor_create(state, &put->layout, &put->buffer, put->metadata, put->ttl, fault);
+        tensor = st_tensor_create(state->memory, &put->layout, &put->buffer, put->metadata,
+                                  put->ttl, fault);
     else
         wire_fault_set(fault, WIRE_BUG, NULL, "a tensor's buffer does not match its shape");
     st_buffer_release(state->memory, &put->buffer);
@@ -89,7 +91,7 @@ static st_tensor *adopt(st_state *state, st_put *put, wire_fault *fault)
 
 void st_tensor_put(st_state *state, st_put *put, st_result *result)
 {
-    static const st_task_kind kind = {.perform = perform_put, .finish = finish};
+    static const st_command_kind kind = {.perform = perform_put, .finish = finish};
     st_result_begin(state, result);
     st_tensor *tensor = adopt(state, put, &result->fault);
     st_id picked;
@@ -98,63 +100,71 @@ void st_tensor_put(st_state *state, st_put *put, st_result *result)
         st_result_complete(result);
         return;
     }
-    tensor_task *self =
+    tensor_command *self =
         create(state, &kind, put->name ? put->name : picked.text, put->condition, true, result);
     if (!self) {
         st_tensor_drop(tensor);
         return;
     }
     self->incoming = tensor;
-    st_task_start(&self->task);
+    st_command_start(&self->command);
 }
 
 bool st_tensor_may_put(st_state *state, const char *name, st_condition condition, wire_fault *fault)
 {
     if (name && !wire_name_check(name, "name", fault))
         return false;
-    st_lock(state);
-    const st_tensor *tensor = name ? st_store_find(state, name) : NULL;
-    bool allowed = st_condition_holds(condition, name ? name : "", tensor, NULL, fault) &&
-                   (tensor || st_store_has_room(state, fault));
-    st_unlock(state);
+    st_store_lock(state->store);
+    const st_tensor *tensor = name ? st_store_find(state->store, name) : NULL;
+    bool allowed = st_condition_holds(state, condition, name ? name : "", tensor, NULL, fault) &&
+                   (tensor || st_store_has_room(state->store, 1, fault));
+    st_store_unlock(state->store);
     return allowed;
 }
 
 /* GET */
 
-static bool look_at(const st_tensor *tensor, const char *name, st_condition condition,
-                    st_result *result)
+static bool look_at(const st_state *state, const st_tensor *tensor, const char *name,
+                    st_condition condition, st_result *result)
 {
-    return exists_and_holds(tensor, name, condition, &result->unmodified, &result->fault) &&
-           describe(tensor, name, &result->tensor, &result->fault);
+    if (!exists_and_holds(state, tensor, name, condition, &result->unmodified, &result->fault))
+        return false;
+    st_tensor_describe(state, tensor, name, &result->tensor);
+    return copy_metadata(tensor, &result->tensor, &result->fault);
 }
 
-static bool perform_get(st_task *task, bool on_worker)
+static bool perform_get(st_command *command, bool on_worker)
 {
     (void)on_worker;
-    tensor_task *self = (tensor_task *)task;
-    st_result *result = task->result;
-    st_tensor *tensor = st_claim_tensor(&task->claims[0]);
-    if (look_at(tensor, self->name, self->condition, result) && !result->unmodified)
-        result->reader = st_reader_open(tensor, &result->fault);
+    tensor_command *self = (tensor_command *)command;
+    st_result *result = command->result;
+    st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
+    if (!look_at(command->state, tensor, self->name, self->condition, result) || result->unmodified)
+        return true;
+    result->reader =
+        st_reader_reserve(st_store_readers(command->state->store), &tensor->layout, &result->fault);
+    if (result->reader)
+        st_reader_capture(result->reader, tensor, &tensor->layout, 0);
     return true;
 }
 
 void st_tensor_get(st_state *state, const char *name, st_condition condition, bool with_data,
                    st_result *result)
 {
-    static const st_task_kind kind = {.perform = perform_get, .finish = finish};
+    static const st_command_kind kind = {.perform = perform_get, .finish = finish};
     st_result_begin(state, result);
     if (with_data) {
-        tensor_task *self = create(state, &kind, name, condition, false, result);
+        tensor_command *self = create(state, &kind, name, condition, false, result);
         if (self)
-            st_task_start(&self->task);
+            st_command_start(&self->command);
         return;
     }
     if (wire_name_check(name, "name", &result->fault)) {
-        st_lock(state);
-        look_at(st_store_find(state, name), name, condition, result);
-        st_unlock(state);
+        st_store_lock(state->store);
+        st_tensor *tensor = st_tensor_hold(st_store_find(state->store, name));
+        st_store_unlock(state->store);
+        look_at(state, tensor, name, condition, result);
+        st_tensor_drop(tensor);
     }
     st_result_complete(result);
 }
@@ -170,78 +180,84 @@ static bool patch_fits(const st_patch *patch, const st_tensor *tensor, wire_faul
                      patch->size, patch->offset, patch->name, tensor->buffer.size);
 }
 
-static bool perform_patch(st_task *task, bool on_worker)
+static bool perform_patch(st_command *command, bool on_worker)
 {
-    const st_patch *patch = ((tensor_task *)task)->patch;
-    st_result *result = task->result;
-    st_tensor *tensor = st_claim_tensor(&task->claims[0]);
-    if (!exists_and_holds(tensor, patch->name, patch->condition, NULL, &result->fault) ||
+    const st_patch *patch = ((tensor_command *)command)->patch;
+    st_result *result = command->result;
+    st_state *state = command->state;
+    st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
+    if (!exists_and_holds(state, tensor, patch->name, patch->condition, NULL, &result->fault) ||
         !patch_fits(patch, tensor, &result->fault))
         return true;
-    if (patch->size > BRIEF_PATCH && !on_worker)
+    if (patch->size > INLINE_PATCH && !on_worker)
         return false;
-    if (!describe(tensor, patch->name, &result->tensor, &result->fault))
+    if (!copy_metadata(tensor, &result->tensor, &result->fault))
         return true;
 
-    st_write write;
-    if (st_write_begin(&write, tensor, 0))
-        st_write_announce(&write, patch->offset, patch->size);
+    st_change change;
+    st_change_overwrite(&change, state->store, &command->claims.items[0], 0);
+    st_change_will_write(&change, patch->offset, patch->size);
     if (patch->size > 0)
         memcpy(st_tensor_at(tensor, (int64_t)patch->offset), patch->bytes, patch->size);
-    st_write_end(&write, true);
-    st_tensor_describe(tensor, patch->name, &result->tensor);
+    st_commit(state->store, &change, 1, &result->fault);
+    st_tensor_describe(state, tensor, patch->name, &result->tensor);
     return true;
 }
 
 void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result)
 {
-    static const st_task_kind kind = {.perform = perform_patch, .finish = finish};
+    static const st_command_kind kind = {.perform = perform_patch, .finish = finish};
     st_result_begin(state, result);
-    tensor_task *self = create(state, &kind, patch->name, patch->condition, true, result);
+    tensor_command *self = create(state, &kind, patch->name, patch->condition, true, result);
     if (self) {
         self->patch = patch;
-        st_task_start(&self->task);
+        st_command_start(&self->command);
     }
 }
 
 /* DELETE */
 
-static bool perform_delete(st_task *task, bool on_worker)
+static bool perform_delete(st_command *command, bool on_worker)
 {
     (void)on_worker;
-    tensor_task *self = (tensor_task *)task;
-    st_entry *entry = task->claims[0].entry;
-    wire_fault *fault = &task->result->fault;
-    if (exists_and_holds(entry->tensor, self->name, self->condition, NULL, fault))
-        st_entry_replace(task->state, entry, NULL, fault);
+    tensor_command *self = (tensor_command *)command;
+    st_state *state = command->state;
+    const st_claim *claim = &command->claims.items[0];
+    wire_fault *fault = &command->result->fault;
+    if (exists_and_holds(state, st_claim_tensor(claim), self->name, self->condition, NULL, fault)) {
+        st_change change = st_change_remove(state->store, claim);
+        st_commit(state->store, &change, 1, fault);
+    }
     return true;
 }
 
 void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result)
 {
-    static const st_task_kind kind = {.perform = perform_delete, .finish = finish};
+    static const st_command_kind kind = {.perform = perform_delete, .finish = finish};
     st_result_begin(state, result);
-    tensor_task *self = create(state, &kind, name, condition, true, result);
+    tensor_command *self = create(state, &kind, name, condition, true, result);
     if (self)
-        st_task_start(&self->task);
+        st_command_start(&self->command);
 }
 
 /* Listing */
 
-/* The first entry from `node` on that has a tensor, or NULL once the prefix is passed. */
-static st_entry *listed_from(st_state *state, st_node *node, const char *prefix)
+/* Describes the first tensor after `after`, and returns it held. NULL if there is none. */
+static st_tensor *hold_next(st_state *state, const char *prefix, const char *after,
+                            st_tensor_info *info)
 {
-    for (; node; node = st_tree_next(&state->entries, node->key, false)) {
-        st_entry *entry = ST_OWNER(node, st_entry, node);
-        if (strncmp(entry->name, prefix, strlen(prefix)) != 0)
-            return NULL;
-        if (entry->tensor)
-            return entry;
-    }
-    return NULL;
+    st_store_lock(state->store);
+    st_entry *entry = st_store_next(state->store, prefix, after);
+    while (entry && !entry->tensor)
+        entry = st_store_next(state->store, prefix, entry->name);
+    st_tensor *tensor = entry ? st_tensor_hold(entry->tensor) : NULL;
+    if (tensor)
+        st_tensor_describe(state, tensor, entry->name, info);
+    st_store_unlock(state->store);
+    return tensor;
 }
 
-/* When memory is short the page is too, rather than refused. */
+/* Short of memory, it makes a smaller page before it refuses. Returns the page's capacity. */
 static size_t allocate_page(st_state *state, size_t wanted, st_page *page, wire_fault *fault)
 {
     enum { SHORT_PAGE = 64 };
@@ -260,22 +276,24 @@ bool st_tensor_list(st_state *state, const char *prefix, const char *after, size
                     st_page *page, wire_fault *fault)
 {
     *page = (st_page){0};
-    prefix = prefix ? prefix : "";
-    bool resumes = after && strcmp(after, prefix) >= 0;
-
-    st_lock(state);
-    limit = allocate_page(state, limit < state->tensor_count ? limit : state->tensor_count, page,
-                          fault);
+    uint64_t stored = st_store_stats_of(state->store).tensors;
+    limit = allocate_page(state, limit <= stored ? limit : stored + 1, page, fault);
     bool listed = page->tensors != NULL;
-    st_node *node = st_tree_next(&state->entries, resumes ? after : prefix, !resumes);
-    st_entry *entry = listed_from(state, node, prefix);
-    while (listed && entry && page->count < limit) {
-        listed = describe(entry->tensor, entry->name, &page->tensors[page->count++], fault);
-        entry = listed_from(state, st_tree_next(&state->entries, entry->name, false), prefix);
-    }
-    page->more = entry != NULL;
-    st_unlock(state);
 
+    /* The lock is taken for one tensor at a time, so a long page holds up no other command. */
+    while (listed && !page->more) {
+        st_tensor_info info = {0};
+        st_tensor *tensor = hold_next(state, prefix ? prefix : "", after ? after : "", &info);
+        if (!tensor)
+            break;
+        page->more = page->count == limit;
+        if (!page->more) {
+            listed = copy_metadata(tensor, &info, fault);
+            page->tensors[page->count] = info;
+            after = page->tensors[page->count++].name;
+        }
+        st_tensor_drop(tensor);
+    }
     if (!listed && page->tensors)
         st_page_release(state, page);
     return listed;

@@ -1,15 +1,8 @@
 /* The stored tensors. Each function checks the name, and renews the tensor that it names. */
-#ifndef STATE_TENSORS_H
-#define STATE_TENSORS_H
+#ifndef SERVER_COMMANDS_TENSORS_H
+#define SERVER_COMMANDS_TENSORS_H
 
 #include "server/commands/result.h"
-#include "server/commands/state.h"
-
-/* The values of the two headers, or NULL. They are tested in one step with the operation. */
-typedef struct st_condition {
-    const char *if_match;
-    const char *if_none_match;
-} st_condition;
 
 typedef struct st_put {
     const char *name; /* NULL: the store picks one */

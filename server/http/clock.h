@@ -2,7 +2,7 @@
 #ifndef SERVER_HTTP_CLOCK_H
 #define SERVER_HTTP_CLOCK_H
 
-#include "server/memory/clock.h"
+#include "server/common/clock.h"
 
 static inline uint64_t clock_ms(void)
 {

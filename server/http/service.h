@@ -2,11 +2,11 @@
 #ifndef SERVER_HTTP_SERVICE_H
 #define SERVER_HTTP_SERVICE_H
 
+#include "server/commands/state.h"
 #include "server/common/log.h"
 #include "server/http/access.h"
 #include "server/http/metrics.h"
 #include "server/http/replay_cache.h"
-#include "server/persist/snapshots.h"
 
 #include <stdatomic.h>
 

@@ -30,7 +30,7 @@ static int64_t resident_bytes(void)
 uint64_t st_heap_trim(uint64_t counted)
 {
     malloc_trim(0);
-    /* Each is an upper bound: the first has stacks and connections, the second trimmed pages. */
+    /* Two upper bounds: this one includes stacks and connections, and fordblks trimmed pages. */
     int64_t unexplained = resident_bytes() - (int64_t)counted;
     return unexplained > 0 ? sc_min(unexplained, (int64_t)mallinfo2().fordblks) : 0;
 }

@@ -1,6 +1,6 @@
 /* What malloc keeps resident after it is freed, which the budget would otherwise lend out twice. */
-#ifndef STATE_HEAP_H
-#define STATE_HEAP_H
+#ifndef SERVER_MEMORY_HEAP_H
+#define SERVER_MEMORY_HEAP_H
 
 #include <stdint.h>
 

@@ -1,11 +1,13 @@
+#include "server/memory/memory.h"
+
 #include "base/alloc.h"
 #include "base/checked.h"
-#include "server/memory/budget.h"
-#include "server/memory/clock.h"
+#include "server/common/clock.h"
 #include "server/memory/heap.h"
 #include "server/memory/pages.h"
 #include "server/memory/warm.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 enum {
@@ -22,73 +24,73 @@ enum {
 struct st_memory {
     uint64_t limit;
     sc_allocator allocator;
-    st_relief_fn *relieve;
-    void *relief_context;
+    st_evict_fn *evict;
+    void *evict_context;
 
     _Atomic uint64_t used;
     _Atomic uint64_t heap; /* the part of `used` that came from malloc */
     _Atomic uint64_t heap_when_trimmed;
-    _Atomic uint64_t stranded; /* freed, but still resident; it lowers the limit */
+    _Atomic uint64_t stranded; /* freed, but kept resident by fragmentation; lowers the limit */
     _Atomic uint64_t countdown;
 
     st_warm warm;
-    pthread_mutex_t spare_lock;
-    TAILQ_HEAD(, st_spare) spares; /* the least recently used first */
-    uint64_t spare_bytes;
+    pthread_mutex_t evictable_lock;
+    TAILQ_HEAD(, st_evictable) evictables; /* the least recently used first */
+    uint64_t evictable_bytes;
 };
 
-/* Spares */
+/* Evictable buffers */
 
-static st_buffer empty_spare(st_memory *memory, st_spare *spare)
+static st_buffer unlist(st_memory *memory, st_evictable *holder)
 {
-    st_buffer buffer = spare->buffer;
+    st_buffer buffer = holder->buffer;
     if (buffer.data)
-        TAILQ_REMOVE(&memory->spares, spare, link);
-    memory->spare_bytes -= buffer.capacity;
-    spare->buffer = (st_buffer){0};
+        TAILQ_REMOVE(&memory->evictables, holder, link);
+    memory->evictable_bytes -= buffer.capacity;
+    holder->buffer = (st_buffer){0};
     return buffer;
 }
 
-void st_spare_keep(st_memory *memory, st_spare *spare, st_buffer *buffer)
+void st_evictable_keep(st_memory *memory, st_evictable *holder, st_buffer *buffer)
 {
     if (!buffer->data)
         return;
-    pthread_mutex_lock(&memory->spare_lock);
-    spare->buffer = *buffer;
-    memory->spare_bytes += buffer->capacity;
-    TAILQ_INSERT_TAIL(&memory->spares, spare, link);
-    pthread_mutex_unlock(&memory->spare_lock);
+    pthread_mutex_lock(&memory->evictable_lock);
+    holder->buffer = *buffer;
+    memory->evictable_bytes += buffer->capacity;
+    TAILQ_INSERT_TAIL(&memory->evictables, holder, link);
+    pthread_mutex_unlock(&memory->evictable_lock);
     *buffer = (st_buffer){0};
 }
 
-st_buffer st_spare_take(st_memory *memory, st_spare *spare)
+st_buffer st_evictable_take(st_memory *memory, st_evictable *holder)
 {
-    pthread_mutex_lock(&memory->spare_lock);
-    st_buffer buffer = empty_spare(memory, spare);
-    pthread_mutex_unlock(&memory->spare_lock);
+    pthread_mutex_lock(&memory->evictable_lock);
+    st_buffer buffer = unlist(memory, holder);
+    pthread_mutex_unlock(&memory->evictable_lock);
     return buffer;
 }
 
-/* The count */
+/* Accounting */
 
-/* Sacrifices one thing, unless all that may be sacrificed would not be enough. */
+/* Evicts one thing, unless evicting all that `need` allows would still not be enough. */
 static bool make_room(st_memory *memory, uint64_t shortfall, st_need need)
 {
-    if (need == ST_NEED_OPTIONAL)
+    if (need <= ST_NEED_OPTIONAL)
         return false;
 
     st_buffer victim = {0};
-    pthread_mutex_lock(&memory->spare_lock);
-    uint64_t spare_bytes = memory->spare_bytes;
-    if (spare_bytes >= shortfall)
-        victim = empty_spare(memory, TAILQ_FIRST(&memory->spares));
-    pthread_mutex_unlock(&memory->spare_lock);
+    pthread_mutex_lock(&memory->evictable_lock);
+    uint64_t evictable_bytes = memory->evictable_bytes;
+    if (evictable_bytes >= shortfall)
+        victim = unlist(memory, TAILQ_FIRST(&memory->evictables));
+    pthread_mutex_unlock(&memory->evictable_lock);
     if (victim.data) {
         st_buffer_release(memory, &victim);
         return true;
     }
-    return need == ST_NEED_REQUEST && memory->relieve &&
-           memory->relieve(memory->relief_context, shortfall - spare_bytes);
+    return need == ST_NEED_REQUEST && memory->evict &&
+           memory->evict(memory->evict_context, shortfall - evictable_bytes);
 }
 
 static void trim_heap(st_memory *memory)
@@ -102,7 +104,7 @@ static bool charge(st_memory *memory, uint64_t size, uint64_t ceiling, st_need n
 {
     if (size > ceiling)
         return false;
-    bool may_strand = ceiling == memory->limit; /* the reserve is there whatever happens */
+    bool may_strand = ceiling == memory->limit; /* fragmentation never takes from the reserve */
     bool measured = false;
     for (;;) {
         uint64_t used = memory->used;
@@ -112,12 +114,12 @@ static bool charge(st_memory *memory, uint64_t size, uint64_t ceiling, st_need n
             if (!atomic_compare_exchange_weak(&memory->used, &used, used + size))
                 continue;
             uint64_t left = total < memory->limit ? memory->limit - total : 0;
-            if (memory->warm.bytes > left)
+            if (memory->warm.bytes > left && need != ST_NEED_FAST)
                 st_warm_shed(&memory->warm, left, 0);
             return true;
         }
         if (stranded > 0 && !measured) {
-            trim_heap(memory); /* nothing is refused on an old estimate */
+            trim_heap(memory); /* measure again, so that no refusal rests on an old estimate */
             measured = true;
         } else if (!make_room(memory, total - ceiling, need)) {
             return false;
@@ -165,18 +167,19 @@ static void *heap_take(st_memory *memory, uint64_t size, bool aligned, uint64_t 
         return NULL;
     }
     uint64_t heap = atomic_fetch_add(&memory->heap, cost) + cost;
-    if (heap > memory->heap_when_trimmed + HEAP_STEP)
+    if (heap > memory->heap_when_trimmed + HEAP_STEP && need != ST_NEED_FAST)
         trim_heap(memory);
     return block;
 }
 
-static void heap_give(st_memory *memory, void *block, size_t size)
+static void heap_give(st_memory *memory, void *block, size_t size, bool may_trim)
 {
     free(block);
     uint64_t cost = size + MALLOC_OVERHEAD;
     uint64_t heap = atomic_fetch_sub(&memory->heap, cost) - cost;
+    assert(memory->used >= cost);
     memory->used -= cost;
-    if (heap + HEAP_STEP < memory->heap_when_trimmed)
+    if (heap + HEAP_STEP < memory->heap_when_trimmed && may_trim)
         trim_heap(memory);
 }
 
@@ -184,24 +187,43 @@ typedef struct block_header {
     _Alignas(max_align_t) size_t size;
 } block_header;
 
-static void *allocate_block(void *context, size_t size)
+static void *take_block(st_memory *memory, size_t size, st_need need)
 {
-    st_memory *memory = context;
     if (failure_is_due(memory))
         return NULL;
     uint64_t total = sc_saturating_add(size, sizeof(block_header));
     uint64_t ceiling = memory->limit + (size <= RESERVE_BLOCK ? RESERVE : 0);
-    block_header *header = heap_take(memory, total, false, ceiling, ST_NEED_REQUEST);
+    block_header *header = heap_take(memory, total, false, ceiling, need);
     if (!header)
         return NULL;
     header->size = total;
     return header + 1;
 }
 
+static void *allocate_block(void *context, size_t size)
+{
+    return take_block(context, size, ST_NEED_REQUEST);
+}
+
 static void release_block(void *context, void *block)
 {
     block_header *header = (block_header *)block - 1;
-    heap_give(context, header, header->size);
+    heap_give(context, header, header->size, true);
+}
+
+void *st_memory_zeroed_fast(st_memory *memory, size_t size, wire_fault *fault)
+{
+    assert(size <= RESERVE_BLOCK);
+    void *block = take_block(memory, size, ST_NEED_FAST);
+    if (!block)
+        st_memory_fail(memory, size, fault);
+    return block ? memset(block, 0, size) : NULL;
+}
+
+void st_memory_free_fast(st_memory *memory, void *block)
+{
+    block_header *header = (block_header *)block - 1;
+    heap_give(memory, header, header->size, false);
 }
 
 const sc_allocator *st_memory_allocator(st_memory *memory)
@@ -333,7 +355,7 @@ void st_buffer_release(st_memory *memory, st_buffer *buffer)
         st_warm_put(&memory->warm, buffer->data, buffer->capacity);
         memory->used -= buffer->capacity;
     } else if (buffer->data) {
-        heap_give(memory, buffer->data, buffer->capacity);
+        heap_give(memory, buffer->data, buffer->capacity, true);
     }
     *buffer = (st_buffer){0};
 }
@@ -349,8 +371,8 @@ st_memory *st_memory_create(uint64_t limit)
     memory->allocator = (sc_allocator){allocate_block, release_block, memory};
     memory->warm.capacity = memory->limit / 4;
     pthread_mutex_init(&memory->warm.lock, NULL);
-    pthread_mutex_init(&memory->spare_lock, NULL);
-    TAILQ_INIT(&memory->spares);
+    pthread_mutex_init(&memory->evictable_lock, NULL);
+    TAILQ_INIT(&memory->evictables);
     return memory;
 }
 
@@ -360,14 +382,14 @@ void st_memory_destroy(st_memory *memory)
         return;
     st_warm_shed(&memory->warm, 0, 0);
     pthread_mutex_destroy(&memory->warm.lock);
-    pthread_mutex_destroy(&memory->spare_lock);
+    pthread_mutex_destroy(&memory->evictable_lock);
     free(memory);
 }
 
-void st_memory_set_relief(st_memory *memory, st_relief_fn *relieve, void *context)
+void st_memory_set_evictor(st_memory *memory, st_evict_fn *evict, void *context)
 {
-    memory->relieve = relieve;
-    memory->relief_context = context;
+    memory->evict = evict;
+    memory->evict_context = context;
 }
 
 void st_memory_tidy(st_memory *memory, uint64_t now)

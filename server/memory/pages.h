@@ -1,6 +1,6 @@
 /* Anonymous memory straight from the kernel. Sizes are multiples of the page size. */
-#ifndef STATE_PAGES_H
-#define STATE_PAGES_H
+#ifndef SERVER_MEMORY_PAGES_H
+#define SERVER_MEMORY_PAGES_H
 
 #include <stddef.h>
 #include <stdint.h>

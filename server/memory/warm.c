@@ -1,6 +1,6 @@
 #include "server/memory/warm.h"
 
-#include "server/memory/clock.h"
+#include "server/common/clock.h"
 #include "server/memory/pages.h"
 
 #include <string.h>
@@ -33,7 +33,7 @@ void st_warm_put(st_warm *warm, void *pages, size_t size)
 
 void *st_warm_take(st_warm *warm, size_t size)
 {
-    /* One of a much different size is left whole for the caller that freed it. */
+    /* A region of a very different size is kept for the next allocation of that size. */
     size_t least_gap = size / 4;
     size_t best = SIZE_MAX;
     pthread_mutex_lock(&warm->lock);

@@ -1,6 +1,6 @@
 /* Freed pages, kept for a while because faulting in fresh ones costs more than most kernels. */
-#ifndef STATE_WARM_H
-#define STATE_WARM_H
+#ifndef SERVER_MEMORY_WARM_H
+#define SERVER_MEMORY_WARM_H
 
 #include <pthread.h>
 #include <stdatomic.h>

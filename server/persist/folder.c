@@ -107,9 +107,9 @@ static bool make_folders(const char *path)
     return true;
 }
 
-bool st_folder_open(st_folder *folder, st_state *state, const char *path, wire_fault *fault)
+bool st_folder_open(st_folder *folder, st_store *store, const char *path, wire_fault *fault)
 {
-    *folder = (st_folder){.state = state, .path = path, .root = -1, .lock = -1, .next_serial = 1};
+    *folder = (st_folder){.store = store, .path = path, .root = -1, .lock = -1, .next_serial = 1};
     if (make_folders(path))
         folder->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->root < 0)
@@ -152,7 +152,7 @@ static DIR *open_tensors(const st_folder *folder)
     return tensors;
 }
 
-/* Files with other names are somebody else's. */
+/* Skips files whose names a snapshot would not have given. */
 static bool next_file(DIR *tensors, st_listing *listing)
 {
     const struct dirent *entry;

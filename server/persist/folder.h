@@ -2,18 +2,25 @@
  * A snapshot folder, used by one thread at a time. What it needs for itself comes from malloc, not
  * from the budget, so that a daemon whose memory is full can still save it.
  */
-#ifndef STATE_SNAPSHOT_FOLDER_H
-#define STATE_SNAPSHOT_FOLDER_H
+#ifndef SERVER_PERSIST_FOLDER_H
+#define SERVER_PERSIST_FOLDER_H
 
 #include "server/persist/manifest.h"
-#include "server/persist/snapshots.h"
+#include "server/store/store.h"
 
 #define ST_MANIFEST "manifest"
 #define ST_TENSORS "tensors"
 
 enum { ST_PIECE = 256 << 10 }; /* small enough to be in the cache still when it is hashed */
 
-/* A set of files. */
+typedef struct st_snapshot_info {
+    uint64_t tensors;
+    uint64_t written; /* those of them that had changed */
+    uint64_t bytes_written;
+    double seconds;
+} st_snapshot_info;
+
+/* A set of files, by their serial numbers. */
 typedef struct st_serials {
     uint64_t *items;
     size_t count;
@@ -26,7 +33,7 @@ bool st_serials_has(const st_serials *sorted, uint64_t serial);
 void st_serials_release(st_serials *serials);
 
 typedef struct st_folder {
-    st_state *state;
+    st_store *store;
     const char *path;
     int root;
     int lock;
@@ -35,7 +42,7 @@ typedef struct st_folder {
 } st_folder;
 
 /* Creates and locks it. Close it also on failure. */
-bool st_folder_open(st_folder *folder, st_state *state, const char *path, wire_fault *fault);
+bool st_folder_open(st_folder *folder, st_store *store, const char *path, wire_fault *fault);
 void st_folder_close(st_folder *folder);
 
 /* Sets `*finished_at`, in seconds of the Unix epoch, to when the snapshot was written. */
@@ -44,7 +51,7 @@ bool st_folder_load(st_folder *folder, double *finished_at, wire_fault *fault);
 /* On failure the last snapshot stands. */
 bool st_folder_save(st_folder *folder, st_snapshot_info *info, wire_fault *fault);
 
-/* For those two. */
+/* The rest is for load.c and save.c. */
 
 typedef struct st_file_path {
     char text[sizeof ST_TENSORS + sizeof(st_file_name)];

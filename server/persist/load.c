@@ -3,7 +3,7 @@
 #include "base/layout.h"
 #include "server/persist/folder.h"
 #include "server/persist/safetensors.h"
-#include "server/store/store.h"
+#include "server/store/commit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -58,7 +58,7 @@ static json_t *read_header(const loading *load, int file, const st_listing *list
 static bool read_data(const loading *load, int file, const st_header *header, st_buffer *buffer)
 {
     int64_t size = sc_layout_bytes(&header->layout);
-    if (!st_buffer_resize(load->folder->state->memory, buffer, size, load->fault))
+    if (!st_buffer_resize(st_store_memory(load->folder->store), buffer, size, load->fault))
         return false;
     XXH3_64bits_reset(load->hash);
     for (int64_t offset = 0; offset < size; offset += ST_PIECE) {
@@ -75,38 +75,44 @@ static bool read_data(const loading *load, int file, const st_header *header, st
            damaged(load, "its data does not match its checksum");
 }
 
-/* No request is served yet, so the name needs no claim. Takes over `tensor`. */
-static bool store(st_state *state, const char *name, st_tensor *tensor, wire_fault *fault)
+/* Takes over `tensor`. No request is served yet, so the claim is granted at once. */
+static bool restore(st_store *store, const st_listing *listing, st_tensor *tensor,
+                    wire_fault *fault)
 {
-    st_lock(state);
-    st_entry *entry = st_entry_open(state, name, fault);
-    st_unlock(state);
-    if (!entry) {
+    st_claim_set claims = {0};
+    st_ready_queue ready = STAILQ_HEAD_INITIALIZER(ready);
+    const st_claim *claim = st_claims_add(&claims, listing->name, true);
+    st_store_lock(store);
+    bool opened = st_claims_open(store, &claims, fault);
+    if (opened)
+        st_claims_enqueue(store, &claims, &ready);
+    st_store_unlock(store);
+    if (!opened) {
         st_tensor_drop(tensor);
         return false;
     }
-    bool stored = st_entry_replace(state, entry, tensor, fault);
-    st_lock(state);
-    st_entry_close(state, entry);
-    st_unlock(state);
+    st_change change = st_change_put(store, claim, tensor);
+    bool stored = st_commit(store, &change, 1, fault);
+    if (stored)
+        tensor->saved = (st_saved){tensor->version, listing->serial, listing->checksum};
+    st_store_lock(store);
+    st_claims_release(store, &claims, &ready);
+    st_store_unlock(store);
     return stored;
 }
 
 static bool read_file(const loading *load, int file, const st_listing *listing)
 {
-    st_state *state = load->folder->state;
+    st_memory *memory = st_store_memory(load->folder->store);
     st_header header = {.name = listing->name};
     st_buffer buffer = {0};
     st_tensor *tensor = NULL;
     json_t *owner = read_header(load, file, listing, &header);
     if (owner && read_data(load, file, &header, &buffer))
-        tensor = st_tensor_create(state, &header.layout, &buffer, header.metadata, 0, load->fault);
-    st_buffer_release(state->memory, &buffer);
+        tensor = st_tensor_create(memory, &header.layout, &buffer, header.metadata, 0, load->fault);
+    st_buffer_release(memory, &buffer);
     json_decref(owner);
-    if (!tensor)
-        return false;
-    tensor->saved = (st_saved){tensor->version, listing->serial, listing->checksum};
-    return store(state, listing->name, tensor, load->fault);
+    return tensor && restore(load->folder->store, listing, tensor, load->fault);
 }
 
 static bool load_tensor(void *context, const st_listing *listing)
@@ -137,7 +143,7 @@ static bool load_listed(st_folder *folder, FILE *manifest, wire_fault *fault)
     return loaded;
 }
 
-/* An empty snapshot comes first, so that tensor files without a manifest are always damage. */
+/* A new folder gets an empty snapshot at once, so tensor files without a manifest mean damage. */
 static bool start_afresh(st_folder *folder, size_t files, wire_fault *fault)
 {
     st_snapshot_info ignored;

@@ -1,6 +1,6 @@
 /* The list of a snapshot's files, a line for each. The faults here do not name the file. */
-#ifndef STATE_SNAPSHOT_MANIFEST_H
-#define STATE_SNAPSHOT_MANIFEST_H
+#ifndef SERVER_PERSIST_MANIFEST_H
+#define SERVER_PERSIST_MANIFEST_H
 
 #include "proto/tensor/params.h"
 

@@ -15,7 +15,7 @@ static bool is_complex(sc_dtype dtype)
     return sc_dtypes[dtype].kind == SC_KIND_COMPLEX;
 }
 
-/* One valid name is the format's own key. No name has a tilde. */
+/* The format reserves the key __metadata__, which is a valid name. No name has a tilde. */
 static const char *key_of(const char *name)
 {
     return strcmp(name, "__metadata__") == 0 ? "__metadata__~" : name;
@@ -77,7 +77,7 @@ static bool read_layout(const char *dtype_name, const char *code, const json_t *
     return sc_layout_init(layout, dtype, (int)rank, shape, NULL) == SC_OK;
 }
 
-/* It goes into replies as it is. */
+/* Metadata goes into replies unchanged, so it must be valid JSON. */
 static bool is_object_text(const char *text)
 {
     json_t *parsed = json_loads(text, JSON_ALLOW_NUL, NULL);

@@ -1,6 +1,6 @@
 /* The header of a safetensors file that holds one tensor. The faults here do not name the file. */
-#ifndef STATE_SNAPSHOT_SAFETENSORS_H
-#define STATE_SNAPSHOT_SAFETENSORS_H
+#ifndef SERVER_PERSIST_SAFETENSORS_H
+#define SERVER_PERSIST_SAFETENSORS_H
 
 #include "proto/text/fault.h"
 #include "proto/text/text.h"

@@ -1,6 +1,7 @@
 /* Writes a snapshot: new files beside the old ones, then one rename that switches over. */
 #include "base/checked.h"
 #include "base/layout.h"
+#include "server/common/clock.h"
 #include "server/persist/folder.h"
 #include "server/persist/safetensors.h"
 #include "server/store/scan.h"
@@ -27,10 +28,13 @@ typedef struct saving {
     void *piece;
 } saving;
 
-static bool is_kept(const void *context, uint64_t serial)
+/* Whether the last snapshot has the tensor as it is now, in a file that is still there. */
+static bool is_saved(const void *context, const st_tensor *tensor)
 {
     const saving *save = context;
-    return st_serials_has(&save->folder->current, serial) && st_serials_has(&save->present, serial);
+    return tensor->saved.version == tensor->version &&
+           st_serials_has(&save->folder->current, tensor->saved.serial) &&
+           st_serials_has(&save->present, tensor->saved.serial);
 }
 
 static bool write_at(int file, const void *bytes, size_t size, uint64_t offset)
@@ -45,18 +49,18 @@ static bool write_at(int file, const void *bytes, size_t size, uint64_t offset)
     return true;
 }
 
-static bool write_data(saving *save, const st_counted *counted, int file, uint64_t start,
+static bool write_data(saving *save, const st_scanned *scanned, int file, uint64_t start,
                        const char *path)
 {
-    int64_t size = sc_layout_bytes(&counted->tensor->layout);
+    int64_t size = sc_layout_bytes(&scanned->tensor->layout);
     XXH3_64bits_reset(save->hash);
     for (int64_t offset = 0; offset < size; offset += ST_PIECE) {
         size_t piece = sc_min(ST_PIECE, size - offset);
-        if (!st_reader_read(counted->reader, offset, save->piece, piece))
+        if (!st_reader_read(scanned->reader, offset, save->piece, piece))
             return WIRE_FAIL(save->fault, WIRE_NO_SPACE, NULL,
                              "tensor \"%s\" changed while it was saved, and --max-memory left no "
                              "room to keep its old contents",
-                             counted->name);
+                             scanned->name);
         XXH3_64bits_update(save->hash, save->piece, piece);
         if (!write_at(file, save->piece, piece, start + offset))
             return st_folder_fail(save->folder, path, "be written", save->fault);
@@ -66,13 +70,13 @@ static bool write_data(saving *save, const st_counted *counted, int file, uint64
 }
 
 /* The header goes last, since it holds the data's checksum. */
-static bool fill_file(saving *save, const st_counted *counted, int file, st_listing *listing,
+static bool fill_file(saving *save, const st_scanned *scanned, int file, st_listing *listing,
                       const char *path)
 {
-    st_header header = {counted->name, counted->tensor->layout, counted->tensor->metadata, 0};
+    st_header header = {scanned->name, scanned->tensor->layout, scanned->tensor->metadata, 0};
     wire_text text = {0};
     st_header_write(&header, &text);
-    bool filled = write_data(save, counted, file, text.size, path);
+    bool filled = write_data(save, scanned, file, text.size, path);
     if (filled) {
         header.checksum = XXH3_64bits_digest(save->hash);
         text.size = 0;
@@ -86,7 +90,7 @@ static bool fill_file(saving *save, const st_counted *counted, int file, st_list
     return filled;
 }
 
-static bool write_file(saving *save, const st_counted *counted, st_listing *listing)
+static bool write_file(saving *save, const st_scanned *scanned, st_listing *listing)
 {
     st_folder *folder = save->folder;
     listing->serial = folder->next_serial++;
@@ -94,19 +98,20 @@ static bool write_file(saving *save, const st_counted *counted, st_listing *list
     int file = openat(folder->root, path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (file < 0)
         return st_folder_fail(folder, path.text, "be created", save->fault);
-    bool written = fill_file(save, counted, file, listing, path.text);
+    bool written = fill_file(save, scanned, file, listing, path.text);
     if (close(file) != 0 && written)
         return st_folder_fail(folder, path.text, "be written", save->fault);
-    /* If this snapshot fails, the serial is never current, and so the note is not believed. */
-    counted->tensor->saved = (st_saved){counted->saved.version, listing->serial, listing->checksum};
+    /* If this snapshot fails, the serial never becomes current, so is_saved ignores this. */
+    scanned->tensor->saved = (st_saved){scanned->version, listing->serial, listing->checksum};
     return written;
 }
 
-static bool save_tensor(saving *save, const st_counted *counted)
+static bool save_tensor(saving *save, const st_scanned *scanned)
 {
-    st_listing listing = {.serial = counted->saved.serial, .checksum = counted->saved.checksum};
-    memcpy(listing.name, counted->name, strlen(counted->name) + 1);
-    if (counted->reader && !write_file(save, counted, &listing))
+    st_listing listing = {.serial = scanned->tensor->saved.serial,
+                          .checksum = scanned->tensor->saved.checksum};
+    memcpy(listing.name, scanned->name, strlen(scanned->name) + 1);
+    if (scanned->reader && !write_file(save, scanned, &listing))
         return false;
     st_manifest_add(&save->manifest, &listing);
     save->info->tensors++;
@@ -116,18 +121,21 @@ static bool save_tensor(saving *save, const st_counted *counted)
 
 static bool save_tensors(saving *save)
 {
-    st_state *state = save->folder->state;
-    st_census census;
-    st_census_begin(&census, state, is_kept, save);
+    st_scan scan = {save->folder->store, .prefix = "", .skip_bytes = is_saved, .context = save};
+    st_scan_begin(&scan);
     bool saved = true;
     while (saved) {
-        st_counted *counted = st_census_next(&census);
-        if (!counted)
+        st_scanned *scanned = st_scan_next(&scan);
+        if (scanned) {
+            saved = save_tensor(save, scanned);
+            st_scanned_release(scanned);
+        } else if (scan.blocked_at[0]) {
+            st_nap();
+        } else {
             break;
-        saved = save_tensor(save, counted);
-        st_counted_release(state, counted);
+        }
     }
-    return st_census_end(&census, save->fault) && saved;
+    return st_scan_end(&scan, save->fault) && saved;
 }
 
 static bool flush_tensors(const saving *save)
@@ -164,7 +172,7 @@ static bool write_draft(saving *save)
     return written;
 }
 
-static bool commit(saving *save)
+static bool switch_manifest(saving *save)
 {
     st_folder *folder = save->folder;
     if (renameat(folder->root, DRAFT, folder->root, ST_MANIFEST) != 0)
@@ -183,7 +191,7 @@ bool st_folder_save(st_folder *folder, st_snapshot_info *info, wire_fault *fault
     saving save = {folder, info, fault, .hash = XXH3_createState(), .piece = malloc(ST_PIECE)};
     bool saved = ((save.hash && save.piece) || st_folder_fail(folder, "", "be written", fault)) &&
                  st_folder_list(folder, &save.present, fault) && write_draft(&save) &&
-                 commit(&save);
+                 switch_manifest(&save);
 
     /* The old files stay until the new manifest is known to be on disk. */
     st_folder_sweep(folder, saved ? 0 : first_new);

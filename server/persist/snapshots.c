@@ -1,17 +1,11 @@
 /* The thread that takes snapshots: on demand, at an interval and at the stop. */
-#include "server/commands/internal.h"
-#include "server/memory/clock.h"
-#include "server/persist/folder.h"
+#include "server/persist/snapshots.h"
+
+#include "server/common/clock.h"
 
 #include <stdlib.h>
 
-typedef struct request {
-    SLIST_ENTRY(request) link;
-    st_snapshot_info *info;
-    st_result *result;
-} request;
-
-typedef SLIST_HEAD(requests, request) requests;
+typedef SLIST_HEAD(requests, st_snapshot_request) requests;
 
 struct st_snapshots {
     st_snapshot_options options;
@@ -22,7 +16,7 @@ struct st_snapshots {
     pthread_cond_t wake;
     requests waiting;
     bool stopping;
-    uint64_t saved_changes; /* the state's count of changes, when the last snapshot began */
+    uint64_t saved_changes; /* the store's count of changes, when the last snapshot began */
     double finished_at;
     uint64_t succeeded;
     uint64_t failed;
@@ -37,14 +31,13 @@ static double unix_time(void)
 
 static bool has_changed(const st_snapshots *snapshots)
 {
-    return snapshots->folder.state->durable_changes != snapshots->saved_changes;
+    return st_store_stats_of(snapshots->folder.store).durable_changes != snapshots->saved_changes;
 }
 
 /* One snapshot answers all the requests that came before it. */
 static bool take(st_snapshots *snapshots, requests asked)
 {
-    st_state *state = snapshots->folder.state;
-    uint64_t changes = state->durable_changes;
+    uint64_t changes = st_store_stats_of(snapshots->folder.store).durable_changes;
     uint64_t start = st_now();
     st_snapshot_info info;
     wire_fault fault;
@@ -63,14 +56,9 @@ static bool take(st_snapshots *snapshots, requests asked)
 
     if (snapshots->options.report)
         snapshots->options.report(snapshots->options.context, &info, saved ? NULL : &fault);
-    for (request *next, *each = SLIST_FIRST(&asked); each; each = next) {
+    for (st_snapshot_request *next, *each = SLIST_FIRST(&asked); each; each = next) {
         next = SLIST_NEXT(each, link);
-        st_result *result = each->result;
-        *each->info = info;
-        if (!saved)
-            result->fault = fault;
-        st_memory_free(state->memory, each);
-        st_result_complete(result);
+        each->done(each->context, &info, saved ? NULL : &fault);
     }
     return saved;
 }
@@ -107,19 +95,19 @@ void st_snapshots_close(st_snapshots *snapshots)
     free(snapshots);
 }
 
-static bool start(st_snapshots *snapshots, st_state *state, wire_fault *fault)
+static bool start(st_snapshots *snapshots, st_store *store, wire_fault *fault)
 {
-    if (!st_folder_open(&snapshots->folder, state, snapshots->options.folder, fault) ||
+    if (!st_folder_open(&snapshots->folder, store, snapshots->options.folder, fault) ||
         !st_folder_load(&snapshots->folder, &snapshots->finished_at, fault))
         return false;
-    snapshots->saved_changes = state->durable_changes;
+    snapshots->saved_changes = st_store_stats_of(store).durable_changes;
     if (pthread_create(&snapshots->thread, NULL, serve, snapshots) != 0)
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "cannot start the snapshots' thread");
     pthread_setname_np(snapshots->thread, "snapshots");
     return true;
 }
 
-st_snapshots *st_snapshots_open(st_state *state, const st_snapshot_options *options,
+st_snapshots *st_snapshots_open(st_store *store, const st_snapshot_options *options,
                                 wire_fault *fault)
 {
     st_snapshots *snapshots = malloc(sizeof *snapshots);
@@ -131,34 +119,21 @@ st_snapshots *st_snapshots_open(st_state *state, const st_snapshot_options *opti
                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                 .wake = PTHREAD_COND_INITIALIZER,
                                 .finished_at = unix_time()};
-    if (start(snapshots, state, fault))
+    if (start(snapshots, store, fault))
         return snapshots;
     st_snapshots_close(snapshots);
     return NULL;
 }
 
-void st_snapshots_save(st_snapshots *snapshots, st_snapshot_info *info, st_result *result)
+bool st_snapshots_request(st_snapshots *snapshots, st_snapshot_request *request)
 {
-    st_state *state = snapshots->folder.state;
-    st_result_begin(state, result);
-    request *asked = st_memory_zeroed(state->memory, sizeof *asked, &result->fault);
-    if (!asked) {
-        st_result_complete(result);
-        return;
-    }
-    asked->info = info;
-    asked->result = result;
     pthread_mutex_lock(&snapshots->lock);
     bool accepted = !snapshots->stopping;
     if (accepted)
-        SLIST_INSERT_HEAD(&snapshots->waiting, asked, link);
+        SLIST_INSERT_HEAD(&snapshots->waiting, request, link);
     pthread_cond_signal(&snapshots->wake);
     pthread_mutex_unlock(&snapshots->lock);
-    if (accepted)
-        return;
-    st_memory_free(state->memory, asked);
-    wire_fault_set(&result->fault, WIRE_UNAVAILABLE, NULL, "the server is stopping");
-    st_result_complete(result);
+    return accepted;
 }
 
 st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots)

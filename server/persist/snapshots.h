@@ -1,18 +1,18 @@
-/* Keeps the tensors that have no ttl in a folder. docs/snapshots.md describes the files. */
-#ifndef STATE_SNAPSHOTS_H
-#define STATE_SNAPSHOTS_H
+/*
+ * Keeps the tensors that have no ttl in a folder. docs/snapshots.md describes the files.
+ *
+ * One thread takes the snapshots. It scans the store (scan.h), writes a new file for each tensor
+ * that has changed, flushes them, and then renames a new manifest over the old one.
+ *
+ * Invariants: a file is never changed once written, and is removed only after a manifest that does
+ * not list it is on disk. So a crash at any point leaves one complete snapshot.
+ */
+#ifndef SERVER_PERSIST_SNAPSHOTS_H
+#define SERVER_PERSIST_SNAPSHOTS_H
 
-#include "server/commands/result.h"
-#include "server/commands/state.h"
+#include "server/persist/folder.h"
 
 typedef struct st_snapshots st_snapshots;
-
-typedef struct st_snapshot_info {
-    uint64_t tensors;
-    uint64_t written; /* those of them that had changed */
-    uint64_t bytes_written;
-    double seconds;
-} st_snapshot_info;
 
 /* Told of each snapshot, on the snapshots' thread. `fault` is NULL if it succeeded. */
 typedef void st_snapshot_fn(void *context, const st_snapshot_info *info, const wire_fault *fault);
@@ -32,14 +32,20 @@ typedef struct st_snapshot_stats {
 } st_snapshot_stats;
 
 /*
- * Locks the folder, loads its tensors into `state`, which is empty, and starts a thread. NULL on
+ * Locks the folder, loads its tensors into `store`, which is empty, and starts a thread. NULL on
  * failure, with a message that names the file; the snapshot in the folder is then untouched.
  */
-st_snapshots *st_snapshots_open(st_state *state, const st_snapshot_options *options,
+st_snapshots *st_snapshots_open(st_store *store, const st_snapshot_options *options,
                                 wire_fault *fault);
 
-/* Ready once a snapshot that began after this call is on disk. Fills `info`. */
-void st_snapshots_save(st_snapshots *snapshots, st_snapshot_info *info, st_result *result);
+typedef struct st_snapshot_request {
+    st_snapshot_fn *done;
+    void *context;
+    SLIST_ENTRY(st_snapshot_request) link; /* private */
+} st_snapshot_request;
+
+/* Has `done` called after a snapshot that begins later than this. False if it is stopping. */
+bool st_snapshots_request(st_snapshots *snapshots, st_snapshot_request *request);
 
 st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots);
 

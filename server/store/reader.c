@@ -1,24 +1,27 @@
+#include "server/store/reader.h"
+
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "server/store/sharing.h"
+
+#include <assert.h>
 
 enum {
     BLOCK = 16 << 10,
     BLOCKS_PER_LOCK = 64, /* so that a large write lets readers in between */
 };
 
-/* A block's old contents, shared by the readers that were open when it was about to change. */
-typedef struct saved_block {
+/* Reference-counted bytes: the old contents of a block, or a tensor's `preserved` bitmap. */
+typedef struct st_block {
     st_buffer self;
-    atomic_uint readers;
+    atomic_uint references;
     unsigned char bytes[];
-} saved_block;
+} st_block;
 
 struct st_reader {
-    st_state *state;
-    uint64_t base; /* its offset 0, in the tensor */
+    st_readers *readers;
+    uint64_t base; /* where its offset 0 lies in the tensor */
     uint64_t from; /* the range that is still wanted, in the tensor */
     uint64_t to;
 
@@ -29,33 +32,56 @@ struct st_reader {
     /* or it shares a tensor's, whose lock then guards `from`, `to` and these. */
     st_tensor *tensor;
     LIST_ENTRY(st_reader) in_tensor;
-    st_buffer table; /* empty, or a saved_block pointer for each block */
+    st_buffer table; /* empty, or a st_block pointer for each block of the tensor */
     uint64_t saved_count;
-    bool cut;
+    bool detached; /* closed or evicted */
 
-    LIST_ENTRY(st_reader) in_state;
+    LIST_ENTRY(st_reader) in_store;
     _Alignas(max_align_t) unsigned char small[];
 };
 
+static st_block *new_block(st_memory *memory, size_t size, st_need need, bool zeroed)
+{
+    st_buffer self = {0};
+    if (!st_buffer_acquire(memory, &self, sizeof(st_block) + size, need, zeroed))
+        return NULL;
+    st_block *block = self.data;
+    *block = (st_block){.self = self, .references = 1};
+    return block;
+}
+
+static void release_block(st_memory *memory, st_block *block)
+{
+    if (block && --block->references == 0) {
+        st_buffer self = block->self;
+        st_buffer_release(memory, &self);
+    }
+}
+
+static void clear_preserved(st_tensor *tensor)
+{
+    release_block(tensor->memory, atomic_exchange(&tensor->preserved, NULL));
+}
+
 /* Opening */
 
-static st_reader *allocate(st_state *state, uint64_t size, size_t extra, wire_fault *fault)
+static st_reader *allocate(st_readers *readers, uint64_t size, size_t extra, wire_fault *fault)
 {
-    st_reader *reader = sc_allocate(st_memory_allocator(state->memory), sizeof *reader + extra);
+    st_reader *reader = sc_allocate(st_memory_allocator(readers->memory), sizeof *reader + extra);
     if (reader)
-        *reader = (st_reader){.state = state, .to = size};
+        *reader = (st_reader){.readers = readers, .to = size};
     else
-        st_memory_fail(state->memory, sizeof *reader + extra, fault);
+        st_memory_fail(readers->memory, sizeof *reader + extra, fault);
     return reader;
 }
 
-st_reader *st_reader_of_own(st_state *state, uint64_t size, void **bytes, wire_fault *fault)
+st_reader *st_reader_of_own(st_readers *readers, uint64_t size, void **bytes, wire_fault *fault)
 {
     bool small = size <= BLOCK;
-    st_reader *reader = allocate(state, size, small ? size : 0, fault);
+    st_reader *reader = allocate(readers, size, small ? size : 0, fault);
     if (!reader)
         return NULL;
-    if (!small && !st_buffer_resize(state->memory, &reader->large, size, fault)) {
+    if (!small && !st_buffer_resize(readers->memory, &reader->large, size, fault)) {
         st_reader_close(reader);
         return NULL;
     }
@@ -63,12 +89,13 @@ st_reader *st_reader_of_own(st_state *state, uint64_t size, void **bytes, wire_f
     return reader;
 }
 
-st_reader *st_reader_reserve(st_state *state, const sc_layout *view, wire_fault *fault)
+st_reader *st_reader_reserve(st_readers *readers, const sc_layout *view, wire_fault *fault)
 {
     uint64_t size = sc_layout_bytes(view);
     void *bytes;
-    return size > BLOCK && sc_layout_is_dense(view) ? allocate(state, size, 0, fault)
-                                                    : st_reader_of_own(state, size, &bytes, fault);
+    return size > BLOCK && sc_layout_is_dense(view)
+               ? allocate(readers, size, 0, fault)
+               : st_reader_of_own(readers, size, &bytes, fault);
 }
 
 /* Copies a view that is not empty to row-major order. */
@@ -101,32 +128,26 @@ void st_reader_capture(st_reader *reader, st_tensor *tensor, const sc_layout *vi
             pack(reader->own, st_tensor_at(tensor, offset), view);
         return;
     }
+    assert(!reader->tensor && offset + reader->to <= tensor->buffer.size);
     reader->base = reader->from = offset;
     reader->to += offset;
     reader->tensor = tensor;
     tensor->references++;
 
+    clear_preserved(tensor); /* the new reader has no copy of any block */
     pthread_rwlock_wrlock(&tensor->lock);
     LIST_INSERT_HEAD(&tensor->readers, reader, in_tensor);
     tensor->reader_count++;
     st_tensor_unlock(tensor);
 
-    pthread_mutex_lock(&reader->state->reader_lock);
-    LIST_INSERT_HEAD(&reader->state->readers, reader, in_state);
-    pthread_mutex_unlock(&reader->state->reader_lock);
+    pthread_mutex_lock(&reader->readers->lock);
+    LIST_INSERT_HEAD(&reader->readers->sharing, reader, in_store);
+    pthread_mutex_unlock(&reader->readers->lock);
 }
 
-st_reader *st_reader_open(st_tensor *tensor, wire_fault *fault)
+st_reader *st_reader_share(st_readers *readers, st_tensor *tensor, wire_fault *fault)
 {
-    st_reader *reader = st_reader_reserve(tensor->state, &tensor->layout, fault);
-    if (reader)
-        st_reader_capture(reader, tensor, &tensor->layout, 0);
-    return reader;
-}
-
-st_reader *st_reader_share(st_tensor *tensor, wire_fault *fault)
-{
-    st_reader *reader = allocate(tensor->state, tensor->buffer.size, 0, fault);
+    st_reader *reader = allocate(readers, tensor->buffer.size, 0, fault);
     if (reader)
         st_reader_capture(reader, tensor, &tensor->layout, 0);
     return reader;
@@ -139,26 +160,18 @@ static uint64_t blocks_in(uint64_t size)
     return (size + BLOCK - 1) / BLOCK;
 }
 
-static saved_block *saved(const st_reader *reader, uint64_t block)
+static st_block *saved(const st_reader *reader, uint64_t block)
 {
-    saved_block **table = reader->table.data;
+    st_block **table = reader->table.data;
     return table ? table[block] : NULL;
-}
-
-static void let_go(st_memory *memory, saved_block *block)
-{
-    if (block && --block->readers == 0) {
-        st_buffer self = block->self;
-        st_buffer_release(memory, &self);
-    }
 }
 
 static void forget(st_reader *reader, uint64_t first, uint64_t end)
 {
-    saved_block **table = reader->table.data;
+    st_block **table = reader->table.data;
     for (uint64_t block = first; block < end && reader->saved_count > 0; block++) {
         if (table[block]) {
-            let_go(reader->state->memory, table[block]);
+            release_block(reader->readers->memory, table[block]);
             table[block] = NULL;
             reader->saved_count--;
         }
@@ -177,7 +190,8 @@ static void narrow(st_reader *reader, uint64_t from, uint64_t to)
 static bool locate(const st_reader *reader, uint64_t offset, uint64_t size, uint64_t *from)
 {
     *from = sc_saturating_add(reader->base, offset);
-    return !reader->cut && *from >= reader->from && sc_saturating_add(*from, size) <= reader->to;
+    return !reader->detached && *from >= reader->from &&
+           sc_saturating_add(*from, size) <= reader->to;
 }
 
 static void copy_out(const st_reader *reader, uint64_t from, unsigned char *out, size_t size)
@@ -188,7 +202,7 @@ static void copy_out(const st_reader *reader, uint64_t from, unsigned char *out,
         return;
     }
     for (uint64_t end = from + size; from < end;) {
-        const saved_block *block = saved(reader, from / BLOCK);
+        const st_block *block = saved(reader, from / BLOCK);
         size_t piece = sc_min(BLOCK - (int64_t)(from % BLOCK), (int64_t)(end - from));
         const void *source =
             block ? block->bytes + from % BLOCK : st_tensor_at(reader->tensor, (int64_t)from);
@@ -236,97 +250,96 @@ const void *st_reader_bytes(const st_reader *reader)
     return reader->own;
 }
 
-/* Closing and cutting */
+/* Closing and evicting */
 
 /* With the tensor's lock held exclusively. False if it was detached already. */
 static bool detach(st_reader *reader)
 {
-    if (reader->cut)
+    if (reader->detached)
         return false;
-    reader->cut = true;
+    reader->detached = true;
     forget(reader, reader->from / BLOCK, blocks_in(reader->to));
-    st_buffer_release(reader->state->memory, &reader->table);
+    st_buffer_release(reader->readers->memory, &reader->table);
     LIST_REMOVE(reader, in_tensor);
-    reader->tensor->reader_count--;
+    assert(reader->saved_count == 0);
+    if (--reader->tensor->reader_count == 0)
+        clear_preserved(reader->tensor);
     return true;
 }
 
-static void cut(st_reader *reader)
+static void evict(st_reader *reader)
 {
     if (detach(reader))
-        reader->state->downloads_cut++;
+        reader->readers->evicted++;
 }
 
 void st_reader_close(st_reader *reader)
 {
     if (!reader)
         return;
-    st_state *state = reader->state;
+    st_readers *readers = reader->readers;
     if (reader->tensor) {
-        pthread_mutex_lock(&state->reader_lock);
-        LIST_REMOVE(reader, in_state);
-        pthread_mutex_unlock(&state->reader_lock);
+        pthread_mutex_lock(&readers->lock);
+        LIST_REMOVE(reader, in_store);
+        pthread_mutex_unlock(&readers->lock);
 
         pthread_rwlock_wrlock(&reader->tensor->lock);
         detach(reader);
         st_tensor_unlock(reader->tensor);
         st_tensor_unreference(reader->tensor);
     }
-    st_buffer_release(state->memory, &reader->large);
-    st_memory_free(state->memory, reader);
+    st_buffer_release(readers->memory, &reader->large);
+    st_memory_free(readers->memory, reader);
 }
 
-/* What is kept for it: blocks, and its share of a tensor that was deleted or replaced. */
-static uint64_t burden_of(st_reader *reader)
+/* The memory that the reader keeps: its blocks, and its share of a tensor that has left the store.
+ */
+static uint64_t memory_kept_by(st_reader *reader)
 {
     st_tensor *tensor = reader->tensor;
     pthread_rwlock_wrlock(&tensor->lock);
-    uint64_t burden = reader->saved_count * (sizeof(saved_block) + BLOCK) + reader->table.capacity;
-    if (!reader->cut && tensor->abandoned)
-        burden += tensor->buffer.capacity / tensor->reader_count + 1;
+    uint64_t kept = reader->saved_count * (sizeof(st_block) + BLOCK) + reader->table.capacity;
+    if (!reader->detached && tensor->abandoned)
+        kept += tensor->buffer.capacity / tensor->reader_count + 1;
     st_tensor_unlock(tensor);
-    return burden;
+    return kept;
 }
 
-bool st_readers_relieve(void *context, uint64_t shortfall)
+bool st_readers_evict(void *context, uint64_t shortfall)
 {
-    st_state *state = context;
+    st_readers *readers = context;
     st_reader *heaviest = NULL;
     uint64_t most = 0;
     uint64_t total = 0;
 
-    pthread_mutex_lock(&state->reader_lock);
-    for (st_reader *each = LIST_FIRST(&state->readers); each; each = LIST_NEXT(each, in_state)) {
-        uint64_t burden = burden_of(each);
-        total += burden;
-        if (burden > most) {
-            most = burden;
+    pthread_mutex_lock(&readers->lock);
+    for (st_reader *each = LIST_FIRST(&readers->sharing); each; each = LIST_NEXT(each, in_store)) {
+        uint64_t kept = memory_kept_by(each);
+        total += kept;
+        if (kept > most) {
+            most = kept;
             heaviest = each;
         }
     }
     bool helps = heaviest && total >= shortfall;
     if (helps) {
         pthread_rwlock_wrlock(&heaviest->tensor->lock);
-        cut(heaviest);
+        evict(heaviest);
         st_tensor_unlock(heaviest->tensor);
     }
-    pthread_mutex_unlock(&state->reader_lock);
+    pthread_mutex_unlock(&readers->lock);
     return helps;
 }
 
-/* Writing */
+/* Copy-on-write */
 
-static saved_block *copy_block(st_tensor *tensor, uint64_t block)
+static st_block *copy_block(st_tensor *tensor, uint64_t block)
 {
     int64_t from = (int64_t)block * BLOCK;
     size_t size = sc_min(BLOCK, (int64_t)tensor->buffer.size - from);
-    st_buffer self = {0};
-    if (!st_buffer_acquire(tensor->state->memory, &self, sizeof(saved_block) + size, ST_NEED_READER,
-                           false))
-        return NULL;
-    saved_block *copy = self.data;
-    *copy = (saved_block){.self = self, .readers = 1};
-    memcpy(copy->bytes, st_tensor_at(tensor, from), size);
+    st_block *copy = new_block(tensor->memory, size, ST_NEED_READER, false);
+    if (copy)
+        memcpy(copy->bytes, st_tensor_at(tensor, from), size);
     return copy;
 }
 
@@ -335,21 +348,21 @@ static bool needs(const st_reader *reader, uint64_t block)
     return block >= reader->from / BLOCK && block < blocks_in(reader->to) && !saved(reader, block);
 }
 
-static bool give(st_reader *reader, uint64_t block, saved_block *copy)
+static bool give(st_reader *reader, uint64_t block, st_block *copy)
 {
     if (!reader->table.data &&
-        !st_buffer_acquire(reader->state->memory, &reader->table,
-                           blocks_in(reader->to) * sizeof(saved_block *), ST_NEED_READER, true))
+        !st_buffer_acquire(reader->readers->memory, &reader->table,
+                           blocks_in(reader->to) * sizeof(st_block *), ST_NEED_READER, true))
         return false;
-    copy->readers++;
-    ((saved_block **)reader->table.data)[block] = copy;
+    copy->references++;
+    ((st_block **)reader->table.data)[block] = copy;
     reader->saved_count++;
     return true;
 }
 
-static void set_aside(st_tensor *tensor, uint64_t block)
+static void preserve_block(st_tensor *tensor, uint64_t block)
 {
-    saved_block *copy = NULL;
+    st_block *copy = NULL;
     for (st_reader *next, *reader = LIST_FIRST(&tensor->readers); reader; reader = next) {
         next = LIST_NEXT(reader, in_tensor);
         if (!needs(reader, block))
@@ -357,56 +370,67 @@ static void set_aside(st_tensor *tensor, uint64_t block)
         if (!copy)
             copy = copy_block(tensor, block);
         if (!copy || !give(reader, block, copy))
-            cut(reader);
+            evict(reader);
     }
-    let_go(tensor->state->memory, copy);
+    release_block(tensor->memory, copy);
 }
 
-bool st_write_begin(st_write *write, st_tensor *tensor, int64_t base)
+bool st_cow_begin(st_cow *cow, st_tensor *tensor, int64_t base)
 {
-    *write = (st_write){.tensor = tensor, .base = base};
+    *cow = (st_cow){.tensor = tensor, .base = base};
     if (tensor->reader_count == 0)
         return false;
-    st_buffer_acquire(tensor->state->memory, &write->announced,
-                      blocks_in(tensor->buffer.size) / 8 + 1, ST_NEED_OPTIONAL, true);
+    /* Taken out of the tensor, so that the last reader cannot free it during the write. */
+    cow->preserved = atomic_exchange(&tensor->preserved, NULL);
+    if (!cow->preserved)
+        cow->preserved = new_block(tensor->memory, blocks_in(tensor->buffer.size) / 8 + 1,
+                                   ST_NEED_OPTIONAL, true);
     return true;
 }
 
-/* Spares the lock to a call that writes to the same block millions of times. */
-static bool is_first_mention(st_write *write, uint64_t block)
+static bool is_preserved(const st_cow *cow, uint64_t block)
 {
-    unsigned char *bits = write->announced.data;
-    if (!bits)
-        return true;
-    bool seen = bits[block / 8] >> block % 8 & 1;
-    bits[block / 8] |= 1 << block % 8;
-    return !seen;
+    return cow->preserved && cow->preserved->bytes[block / 8] >> block % 8 & 1;
 }
 
-void st_write_announce(void *context, uint64_t offset, uint64_t size)
+/* Kept out of line, so that st_cow_preserve saves no registers when there is nothing to copy. */
+__attribute__((noinline)) static void preserve_blocks(st_cow *cow, uint64_t block, uint64_t end)
 {
-    st_write *write = context;
-    st_tensor *tensor = write->tensor;
-    uint64_t from = write->base + offset;
-    uint64_t to = from + size < tensor->buffer.size ? from + size : tensor->buffer.size;
-    uint64_t end = size > 0 ? blocks_in(to) : 0;
-
-    for (uint64_t block = from / BLOCK; block < end && tensor->reader_count > 0;) {
-        if (!is_first_mention(write, block)) {
+    st_tensor *tensor = cow->tensor;
+    uint64_t blocks = blocks_in(tensor->buffer.size); /* a plug-in may announce too much */
+    end = end < blocks ? end : blocks;
+    while (block < end && tensor->reader_count > 0) {
+        if (is_preserved(cow, block)) {
             block++;
             continue;
         }
         pthread_rwlock_wrlock(&tensor->lock);
-        do
-            set_aside(tensor, block++);
-        while (block < end && block % BLOCKS_PER_LOCK != 0 && is_first_mention(write, block));
+        do {
+            preserve_block(tensor, block);
+            if (cow->preserved)
+                cow->preserved->bytes[block / 8] |= 1 << block % 8;
+        } while (++block < end && block % BLOCKS_PER_LOCK != 0 && !is_preserved(cow, block));
         st_tensor_unlock(tensor);
     }
 }
 
-void st_write_end(st_write *write, bool changed)
+void st_cow_preserve(st_cow *cow, uint64_t offset, uint64_t size)
 {
-    st_buffer_release(write->tensor->state->memory, &write->announced);
-    if (changed)
-        st_tensor_changed(write->tensor);
+    uint64_t from = cow->base + offset;
+    uint64_t first = from / BLOCK;
+    uint64_t end = blocks_in(from + size);
+    if (size == 0 || from >= cow->tensor->buffer.size)
+        return;
+    if (end != first + 1 || !is_preserved(cow, first))
+        preserve_blocks(cow, first, end);
+}
+
+void st_cow_end(st_cow *cow)
+{
+    st_tensor *tensor = cow->tensor;
+    if (!cow->preserved)
+        return;
+    release_block(tensor->memory, atomic_exchange(&tensor->preserved, cow->preserved));
+    if (tensor->reader_count == 0)
+        clear_preserved(tensor);
 }

@@ -1,20 +1,50 @@
 /*
- * A tensor's bytes as they were at one moment. A reader holds up no writer: the writer sets aside
- * the blocks that it changes, and cuts the reader if they do not fit the budget. One thread at a
- * time may use a reader.
+ * Readers: a tensor's bytes as they were at one moment, kept by copy-on-write.
+ *
+ * A reader of a small or strided view has its own copy. Any other shares the tensor's memory, and
+ * holds up no writer: before a writer changes a block of 16 KiB, it gives a copy of the block to
+ * each reader that still needs it. If the budget has no room for that, the reader is evicted, and
+ * its next read fails.
+ *
+ * Invariants: a reader is attached only while no write is under way. Each block that it has yet to
+ * read is either unchanged in the tensor or saved in the reader's table. A set bit in the tensor's
+ * `preserved` means that no attached reader needs the tensor's copy of that block, so a writer
+ * that finds it set takes no lock.
+ *
+ * One thread at a time may use a reader.
  */
-#ifndef STATE_READER_H
-#define STATE_READER_H
+#ifndef SERVER_STORE_READER_H
+#define SERVER_STORE_READER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "server/store/tensor.h"
 
 typedef struct st_reader st_reader;
 
+/* All the readers of a store. */
+typedef struct st_readers {
+    st_memory *memory;
+    pthread_mutex_t lock;
+    LIST_HEAD(, st_reader) sharing; /* those that share a tensor's memory */
+    _Atomic uint64_t evicted;
+} st_readers;
+
+/* An st_evict_fn on st_readers: evicts the reader that keeps the most memory from being freed. */
+bool st_readers_evict(void *context, uint64_t shortfall);
+
+/* A reader of its own `size` bytes, which the caller fills at `*bytes`. NULL on failure. */
+st_reader *st_reader_of_own(st_readers *readers, uint64_t size, void **bytes, wire_fault *fault);
+
+/* The two steps to a reader of a view. The second cannot fail, and needs a claim on the tensor. */
+st_reader *st_reader_reserve(st_readers *readers, const sc_layout *view, wire_fault *fault);
+void st_reader_capture(st_reader *reader, st_tensor *tensor, const sc_layout *view, int64_t offset);
+
+/* A reader of a whole tensor that shares even a small one, so that eviction frees all it keeps. */
+st_reader *st_reader_share(st_readers *readers, st_tensor *tensor, wire_fault *fault);
+
 /*
- * Copies a piece out, and gives up all that lies before its end. False if the reader was cut, or
- * the piece is out of order or out of range. A writer may wait for the copy, so keep it to 1 MiB.
+ * Copies a piece out, and gives up all that lies before its end. False if the reader was evicted,
+ * or the piece is out of order or out of range. A writer may wait for the copy, so keep it to 1
+ * MiB.
  */
 bool st_reader_read(st_reader *reader, uint64_t offset, void *out, size_t size);
 
@@ -26,5 +56,19 @@ const void *st_reader_bytes(const st_reader *reader);
 
 /* Accepts NULL. */
 void st_reader_close(st_reader *reader);
+
+/* The writer's side, which only commit.c uses. */
+typedef struct st_cow {
+    st_tensor *tensor;
+    int64_t base;
+    struct st_block *preserved; /* the tensor's bitmap, or NULL if there was no room for one */
+} st_cow;
+
+/* False if the tensor has no readers, so that there is nothing to preserve. */
+bool st_cow_begin(st_cow *cow, st_tensor *tensor, int64_t base);
+
+/* Copies what readers still need of a range, whose offset counts from `base`. */
+void st_cow_preserve(st_cow *cow, uint64_t offset, uint64_t size);
+void st_cow_end(st_cow *cow);
 
 #endif

@@ -1,111 +1,116 @@
 #include "server/store/scan.h"
 
-#include "server/memory/clock.h"
-#include "server/store/sharing.h"
+#include "server/store/internal.h"
 
+#include <assert.h>
 #include <string.h>
 
-void st_census_begin(st_census *census, st_state *state, st_kept_fn *is_kept, const void *context)
+void st_scan_begin(st_scan *scan)
 {
-    *census = (st_census){.state = state, .is_kept = is_kept, .context = context};
-    STAILQ_INIT(&census->counted);
-    st_lock(state);
-    state->census = census;
-    state->epoch++;
-    st_unlock(state);
+    st_store *store = scan->store;
+    STAILQ_INIT(&scan->taken);
+    pthread_mutex_lock(&store->scan_lock);
+    LIST_INSERT_HEAD(&store->scans, scan, link);
+    st_store_lock(store);
+    scan->epoch = ++store->epoch;
+    st_store_unlock(store);
+    pthread_mutex_unlock(&store->scan_lock);
 }
 
-void st_counted_release(st_state *state, st_counted *counted)
+void st_scanned_release(st_scanned *scanned)
 {
-    st_reader_close(counted->reader);
-    st_memory_free(state->memory, counted);
+    st_memory *memory = scanned->tensor->memory;
+    st_reader_close(scanned->reader);
+    st_tensor_unreference(scanned->tensor);
+    st_memory_free(memory, scanned);
 }
 
-static void count(st_census *census, st_entry *entry)
+/* With the scan lock, which keeps later writers from beginning to change the tensor. */
+static void take(st_scan *scan, const char *name, st_tensor *tensor)
 {
-    st_state *state = census->state;
-    st_tensor *tensor = entry->tensor;
-    entry->epoch = state->epoch;
-    if (!st_tensor_is_durable(tensor) || census->fault.cause != WIRE_OK)
+    if (!st_tensor_is_durable(tensor) || scan->fault.cause != WIRE_OK)
         return;
-
-    size_t size = strlen(entry->name) + 1;
-    st_counted *counted = st_memory_zeroed(state->memory, sizeof *counted + size, &census->fault);
-    if (!counted)
+    size_t size = strlen(name) + 1;
+    st_scanned *scanned = st_memory_zeroed(tensor->memory, sizeof *scanned + size, &scan->fault);
+    if (!scanned)
         return;
-    memcpy(counted->name, entry->name, size);
-    counted->saved = tensor->saved;
-    if (tensor->saved.version != tensor->version ||
-        !census->is_kept(census->context, tensor->saved.serial)) {
-        counted->saved.version = tensor->version;
-        counted->tensor = tensor;
-        counted->reader = st_reader_share(tensor, &census->fault);
-    }
-    STAILQ_INSERT_TAIL(&census->counted, counted, link);
+    tensor->references++;
+    scanned->tensor = tensor;
+    scanned->version = tensor->version;
+    memcpy(scanned->name, name, size);
+    if (!scan->skip_bytes || !scan->skip_bytes(scan->context, tensor))
+        scanned->reader = st_reader_share(&scan->store->readers, tensor, &scan->fault);
+    STAILQ_INSERT_TAIL(&scan->taken, scanned, link);
 }
 
-void st_census_before_write(const st_claim *claim)
+void st_scans_before_change(st_store *store, const st_claim *claim)
 {
-    st_state *state = claim->task->state;
-    if (claim->epoch == state->epoch && claim->entry->epoch != state->epoch)
-        count(state->census, claim->entry);
+    if (!st_scans_may_need(claim))
+        return;
+    st_entry *entry = claim->entry;
+    assert(entry->epoch < claim->epoch);
+    pthread_mutex_lock(&store->scan_lock);
+    for (st_scan *scan = LIST_FIRST(&store->scans); scan; scan = LIST_NEXT(scan, link))
+        if (entry->epoch < scan->epoch && scan->epoch <= claim->epoch &&
+            strcmp(entry->name, scan->cursor) > 0 &&
+            strncmp(entry->name, scan->prefix, strlen(scan->prefix)) == 0)
+            take(scan, entry->name, entry->tensor);
+    entry->epoch = claim->epoch;
+    pthread_mutex_unlock(&store->scan_lock);
 }
 
-static bool awaits_earlier_writer(const st_entry *entry, uint64_t epoch)
+static bool has_earlier_writer(const st_entry *entry, uint64_t epoch)
 {
     const st_claim *claim = TAILQ_FIRST(&entry->claims);
-    for (; claim && claim->epoch != epoch; claim = TAILQ_NEXT(claim, link))
+    for (; claim && claim->epoch < epoch; claim = TAILQ_NEXT(claim, link))
         if (claim->writes)
             return true;
     return false;
 }
 
-typedef enum progress { ADVANCED, BLOCKED, FINISHED } progress;
-
-static progress visit_next(st_census *census)
+/* With the scan lock. False if there is no next name, or the scan is blocked at it. */
+static bool visit_next(st_scan *scan)
 {
-    st_state *state = census->state;
-    st_node *node = st_tree_next(&state->entries, census->cursor, false);
-    if (!node)
-        return FINISHED;
-    st_entry *entry = ST_OWNER(node, st_entry, node);
-    if (awaits_earlier_writer(entry, state->epoch))
-        return BLOCKED;
-    if (entry->epoch != state->epoch)
-        count(census, entry);
-    memcpy(census->cursor, entry->name, strlen(entry->name) + 1);
-    return ADVANCED;
+    st_store_lock(scan->store);
+    st_entry *entry = st_store_next(scan->store, scan->prefix, scan->cursor);
+    bool visits = entry && !has_earlier_writer(entry, scan->epoch);
+    if (entry)
+        memcpy(visits ? scan->cursor : scan->blocked_at, entry->name, strlen(entry->name) + 1);
+    /* One with a ttl could expire as soon as the lock is released. */
+    bool wanted = visits && entry->epoch < scan->epoch && st_tensor_is_durable(entry->tensor);
+    st_tensor *tensor = wanted ? entry->tensor : NULL;
+    st_store_unlock(scan->store);
+    take(scan, scan->cursor, tensor);
+    return visits;
 }
 
-st_counted *st_census_next(st_census *census)
+st_scanned *st_scan_next(st_scan *scan)
 {
-    st_counted *counted = NULL;
-    for (progress step = ADVANCED; !counted && step != FINISHED;) {
-        if (step == BLOCKED)
-            st_nap();
-        st_lock(census->state);
-        step = STAILQ_EMPTY(&census->counted) ? visit_next(census) : ADVANCED;
-        if (census->fault.cause != WIRE_OK) {
-            step = FINISHED;
-        } else if (!STAILQ_EMPTY(&census->counted)) {
-            counted = STAILQ_FIRST(&census->counted);
-            STAILQ_REMOVE_HEAD(&census->counted, link);
-        }
-        st_unlock(census->state);
+    st_scanned *scanned = NULL;
+    scan->blocked_at[0] = '\0';
+    for (bool goes_on = true; goes_on && !scanned;) {
+        pthread_mutex_lock(&scan->store->scan_lock);
+        goes_on = scan->fault.cause == WIRE_OK;
+        scanned = goes_on ? STAILQ_FIRST(&scan->taken) : NULL;
+        if (scanned)
+            STAILQ_REMOVE_HEAD(&scan->taken, link);
+        else if (goes_on)
+            goes_on = visit_next(scan);
+        pthread_mutex_unlock(&scan->store->scan_lock);
     }
-    return counted;
+    return scanned;
 }
 
-bool st_census_end(st_census *census, wire_fault *fault)
+bool st_scan_end(st_scan *scan, wire_fault *fault)
 {
-    st_lock(census->state);
-    census->state->census = NULL;
-    st_unlock(census->state);
-    for (st_counted *next, *counted = STAILQ_FIRST(&census->counted); counted; counted = next) {
-        next = STAILQ_NEXT(counted, link);
-        st_counted_release(census->state, counted);
+    pthread_mutex_lock(&scan->store->scan_lock);
+    LIST_REMOVE(scan, link);
+    pthread_mutex_unlock(&scan->store->scan_lock);
+    for (st_scanned *next, *scanned = STAILQ_FIRST(&scan->taken); scanned; scanned = next) {
+        next = STAILQ_NEXT(scanned, link);
+        st_scanned_release(scanned);
     }
-    if (census->fault.cause != WIRE_OK)
-        *fault = census->fault;
-    return census->fault.cause == WIRE_OK;
+    if (scan->fault.cause != WIRE_OK)
+        *fault = scan->fault;
+    return scan->fault.cause == WIRE_OK;
 }

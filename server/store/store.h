@@ -1,43 +1,81 @@
-/* The index of names. Unless stated, the caller holds the state's lock. */
-#ifndef STATE_STORE_H
-#define STATE_STORE_H
-
-#include "server/store/tensor.h"
-
 /*
- * A name. It is in the index while it has a tensor or a task mentions it, so that tasks can queue
- * for a tensor that does not exist yet.
+ * The store: an index from names to tensors.
+ *
+ * One lock guards the index, the queues of claims and all leases. Nothing slow runs under it: no
+ * copying, no walk over the index, and no allocation but the _fast kind. A tensor's contents are
+ * guarded by claims (claim.h), and every change goes through st_commit (commit.h).
+ * docs/architecture.md gives the order of all locks.
  */
-typedef struct st_entry {
+#ifndef SERVER_STORE_STORE_H
+#define SERVER_STORE_STORE_H
+
+#include "server/store/lease.h"
+#include "server/store/reader.h"
+
+typedef struct st_store st_store;
+typedef struct st_entry st_entry;
+
+/* The right to read or write one name, or a place in the queue for that right. */
+typedef struct st_claim {
+    TAILQ_ENTRY(st_claim) link;
+    struct st_claim_set *set;
+    const char *name;
+    st_entry *entry;
+    st_tensor *pinned; /* NULL, or a held tensor to use in place of the entry's */
+    uint64_t epoch;    /* the store's, when the claim joined the queue */
+    bool writes;
+    bool granted;
+} st_claim;
+
+/* A name. It also exists without a tensor while it is open, so that claims can queue for it. */
+struct st_entry {
     st_node node;
     st_lease lease;
-    st_tensor *tensor; /* or NULL; a claim will do in place of the lock to look at it */
+    st_tensor *tensor; /* or NULL; read it with the lock or with a granted claim */
     size_t users;
-    uint64_t epoch;                         /* of the last census that counted it */
+    uint64_t epoch;                         /* of its last change: see scan.h */
     TAILQ_HEAD(st_claims, st_claim) claims; /* in order of arrival, so the granted ones first */
     char name[];
-} st_entry;
+};
 
-/* Finds or adds the name, and keeps its tensor from expiring until it is closed. */
-st_entry *st_entry_open(st_state *state, const char *name, wire_fault *fault);
-void st_entry_close(st_state *state, st_entry *entry);
+typedef struct st_store_stats {
+    uint64_t tensors;
+    uint64_t tensor_bytes;
+    uint64_t durable_changes; /* rises with each change that a snapshot would show */
+    uint64_t expired_leases;
+    uint64_t evicted_readers;
+} st_store_stats;
 
-/* Renews it. NULL if there is none. */
-st_tensor *st_store_find(st_state *state, const char *name);
+/* Starts the sweeper. `seed` balances the index, and must be secret. NULL on failure. */
+st_store *st_store_create(st_memory *memory, uint64_t max_tensors, uint64_t seed,
+                          wire_fault *fault);
 
-/* Refuses one more tensor past the limit. */
-bool st_store_has_room(const st_state *state, wire_fault *fault);
+/* The sweeper has been stopped, and no claim, reader or scan is left. */
+void st_store_destroy(st_store *store);
 
-/*
- * With a write claim, and without the lock: the entry takes over `tensor`, which may be NULL, and
- * drops its old one. On failure `tensor` is dropped.
- */
-bool st_entry_replace(st_state *state, st_entry *entry, st_tensor *tensor, wire_fault *fault);
-
-/* At the end, when no other thread is left. */
-void st_store_clear(st_state *state);
+st_memory *st_store_memory(st_store *store);
+st_readers *st_store_readers(st_store *store);
+st_sweeper *st_store_sweeper(st_store *store);
+st_store_stats st_store_stats_of(st_store *store);
 
 /* Always returns false. */
 bool st_fail_no_tensor(wire_fault *fault, const char *field, const char *name);
+
+/* The functions below these two need the lock. */
+void st_store_lock(st_store *store);
+void st_store_unlock(st_store *store);
+
+/* Finds or adds the name, and keeps its tensor from expiring until it is closed. */
+st_entry *st_entry_open(st_store *store, const char *name, wire_fault *fault);
+void st_entry_close(st_store *store, st_entry *entry);
+
+/* Renews the tensor's lease. NULL if there is none. */
+st_tensor *st_store_find(st_store *store, const char *name);
+
+/* The first name that has `prefix` and comes after `after`, which may be "". Or NULL. */
+st_entry *st_store_next(st_store *store, const char *prefix, const char *after);
+
+/* Refuses `count` more tensors if they would pass the limit. */
+bool st_store_has_room(const st_store *store, uint64_t count, wire_fault *fault);
 
 #endif

@@ -1,6 +1,6 @@
 /* An ordered set whose nodes are embedded in its members: a treap. It never allocates. */
-#ifndef STATE_TREE_H
-#define STATE_TREE_H
+#ifndef SERVER_STORE_TREE_H
+#define SERVER_STORE_TREE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,11 +1,11 @@
 # One folder for each of the server's.
 add_library(state_fixture STATIC fixture.c)
-target_link_libraries(state_fixture PUBLIC state wire sc_base http_support)
+target_link_libraries(state_fixture PUBLIC server_commands wire sc_base http_support)
 target_include_directories(state_fixture INTERFACE .)
 
 # In the test's own process, without a socket.
 foreach(path memory/memory store/readers store/store persist/snapshots commands/calls
-             commands/executors commands/ordering)
+             commands/executors commands/ordering commands/write_set)
   get_filename_component(folder ${path} DIRECTORY)
   get_filename_component(topic ${path} NAME)
   scatterd_test(state_${topic} SOURCES ${folder}/test_${topic}.c LIBRARIES state_fixture)

@@ -68,6 +68,9 @@ void state_finish(st_state *state)
     }
 
     st_state *fresh = state_with((st_limits){0});
+    const sc_op *op; /* those that the test registered take memory too */
+    for (size_t i = 0; (op = sc_op_at(st_state_runtime(state), i)); i++)
+        sc_op_register(st_state_runtime(fresh), op, 0, NULL);
     st_stats stats = st_state_stats(state);
     assert_int_equal(stats.tensor_bytes, 0);
     if (stats.executors == 0 && stats.streams == 0)

@@ -1,8 +1,10 @@
 /* A state driven by JSON text, in which ' stands for ". */
-#ifndef UNIT_SERVER_FIXTURE_H
-#define UNIT_SERVER_FIXTURE_H
+#ifndef TESTS_SERVER_FIXTURE_H
+#define TESTS_SERVER_FIXTURE_H
 
 #include "server/commands/calls.h"
+#include "server/commands/executor.h"
+#include "server/commands/state.h"
 #include "server/commands/streams.h"
 #include "server/commands/tensors.h"
 #include "support/testing.h"

@@ -26,6 +26,11 @@ extern "C" {
 enum {
     SC_PORT_SCALAR_OK = 1 << 0, /* a plain number of the first input's dtype may stand for it */
     SC_PORT_CACHED = 1 << 1,    /* sc_compute.cache is derived from its contents */
+    /*
+     * Compute updates this input in place. An operator with such inputs is SC_OP_DIRECT and
+     * SC_OP_INPLACE, its first input is one of them, and that input is always its output.
+     */
+    SC_PORT_WRITTEN = 1 << 2,
 };
 
 /* An input or the output. */
@@ -78,7 +83,7 @@ typedef struct sc_tiling {
 /* One piece of a parallel loop. No two pieces that run at once share a `slot`, which is < cores. */
 typedef void sc_task_fn(void *argument, size_t task, unsigned slot);
 
-/* Announces a write to `size` bytes at `offset` from the output's first element. */
+/* Announces a write to `size` bytes at `offset` from the first element of the context's tensor. */
 typedef void sc_write_fn(void *context, uint64_t offset, uint64_t size);
 
 typedef struct sc_compute sc_compute;
@@ -103,6 +108,10 @@ struct sc_compute {
     void *will_write_context;
 
     void *scheduler; /* private to parallel_for */
+
+    /* For each SC_PORT_WRITTEN input: its first element, and will_write's context for it. */
+    void *const *written;
+    void *const *written_contexts;
 };
 
 enum {
@@ -110,7 +119,7 @@ enum {
     SC_OP_INPLACE = 1 << 0,
     /*
      * Compute takes strided tensors, honours will_write and writes nothing unless it succeeds.
-     * Without this flag it sees only row-major tensors, and an output that is safe to spoil.
+     * Without this flag it sees only row-major tensors, and a zeroed output that is safe to spoil.
      */
     SC_OP_DIRECT = 1 << 1,
 };

@@ -111,9 +111,9 @@ typedef struct sc_request {
     size_t arg_count;
     const sc_layout *output; /* NULL: row-major, or in place the first input's layout */
     uint32_t scalars;        /* bit i: input i is 0-d and stands for a plain number */
-    uint32_t overlaps;      /* bit i: input i may share bytes with the output; it is copied first */
-    bool inplace;           /* the output is the first input itself */
-    bool disposable_output; /* a failure may spoil the output, which can save a copy */
+    uint32_t overlaps;       /* bit i: input i may share bytes with what is written; it is copied */
+    bool inplace;            /* the output is the first input itself */
+    bool disposable_output;  /* a failure may spoil the output, which can save a copy */
 } sc_request;
 
 typedef struct sc_plan_info {
@@ -141,7 +141,7 @@ typedef struct sc_binding {
     size_t size;
     /* The first elements, aligned to their dtype (a complex one to its parts). NULL if empty. */
     const void *inputs[SC_MAX_INPUTS];
-    void *output;    /* in place, the same as inputs[0] */
+    void *output;    /* in place, the same as inputs[0]; SC_PORT_WRITTEN inputs change too */
     void *workspace; /* overlaps no operand; contents unspecified before and after */
     uint64_t workspace_size;
 
@@ -156,10 +156,12 @@ typedef struct sc_binding {
     /*
      * Optional: told, on the calling thread, of every range of the output that may change, once
      * the call can no longer fail and before the first write. Ranges may repeat. It lets the caller
-     * set aside old contents for a reader, which may go on reading all other bytes meanwhile.
+     * copy old contents for a reader, which may go on reading all other bytes meanwhile.
      */
     sc_write_fn *will_write;
     void *will_write_context;
+    /* will_write's context for each SC_PORT_WRITTEN input after the first, which is the output. */
+    void *written_contexts[SC_MAX_INPUTS];
 } sc_binding;
 
 /*

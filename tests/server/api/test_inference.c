@@ -1,4 +1,5 @@
 #include "server/api/inference_fields.h"
+#include "server/commands/state.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

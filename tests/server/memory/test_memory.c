@@ -1,8 +1,8 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 #include "fixture.h"
-#include "server/memory/budget.h"
-#include "server/memory/clock.h"
+#include "server/common/clock.h"
+#include "server/memory/memory.h"
 
 #include <malloc.h>
 #include <sys/mman.h>
@@ -124,15 +124,15 @@ static void warm_pages_are_reused_and_given_back(void **memory)
 
 static void a_spare_gives_way_only_if_that_helps(void **memory)
 {
-    st_spare spare = {0};
+    st_evictable spare = {0};
     st_buffer kept = buffer_of(*memory, 30 * MIB);
     st_buffer buffer = buffer_of(*memory, 30 * MIB);
-    st_spare_keep(*memory, &spare, &buffer);
+    st_evictable_keep(*memory, &spare, &buffer);
     assert_false(st_buffer_acquire(*memory, &buffer, 10 * MIB, ST_NEED_OPTIONAL, false));
     assert_false(st_buffer_acquire(*memory, &buffer, 40 * MIB, ST_NEED_REQUEST, false));
     assert_int_equal(st_memory_usage_of(*memory).used, 60 * MIB);
     assert_true(st_buffer_acquire(*memory, &buffer, 10 * MIB, ST_NEED_REQUEST, false));
-    assert_null(st_spare_take(*memory, &spare).data);
+    assert_null(st_evictable_take(*memory, &spare).data);
     st_buffer_release(*memory, &buffer);
     st_buffer_release(*memory, &kept);
 }

@@ -1,6 +1,6 @@
 #include "base/checked.h"
 #include "fixture.h"
-#include "server/persist/snapshots.h"
+#include "server/commands/state.h"
 #include "server/store/scan.h"
 
 #include <glob.h>
@@ -37,8 +37,8 @@ static bool restart(keeper *k, double interval)
     stop(k);
     k->state = state_with(k->limits);
     k->snapshots = st_snapshots_open(
-        k->state, &(st_snapshot_options){.folder = k->folder.text, .interval = interval},
-        &k->fault);
+        st_state_store(k->state),
+        &(st_snapshot_options){.folder = k->folder.text, .interval = interval}, &k->fault);
     return k->snapshots != NULL;
 }
 
@@ -64,7 +64,7 @@ static st_snapshot_info save(keeper *k)
 {
     st_snapshot_info info;
     st_result result;
-    st_snapshots_save(k->snapshots, &info, &result);
+    st_state_save(k->state, k->snapshots, &info, &result);
     st_result_wait(&result);
     k->fault = result.fault;
     return info;
@@ -116,14 +116,25 @@ static void only_what_changed_is_written(void **context)
     assert_int_equal(find_files(k, "tensors/timed.*", NULL), 1);
 }
 
-static bool is_never_kept(const void *context, uint64_t serial)
+/* Runs a scan to its end, checks that each tensor held `expected`, and counts them. */
+static size_t finish_scan(st_scan *scan, int32_t expected)
 {
-    (void)context;
-    (void)serial;
-    return false;
+    size_t count = 0;
+    for (st_scanned *scanned; (scanned = st_scan_next(scan)) || scan->blocked_at[0];) {
+        if (!scanned)
+            continue;
+        int32_t value;
+        assert_true(st_reader_read(scanned->reader, 0, &value, sizeof value));
+        assert_int_equal(value, expected);
+        st_scanned_release(scanned);
+        count++;
+    }
+    wire_fault fault;
+    assert_true(st_scan_end(scan, &fault));
+    return count;
 }
 
-static void a_census_sees_one_moment(void **context)
+static void a_scan_sees_one_moment(void **context)
 {
     st_state *state = ((keeper *)*context)->state;
     const char *const names[] = {"deleted", "patched", "replaced", "untouched"};
@@ -133,8 +144,8 @@ static void a_census_sees_one_moment(void **context)
     pending *earlier =
         call(state, "Hold", "{'x': " ONE ", 'gate': %lld, 'out': 'made'}", ADDRESS(&door));
 
-    st_census census;
-    st_census_begin(&census, state, is_never_kept, NULL);
+    st_scan scan = {st_state_store(state), .prefix = ""};
+    st_scan_begin(&scan);
     pending *later = put_if(state, "made", ALWAYS, 0, TWO);
     assert_done(erase(state, "deleted"));
     put(state, "deleted", TWO);
@@ -143,18 +154,30 @@ static void a_census_sees_one_moment(void **context)
     put(state, "new", TWO);
     door.open = true;
 
-    size_t count = 0;
-    for (st_counted *counted; (counted = st_census_next(&census)); count++) {
-        int32_t value;
-        assert_true(st_reader_read(counted->reader, 0, &value, sizeof value));
-        assert_int_equal(value, 1);
-        st_counted_release(state, counted);
-    }
-    wire_fault fault;
-    assert_true(st_census_end(&census, &fault));
-    assert_int_equal(count, SC_COUNT_OF(names) + 1);
+    assert_int_equal(finish_scan(&scan, 1), SC_COUNT_OF(names) + 1);
     assert_done(earlier);
     assert_done(later);
+}
+
+static void scans_at_once_each_see_their_own_moment(void **context)
+{
+    st_state *state = ((keeper *)*context)->state;
+    st_scan first = {st_state_store(state), .prefix = ""};
+    st_scan second = {st_state_store(state), .prefix = "a"};
+    put(state, "a1", ONE);
+    put(state, "a2", ONE);
+    put(state, "b", ONE);
+    st_scan_begin(&first);
+    patch(state, "a1", 0, "\2", 1);
+    put(state, "a2", TWO);
+    put(state, "a3", TWO);
+    st_scan_begin(&second);
+    patch(state, "a1", 0, "\3", 1);
+    patch(state, "b", 0, "\3", 1);
+    assert_done(erase(state, "a2"));
+    put(state, "a4", ONE);
+    assert_int_equal(finish_scan(&second, 2), 3);
+    assert_int_equal(finish_scan(&first, 1), 3);
 }
 
 static void a_full_disk_keeps_the_old_snapshot(void **context)
@@ -267,7 +290,8 @@ static void only_its_own_leftovers_are_removed(void **context)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(only_what_changed_is_written),          TEST(a_census_sees_one_moment),
+        TEST(only_what_changed_is_written),          TEST(a_scan_sees_one_moment),
+        TEST(only_what_changed_is_written),          TEST(scans_at_once_each_see_their_own_moment),
         TEST(a_full_disk_keeps_the_old_snapshot),    TEST(a_failed_snapshot_is_made_up_for),
         TEST(a_full_memory_can_be_saved_and_loaded), TEST(any_damage_is_named),
         TEST(only_its_own_leftovers_are_removed),

@@ -1,6 +1,6 @@
 /* Monotonic time, in nanoseconds. */
-#ifndef STATE_CLOCK_H
-#define STATE_CLOCK_H
+#ifndef SERVER_COMMON_CLOCK_H
+#define SERVER_COMMON_CLOCK_H
 
 #include <pthread.h>
 #include <stdint.h>
@@ -22,7 +22,7 @@ static inline uint64_t st_duration(double seconds)
     return seconds > 0 ? (uint64_t)((seconds < ST_FOREVER ? seconds : ST_FOREVER) * ST_SECOND) : 0;
 }
 
-/* A millisecond, for the rare waits that poll so that the busy paths have nobody to wake. */
+/* Sleeps for a millisecond. Rare waits poll with this, so that hot paths need not signal them. */
 static inline void st_nap(void)
 {
     nanosleep(&(struct timespec){.tv_nsec = ST_SECOND / 1000}, NULL);

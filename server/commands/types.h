@@ -1,0 +1,48 @@
+/* What the commands are told. The structs own nothing. */
+#ifndef SERVER_COMMANDS_TYPES_H
+#define SERVER_COMMANDS_TYPES_H
+
+#include "proto/tensor/operand.h"
+
+#include <scatter/scatter.h>
+
+typedef struct st_state st_state;
+
+/* Each must be set. The comments give the refusal. */
+typedef struct st_limits {
+    uint64_t memory;     /* bytes; WIRE_NO_SPACE */
+    uint64_t tensors;    /* WIRE_NO_SPACE */
+    uint64_t executors;  /* WIRE_UNAVAILABLE */
+    uint64_t streams;    /* WIRE_UNAVAILABLE */
+    uint64_t queued;     /* commands that wait, or run on a worker; WIRE_UNAVAILABLE */
+    uint64_t work;       /* sc_plan_info.work of one call; WIRE_TOO_LARGE */
+    double idle_seconds; /* after which an executor or a stream expires */
+} st_limits;
+
+/* The values of the two headers, or NULL. They are judged in the same instant as the command. */
+typedef struct st_condition {
+    const char *if_match;
+    const char *if_none_match;
+} st_condition;
+
+/* What phase one is told. */
+typedef struct st_call {
+    const sc_op *op;
+    wire_operand inputs[SC_MAX_INPUTS]; /* in the prototype's order */
+    sc_arg args[SC_MAX_ATTRS];
+    size_t arg_count;
+    wire_operand out; /* a name or a view; all zero if there is none */
+    bool inplace;
+    double ttl; /* seconds, for an `out` that is created; 0 for none */
+} st_call;
+
+/* What phase two is told. All zero is fine. */
+typedef struct st_launch {
+    wire_operand workspace; /* a name or a view; all zero if there is none */
+    bool has_workspace_size;
+    uint64_t workspace_size;
+    const char *stream; /* its id, or NULL */
+    bool read_stored;   /* the reply will hold the result's bytes even if it is stored */
+} st_launch;
+
+#endif

@@ -1,0 +1,56 @@
+/*
+ * The commit point. Every change to the store is an st_change, and takes effect in st_commit.
+ *
+ *   create, replace   st_change_put, st_commit
+ *   delete            st_change_remove, st_commit
+ *   overwrite         st_change_overwrite, st_change_will_write for each range, write, st_commit
+ *   expire            a removal that the sweeper commits, once no command uses the name
+ *
+ * Beginning a change hands the old tensor to the scans that still need it, and announcing a range
+ * copies it for the readers that still need it. Committing gives each change its version, and
+ * updates the index, the leases and the count by which snapshots know that they are stale.
+ *
+ * Invariants: a change is made under a granted write claim on its name, so nobody sees it half
+ * done. Commits run under the store's lock, so they have one order, which versions follow. The
+ * changes of one commit take effect together or not at all.
+ */
+#ifndef SERVER_STORE_COMMIT_H
+#define SERVER_STORE_COMMIT_H
+
+#include "server/store/claim.h"
+
+typedef enum st_change_kind { ST_CHANGE_PUT, ST_CHANGE_REMOVE, ST_CHANGE_OVERWRITE } st_change_kind;
+
+typedef struct st_change {
+    st_change_kind kind;
+    st_entry *entry;
+    st_tensor *owned; /* the tensor to put; once committed, the one that the change displaced */
+    st_cow cow;       /* the tensor that is overwritten */
+} st_change;
+
+/* Takes over `tensor`. */
+st_change st_change_put(st_store *store, const st_claim *claim, st_tensor *tensor);
+st_change st_change_remove(st_store *store, const st_claim *claim);
+
+/*
+ * Begins to change the claimed tensor in place. Offsets will count from byte `base`. Returns false
+ * if nothing depends on the ranges, so that the caller need not work them out.
+ */
+bool st_change_overwrite(st_change *change, st_store *store, const st_claim *claim, int64_t base);
+
+/* An sc_write_fn on an overwrite. A range with nothing left to copy takes a few nanoseconds. */
+void st_change_will_write(void *change, uint64_t offset, uint64_t size);
+
+/* Whether overwriting the claimed tensor may have to copy blocks. Accepts NULL. */
+bool st_overwrite_may_copy(const st_claim *claim);
+
+/*
+ * Commits and ends the changes, without the lock. Only creating a tensor can be refused, and an
+ * overwrite cannot be undone, so one commit never has both.
+ */
+bool st_commit(st_store *store, st_change *changes, size_t count, wire_fault *fault);
+
+/* Ends changes without committing them. Nothing may have been written. */
+void st_changes_abort(st_change *changes, size_t count);
+
+#endif

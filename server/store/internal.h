@@ -1,0 +1,32 @@
+/* The store's own struct. */
+#ifndef SERVER_STORE_INTERNAL_H
+#define SERVER_STORE_INTERNAL_H
+
+#ifndef ST_BUILDING_STORE
+#error "only server/store may include this header"
+#endif
+
+#include "server/store/lease.h"
+#include "server/store/reader.h"
+
+struct st_store {
+    st_memory *memory;
+    uint64_t max_tensors;
+    st_readers readers;
+
+    pthread_mutex_t scan_lock; /* guards the scans, and the `epoch` of each entry */
+    LIST_HEAD(, st_scan) scans;
+
+    pthread_mutex_t lock; /* guards the rest */
+    st_tree entries;      /* by name */
+    st_sweeper sweeper;
+    uint64_t epoch; /* how many scans have begun */
+
+    /* Only st_commit changes these. */
+    uint64_t tensor_count;
+    uint64_t tensor_bytes;
+    uint64_t last_version;
+    uint64_t durable_changes;
+};
+
+#endif
