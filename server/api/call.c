@@ -5,7 +5,7 @@
 #include "server/http/body.h"
 #include "server/http/clock.h"
 
-/* More JSON than this is parsed on a worker. */
+/* More JSON than this is parsed in a pool. */
 enum { SMALL_JSON = 16 << 10 };
 
 static void release_call(http_request *request)
@@ -48,12 +48,14 @@ bool call_parse(http_request *request, wire_document_kind kind, request_step *pa
     call->fields.binary = json_length ? &call->binary : NULL;
     call->kind = kind;
     call->parsed = parsed;
-    return call->json.size <= SMALL_JSON ? parse(request) : request_offload(request, parse);
+    return call->json.size <= SMALL_JSON ? parse(request) : request_offload(request, st_pool_for_bytes(call->json.size), parse);
 }
 
-static const st_launch *launch_of(api_call *call)
+static const st_launch *launch_of(http_request *request)
 {
+    api_call *call = request->work;
     st_launch *launch = &call->fields.launch;
+    launch->may_block = request->alone;
     launch->read_stored |= call->has_format && call->format != WIRE_FORMAT_META && !launch->stream;
     return launch;
 }
@@ -62,14 +64,14 @@ bool call_run(http_request *request, request_step *answer)
 {
     api_call *call = request->work;
     request->trace.runs = true;
-    st_call_run(request->service->state, &call->fields.call, launch_of(call), &request->result);
+    st_call_run(request->service->state, &call->fields.call, launch_of(request), &request->result);
     return request_await(request, answer);
 }
 
 bool call_execute(http_request *request, request_step *answer)
 {
     request->trace.runs = true;
-    st_executor_run(request->service->state, request->subject, launch_of(request->work),
+    st_executor_run(request->service->state, request->subject, launch_of(request),
                     &request->result);
     return request_await(request, answer);
 }

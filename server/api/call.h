@@ -31,7 +31,7 @@ const sc_op *api_find_model(http_request *request);
 /* Makes request->work an api_call for `op`, NULL in phase two, and reads ?format=. Or fails. */
 api_call *call_attach(http_request *request, const sc_op *op);
 
-/* Parses the collected body, on a worker if it is large, and there runs `parsed`. */
+/* Parses the collected body, in a pool if it is large, and there runs `parsed`. */
 bool call_parse(http_request *request, wire_document_kind kind, request_step *parsed);
 
 /* Runs both phases, then `answer`, which finds the outcome in request->result. */

@@ -11,7 +11,7 @@ static void write_work(wire_text *text, const http_service *service, const st_st
                       (double)stats->queued);
     metrics_write_one(text, "workers", "Threads that compute.", sc_runtime_workers(runtime));
     metrics_write_one(text, "worker_busy_seconds_total", "Time that the workers spent working.",
-                      sc_runtime_busy_seconds(runtime));
+                      stats->busy_seconds);
     metrics_write_one(text, "kernels_total", "Calls that reached their kernel.",
                       (double)stats->calls);
     metrics_write_one(text, "inline_kernels_total", "Kernels too small to need a worker.",

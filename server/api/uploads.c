@@ -150,5 +150,8 @@ static bool store(http_request *request)
 bool api_upload(http_request *request)
 {
     upload *state = request->work;
-    return wire_upload_is_quick(state->decoder) ? store(request) : request_offload(request, store);
+    if (wire_upload_is_quick(state->decoder))
+        return store(request);
+    /* A short body may stand for a large tensor, with "fill". */
+    return request_offload(request, ST_POOL_CODEC, store);
 }

@@ -3,8 +3,6 @@
 #include "server/commands/run.h"
 #include "server/commands/stream_queue.h"
 
-enum { INLINE_LOAD = 64 << 10 };
-
 /* Phase one of a call that runs later, as an executor or on a stream. It needs no claims. */
 typedef struct preparation {
     st_command command;
@@ -38,24 +36,22 @@ static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout
     return stream || !self->launch;
 }
 
-static bool perform(st_command *command, bool on_worker)
+static st_pool plan(st_command *command)
 {
     preparation *self = (preparation *)command;
-    st_result *result = command->result;
-    if (!self->prepared) {
-        sc_layout layouts[ST_MAX_SLOTS];
-        const sc_layout *stored[ST_MAX_SLOTS] = {0};
-        if (look_up(self, layouts, stored, &result->fault))
-            self->prepared =
-                st_prepared_create(command->state, self->call, stored, false, &result->fault);
-        if (!self->prepared)
-            return true;
-    }
-    if (self->prepared->load_cost > INLINE_LOAD && !on_worker)
-        return false;
-    st_prepared_load(self->prepared, self->call, false, result);
+    wire_fault *fault = &command->result->fault;
+    sc_layout layouts[ST_MAX_SLOTS];
+    const sc_layout *stored[ST_MAX_SLOTS] = {0};
+    if (look_up(self, layouts, stored, fault))
+        self->prepared = st_prepared_create(command->state, self->call, stored, false, fault);
+    return self->prepared ? st_pool_or_inline(self->prepared->load_cost) : ST_INLINE;
+}
+
+static void load(st_command *command)
+{
+    preparation *self = (preparation *)command;
+    st_prepared_load(self->prepared, self->call, false, command->result);
     self->prepared->load_cost = 0;
-    return true;
 }
 
 static void finish(st_command *command, st_ready_queue *ready)
@@ -81,7 +77,7 @@ static void finish(st_command *command, st_ready_queue *ready)
 static void prepare(st_state *state, const st_call *call, const st_launch *launch, bool repeatable,
                     st_result *result)
 {
-    static const st_command_kind kind = {.perform = perform, .finish = finish};
+    static const st_command_kind kind = {.place = plan, .perform = load, .finish = finish};
     preparation *self = st_command_create(state, &kind, sizeof *self, result);
     if (!self) {
         st_result_complete(result);

@@ -1,6 +1,6 @@
 /*
  * Operator calls, in one step or through an executor. Inline operands are decoded here, once the
- * call has been checked, and on a worker if they are large.
+ * call has been checked, and in a pool if they are large.
  */
 #ifndef SERVER_COMMANDS_CALLS_H
 #define SERVER_COMMANDS_CALLS_H

@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
-/* After running so many commands inline, a thread leaves the rest to the workers. */
+/* After running so many commands inline, a thread leaves the rest to a pool. */
 enum { MOST_INLINE = 256 };
 
 void *st_command_create(st_state *state, const st_command_kind *kind, size_t size,
@@ -61,26 +61,52 @@ static void conclude(st_command *command, st_ready_queue *ready)
         state->unanswered--;
 }
 
-/* False if it has to go to a worker. */
-static bool attempt(st_command *command, bool on_worker)
+static bool goes_on(st_command *command)
 {
-    st_result *result = command->result;
+    wire_fault *fault = &command->result->fault;
     assert(command->claims.ungranted == 0);
-    if (command->waiting_since)
-        result->timing.queue = st_now() - command->waiting_since;
-    if (command->state->cancelled && !command->kind->essential && result->fault.cause == WIRE_OK)
-        wire_fault_set(&result->fault, WIRE_UNAVAILABLE, NULL,
+    if (command->state->cancelled && !command->kind->essential && fault->cause == WIRE_OK)
+        wire_fault_set(fault, WIRE_UNAVAILABLE, NULL,
                        "the server is stopping, and this request did not run");
-    return result->fault.cause != WIRE_OK || command->kind->perform(command, on_worker);
+    return fault->cause == WIRE_OK;
 }
 
-static void run_on_worker(sc_job *job)
+static void perform(st_command *command, st_ready_queue *ready)
 {
-    st_command *command = ST_OWNER(job, st_command, job);
+    if (command->waiting_since)
+        command->result->timing.queue = st_now() - command->waiting_since;
+    if (goes_on(command) && command->kind->perform)
+        command->kind->perform(command);
+    conclude(command, ready);
+}
+
+static void run_in_pool(sc_job *job)
+{
     st_ready_queue ready = STAILQ_HEAD_INITIALIZER(ready);
-    attempt(command, true);
-    conclude(command, &ready);
+    perform(ST_OWNER(job, st_command, job), &ready);
     st_commands_run(&ready);
+}
+
+static void dispatch(st_command *command, bool may_inline, st_ready_queue *ready)
+{
+    st_state *state = command->state;
+    bool has_waited = command->waiting_since != 0;
+    st_pool pool =
+        goes_on(command) && command->kind->place ? command->kind->place(command) : ST_INLINE;
+    if (pool == ST_INLINE && !may_inline)
+        pool = ST_POOL_SHORT;
+
+    if (pool == ST_INLINE || !st_command_admit(command, &command->result->fault)) {
+        perform(command, ready);
+    } else if (command->may_block && !has_waited && state->queued == 1) {
+        /* The pools have no other command, so running it here saves waking two threads in turn. */
+        uint64_t start = command->waiting_since;
+        perform(command, ready);
+        state->stand_in_ns += st_now() - start;
+    } else {
+        command->job.run = run_in_pool;
+        sc_runtime_submit(state->pools[pool], &command->job);
+    }
 }
 
 void st_commands_run(st_ready_queue *ready)
@@ -88,13 +114,7 @@ void st_commands_run(st_ready_queue *ready)
     for (unsigned count = 0; !STAILQ_EMPTY(ready); count++) {
         st_command *command = ST_OWNER(STAILQ_FIRST(ready), st_command, claims);
         STAILQ_REMOVE_HEAD(ready, link);
-        bool done = count < MOST_INLINE && attempt(command, false);
-        if (done || !st_command_admit(command, &command->result->fault)) {
-            conclude(command, ready);
-        } else {
-            command->job.run = run_on_worker;
-            sc_runtime_submit(command->state->runtime, &command->job);
-        }
+        dispatch(command, count < MOST_INLINE, ready);
     }
 }
 

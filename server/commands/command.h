@@ -1,14 +1,14 @@
 /*
  * A command is one operation on the store, from its claims to its result.
  *
- *   create, add claims, start -> (waits for its claims) -> perform -> release claims -> finish
+ *   create, add claims, start -> (wait for the claims) -> place -> perform -> release -> finish
  *
  * No thread waits for a command. The thread that releases some claims goes on to run the commands
  * that they held up, from a ready queue of its own. It runs a command inline if that is cheap, and
- * otherwise hands it to a worker. A command that waits or goes to a worker counts as queued.
+ * otherwise hands it to a pool (pools.h). A command that waits or goes to a pool counts as queued.
  *
- * Invariants: `perform` runs with all claims granted and no lock held, and `finish` runs exactly
- * once, after the claims are released.
+ * Invariants: `place` and `perform` run with all claims granted and no lock held, and `finish` runs
+ * exactly once, after the claims are released.
  */
 #ifndef SERVER_COMMANDS_COMMAND_H
 #define SERVER_COMMANDS_COMMAND_H
@@ -20,11 +20,10 @@
 typedef struct st_command st_command;
 
 typedef struct st_command_kind {
-    /*
-     * Does the work and fills in the result. Unless it is on a worker, it may instead return false,
-     * to be called again on one. It is skipped if the result already has a fault.
-     */
-    bool (*perform)(st_command *command, bool on_worker);
+    /* Optional: says where `perform` is to run, if not inline, and may prepare for it. */
+    st_pool (*place)(st_command *command);
+    /* Optional: does the work and fills in the result. Both are skipped once that has a fault. */
+    void (*perform)(st_command *command);
     /* Frees the command and completes its result, as st_command_finish does. */
     void (*finish)(st_command *command, st_ready_queue *ready);
     bool essential; /* is neither refused when the queue is full nor cancelled */
@@ -37,6 +36,7 @@ struct st_command {
     const st_command_kind *kind;
     st_result *result;
     uint64_t waiting_since; /* 0 unless it counts as queued */
+    bool may_block;         /* the thread that starts it may stand in for an idle pool */
     st_claim_set claims;
 };
 

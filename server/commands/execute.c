@@ -1,16 +1,19 @@
 #include "server/commands/execute.h"
 
-#include "base/checked.h"
 #include "base/layout.h"
 #include "server/common/clock.h"
 #include "server/store/commit.h"
 
+#include <math.h>
 #include <string.h>
 
+/* A call's time is estimated in steps: one is an access to a random place, a few nanoseconds. */
 enum {
-    INLINE_COST = 16 << 10, /* in elements */
-    BYTES_PER_ELEMENT = 4,  /* for weighing bytes against them */
-    COPY_COST = 256,        /* of an update that may have to copy a block for a reader */
+    BYTES_PER_STEP = 32,   /* that are moved in a row */
+    STEPS_PER_COPY = 256,  /* of a block that a reader still needs */
+    INLINE_STEPS = 20 << 10,
+    SHORT_STEPS = 512 << 10,
+    BLOCKING_STEPS = 2 << 20, /* the most that an I/O thread takes on, if it is otherwise idle */
 };
 
 static st_tensor *tensor_in(const st_execution *execution, size_t slot)
@@ -18,33 +21,49 @@ static st_tensor *tensor_in(const st_execution *execution, size_t slot)
     return st_claim_tensor(execution->claims[slot]);
 }
 
-/* At most how many separate places a call writes: one for each element of its index, if any. */
-static uint64_t most_updates(const st_prepared *prepared)
+/* Where it runs */
+
+/* At most how many separate places a call reaches: one for each element of its index, if any. */
+static double count_places(const st_prepared *prepared)
 {
-    for (size_t i = 0; i < prepared->op->input_count; i++)
-        if (prepared->op->inputs[i].flags & SC_PORT_CACHED)
-            return sc_min(sc_layout_elements(&prepared->slots[i].layout),
-                          (int64_t)prepared->info->cost);
-    return prepared->info->cost;
+    for (size_t i = 0; i < prepared->op->input_count; i++) {
+        uint64_t elements = sc_layout_elements(&prepared->slots[i].layout);
+        if (prepared->op->inputs[i].flags & SC_PORT_CACHED && elements < prepared->info->cost)
+            return (double)elements;
+    }
+    return (double)prepared->info->cost;
 }
 
-bool st_execution_is_cheap(const st_execution *execution)
+static double estimate_steps(const st_execution *execution)
 {
     const st_prepared *prepared = execution->prepared;
     const sc_plan_info *info = prepared->info;
-    /* Only an SC_OP_DIRECT operator is trusted to state its work. */
-    if (!(prepared->op->flags & SC_OP_DIRECT) || info->cores > 1 || info->cost > INLINE_COST)
-        return false;
+    double places = count_places(prepared);
+    double bytes = (double)info->cost * (double)sc_dtype_size(info->output.dtype);
+    if (st_overwrite_may_copy(execution->workspace))
+        bytes += (double)info->workspace_size;
 
-    uint64_t cost = info->cost + prepared->load_cost / BYTES_PER_ELEMENT;
+    double steps = places + bytes / BYTES_PER_STEP;
     for (size_t i = 0; i < prepared->slot_count; i++)
         if (st_slot_is_written(prepared->op, i) && st_overwrite_may_copy(execution->claims[i]))
-            cost += most_updates(prepared) * COPY_COST;
+            steps += places * STEPS_PER_COPY;
     if (execution->read_stored && !sc_layout_is_dense(&info->output))
-        cost += sc_layout_elements(&info->output);
-    if (st_overwrite_may_copy(execution->workspace))
-        cost += info->workspace_size / BYTES_PER_ELEMENT;
-    return cost <= INLINE_COST;
+        steps += (double)sc_layout_elements(&info->output);
+    return steps;
+}
+
+st_pool st_execution_pool(const st_execution *execution, bool *may_block)
+{
+    const st_prepared *prepared = execution->prepared;
+    /* Only an SC_OP_DIRECT operator is trusted to state its work. */
+    double steps = prepared->op->flags & SC_OP_DIRECT ? estimate_steps(execution) : INFINITY;
+    st_pool loading = st_pool_or_inline(prepared->load_cost);
+    *may_block &= steps <= BLOCKING_STEPS && loading != ST_POOL_CODEC && !prepared->is_plugin;
+    if (steps > SHORT_STEPS)
+        return ST_POOL_WORKERS;
+    if (loading != ST_INLINE)
+        return loading;
+    return steps <= INLINE_STEPS && prepared->info->cores == 1 ? ST_INLINE : ST_POOL_SHORT;
 }
 
 /* The cached index */
@@ -164,8 +183,9 @@ static bool compute_into(const st_execution *execution, void *output, st_result 
 /* New memory holds what an earlier call left there, which a careless plug-in must not reveal. */
 static bool compute_into_new(const st_execution *execution, void *output, st_result *result)
 {
-    if (execution->prepared->clears && output)
-        memset(output, 0, sc_layout_bytes(&execution->prepared->info->output));
+    const st_prepared *prepared = execution->prepared;
+    if (prepared->is_plugin && prepared->op->flags & SC_OP_DIRECT && output)
+        memset(output, 0, sc_layout_bytes(&prepared->info->output));
     return compute_into(execution, output, result);
 }
 

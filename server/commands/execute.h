@@ -14,8 +14,8 @@ typedef struct st_execution {
     bool read_stored;
 } st_execution;
 
-/* Whether running it inline costs little more than handing it to a worker would. */
-bool st_execution_is_cheap(const st_execution *execution);
+/* Where it is to run. Clears `may_block` if it may take more than a few milliseconds. */
+st_pool st_execution_pool(const st_execution *execution, bool *may_block);
 
 /* Fills in `tensor`, `reader`, `created` and the kernel's time, or else the fault. */
 bool st_execute(const st_execution *execution, st_result *result);

@@ -6,6 +6,7 @@
 #error "only server/commands may include this header"
 #endif
 
+#include "server/commands/pools.h"
 #include "server/commands/types.h"
 #include "server/store/store.h"
 
@@ -16,7 +17,7 @@ struct st_state {
     char instance[ST_INSTANCE_DIGITS + 1];
     st_memory *memory;
     st_store *store;
-    sc_runtime *runtime;
+    sc_runtime *pools[ST_POOL_COUNT]; /* calls are planned on that of the workers */
     size_t built_in_ops; /* the registry's first operators; plug-ins come after them */
     struct st_executors *executors;
     struct st_streams *streams;
@@ -30,6 +31,7 @@ struct st_state {
     _Atomic uint64_t calls;
     _Atomic uint64_t inline_calls;
     _Atomic uint64_t cache_hits;
+    _Atomic uint64_t stand_in_ns; /* that other threads have worked in place of a pool's */
 };
 
 #endif

@@ -132,7 +132,7 @@ static bool overlaps_write_set(const st_prepared *prepared, size_t input, bool i
 static bool is_plugin(const st_state *state, const sc_op *op)
 {
     for (size_t i = 0; i < state->built_in_ops; i++)
-        if (sc_op_at(state->runtime, i) == op)
+        if (sc_op_at(state->pools[ST_POOL_WORKERS], i) == op)
             return false;
     return true;
 }
@@ -160,8 +160,8 @@ static bool plan(st_prepared *prepared, const st_call *call, bool output_exists,
     }
 
     sc_error error;
-    if (sc_plan_create(prepared->state->runtime, call->op, &request, &prepared->plan, &error) !=
-        SC_OK)
+    sc_runtime *runtime = prepared->state->pools[ST_POOL_WORKERS];
+    if (sc_plan_create(runtime, call->op, &request, &prepared->plan, &error) != SC_OK)
         return wire_fail_with(fault, &error);
     prepared->info = sc_plan_describe(prepared->plan);
     if (!output_exists) {
@@ -192,7 +192,7 @@ st_prepared *st_prepared_create(st_state *state, const st_call *call,
     prepared->state = state;
     prepared->op = call->op;
     prepared->ttl = call->ttl;
-    prepared->clears = call->op->flags & SC_OP_DIRECT && is_plugin(state, call->op);
+    prepared->is_plugin = is_plugin(state, call->op);
     prepared->slot_count = inputs + 1;
 
     bool valid = true;

@@ -25,7 +25,7 @@ typedef struct st_prepared {
     sc_plan *plan;
     const sc_plan_info *info;
     bool creates; /* the output is a plain name, and is created if it is missing */
-    bool clears;  /* a plug-in writes straight to the output, so new memory is zeroed first */
+    bool is_plugin;
     double ttl;
     uint64_t load_cost; /* the bytes that st_prepared_load handles */
 

@@ -13,6 +13,8 @@ typedef struct run {
     st_source source;
     st_prepared *prepared;
     st_claim *claims[ST_MAX_SLOTS]; /* NULL for a slot that has no name */
+    st_execution execution;
+    bool is_inline;
 
     /* What is needed of st_launch, which a run on a stream outlives. */
     st_claim *workspace_claim;
@@ -30,8 +32,7 @@ typedef struct streamed_run {
 
 /* Binding */
 
-/* The layout of a claim's tensor or, failing that, the one that a call queued on `stream` gives it.
- */
+/* The layout of a claim's tensor, or else the one that a call queued on `stream` will give it. */
 static const sc_layout *layout_of(const st_claim *claim, const st_stream *stream)
 {
     if (!claim)
@@ -119,21 +120,25 @@ static bool plan(run *self, st_result *result)
     return self->prepared != NULL;
 }
 
-static bool perform(st_command *command, bool on_worker)
+static st_pool place(st_command *command)
 {
     run *self = (run *)command;
     st_result *result = command->result;
+    if ((!self->prepared && !plan(self, result)) ||
+        !bind(self, NULL, &self->execution, &result->fault))
+        return ST_INLINE;
+    st_pool pool = st_execution_pool(&self->execution, &command->may_block);
+    self->is_inline = pool == ST_INLINE;
+    return pool;
+}
+
+static void perform(st_command *command)
+{
+    run *self = (run *)command;
     const st_call *call = self->source.call;
-    st_execution execution;
-    if ((!self->prepared && !plan(self, result)) || !bind(self, NULL, &execution, &result->fault))
-        return true;
-    if (!on_worker && !st_execution_is_cheap(&execution))
-        return false;
-    if (call && !st_prepared_load(self->prepared, call, true, result))
-        return true;
-    if (st_execute(&execution, result) && !on_worker)
+    if ((!call || st_prepared_load(self->prepared, call, true, command->result)) &&
+        st_execute(&self->execution, command->result) && self->is_inline)
         command->state->inline_calls++;
-    return true;
 }
 
 static void release_source(st_state *state, st_source source, st_prepared *prepared, bool succeeded)
@@ -170,6 +175,7 @@ static void claim_names(run *self, const st_launch *launch)
     }
     self->declared_workspace = launch->has_workspace_size ? launch->workspace_size : UINT64_MAX;
     self->read_stored = launch->read_stored && !launch->stream;
+    self->command.may_block = launch->may_block;
 }
 
 /* Streams */
@@ -242,8 +248,8 @@ static void start_streamed(streamed_run *self, const char *id, st_result *result
 
 void st_run_start(st_state *state, st_source source, const st_launch *launch, st_result *result)
 {
-    static const st_command_kind direct = {.perform = perform, .finish = finish};
-    static const st_command_kind streamed = {.perform = perform, .finish = finish_streamed};
+    static const st_command_kind direct = {place, perform, .finish = finish};
+    static const st_command_kind streamed = {place, perform, .finish = finish_streamed};
 
     st_prepared *prepared =
         source.executor ? st_executor_prepared(source.executor) : source.prepared;

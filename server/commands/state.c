@@ -31,14 +31,16 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
     if (!state->store)
         return false;
 
-    sc_runtime_options options = {.size = sizeof options,
-                                  .workers = workers,
-                                  .background = true,
-                                  .allocator = st_memory_allocator(state->memory)};
-    sc_error error;
-    if (sc_runtime_create(&options, &state->runtime, &error) != SC_OK)
-        return wire_fail_with(fault, &error);
-    while (sc_op_at(state->runtime, state->built_in_ops))
+    for (st_pool pool = 0; pool < ST_POOL_COUNT; pool++) {
+        sc_runtime_options options = {.size = sizeof options,
+                                      .workers = workers,
+                                      .background = pool != ST_POOL_SHORT,
+                                      .allocator = st_memory_allocator(state->memory)};
+        sc_error error;
+        if (sc_runtime_create(&options, &state->pools[pool], &error) != SC_OK)
+            return wire_fail_with(fault, &error);
+    }
+    while (sc_op_at(st_state_runtime(state), state->built_in_ops))
         state->built_in_ops++;
     return true;
 }
@@ -71,7 +73,8 @@ void st_state_destroy(st_state *state)
     }
     free(state->streams);
     free(state->executors);
-    sc_runtime_destroy(state->runtime);
+    for (st_pool pool = 0; pool < ST_POOL_COUNT; pool++)
+        sc_runtime_destroy(state->pools[pool]);
     st_memory_destroy(state->memory);
     free(state);
 }
@@ -88,7 +91,12 @@ st_store *st_state_store(st_state *state)
 
 sc_runtime *st_state_runtime(st_state *state)
 {
-    return state->runtime;
+    return state->pools[ST_POOL_WORKERS];
+}
+
+void st_state_submit(st_state *state, st_pool pool, sc_job *job)
+{
+    sc_runtime_submit(state->pools[pool], job);
 }
 
 const char *st_state_instance(const st_state *state)
@@ -112,8 +120,11 @@ st_stats st_state_stats(st_state *state)
         .cache_hits = state->cache_hits,
         .downloads_cut = store.evicted_readers,
         .expired = store.expired_leases,
+        .busy_seconds = (double)state->stand_in_ns / ST_SECOND,
     };
     st_store_unlock(state->store);
+    for (st_pool pool = 0; pool < ST_POOL_COUNT; pool++)
+        stats.busy_seconds += sc_runtime_busy_seconds(state->pools[pool]);
     return stats;
 }
 

@@ -5,6 +5,7 @@
 #ifndef SERVER_COMMANDS_STATE_H
 #define SERVER_COMMANDS_STATE_H
 
+#include "server/commands/pools.h"
 #include "server/commands/result.h"
 #include "server/persist/snapshots.h"
 
@@ -18,13 +19,14 @@ typedef struct st_stats {
 
     /* Since the start. */
     uint64_t calls;         /* that reached their kernel */
-    uint64_t inline_calls;  /* those of them that needed no worker */
+    uint64_t inline_calls;  /* those of them that ran inline */
     uint64_t cache_hits;    /* those of them that reused a prepared index */
     uint64_t downloads_cut; /* for lack of memory */
     uint64_t expired;       /* tensors, executors and streams */
+    double busy_seconds;    /* of all pools together */
 } st_stats;
 
-/* Starts the worker pool and the sweeper. `workers` may be 0 for all CPUs. NULL on failure. */
+/* Starts the sweeper and the pools, each of `workers` threads (0: all CPUs). NULL on failure. */
 st_state *st_state_create(const st_limits *limits, unsigned workers, wire_fault *fault);
 
 /* Accepts NULL. Waits for queued work. All results and readers have been released. */
@@ -32,7 +34,12 @@ void st_state_destroy(st_state *state);
 
 st_memory *st_state_memory(st_state *state);
 st_store *st_state_store(st_state *state);
+
+/* The workers' runtime, which has the operators. */
 sc_runtime *st_state_runtime(st_state *state);
+
+/* As sc_runtime_submit. */
+void st_state_submit(st_state *state, st_pool pool, sc_job *job);
 
 /* Hexadecimal, and new at each start. */
 const char *st_state_instance(const st_state *state);

@@ -170,13 +170,6 @@ typedef struct waiter {
     bool deletes;
 } waiter;
 
-static bool perform_nothing(st_command *command, bool on_worker)
-{
-    (void)command;
-    (void)on_worker;
-    return true;
-}
-
 static void finish_waiter(st_command *command, st_ready_queue *ready)
 {
     waiter *self = (waiter *)command;
@@ -188,7 +181,7 @@ static void finish_waiter(st_command *command, st_ready_queue *ready)
 
 static void wait_for(st_state *state, const char *id, bool deletes, st_result *result)
 {
-    static const st_command_kind kind = {perform_nothing, finish_waiter, .essential = true};
+    static const st_command_kind kind = {.finish = finish_waiter, .essential = true};
     st_result_begin(state, result);
     waiter *self = st_command_create(state, &kind, sizeof *self, result);
     if (!self) {

@@ -9,8 +9,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { INLINE_PATCH = 64 << 10 };
-
 /* A command on one name. */
 typedef struct tensor_command {
     st_command command;
@@ -58,9 +56,8 @@ static bool exists_and_holds(const st_state *state, const st_tensor *tensor, con
 
 /* PUT */
 
-static bool perform_put(st_command *command, bool on_worker)
+static void perform_put(st_command *command)
 {
-    (void)on_worker;
     tensor_command *self = (tensor_command *)command;
     st_result *result = command->result;
     st_state *state = command->state;
@@ -68,13 +65,12 @@ static bool perform_put(st_command *command, bool on_worker)
     const st_tensor *old = st_claim_tensor(claim);
     if (!st_condition_holds(state, self->condition, self->name, old, NULL, &result->fault) ||
         !copy_metadata(self->incoming, &result->tensor, &result->fault))
-        return true;
+        return;
     result->created = !old;
     st_change change = st_change_put(state->store, claim, self->incoming);
     self->incoming = NULL;
     if (st_commit(state->store, &change, 1, &result->fault))
         st_tensor_describe(state, st_claim_tensor(claim), self->name, &result->tensor);
-    return true;
 }
 
 static st_tensor *adopt(st_state *state, st_put *put, wire_fault *fault)
@@ -133,19 +129,17 @@ static bool look_at(const st_state *state, const st_tensor *tensor, const char *
     return copy_metadata(tensor, &result->tensor, &result->fault);
 }
 
-static bool perform_get(st_command *command, bool on_worker)
+static void perform_get(st_command *command)
 {
-    (void)on_worker;
     tensor_command *self = (tensor_command *)command;
     st_result *result = command->result;
     st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
     if (!look_at(command->state, tensor, self->name, self->condition, result) || result->unmodified)
-        return true;
+        return;
     result->reader =
         st_reader_reserve(st_store_readers(command->state->store), &tensor->layout, &result->fault);
     if (result->reader)
         st_reader_capture(result->reader, tensor, &tensor->layout, 0);
-    return true;
 }
 
 void st_tensor_get(st_state *state, const char *name, st_condition condition, bool with_data,
@@ -180,19 +174,21 @@ static bool patch_fits(const st_patch *patch, const st_tensor *tensor, wire_faul
                      patch->size, patch->offset, patch->name, tensor->buffer.size);
 }
 
-static bool perform_patch(st_command *command, bool on_worker)
+static st_pool place_patch(st_command *command)
+{
+    return st_pool_or_inline(((tensor_command *)command)->patch->size);
+}
+
+static void perform_patch(st_command *command)
 {
     const st_patch *patch = ((tensor_command *)command)->patch;
     st_result *result = command->result;
     st_state *state = command->state;
     st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
     if (!exists_and_holds(state, tensor, patch->name, patch->condition, NULL, &result->fault) ||
-        !patch_fits(patch, tensor, &result->fault))
-        return true;
-    if (patch->size > INLINE_PATCH && !on_worker)
-        return false;
-    if (!copy_metadata(tensor, &result->tensor, &result->fault))
-        return true;
+        !patch_fits(patch, tensor, &result->fault) ||
+        !copy_metadata(tensor, &result->tensor, &result->fault))
+        return;
 
     st_change change;
     st_change_overwrite(&change, state->store, &command->claims.items[0], 0);
@@ -201,12 +197,11 @@ static bool perform_patch(st_command *command, bool on_worker)
         memcpy(st_tensor_at(tensor, (int64_t)patch->offset), patch->bytes, patch->size);
     st_commit(state->store, &change, 1, &result->fault);
     st_tensor_describe(state, tensor, patch->name, &result->tensor);
-    return true;
 }
 
 void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result)
 {
-    static const st_command_kind kind = {.perform = perform_patch, .finish = finish};
+    static const st_command_kind kind = {place_patch, perform_patch, .finish = finish};
     st_result_begin(state, result);
     tensor_command *self = create(state, &kind, patch->name, patch->condition, true, result);
     if (self) {
@@ -217,9 +212,8 @@ void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result)
 
 /* DELETE */
 
-static bool perform_delete(st_command *command, bool on_worker)
+static void perform_delete(st_command *command)
 {
-    (void)on_worker;
     tensor_command *self = (tensor_command *)command;
     st_state *state = command->state;
     const st_claim *claim = &command->claims.items[0];
@@ -228,7 +222,6 @@ static bool perform_delete(st_command *command, bool on_worker)
         st_change change = st_change_remove(state->store, claim);
         st_commit(state->store, &change, 1, fault);
     }
-    return true;
 }
 
 void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result)

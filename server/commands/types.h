@@ -14,7 +14,7 @@ typedef struct st_limits {
     uint64_t tensors;    /* WIRE_NO_SPACE */
     uint64_t executors;  /* WIRE_UNAVAILABLE */
     uint64_t streams;    /* WIRE_UNAVAILABLE */
-    uint64_t queued;     /* commands that wait, or run on a worker; WIRE_UNAVAILABLE */
+    uint64_t queued;     /* commands that wait, or run in a pool; WIRE_UNAVAILABLE */
     uint64_t work;       /* sc_plan_info.work of one call; WIRE_TOO_LARGE */
     double idle_seconds; /* after which an executor or a stream expires */
 } st_limits;
@@ -43,6 +43,7 @@ typedef struct st_launch {
     uint64_t workspace_size;
     const char *stream; /* its id, or NULL */
     bool read_stored;   /* the reply will hold the result's bytes even if it is stored */
+    bool may_block;     /* the calling thread has nothing else to do for a few milliseconds */
 } st_launch;
 
 #endif

@@ -20,7 +20,7 @@ http_coding coding_negotiate(const char *accepted);
 bool coding_inflate(http_coding coding, wire_span input, uint64_t limit, st_memory *memory,
                     st_buffer *out, wire_fault *fault);
 
-/* Has workers compress the reply as it is sent. If memory is short it goes uncompressed. */
+/* Has a pool compress the reply as it is sent. If memory is short it goes uncompressed. */
 void coding_compress(http_reply *reply, http_coding coding, const sc_allocator *allocator);
 
 #endif

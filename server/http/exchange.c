@@ -4,18 +4,17 @@
  *
  *   ADMITTING -> RECEIVING -> RECEIVED -> CLAIMING -> RUNNING -> CONCLUDING -> REPLYING
  *                 (HASHING)                 ^            |
- *                                           +------------+-> OFFLOADING -> RUNNING, on a worker
+ *                                           +------------+-> OFFLOADING -> RUNNING, in a pool
  *                                                        +-> AWAITING -> COMPLETED, as RUNNING
  *
  * A refusal in any state leads to CONCLUDING. These invariants hold:
  *
  * - One thread has the request at a time. That is the connection's I/O thread, unless the
  *   connection is paused: then it is whichever thread is going to resume it.
- * - The connection is paused while a worker, an operation or the replay cache refers to the
+ * - The connection is paused while a pool, an operation or the replay cache refers to the
  *   request. The transport never finishes a paused request, even if its client has gone.
- * - Every reply is concluded exactly once, on the I/O thread, before any of it is sent. An
- * operation that completed is concluded even if its client has gone, since a repeat is due its
- * reply.
+ * - Every reply is concluded exactly once, on the I/O thread, before any of it is sent. That is so
+ *   even if the client has gone after its operation completed, since a repeat is due the reply.
  */
 #include "server/http/exchange.h"
 
@@ -35,14 +34,14 @@ typedef enum exchange_state {
     RECEIVED,   /* the body is in */
     CLAIMING,   /* `next` runs, unless the idempotency key has been used */
     RUNNING,    /* `next` runs on this thread */
-    OFFLOADING, /* `next` runs on a worker */
+    OFFLOADING, /* `next` runs in a pool */
     AWAITING,   /* an operation is under way on request->result */
     COMPLETED,  /* it is over, and `next` runs if it succeeded */
     CONCLUDING, /* there is an answer or a fault */
     REPLYING,   /* the reply is final; what is left of the body is dropped */
 } exchange_state;
 
-enum { BATCH_SIZE = 256 << 10 };
+enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
 
 /* What a handler's step can ask for */
 
@@ -53,8 +52,9 @@ static bool continue_with(http_request *request, exchange_state state, request_s
     return true;
 }
 
-bool request_offload(http_request *request, request_step *next)
+bool request_offload(http_request *request, st_pool pool, request_step *next)
 {
+    request->pool = pool;
     return continue_with(request, OFFLOADING, next);
 }
 
@@ -93,12 +93,12 @@ static http_request *request_of(sc_job *job)
     return (http_request *)((char *)job - offsetof(http_request, job));
 }
 
-/* The one place that gives a request to the workers. The caller must not touch it afterwards. */
+/* The one place that gives a request to a pool. The caller must not touch it afterwards. */
 static void submit(http_request *request, void (*run)(sc_job *job))
 {
     pause_connection(request);
     request->job.run = run;
-    sc_runtime_submit(st_state_runtime(request->service->state), &request->job);
+    st_state_submit(request->service->state, request->pool, &request->job);
 }
 
 /* The work of each state */
@@ -232,7 +232,7 @@ static void run_next(http_request *request)
 
 static bool step(http_request *request);
 
-static void run_on_worker(sc_job *job)
+static void run_in_pool(sc_job *job)
 {
     http_request *request = request_of(job);
     request->trace.queue_ns += st_now() - request->trace.offloaded_ns;
@@ -242,7 +242,7 @@ static void run_on_worker(sc_job *job)
 
 /*
  * Makes one move. False if this thread can make no more: the request waits for the transport, or
- * now belongs to another thread. A paused request that is stepped is on a worker.
+ * now belongs to another thread. A paused request that is stepped is in a pool.
  */
 static bool step(http_request *request)
 {
@@ -251,9 +251,10 @@ static bool step(http_request *request)
         request->state = admit(request);
         return true;
     case RECEIVED:
-        return request->body.coding == CODING_IDENTITY
-                   ? continue_with(request, CLAIMING, request->route->handle)
-                   : continue_with(request, OFFLOADING, inflate_body);
+        if (request->body.coding == CODING_IDENTITY)
+            return continue_with(request, CLAIMING, request->route->handle);
+        return request_offload(request, st_pool_for_bytes(request->body.size * USUAL_INFLATION),
+                               inflate_body);
     case CLAIMING:
         return claim_key(request);
     case RUNNING:
@@ -261,10 +262,8 @@ static bool step(http_request *request)
         return true;
     case OFFLOADING:
         request->state = RUNNING;
-        if (request->paused)
-            return true;
         request->trace.offloaded_ns = st_now();
-        submit(request, run_on_worker);
+        submit(request, run_in_pool);
         return false;
     case AWAITING:
         request->state = COMPLETED;
@@ -299,6 +298,18 @@ static bool step(http_request *request)
 
 /* What the transport calls */
 
+/* Notes that the I/O thread serves this request, and whether it has lately served any other. */
+static void note_traffic(http_request *request, uint64_t now_ns)
+{
+    static _Thread_local uintptr_t last_connection;
+    static _Thread_local uint64_t last_ns, other_ns;
+    if (last_connection != (uintptr_t)request->connection)
+        other_ns = last_ns;
+    last_connection = (uintptr_t)request->connection;
+    last_ns = now_ns;
+    request->alone = now_ns - other_ns > ST_SECOND / 10;
+}
+
 /* Steps on the I/O thread. False if the request waits, in which case it may be another thread's. */
 static bool run_until_reply(http_request *request)
 {
@@ -323,6 +334,7 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
     request->method = method;
     request->uri = uri;
     request->started_ns = st_now();
+    note_traffic(request, request->started_ns);
     const sc_allocator *budget = st_memory_allocator(request_memory(request));
     arena_init(&request->scratch, budget);
     arena_init(&request->output, budget);
@@ -339,6 +351,7 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
 
 void exchange_feed(http_request *request, const void *bytes, size_t size)
 {
+    note_traffic(request, st_now());
     request->body.received += size;
     if (is_receiving(request))
         request->state = receive(request, bytes, size);
@@ -357,7 +370,7 @@ bool exchange_advance(http_request *request)
     return run_until_reply(request);
 }
 
-/* Makes the next piece of a slow reply, on a worker. */
+/* Makes the next piece of a slow reply, in a pool. */
 static void fill_batch(sc_job *job)
 {
     http_request *request = request_of(job);
@@ -368,12 +381,14 @@ static void fill_batch(sc_job *job)
     batch->last = size < (int64_t)batch->buffer.size;
     batch->size = batch->failed ? 0 : (size_t)size;
     batch->sent = 0;
+    batch->made += batch->size;
     resume_connection(request);
 }
 
 int64_t exchange_pull(http_request *request, void *out, size_t capacity)
 {
     const reply_source *source = &request->reply.source;
+    note_traffic(request, st_now());
     if (!source->slow)
         return source->pull(source->context, out, capacity);
 
@@ -390,6 +405,7 @@ int64_t exchange_pull(http_request *request, void *out, size_t capacity)
     if (!batch->buffer.data &&
         !st_buffer_resize(request_memory(request), &batch->buffer, BATCH_SIZE, &ignored))
         return source->pull(source->context, out, capacity); /* slowly, but in full */
+    request->pool = st_pool_for_bytes(batch->made);
     submit(request, fill_batch);
     return EXCHANGE_PAUSED;
 }

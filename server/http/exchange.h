@@ -14,8 +14,8 @@
 
 #include "server/http/request.h"
 
-/* Runs `next` on a worker. */
-bool request_offload(http_request *request, request_step *next);
+/* Runs `next` on a thread of that pool. */
+bool request_offload(http_request *request, st_pool pool, request_step *next);
 
 /*
  * Waits for the operation just started on request->result. Runs `next` if it succeeds, and

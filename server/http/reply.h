@@ -15,7 +15,7 @@ typedef struct reply_source {
     void (*close)(void *context); /* may be NULL */
     void *context;
     uint64_t size; /* or WIRE_UNKNOWN_SIZE */
-    bool slow;     /* much slower than a copy, and so pulled on a worker */
+    bool slow;     /* much slower than a copy, and so pulled in a pool */
 } reply_source;
 
 typedef struct http_reply {

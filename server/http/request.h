@@ -54,11 +54,12 @@ typedef struct request_idempotency {
     replay_waiter waiter;
 } request_idempotency;
 
-/* Output that a worker has made and the socket has not yet taken. */
+/* Output that a pool has made and the socket has not yet taken. */
 typedef struct request_batch {
     st_buffer buffer;
     size_t size;
     size_t sent;
+    uint64_t made; /* by all batches so far */
     bool last;
     bool failed;
 } request_batch;
@@ -70,7 +71,7 @@ typedef struct request_trace {
     const sc_op *op; /* NULL for an executor's */
     uint64_t decode_ns;
     uint64_t queue_ns;
-    uint64_t offloaded_ns; /* when a step was last handed to the workers */
+    uint64_t offloaded_ns; /* when a step was last handed to a pool */
 } request_trace;
 
 struct http_request {
@@ -82,6 +83,7 @@ struct http_request {
     http_target target;
     const http_route *route; /* NULL if none matched */
     const char *subject;     /* the path's {name} or {id} */
+    bool alone;              /* its I/O thread has lately served no other connection */
 
     request_feed_fn *feed; /* body_collect, unless the route's `prepare` sets another */
     request_body body;
@@ -101,6 +103,7 @@ struct http_request {
     int state; /* an exchange_state */
     request_step *next;
     sc_job job;
+    st_pool pool; /* that the job goes to */
     request_idempotency idempotency;
     request_batch batch;
     bool admitted;

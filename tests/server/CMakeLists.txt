@@ -10,6 +10,11 @@ foreach(path memory/memory store/readers store/store persist/snapshots commands/
   get_filename_component(topic ${path} NAME)
   scatterd_test(state_${topic} SOURCES ${folder}/test_${topic}.c LIBRARIES state_fixture)
 endforeach()
+
+scatterd_test(http_pools SOURCES commands/test_pools.c LIBRARIES http_fixture)
+target_compile_definitions(http_pools PRIVATE SPECIMENS="$<TARGET_FILE:specimens>")
+add_dependencies(http_pools specimens)
+
 scatterd_test(server_settings SOURCES test_settings.c LIBRARIES server)
 
 scatterd_test(snapshots_daemon SOURCES persist/test_daemon.c LIBRARIES http_support)

@@ -1,7 +1,9 @@
 /* A plug-in with the operators that the tests need, sound or not. */
 #include <scatter/op.h>
 
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 SC_API sc_register_fn specimens_register;
 
@@ -27,6 +29,19 @@ static sc_status compute(const sc_compute *call, sc_error *error)
     return SC_FAIL(error, SC_ERR_INVALID, "x", "x is not to my taste");
 }
 
+/* Keeps its worker until the test has opened and closed the FIFO that x names. */
+static sc_status hold(const sc_compute *call, sc_error *error)
+{
+    char byte;
+    int fifo = open(call->inputs[0], O_RDONLY | O_CLOEXEC);
+    if (fifo < 0)
+        return SC_FAIL(error, SC_ERR_INVALID, "x", "x is no FIFO");
+    while (read(fifo, &byte, 1) > 0)
+        continue;
+    close(fifo);
+    return SC_OK;
+}
+
 static const sc_port input = {.name = "x", .dtypes = SC_DTYPE_BIT(SC_INT8)};
 static const sc_attr scratch = {.name = "scratch", .kind = SC_VALUE_INT, .fallback = SC_INT(0)};
 
@@ -39,6 +54,7 @@ static const sc_attr scratch = {.name = "scratch", .kind = SC_VALUE_INT, .fallba
 
 static const sc_op specimens[] = {
     SPECIMEN("Fussy", SC_OP_ABI_VERSION, compute),
+    SPECIMEN("Hold", SC_OP_ABI_VERSION, hold),
     SPECIMEN("Future", SC_OP_ABI_VERSION + 1, compute),
     SPECIMEN("Hollow", SC_OP_ABI_VERSION, NULL),
 };
