@@ -1,3 +1,3 @@
 scatter_layer(engine sc_plan
-  binned.c bins.c copies.c feed.c gather.c lanes.c problem.c program.c resolve.c shares.c slices.c
-  sorted.c split.c stage.c tiles.c tiling.c)
+  announce.c binned.c bins.c copies.c cut.c feed.c gather.c keys.c lanes.c problem.c program.c
+  refusal.c resolve.c segments.c shares.c sorted.c stage.c tiles.c tiling.c values.c)

@@ -1,35 +1,58 @@
-/* "binned": each bin owns some keys, few enough to stay in cache, and each task takes one bin. */
+/*
+ * "binned": each bin owns some keys, and each task takes one bin. A few cores get a range of keys
+ * each. Many cores, or dense updates of a target beyond the cache, get many bins that a hash fills,
+ * each with so few keys that its rows stay in cache.
+ */
+#include "engine/announce.h"
 #include "engine/bins.h"
-#include "engine/slices.h"
-#include "engine/stage.h"
+#include "engine/feed.h"
 
 enum { RUNS_AHEAD = 2, MOST_BINS_FOR_CACHE = 256, UPDATES_PER_BIN = 1024 };
 
-/* Fetching a short slice from where it lies costs about as much as binning so much of it. */
-enum { MOST_COLUMNS = 5, MOST_BYTES = 24 };
+/* Fetching a row of values from where it lies costs about as much as binning so many bytes. */
+enum { MOST_MOVED = 24 };
 
-static bool bins_by_cell(const sc_problem *problem, const sc_machine *machine)
+/* Whether rows come back to a cache line so often that hashed bins save more than they cost. */
+static bool needs_blocking(const sc_problem *problem, const sc_machine *machine)
 {
-    bool same_values = sc_nest_span(&problem->values, SC_VALUES) == 1; /* and so never a miss */
-    return problem->length == 1 ||
-           (problem->length <= sc_min(MOST_COLUMNS, MOST_BYTES / problem->size) && !same_values &&
-            problem->span <= machine->narrow_keys / problem->unit);
+    if (problem->stateful)
+        return sc_stage_size(problem, problem->span) > (uint64_t)machine->shared_cache / 2;
+    uint64_t bytes = sc_bytes_of_keys(problem, problem->span);
+    return bytes > (uint64_t)machine->shared_cache / 2 &&
+           (uint64_t)problem->count / 2 > bytes / sc_max(SC_CACHE_LINE, sc_row_bytes(problem));
+}
+
+bool sc_ranges_fit(const sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    bool can_fetch = sc_values_are_packed(problem) || sc_values_are_shared(problem) ||
+                     sc_row_bytes(problem) > MOST_MOVED;
+    return strategy->cores <= SC_MOST_RANGES && can_fetch &&
+           sc_room_for_bins(problem, machine) >= strategy->cores &&
+           !needs_blocking(problem, machine);
 }
 
 static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
     int64_t cores = strategy->cores;
-    int64_t bin_keys = machine->core_cache / 2 / (problem->unit * sc_stage_cell_size(problem));
-    int64_t for_cache = sc_min(problem->span / sc_max(bin_keys, 1), MOST_BINS_FOR_CACHE);
+    int64_t even = (int64_t)sc_whole_lines(sc_ceil_div(problem->count, 4 * cores));
+    if (sc_ranges_fit(strategy, machine)) {
+        strategy->tuning.binned.chunk = sc_min(SC_RANGE_CHUNK, even);
+        return;
+    }
+    int64_t key_size = problem->stateful ? sc_stage_row_size(problem) : sc_key_bytes(problem);
+    int64_t bin_keys = sc_max(machine->core_cache / 2 / key_size, 1);
+    int64_t for_cache = sc_min(problem->span / bin_keys, MOST_BINS_FOR_CACHE);
     int64_t wanted = sc_max(8 * cores, sc_min(for_cache, problem->count / UPDATES_PER_BIN));
     strategy->tuning.binned.bits =
         sc_bits_for(sc_clamp(sc_room_for_bins(problem, machine), 2, wanted));
 
-    int64_t longest = sc_min(machine->core_cache / 8, UINT16_MAX + 1);
-    int64_t even = sc_ceil_div(problem->count, 4 * cores);
-    strategy->tuning.binned.chunk = sc_min(longest, (int64_t)sc_whole_lines(even));
-    strategy->tuning.binned.by_cell = bins_by_cell(problem, machine);
+    bool moves = sc_row_bytes(problem) <= MOST_MOVED && !sc_values_are_shared(problem);
+    int64_t dealt = moves ? sc_max(sc_row_bytes(problem), 4) : 4;
+    int64_t longest = (int64_t)sc_whole_lines(machine->core_cache / 2 / dealt);
+    strategy->tuning.binned.chunk = sc_min(sc_min(longest, UINT16_MAX + 1), even);
+    strategy->tuning.binned.moves_values = moves;
 }
 
 static void measure(const sc_strategy *strategy, sc_space *space)
@@ -51,66 +74,71 @@ static void prepare(sc_call *call)
     sc_bins_fill(&bins);
 }
 
-static sc_range later_run(const sc_bins *bins, int64_t bin, int64_t chunk)
+static bool is_hashed(const sc_bins *bins)
 {
-    return sc_bin_run(bins, bin, sc_min(chunk + RUNS_AHEAD, bins->chunks - 1));
+    return bins->call->strategy->tuning.binned.bits > 0;
 }
 
-static void apply_to_slices(const sc_bins *bins, const sc_share *share)
+/* Applies part of a chunk's run. What will be wanted soon starts at position `next`. */
+static void feed_block(const sc_bins *bins, const sc_stage *stage, sc_range block, int64_t next)
 {
-    sc_batch batch;
-    sc_batch_begin(&batch, bins->call, share->elements);
-    for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
-        sc_range run = sc_bin_run(bins, share->group, chunk);
-        sc_range later = later_run(bins, share->group, chunk);
-        sc_prefetch(bins->keys + later.first, sc_min(later.count, SC_BLOCK) * sizeof *bins->keys);
-        sc_prefetch(bins->order + later.first, sc_min(later.count, SC_BLOCK) * sizeof *bins->order);
-        sc_batch_add(&batch, bins->keys + run.first, chunk * bins->chunk, bins->order + run.first,
-                     run.count);
+    const sc_problem *problem = bins->call->problem;
+    const uint32_t *keys = bins->keys + block.first;
+    uint32_t staged[SC_KEY_BLOCK];
+    if (problem->stateful && is_hashed(bins)) {
+        sc_bin_map map = bins->summary->cut.map;
+        for (int64_t i = 0; i < block.count; i++)
+            staged[i] = sc_place_in_bin(map, keys[i]);
+        keys = staged;
     }
-    sc_batch_flush(&batch);
-}
 
-static void feed_columns(const sc_bins *bins, sc_stage stage, int64_t chunk, sc_range run,
-                         int64_t next)
-{
-    const sc_call *call = bins->call;
-    const sc_problem *problem = call->problem;
-    char *cells = stage.window.cells;
-    for (unsigned element = 0; element < problem->length; element++) {
-        const char *values = bins->in_order[chunk] ? call->values : sc_slot(bins->values, element);
-        stage.window.cells =
-            cells + sc_nest_offset(&problem->form.slice, SC_TARGET, element) * problem->size;
-        sc_stage_feed(&stage,
-                      &(sc_updates){.keys = bins->keys + run.first,
-                                    .values = values + run.first * problem->size,
-                                    .count = run.count,
-                                    .next_keys = sc_ahead(bins->keys, next * sizeof *bins->keys),
-                                    .next_values = sc_ahead(values, next * problem->size),
-                                    .next_key_size = sizeof *bins->keys});
+    int64_t chunk = block.first / bins->chunk, row = sc_row_bytes(problem);
+    sc_upcoming next_keys = {sc_ahead(bins->keys, next * sizeof *keys), sizeof *keys};
+    if (bins->in_order[chunk]) {
+        sc_feed_range(stage, block, keys, false, next_keys);
+    } else if (bins->order) {
+        sc_prefetch(sc_ahead(bins->order, next * sizeof *bins->order),
+                    sc_min(block.count, SC_BLOCK / 2) * sizeof *bins->order);
+        sc_feed_places(stage, chunk * bins->chunk, bins->order + block.first, keys, block.count,
+                       next_keys);
+    } else {
+        sc_stage_apply(stage, &(sc_updates){.keys = keys,
+                                            .values = bins->values + block.first * row,
+                                            .value_step = row,
+                                            .count = block.count,
+                                            .next_keys = next_keys,
+                                            .next_values = sc_ahead(bins->values, next * row)});
     }
 }
 
 static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
 {
-    const sc_call *call = bins->call;
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
-        sc_range run = sc_bin_run(bins, bin, chunk);
-        if (run.count == 0)
-            continue;
-        if (bins->in_order[chunk] && call->problem->length > 1)
-            sc_scatter_positions(call, bins->keys, run, (sc_range){0, call->problem->length});
-        else
-            feed_columns(bins, *stage, chunk, run,
-                         run.count > SC_BLOCK ? run.first + SC_BLOCK
-                                              : later_run(bins, bin, chunk).first);
+        sc_range rest = sc_bin_run(bins, bin, chunk);
+        int64_t ahead = rest.count > SC_BLOCK ? 1 : RUNS_AHEAD;
+        sc_range later = sc_bin_run(bins, bin, sc_min(chunk + ahead, bins->chunks - 1));
+        while (rest.count > 0) {
+            sc_range block = sc_take(&rest, SC_KEY_BLOCK);
+            feed_block(bins, stage, block, rest.count > 0 ? rest.first : later.first);
+        }
     }
 }
 
+static sc_range range_of(const sc_bins *bins, int64_t bin)
+{
+    const uint32_t *pivots = bins->summary->cut.pivots;
+    return (sc_range){pivots[bin], pivots[bin + 1] - pivots[bin]};
+}
+
+/* Visits the keys that a bin owns, some adjacent ones at a time, with their place among them. */
 static void for_each_granule(const sc_bins *bins, int64_t bin, const sc_stage *stage,
                              void (*visit)(const sc_stage *, int64_t, sc_range))
 {
-    sc_bin_map map = bins->summary->map;
+    if (!is_hashed(bins)) {
+        visit(stage, 0, range_of(bins, bin));
+        return;
+    }
+    sc_bin_map map = bins->summary->cut.map;
     int64_t granule = INT64_C(1) << map.granule_bits, span = bins->call->problem->span;
     int64_t capacity = sc_bin_capacity(bins->call->strategy);
     for (int64_t place = 0; place < capacity; place += granule) {
@@ -126,38 +154,42 @@ static void warm(const sc_stage *stage, int64_t place, sc_range keys)
     sc_warm(stage->call, keys);
 }
 
-static void apply_to_cells(const sc_bins *bins, int64_t bin)
+static void apply_directly(const sc_bins *bins, const sc_share *share)
 {
     const sc_call *call = bins->call;
-    const sc_problem *problem = call->problem;
-    bool packed = problem->unit == sc_nest_span(&problem->form.slice, SC_TARGET);
-    bool warming = packed && sc_worth_warming(call, bins->weights[bin],
-                                              sc_bin_capacity(call->strategy) * problem->unit);
-    sc_stage stage = sc_stage_target(call, !warming);
+    int64_t bin = share->group;
+    int64_t keys = is_hashed(bins) ? sc_bin_capacity(call->strategy) : range_of(bins, bin).count;
+    bool warming = sc_worth_warming(call, bins->weights[bin], keys);
+    sc_stage stage = sc_stage_target(call, share->cells, !warming);
     if (warming)
         for_each_granule(bins, bin, &stage, warm);
     feed(bins, bin, &stage);
 }
 
-static void apply_staged(const sc_bins *bins, int64_t bin, unsigned slot)
+static sc_stage stage_for(const sc_bins *bins, int64_t bin, unsigned slot)
 {
-    sc_stage stage =
-        sc_stage_in(bins->call, sc_slot(bins->stages, slot), sc_bin_capacity(bins->call->strategy));
-    for_each_granule(bins, bin, &stage, sc_stage_load);
-    feed(bins, bin, &stage);
-    for_each_granule(bins, bin, &stage, sc_stage_store);
+    const sc_call *call = bins->call;
+    if (is_hashed(bins))
+        return sc_stage_in(call, sc_slot(bins->stages, slot), sc_bin_capacity(call->strategy));
+    sc_range keys = range_of(bins, bin);
+    char *memory = bins->stages.memory + sc_range_stage_at(call->problem, bin, keys.first);
+    sc_stage stage = sc_stage_in(call, memory, keys.count);
+    stage.origin = keys.first;
+    return stage;
 }
 
 static void apply_share(void *argument, size_t task, unsigned slot)
 {
     const sc_bins *bins = argument;
     const sc_share *share = &bins->shares[task];
-    if (bins->order)
-        apply_to_slices(bins, share);
-    else if (bins->call->problem->stateful)
-        apply_staged(bins, share->group, slot);
-    else
-        apply_to_cells(bins, share->group);
+    if (!bins->call->problem->stateful) {
+        apply_directly(bins, share);
+        return;
+    }
+    sc_stage stage = stage_for(bins, share->group, slot);
+    for_each_granule(bins, share->group, &stage, sc_stage_load);
+    feed(bins, share->group, &stage);
+    for_each_granule(bins, share->group, &stage, sc_stage_store);
 }
 
 static void apply(sc_call *call)
@@ -168,4 +200,15 @@ static void apply(sc_call *call)
     sc_run_tasks(call, bins.summary->share_count, apply_share, &bins);
 }
 
-const sc_mode sc_binned_mode = {"binned", tune, measure, prepare, apply};
+static const uint32_t *kept_keys(void *keys, sc_range positions, uint32_t *buffer)
+{
+    (void)buffer;
+    return (const uint32_t *)keys + positions.first;
+}
+
+static void announce(sc_call *call, sc_writes *writes)
+{
+    sc_announce_keys(call, writes, kept_keys, bins_for(call).keys);
+}
+
+const sc_mode sc_binned_mode = {"binned", tune, measure, prepare, apply, announce};

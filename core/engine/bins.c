@@ -1,21 +1,35 @@
 #include "engine/bins.h"
 
-#include "engine/resolve.h"
 #include "engine/stage.h"
+#include "engine/values.h"
+#include "plan/copy.h"
 
 #include <string.h>
 
-enum { SAMPLES = 256 };
+static void carve_for_hashing(sc_bins *bins, const sc_strategy *strategy, sc_arena *scratch,
+                              unsigned slots)
+{
+    const sc_problem *problem = &strategy->problem;
+    bool moves_values = strategy->tuning.binned.moves_values;
+    int64_t dealt = sc_max(moves_values ? sc_row_bytes(problem) : 0, sizeof(uint32_t));
+    bins->chunk_counts = sc_arena_slots(scratch, slots, bins->count + 1, sizeof(uint32_t));
+    bins->chunk_keys = sc_arena_slots(scratch, slots, bins->chunk, sizeof(uint32_t));
+    bins->chunk_bins = sc_arena_slots(scratch, slots, bins->chunk, sizeof(uint16_t));
+    bins->chunk_places = sc_arena_slots(scratch, slots, bins->chunk, sizeof(uint16_t));
+    bins->chunk_dealt = sc_arena_slots(scratch, slots, bins->chunk, dealt);
+    if (moves_values)
+        bins->values = sc_arena_take(scratch, problem->count, sc_row_bytes(problem));
+}
 
 sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
 {
     const sc_problem *problem = &strategy->problem;
-    bool by_cell = strategy->tuning.binned.by_cell;
-    sc_bins bins = {.count = INT64_C(1) << strategy->tuning.binned.bits,
+    int bits = strategy->tuning.binned.bits;
+    sc_bins bins = {.count = bits ? INT64_C(1) << bits : strategy->cores,
                     .chunk = strategy->tuning.binned.chunk};
     bins.chunks = sc_ceil_div(problem->count, bins.chunk);
 
-    sc_arena *kept = &space->kept;
+    sc_arena *kept = &space->kept, *scratch = &space->scratch;
     bins.summary = sc_arena_take(kept, 1, sizeof *bins.summary);
     bins.shares =
         sc_arena_take(kept, sc_most_shares(bins.count, strategy->cores), sizeof(sc_share));
@@ -23,51 +37,20 @@ sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space)
     bins.starts = sc_arena_take(kept, bins.chunks, (bins.count + 1) * sizeof *bins.starts);
     bins.keys = sc_arena_take(kept, problem->count, sizeof *bins.keys);
     bins.in_order = sc_arena_take(kept, bins.chunks, sizeof *bins.in_order);
-    *(by_cell ? &bins.places : &bins.order) = sc_arena_take(kept, problem->count, sizeof(uint16_t));
+    if (!strategy->tuning.binned.moves_values)
+        bins.order = sc_arena_take(kept, problem->count, sizeof *bins.order);
+    else if (space->cached)
+        bins.places = sc_arena_take(kept, problem->count, sizeof *bins.places);
 
-    sc_arena *scratch = &space->scratch;
-    unsigned slots = (unsigned)sc_min(space->cores, bins.chunks);
-    bins.chunk_counts = sc_arena_slots(scratch, slots, bins.count + 1, sizeof(uint32_t));
-    bins.chunk_keys = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint32_t));
-    bins.chunk_bins = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint16_t));
-    bins.chunk_places = sc_arena_slots(scratch, slots, bins.chunk, sizeof(uint16_t));
-    bins.chunk_dealt =
-        sc_arena_slots(scratch, slots, bins.chunk, sc_max(problem->size, sizeof(uint32_t)));
-    if (by_cell)
-        bins.values = sc_arena_slots(scratch, problem->length, problem->count, problem->size);
-    if (problem->stateful)
-        bins.stages = sc_arena_slots(scratch, sc_min(space->cores, bins.count),
-                                     sc_bin_capacity(strategy), sc_stage_cell_size(problem));
+    if (bits)
+        carve_for_hashing(&bins, strategy, scratch, (unsigned)sc_min(space->cores, bins.chunks));
+    if (problem->stateful && bits)
+        bins.stages = sc_arena_slots(scratch, sc_min(space->cores, bins.count), 1,
+                                     sc_stage_size(problem, sc_bin_capacity(strategy)));
+    else if (problem->stateful)
+        bins.stages =
+            sc_arena_slots(scratch, 1, 1, sc_range_stage_at(problem, bins.count, problem->span));
     return bins;
-}
-
-/* Whether, in a sample of the index, one bin has more than a small part of a core's due. */
-static bool looks_skewed(const sc_bins *bins, sc_bin_map map)
-{
-    const sc_call *call = bins->call;
-    int64_t samples = sc_min(SAMPLES, call->problem->count);
-    memset(bins->weights, 0, bins->count * sizeof *bins->weights);
-    for (int64_t i = 0; i < samples; i++) {
-        sc_range one = {sc_part(call->problem->count, samples, i).first, 1};
-        int64_t key;
-        if (!sc_resolve(call, one, &key))
-            return false;
-        if (key >= 0 && ++bins->weights[sc_bin_of(map, key)] > samples / 4 / call->strategy->cores)
-            return true;
-    }
-    return false;
-}
-
-/* One range of keys a bin is kindest to the caches; under skew, bins take turns line by line. */
-static sc_bin_map choose_map(const sc_bins *bins)
-{
-    const sc_strategy *strategy = bins->call->strategy;
-    const sc_problem *problem = &strategy->problem;
-    sc_bin_map map = {sc_bits_for(sc_bin_capacity(strategy)), strategy->tuning.binned.bits};
-    int line_bits = sc_bits_for(sc_ceil_div(SC_CACHE_LINE, problem->unit * problem->size));
-    if (strategy->cores > 1 && looks_skewed(bins, map))
-        map.granule_bits = (int)sc_min(map.granule_bits, line_bits);
-    return map;
 }
 
 static sc_range positions_of(const sc_bins *bins, int64_t chunk)
@@ -98,7 +81,7 @@ static chunk_work work_on(const sc_bins *bins, int64_t chunk, unsigned slot)
 }
 
 /* Numbers each bin's positions from 0, while the index of the next ones is fetched. */
-static void count_by_bin(const chunk_work *work, sc_range range, sc_index_run next)
+static void count_by_bin(const chunk_work *work, sc_range range, sc_upcoming next)
 {
     enum { GROUP = 8 }; /* read before the first store, as in the kernels */
     const uint16_t *bin_of = work->bin_of + range.first;
@@ -129,10 +112,11 @@ static bool survey(const sc_bins *bins, chunk_work *work)
         sc_range block = sc_take(&rest, SC_BLOCK);
         uint32_t *keys = work->keys + block.first;
         uint16_t *bin_of = work->bin_of + block.first;
-        if (!sc_resolve_narrow(call, (sc_range){first + block.first, block.count}, keys))
+        if (!sc_resolve(call, (sc_range){first + block.first, block.count}, keys))
             return false;
-        work->ascending &= call->kernels->bins_of(bin_of, keys, bins->summary->map, block.count) &&
-                           (block.first == 0 || bin_of[-1] <= bin_of[0]);
+        work->ascending &=
+            call->kernels->bins_of(bin_of, keys, bins->summary->cut.map, block.count) &&
+            (block.first == 0 || bin_of[-1] <= bin_of[0]);
         if (work->ascending)
             continue;
         count_by_bin(work, (sc_range){counted, rest.first - counted},
@@ -173,27 +157,43 @@ static void find_runs(const sc_bins *bins, const chunk_work *work)
 }
 
 /* Stores a chunk's share of an array that has `size` bytes for each position. */
-static void store_chunk(const sc_bins *bins, const chunk_work *work, void *to, const void *from,
-                        size_t size)
+static void store_chunk(const sc_bins *bins, sc_range positions, void *to, const void *from,
+                        int64_t size)
 {
-    sc_store_for_later(bins->call, (char *)to + work->positions.first * size, from,
-                       work->positions.count * size);
+    const sc_call *call = bins->call;
+    sc_store_for_later(call, (char *)to + positions.first * size, from, positions.count * size,
+                       call->problem->count * (int64_t)sizeof *bins->keys);
 }
 
-static void store_keys(const sc_bins *bins, const chunk_work *work, uint32_t unit)
+/* Moves some rows of a chunk, from the `first`-th, to their places in `dealt`. */
+static void deal(const sc_bins *bins, const chunk_work *work, sc_dtype dtype, sc_values rows,
+                 int64_t first)
 {
-    sc_bin_map map = bins->summary->map;
-    uint32_t *keys = work->keys;
-    int64_t count = work->positions.count;
-    if (bins->call->problem->stateful)
-        for (int64_t i = 0; i < count; i++)
-            keys[i] = sc_place_in_bin(map, keys[i]);
-    else if (unit > 1)
-        for (int64_t i = 0; i < count; i++)
-            keys[i] *= unit;
-    if (!work->ascending)
-        bins->call->kernels->of[SC_INT32].deal(work->dealt, keys, work->places, count);
-    store_chunk(bins, work, bins->keys, work->ascending ? keys : work->dealt, sizeof *keys);
+    for (sc_range rest = {0, rows.positions.count}; rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_BLOCK);
+        uint32_t places[SC_BLOCK];
+        char *values = rows.first + block.first * rows.step;
+        sc_widen_places(places, work->places + first + block.first, block.count);
+        bins->call->kernels->of[dtype].reduce[SC_REDUCE_NONE].scatter(
+            &(sc_batch){.cells = work->dealt,
+                        .cell_step = rows.step,
+                        .values = values,
+                        .value_step = rows.step,
+                        .keys = places,
+                        .count = block.count,
+                        .size = rows.step,
+                        .next_keys = places,
+                        .next_values = sc_ahead(values, SC_READ_AHEAD)});
+    }
+}
+
+static void store_keys(const sc_bins *bins, const chunk_work *work)
+{
+    deal(bins, work, SC_UINT32,
+         (sc_values){
+             .positions = work->positions, .first = (char *)work->keys, .step = sizeof *work->keys},
+         0);
+    store_chunk(bins, work->positions, bins->keys, work->dealt, sizeof *bins->keys);
 }
 
 static void store_order(const sc_bins *bins, const chunk_work *work)
@@ -202,50 +202,82 @@ static void store_order(const sc_bins *bins, const chunk_work *work)
     uint16_t *order = work->dealt;
     for (int64_t i = 0, count = work->positions.count; i < count; i++)
         order[places[i]] = (uint16_t)i;
-    store_chunk(bins, work, bins->order, order, sizeof *order);
+    store_chunk(bins, work->positions, bins->order, order, sizeof *order);
 }
 
 static void store_values(const sc_bins *bins, const chunk_work *work)
 {
     const sc_call *call = bins->call;
-    const sc_problem *problem = call->problem;
-    for (unsigned element = 0; element < problem->length; element++) {
-        const char *column =
-            call->values + sc_nest_offset(&problem->form.slice, SC_VALUES, element) * problem->size;
-        for (sc_range rest = work->positions, taken; rest.count > 0;) {
-            sc_block buffer;
-            const void *values = sc_take_values(call, column, &rest, &taken, &buffer);
-            const uint16_t *places = work->places + (taken.first - work->positions.first);
-            sc_element_kernels(call)->deal(work->dealt, values, places, taken.count);
-        }
-        store_chunk(bins, work, sc_slot(bins->values, element), work->dealt, problem->size);
+    for (sc_range rest = work->positions; rest.count > 0;) {
+        sc_buffer buffer;
+        sc_values values =
+            sc_take_values(call, &rest, (sc_range){0, call->problem->length}, &buffer);
+        sc_load_values(call, &values);
+        deal(bins, work, call->problem->dtype, values,
+             values.positions.first - work->positions.first);
     }
+    store_chunk(bins, work->positions, bins->values, work->dealt, sc_row_bytes(call->problem));
 }
 
-static void fill_chunk(void *argument, size_t chunk, unsigned slot)
+static bool fill_by_hash(const sc_bins *bins, int64_t chunk, unsigned slot)
+{
+    chunk_work work = work_on(bins, chunk, slot);
+    if (!survey(bins, &work))
+        return false;
+    bins->in_order[chunk] = work.ascending;
+    if (work.ascending) {
+        find_runs(bins, &work);
+        store_chunk(bins, work.positions, bins->keys, work.keys, sizeof *bins->keys);
+        return true;
+    }
+    place_by_counts(bins, &work);
+    store_keys(bins, &work);
+    (bins->order ? store_order : store_values)(bins, &work);
+    if (bins->places)
+        store_chunk(bins, work.positions, bins->places, work.places, sizeof *bins->places);
+    return true;
+}
+
+/* With so few bins, a pass over the keys for each one costs less than counting them. */
+static bool fill_by_range(const sc_bins *bins, int64_t chunk)
+{
+    sc_range positions = positions_of(bins, chunk);
+    uint32_t keys[SC_RANGE_CHUNK], sifted[2 * SC_RANGE_CHUNK];
+    uint16_t order[2 * SC_RANGE_CHUNK];
+    if (!sc_resolve(bins->call, positions, keys))
+        return false;
+
+    const uint32_t *pivots = bins->summary->cut.pivots;
+    uint32_t *starts = bins->starts + chunk * (bins->count + 1), done = 0;
+    bool in_order = false;
+    for (int64_t bin = 0; bin < bins->count; bin++) {
+        starts[bin] = done;
+        if (done < positions.count)
+            done += (uint32_t)bins->call->kernels->sift(
+                sifted + done, order + done, keys, positions.count, pivots[bin], pivots[bin + 1]);
+        in_order |= done - starts[bin] == positions.count;
+    }
+    starts[bins->count] = done;
+    while (done < positions.count)
+        sifted[done++] = SC_SKIP;
+
+    bins->in_order[chunk] = in_order;
+    store_chunk(bins, positions, bins->keys, sifted, sizeof *sifted);
+    if (!in_order)
+        store_chunk(bins, positions, bins->order, order, sizeof *order);
+    return true;
+}
+
+static void fill_part(void *argument, size_t task, unsigned slot)
 {
     const sc_bins *bins = argument;
     sc_call *call = bins->call;
-    chunk_work work = work_on(bins, (int64_t)chunk, slot);
-    if (call->refused || !survey(bins, &work)) {
-        call->refused = true;
-        return;
-    }
-    bins->in_order[chunk] = work.ascending && bins->places &&
-                            (call->problem->length > 1 || sc_values_are_adjacent(call->problem));
-    (work.ascending ? find_runs : place_by_counts)(bins, &work);
-    if (work.ascending && !bins->in_order[chunk])
-        for (int64_t i = 0; i < work.positions.count; i++)
-            work.places[i] = (uint16_t)i;
-
-    bool deals_values = bins->places && !bins->in_order[chunk];
-    store_keys(bins, &work, deals_values ? (uint32_t)call->problem->unit : 1);
-    if (bins->order) {
-        store_order(bins, &work);
-    } else if (deals_values) {
-        store_values(bins, &work);
-        if (call->compute->cache)
-            store_chunk(bins, &work, bins->places, work.places, sizeof *bins->places);
+    bool hashed = call->strategy->tuning.binned.bits > 0;
+    for (sc_range rest = sc_part(bins->chunks, bins->tasks, (int64_t)task);
+         rest.count > 0 && !call->refused;) {
+        int64_t chunk = sc_take(&rest, 1).first;
+        if (!(hashed ? fill_by_hash(bins, chunk, slot) : fill_by_range(bins, chunk)))
+            call->refused = true;
     }
     call->kernels->fence();
 }
@@ -256,14 +288,17 @@ static void share_out(const sc_bins *bins)
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++)
         for (int64_t bin = 0; bin < bins->count; bin++)
             bins->weights[bin] += sc_bin_run(bins, bin, chunk).count;
+    const sc_problem *problem = bins->call->problem;
     bins->summary->share_count =
-        sc_share_out(bins->call->strategy, bins->weights, bins->count, bins->shares);
+        sc_share_out(bins->call->strategy, bins->weights, bins->count,
+                     problem->stateful ? 1 : sc_most_pieces(problem), bins->shares);
 }
 
 void sc_bins_fill(sc_bins *bins)
 {
-    bins->summary->map = choose_map(bins);
-    sc_run_tasks(bins->call, bins->chunks, fill_chunk, bins);
+    bins->summary->cut = sc_choose_cut(bins->call);
+    bins->tasks = sc_tasks_for(bins->call->compute, bins->call->strategy->traffic, bins->chunks);
+    sc_run_tasks(bins->call, bins->tasks, fill_part, bins);
     if (!bins->call->refused)
         share_out(bins);
 }

@@ -6,46 +6,50 @@
 #ifndef ENGINE_BINS_H
 #define ENGINE_BINS_H
 
+#include "engine/cut.h"
 #include "engine/shares.h"
+#include "engine/stage.h"
+
+/* The most positions in a chunk, where the bins are ranges of keys. */
+enum { SC_RANGE_CHUNK = 4096 };
 
 /* What depends on the index's contents. */
 typedef struct sc_bins_summary {
-    sc_bin_map map;
+    sc_cut cut;
     int64_t share_count;
 } sc_bins_summary;
 
 typedef struct sc_bins {
     sc_call *call;
-    int64_t count, chunk, chunks;
+    int64_t count, chunk, chunks, tasks;
 
     /* Kept. */
     sc_bins_summary *summary;
     sc_share *shares; /* a group is a bin */
     int64_t *weights; /* how many updates each bin has */
     uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
-    uint32_t *keys;   /* beside binned values, in elements; if stateful, in the bin's stage */
-    bool *in_order;   /* for each chunk: it came so, and its values are read where they are */
-    uint16_t *order;  /* by slice: where in its chunk each key came from */
-    uint16_t *places; /* by cell, the reverse: where in its chunk each value goes */
+    uint32_t *keys;   /* in each chunk, those that are SC_SKIP come last */
+    bool *in_order;   /* for each chunk: it came so, and the next three have nothing for it */
+    uint16_t *order;  /* unless the values are moved: where in its chunk each key came from */
+    uint16_t *places; /* if they are, for later runs: where in its chunk each row of them goes */
 
     /* Scratch. */
-    sc_slots values; /* by cell: for each element of a slice, a column in the order of `keys` */
+    char *values; /* if they are moved: in the order of `keys` */
     sc_slots chunk_counts, chunk_keys, chunk_bins, chunk_places, chunk_dealt, stages;
 } sc_bins;
 
 sc_bins sc_bins_carve(const sc_strategy *strategy, sc_space *space);
 
-/* Fills `values` and what is kept (`places` only in a cache), or sets call->refused. */
+/* Fills `values` and what is kept, or sets call->refused. */
 void sc_bins_fill(sc_bins *bins);
 
 /* Fills `values` alone, by the places that an earlier run kept. */
 void sc_bins_refill(sc_bins *bins);
 
-/* The most keys that a bin can own. */
-static inline int64_t sc_bin_capacity(const sc_strategy *strategy)
+/* Ranges have their stages one after another: this is where that of `bin`, from `key`, starts. */
+static inline uint64_t sc_range_stage_at(const sc_problem *problem, int64_t bin, int64_t key)
 {
-    int spare = sc_bits_for(strategy->problem.span) - strategy->tuning.binned.bits;
-    return INT64_C(1) << sc_max(spare, 0);
+    return sc_stage_size(problem, key) + bin * 4 * SC_CACHE_LINE; /* room to round each up */
 }
 
 static inline sc_range sc_bin_run(const sc_bins *bins, int64_t bin, int64_t chunk)

@@ -6,33 +6,25 @@
 #ifndef ENGINE_DRAFT_H
 #define ENGINE_DRAFT_H
 
-#include "base/layout.h"
-#include "engine/mode.h"
+#include "engine/announce.h"
 #include "plan/copy.h"
 
-/*
- * True only for a draft of at most half the keys' size. A draft leaves no keys for a later run, and
- * copying it back writes cells that no update names, which a reader could see.
- */
-static inline bool sc_should_draft(const sc_call *call)
+/* For a problem that is packed. The draft has as many bytes as the target's reach. */
+static inline void sc_draft_begin(const sc_call *call, char *draft)
 {
-    const sc_problem *problem = call->problem;
     const sc_compute *compute = call->compute;
-    return !compute->cache && !compute->will_write && problem->length == 1 && problem->gapless &&
-           problem->count > call->machine->core_cache / (int)sizeof(uint32_t) &&
-           sc_ceil_div(sc_layout_bytes(compute->signature->output), 2) <= problem->count;
-}
-
-static inline void sc_draft_begin(const sc_compute *compute, void *draft)
-{
     sc_copy(compute, draft, compute->signature->output, compute->inputs[SC_IN_TARGET],
             &compute->signature->inputs[SC_IN_TARGET]);
 }
 
-static inline void sc_draft_commit(const sc_compute *compute, const void *draft)
+static inline void sc_draft_commit(const sc_call *call, const char *draft)
 {
-    const sc_layout *layout = compute->signature->output;
-    sc_copy(compute, compute->output, layout, draft, layout);
+    const sc_compute *compute = call->compute;
+    if (sc_is_watched(call))
+        sc_store_changes(call, 0, draft, call->problem->reach);
+    else
+        sc_copy(compute, call->target, compute->signature->output, draft,
+                compute->signature->output);
 }
 
 #endif

@@ -1,58 +1,81 @@
 #include "engine/feed.h"
 
-#include "engine/resolve.h"
+#include "engine/values.h"
 
-enum { CHECKED_AT_ONCE = 4 * SC_BLOCK };
-
-typedef struct key_store {
-    const sc_call *call;
-    uint32_t *keys;
-} key_store;
-
-static void store_keys(void *argument, sc_range positions, const uint32_t *keys)
+/* The stage, cut down to as many of its next cells as a buffer of values can hold. */
+static sc_stage take_cells(const sc_stage *stage, sc_range *rest)
 {
-    const key_store *store = argument;
-    sc_store_for_later(store->call, store->keys + positions.first, keys,
-                       positions.count * sizeof *keys);
+    const sc_problem *problem = stage->call->problem;
+    sc_stage part = *stage;
+    part.cells =
+        sc_take(rest, sc_values_are_direct(problem) ? INT64_MAX : SC_BUFFER / problem->size);
+    part.rows += (part.cells.first - stage->cells.first) * problem->size;
+    return part;
 }
 
-void sc_keep_keys(sc_call *call, uint32_t *keys)
+void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *keys, bool skips,
+                   sc_upcoming next_keys)
 {
-    sc_resolve_all(call, store_keys, &(key_store){call, keys});
-}
-
-static void feed(const sc_stage *stage, sc_range rest, const uint32_t *keys, sc_index_run next)
-{
-    const sc_call *call = stage->call;
-    for (sc_range taken; rest.count > 0; keys += taken.count) {
-        sc_block buffer;
-        const void *values = sc_take_values(call, call->values, &rest, &taken, &buffer);
-        sc_stage_feed(stage,
-                      &(sc_updates){.keys = keys,
-                                    .values = values,
-                                    .count = taken.count,
-                                    .next_keys = next.first,
-                                    .next_values = sc_ahead(values, SC_BLOCK * call->problem->size),
-                                    .next_key_size = next.size});
-        next.first = sc_ahead(next.first, taken.count * next.size);
+    for (sc_range cells = stage->cells; cells.count > 0;) {
+        sc_stage part = take_cells(stage, &cells);
+        for (sc_range rest = positions; rest.count > 0;) {
+            sc_buffer buffer;
+            sc_values values = sc_take_values(stage->call, &rest, part.cells, &buffer);
+            int64_t done = values.positions.first - positions.first;
+            sc_load_values(stage->call, &values);
+            sc_stage_apply(
+                &part, &(sc_updates){.keys = keys + done,
+                                     .values = values.first,
+                                     .value_step = values.step,
+                                     .count = values.positions.count,
+                                     .skips = skips,
+                                     .next_keys = {sc_ahead(next_keys.first, done * next_keys.size),
+                                                   next_keys.size},
+                                     .next_values = sc_ahead(values.first, SC_READ_AHEAD)});
+        }
     }
 }
 
-void sc_feed_checked(const sc_stage *stage, sc_range positions, const uint32_t *keys)
+void sc_feed(sc_call *call, const sc_stage *stage, sc_range positions, sc_keys keys)
 {
-    feed(stage, positions, keys,
-         (sc_index_run){sc_ahead(keys, SC_BLOCK * sizeof *keys), sizeof *keys});
+    while (positions.count > 0) {
+        sc_range block = sc_take(&positions, SC_KEY_BLOCK);
+        uint32_t whole[SC_KEY_BLOCK];
+        sc_upcoming next = sc_keys_read(call, keys, block, whole);
+        if (call->refused)
+            return;
+        sc_feed_range(stage, block, whole, call->problem->form.bounds == SC_BOUNDS_SKIP, next);
+    }
 }
 
-void sc_feed_checking(sc_call *call, const sc_stage *stage, sc_range positions)
+void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places,
+                    const uint32_t *keys, int64_t count, sc_upcoming next_keys)
 {
-    while (positions.count > 0 && !call->refused) {
-        sc_range block = sc_take(&positions, CHECKED_AT_ONCE);
-        uint32_t keys[CHECKED_AT_ONCE];
-        if (sc_resolve_narrow(call, block, keys))
-            feed(stage, block, keys, sc_index_from(call, positions.first));
-        else
-            call->refused = true;
+    const sc_call *call = stage->call;
+    const sc_problem *problem = call->problem;
+    if (sc_values_are_shared(problem)) {
+        sc_feed_range(stage, (sc_range){first, count}, keys, false, next_keys);
+        return;
+    }
+    if (problem->values.rank > 1 || problem->value_step != 1) {
+        for (int64_t i = 0; i < count; i++)
+            sc_feed_range(stage, (sc_range){first + places[i], 1}, keys + i, false, next_keys);
+        return;
+    }
+
+    int64_t step = problem->values.axes[0].step[SC_VALUES] * problem->size;
+    const char *values = call->values + first * step + stage->cells.first * problem->size;
+    for (sc_range rest = {0, count}; rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_KEY_BLOCK);
+        uint32_t wide[SC_KEY_BLOCK];
+        sc_widen_places(wide, places + block.first, block.count);
+        sc_stage_apply(stage, &(sc_updates){.keys = keys + block.first,
+                                            .places = wide,
+                                            .values = values,
+                                            .value_step = step,
+                                            .count = block.count,
+                                            .next_keys = next_keys,
+                                            .next_values = places + rest.first});
     }
 }
 
@@ -74,12 +97,15 @@ static void run_leg(void *argument, size_t task, unsigned slot)
     (void)slot;
     const relay_job *relay = argument;
     if (task == 0) {
-        sc_feed_checked(relay->stage, relay->checked.positions, relay->checked.keys);
+        const uint32_t *keys = relay->checked.keys;
+        sc_feed_range(relay->stage, relay->checked.positions, keys,
+                      relay->call->problem->form.bounds == SC_BOUNDS_SKIP,
+                      (sc_upcoming){sc_ahead(keys, SC_READ_AHEAD), sizeof *keys});
         return;
     }
     sc_range part = sc_part(relay->next.positions.count, relay->checkers, (int64_t)task - 1);
     sc_range positions = {relay->next.positions.first + part.first, part.count};
-    if (!sc_resolve_narrow(relay->call, positions, relay->next.keys + part.first))
+    if (!sc_resolve(relay->call, positions, relay->next.keys + part.first))
         relay->call->refused = true;
 }
 

@@ -1,23 +1,26 @@
-/* Three ways to bring a stage the updates of a range of positions, in order. */
+/* Brings a stage the updates of some positions, in order. */
 #ifndef ENGINE_FEED_H
 #define ENGINE_FEED_H
 
+#include "engine/keys.h"
 #include "engine/stage.h"
 
-/* The check pass that stores every key, as sc_resolve_all. */
-void sc_keep_keys(sc_call *call, uint32_t *keys);
+/* A range of positions, whose keys are given. */
+void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *keys, bool skips,
+                   sc_upcoming next_keys);
 
-/* `keys` are those of `positions`. */
-void sc_feed_checked(const sc_stage *stage, sc_range positions, const uint32_t *keys);
-
-/* The other two check the index as they go, and stop half-way if they set call->refused. */
-
-void sc_feed_checking(sc_call *call, const sc_stage *stage, sc_range positions);
+/* The same with keys that were kept. If they were not, it checks the index as it goes, and stops
+ * half-way if that sets call->refused. */
+void sc_feed(sc_call *call, const sc_stage *stage, sc_range positions, sc_keys keys);
 
 /*
- * Runs tasks, so that one core applies a leg of the positions while the others check the next.
- * `keys` has room for two legs.
+ * All the positions, checked as it goes. It runs tasks, so that one core applies a leg of them
+ * while the others check the next. `keys` has room for two legs.
  */
 void sc_feed_in_relay(sc_call *call, const sc_stage *stage, uint32_t *keys, int64_t leg);
+
+/* The positions first + places[i], none of which is skipped. */
+void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places,
+                    const uint32_t *keys, int64_t count, sc_upcoming next_keys);
 
 #endif

@@ -1,93 +1,204 @@
-/* "gather": reads never conflict, so the positions are simply dealt out. "check": nothing to move.
+/*
+ * "gather": reads never conflict, so the positions are simply dealt out. "check": there is an index
+ * to check, but nothing to move.
  */
-#include "engine/resolve.h"
-#include "engine/slices.h"
+#include "engine/keys.h"
+#include "engine/values.h"
 #include "plan/copy.h"
 
+enum { SHORTEST_STREAM = 256, ROWS_AHEAD = 16 };
+
 typedef struct gather_job {
-    const sc_call *call;
+    sc_call *call;
+    sc_keys keys;
+    sc_lanes lanes;
+    bool warms, streams;
     int64_t parts, pieces;
 } gather_job;
 
-static void gather_cells(const sc_call *call, sc_range rest, bool far)
+static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
-    sc_window window = {.cells = call->target, .far = far};
-    while (rest.count > 0) {
+    const sc_problem *problem = &strategy->problem;
+    /* Otherwise, reading the index again costs no more than storing keys and reading those. */
+    strategy->tuning.gather.keeps_keys =
+        problem->span > 0 && problem->span <= machine->narrow_keys && sc_row_bytes(problem) <= 16 &&
+        sc_key_dtype(problem) != SC_UINT32 && problem->count > machine->shared_cache / 16;
+}
+
+static gather_job carve(const sc_strategy *strategy, sc_space *space)
+{
+    gather_job job = {0};
+    if (strategy->tuning.gather.keeps_keys)
+        job.keys = sc_keys_carve(&strategy->problem, &space->kept);
+    return job;
+}
+
+static void measure(const sc_strategy *strategy, sc_space *space)
+{
+    carve(strategy, space);
+}
+
+static gather_job job_for(sc_call *call)
+{
+    sc_space space = call->space;
+    gather_job job = carve(call->strategy, &space);
+    job.call = call;
+    return job;
+}
+
+/* For keys of any size. A skipped one gives zeros. */
+static void gather_wide(const sc_call *call, const sc_values *out)
+{
+    const sc_problem *problem = call->problem;
+    int64_t size = out->cells.count * problem->size, first = out->cells.first * problem->size;
+    for (sc_range rest = out->positions; rest.count > 0;) {
         sc_range block = sc_take(&rest, SC_BLOCK);
-        uint32_t keys[SC_BLOCK];
-        sc_resolve_narrow(call, block, keys);
-        sc_element_kernels(call)->gather(call->values + block.first * call->problem->size, &window,
-                                         keys, block.count);
+        int64_t keys[SC_BLOCK];
+        sc_resolve_wide(call, block, keys);
+        char *to = out->first + (block.first - out->positions.first) * out->step;
+        for (int64_t i = 0; i < block.count; i++, to += out->step) {
+            uint64_t later = (uint64_t)keys[sc_min(i + ROWS_AHEAD, block.count - 1)];
+            sc_prefetch(sc_ahead(call->target, later * sc_key_bytes(problem)), 1);
+            if (keys[i] < 0)
+                memset(to, 0, size);
+            else
+                memcpy(to, call->target + keys[i] * sc_key_bytes(problem) + first, size);
+        }
     }
 }
 
-/* Warms each lane that the range enters. */
-static void gather_lanes(const sc_call *call, const sc_lanes *lanes, sc_range rest)
+/* Writes past the cache. Short rows are collected first, so that whole lines are written. */
+static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
 {
+    if (batch->size >= SHORTEST_STREAM) {
+        for (size_t i = 0, ahead = sc_ceil_div(SC_READ_AHEAD, (int64_t)batch->size);
+             i < batch->count; i++)
+            kernels->stream(sc_values_of(batch, i), sc_cells_of(batch, i), batch->size,
+                            sc_cells_of(batch, i + ahead < batch->count ? i + ahead : i));
+        return;
+    }
+    for (sc_range rest = {0, (int64_t)batch->count}; rest.count > 0;) {
+        sc_range part =
+            sc_take(&rest, SC_BUFFER / (int64_t)batch->size / SC_CACHE_LINE * SC_CACHE_LINE);
+        sc_buffer buffer;
+        sc_batch collected = *batch;
+        collected.keys += part.first;
+        collected.count = part.count;
+        collected.values = buffer.bytes;
+        collected.next_values = &buffer;
+        collected.next_keys = sc_ahead(batch->next_keys, part.first * batch->next_key_size);
+        kernels->gather(&collected);
+        kernels->stream(sc_values_of(batch, part.first), &buffer, part.count * batch->size,
+                        &buffer);
+    }
+}
+
+/* Points the skipped keys at a row that exists, lists their places, and returns how many. */
+static int64_t take_skipped(uint32_t *keys, int64_t count, uint16_t *places)
+{
+    int64_t skipped = 0;
+    for (int64_t i = 0; i < count; i++) {
+        places[skipped] = (uint16_t)i;
+        skipped += keys[i] == SC_SKIP;
+        keys[i] = keys[i] == SC_SKIP ? 0 : keys[i];
+    }
+    return skipped;
+}
+
+static void gather_narrow(const gather_job *job, const sc_values *out)
+{
+    sc_call *call = job->call;
+    const sc_problem *problem = call->problem;
+    for (sc_range rest = out->positions; rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_KEY_BLOCK - rest.first % SC_KEY_BLOCK);
+        uint32_t keys[SC_KEY_BLOCK];
+        uint16_t places[SC_KEY_BLOCK];
+        sc_upcoming next = sc_keys_read(call, job->keys, block, keys);
+        if (call->refused) /* The caller has changed the index since it was checked. */
+            return;
+        int64_t skipped =
+            problem->form.bounds == SC_BOUNDS_SKIP ? take_skipped(keys, block.count, places) : 0;
+        sc_batch batch = {.cells = call->target + out->cells.first * problem->size,
+                          .cell_step = sc_key_bytes(problem),
+                          .values = out->first + (block.first - out->positions.first) * out->step,
+                          .value_step = out->step,
+                          .keys = keys,
+                          .count = block.count,
+                          .size = out->cells.count * problem->size,
+                          .far = !job->warms && problem->reach > call->machine->core_cache,
+                          .next_keys = next.first,
+                          .next_key_size = next.size};
+        batch.next_values = sc_ahead(batch.values, SC_READ_AHEAD);
+        if (job->streams && skipped == 0 &&
+            (batch.size == batch.value_step || batch.size >= SHORTEST_STREAM))
+            stream_rows(call->kernels, &batch);
+        else
+            call->kernels->gather(&batch);
+        for (int64_t i = 0; i < skipped; i++)
+            memset(sc_values_of(&batch, places[i]), 0, batch.size);
+    }
+}
+
+static void gather_range(const gather_job *job, sc_range rest, sc_range cells)
+{
+    const sc_call *call = job->call;
+    bool narrow = call->problem->span > 0 && call->problem->span <= call->machine->narrow_keys;
     while (rest.count > 0) {
-        int64_t lane = rest.first / lanes->positions;
-        sc_warm(call, (sc_range){lane * lanes->step, lanes->span});
-        gather_cells(call, sc_take(&rest, (lane + 1) * lanes->positions - rest.first), false);
+        sc_buffer buffer;
+        sc_values out = sc_take_values(call, &rest, cells, &buffer);
+        if (narrow)
+            gather_narrow(job, &out);
+        else
+            gather_wide(call, &out);
+        sc_store_values(call, &out);
     }
 }
 
-static void gather_adjacent(const sc_call *call, sc_range range)
+/* Takes positions off the front of `rest`, and warms the lanes that they are in. */
+static sc_range take_warmed(const gather_job *job, sc_range *rest)
 {
-    const sc_problem *problem = call->problem;
-    sc_lanes lanes = sc_lanes_of(problem);
-    bool far = problem->span * problem->size > call->machine->core_cache;
-    if (far && lanes.apart && lanes.positions >= SC_BLOCK / 4 &&
-        sc_worth_warming(call, lanes.positions, lanes.span))
-        gather_lanes(call, &lanes, range);
-    else
-        gather_cells(call, range, far);
-}
-
-static void gather_slices(const sc_call *call, sc_range block, sc_range elements)
-{
-    int64_t keys[SC_BLOCK], offsets[SC_BLOCK];
-    sc_move moves[SC_BLOCK];
-    sc_resolve(call, block, keys);
-    sc_nest_offsets(&call->problem->values, SC_VALUES, block, offsets);
-    for (int64_t i = 0; i < block.count; i++)
-        moves[i] = (sc_move){keys[i], offsets[i]};
-    sc_gather_slices(call, moves, block.count, elements);
-}
-
-static bool fills_adjacent_cells(const sc_call *call)
-{
-    const sc_problem *problem = call->problem;
-    return problem->length == 1 && problem->span > 0 &&
-           problem->span <= call->machine->narrow_keys && sc_values_are_adjacent(problem);
+    const sc_lanes *lanes = &job->lanes;
+    int64_t first = rest->first / lanes->positions;
+    int64_t wanted = sc_max(1, SC_BUFFER / sc_key_bytes(job->call->problem) / lanes->step);
+    int64_t end = sc_min(first + wanted, sc_ceil_div(rest->first + rest->count, lanes->positions));
+    sc_warm(job->call,
+            (sc_range){first * lanes->step, (end - first - 1) * lanes->step + lanes->span});
+    return sc_take(rest, end * lanes->positions - rest->first);
 }
 
 static void gather_part(void *argument, size_t task, unsigned slot)
 {
     (void)slot;
-    const gather_job *gather = argument;
-    const sc_call *call = gather->call;
-    sc_range rest = sc_part(call->problem->count, gather->parts, (int64_t)task / gather->pieces);
-    sc_range elements = sc_piece(call->problem, gather->pieces, (int64_t)task % gather->pieces);
-    if (fills_adjacent_cells(call))
-        gather_adjacent(call, rest);
-    else
-        while (rest.count > 0)
-            gather_slices(call, sc_take(&rest, SC_BLOCK), elements);
+    const gather_job *job = argument;
+    const sc_problem *problem = job->call->problem;
+    sc_range rest = sc_part(problem->count, job->parts, (int64_t)task / job->pieces);
+    sc_range cells = sc_piece(problem, job->pieces, (int64_t)task % job->pieces);
+    while (rest.count > 0)
+        gather_range(job, job->warms ? take_warmed(job, &rest) : sc_take(&rest, rest.count), cells);
+    job->call->kernels->fence();
 }
 
 static void apply(sc_call *call)
 {
+    const sc_problem *problem = call->problem;
+    const sc_machine *machine = call->machine;
+    gather_job job = job_for(call);
+    job.lanes = sc_lanes_of(problem);
+    job.warms = problem->reach > machine->core_cache && job.lanes.apart &&
+                sc_worth_warming(call, job.lanes.positions, job.lanes.step);
+    job.streams = sc_values_are_direct(problem) &&
+                  problem->count > machine->shared_cache / 2 / sc_row_bytes(problem);
+
     int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
-    gather_job gather = {.call = call, .parts = sc_min(tasks, call->problem->count)};
-    gather.pieces = sc_min(sc_ceil_div(tasks, gather.parts), sc_most_pieces(call->problem));
-    sc_run_tasks(call, gather.parts * gather.pieces, gather_part, &gather);
+    job.parts = sc_min(tasks, problem->count);
+    job.pieces = sc_min(sc_ceil_div(tasks, job.parts), sc_most_pieces(problem));
+    sc_run_tasks(call, job.parts * job.pieces, gather_part, &job);
 }
 
-/* Reading the index again costs no more than storing keys and reading those. */
-static void check(sc_call *call)
+static void prepare(sc_call *call)
 {
-    sc_resolve_all(call, NULL, NULL);
+    sc_keys_fill(call, job_for(call).keys);
 }
 
-const sc_mode sc_gather_mode = {.name = "gather", .prepare = check, .apply = apply};
-const sc_mode sc_check_mode = {.name = "check", .prepare = check};
+const sc_mode sc_gather_mode = {"gather", tune, measure, prepare, apply, NULL};
+const sc_mode sc_check_mode = {.name = "check", .prepare = prepare};

@@ -8,21 +8,24 @@
 
 #include "engine/problem.h"
 #include "plan/arena.h"
+#include "plan/writes.h"
 #include "runtime/machine.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
-/* How many positions are handled at a time, in buffers on the stack that stay in the first cache.
- */
-enum { SC_BLOCK = 512, SC_LARGEST_ELEMENT = 16 };
+/* Work goes through buffers on the stack, of so many positions or bytes, that stay in cache. */
+enum { SC_BLOCK = 512, SC_KEY_BLOCK = 2048, SC_BUFFER = 16 << 10 };
 
-/* Cutting slices into fewer bytes than this wastes what the hardware prefetches. */
+/* A row of up to this many bytes is cheap to copy, next to finding it. */
+enum { SC_SHORT_ROW = 64 };
+
+/* Cutting rows into fewer bytes than this wastes what the hardware prefetches. */
 enum { SC_LONG_PIECE = 2048 };
 
-typedef struct sc_block {
-    _Alignas(SC_CACHE_LINE) char bytes[SC_BLOCK * SC_LARGEST_ELEMENT];
-} sc_block;
+typedef struct sc_buffer {
+    _Alignas(SC_CACHE_LINE) char bytes[SC_BUFFER];
+} sc_buffer;
 
 typedef struct sc_mode sc_mode;
 
@@ -34,19 +37,25 @@ typedef struct sc_strategy {
     unsigned cores; /* that the problem is worth; the call may have more, for its copy */
     struct {
         struct {
-            int64_t per_stage; /* lanes staged, or warmed, at a time */
+            int64_t longest_leg; /* of a relay */
+            bool drafts;         /* unless its keys are to be kept */
+            int64_t per_stage;   /* lanes staged, or warmed, at a time */
         } lanes;
         struct {
             int width_bits;
         } tiles;
         struct {
-            int bits;      /* there are 1 << bits bins */
+            int bits;      /* for the hash, which has 1 << bits bins; 0 for ranges of keys */
             int64_t chunk; /* positions binned at a time */
-            bool by_cell;  /* the values are binned too, and applied cell by cell */
+            bool
+                moves_values; /* they are binned beside the keys, not fetched from where they lie */
         } binned;
         struct {
             int passes, digit_bits;
         } sorted;
+        struct {
+            bool keeps_keys;
+        } gather;
     } tuning;
 } sc_strategy;
 
@@ -54,7 +63,15 @@ typedef struct sc_space {
     sc_arena kept;    /* what `prepare` leaves for `apply`, which only reads it */
     sc_arena scratch; /* anything else */
     unsigned cores;
+    bool cached; /* `kept` outlasts the run */
 } sc_space;
+
+/* The lanes of the first positions. Those of any later ones are the same, plus a constant. */
+typedef struct sc_lane_table {
+    int64_t period; /* positions after which they repeat; 0 if every lane is 0 */
+    int64_t run;    /* positions for which they do so at one spacing */
+    uint32_t offsets[2 * SC_BLOCK];
+} sc_lane_table;
 
 /* One run of a strategy. */
 typedef struct sc_call {
@@ -65,7 +82,8 @@ typedef struct sc_call {
     const sc_problem *problem;
     char *target, *values;
     const char *index;
-    sc_space space;      /* not yet carved */
+    sc_space space; /* not yet carved */
+    sc_lane_table *lane_table;
     bool drafted;        /* the check pass made all of the result, for `apply` to copy out */
     atomic_bool refused; /* an index is out of bounds, or not uniform as the strategy needs */
 } sc_call;
@@ -80,26 +98,16 @@ struct sc_mode {
     void (*prepare)(sc_call *call);
     /* Optional. Cannot fail. */
     void (*apply)(sc_call *call);
+    /* For a scatter that has `apply`: adds, from what `prepare` left, all that it will change. */
+    void (*announce)(sc_call *call, sc_writes *writes);
 };
 
 extern const sc_mode sc_check_mode, sc_gather_mode;
-extern const sc_mode sc_lanes_mode, sc_copies_mode, sc_split_mode, sc_tiles_mode, sc_binned_mode,
-    sc_sorted_mode;
-
-/* The leading axes of the positions along which no two share a key. */
-typedef struct sc_lanes {
-    int64_t count;
-    int64_t positions; /* in each, and consecutive */
-    int64_t span;      /* of each one's keys */
-    int64_t step;      /* from one's keys to the next's, if `apart` */
-    bool apart;        /* evenly spaced, with ranges of keys that do not interleave */
-} sc_lanes;
-
-sc_lanes sc_lanes_of(const sc_problem *problem);
+extern const sc_mode sc_lanes_mode, sc_copies_mode, sc_tiles_mode, sc_binned_mode, sc_sorted_mode;
 
 bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine);
-bool sc_split_fits(const sc_strategy *strategy, const sc_machine *machine);
 bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine);
+bool sc_ranges_fit(const sc_strategy *strategy, const sc_machine *machine);
 
 static inline const sc_dtype_kernels *sc_element_kernels(const sc_call *call)
 {
@@ -117,12 +125,6 @@ static inline void sc_run_tasks(const sc_call *call, int64_t count, sc_task_fn *
     call->compute->parallel_for(call->compute, (size_t)count, task, argument);
 }
 
-/* The bytes that so many keys stand for, which a last wide step can take past the target's end. */
-static inline uint64_t sc_bytes_of_keys(const sc_problem *problem, int64_t keys)
-{
-    return sc_saturating_mul(keys, problem->unit * problem->size);
-}
-
 /* With smaller bins, neighbours would spend their time taking cache lines from each other. */
 static inline int64_t sc_room_for_bins(const sc_problem *problem, const sc_machine *machine)
 {
@@ -131,19 +133,12 @@ static inline int64_t sc_room_for_bins(const sc_problem *problem, const sc_machi
     return bins < SC_MOST_BINS ? (int64_t)bins : SC_MOST_BINS;
 }
 
-/* Into how many rounds to cut tasks that cannot be more numerous, so that a helper can leave. */
-static inline int64_t sc_rounds_for(const sc_call *call)
+/* Stores part of what the check pass leaves, `total` bytes in all. The `fence` kernel must follow.
+ */
+static inline void sc_store_for_later(const sc_call *call, void *to, const void *from, size_t size,
+                                      int64_t total)
 {
-    enum { GRAINS_PER_TASK = 64 };
-    const sc_strategy *strategy = call->strategy;
-    return 1 +
-           (int64_t)(strategy->traffic / call->machine->grain / GRAINS_PER_TASK / strategy->cores);
-}
-
-/* Stores part of what the check pass leaves for each position. The `fence` kernel must follow. */
-static inline void sc_store_for_later(const sc_call *call, void *to, const void *from, size_t size)
-{
-    if (call->problem->count > call->machine->shared_cache / 16)
+    if (total > call->machine->shared_cache / 4)
         call->kernels->stream(to, from, size, from);
     else
         memcpy(to, from, size);
@@ -152,16 +147,23 @@ static inline void sc_store_for_later(const sc_call *call, void *to, const void 
 /* Reads the part of the target that a range of keys names into cache. */
 static inline void sc_warm(const sc_call *call, sc_range keys)
 {
-    int64_t key_bytes = call->problem->unit * call->problem->size;
+    int64_t key_bytes = sc_key_bytes(call->problem);
     sc_touch(call->target + keys.first * key_bytes, keys.count * key_bytes);
 }
 
-/* Whether to sc_warm a range of cells first: it fits the cache, and most lines will be needed. */
-static inline bool sc_worth_warming(const sc_call *call, int64_t updates, int64_t cells)
+/* Whether to sc_warm so many keys first: they fit the cache, and most lines will be needed. */
+static inline bool sc_worth_warming(const sc_call *call, int64_t updates, int64_t keys)
 {
-    int64_t size = call->problem->size;
-    return call->problem->gapless && cells <= call->machine->core_cache / size &&
-           updates >= cells * size / SC_CACHE_LINE;
+    int64_t size = sc_key_bytes(call->problem);
+    return call->problem->packed && size <= SC_SHORT_ROW &&
+           keys <= call->machine->core_cache / size && updates >= keys * size / SC_CACHE_LINE;
+}
+
+static inline void sc_widen_places(uint32_t *restrict wide, const uint16_t *restrict places,
+                                   int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        wide[i] = places[i];
 }
 
 /* The least b with count <= 1 << b. */

@@ -4,8 +4,7 @@
 
 #include "engine/mode.h"
 
-/* A built-in operator's state. The strategies are tried in order; the last suits any valid index.
- */
+/* A built-in operator's state. The first strategy suits any valid index, and is tried last. */
 typedef struct sc_program {
     int strategy_count;
     sc_strategy strategies[2];

@@ -3,37 +3,9 @@
 #include "base/dtype.h"
 #include "plan/copy.h"
 
-/* A shorter run of adjacent elements is not worth a kernel call of its own. */
-enum { SHORTEST_RUN = 32 };
-
-static bool has_long_runs(const sc_nest *nest)
-{
-    return nest->rank == 1 || sc_nest_inner(nest)->size >= SHORTEST_RUN;
-}
-
-/* Takes positions off the front of `rest`, as far as the end of the innermost axis. */
-static sc_range take_run(const sc_nest *nest, sc_range *rest)
-{
-    int64_t size = sc_nest_inner(nest)->size;
-    return sc_take(rest, nest->rank == 1 ? size : size - rest->first % size);
-}
-
-static int64_t index_at(const sc_call *call, int64_t offset)
-{
-    const void *index = call->index;
-    return call->problem->index_dtype == SC_INT32 ? ((const int32_t *)index)[offset]
-                                                  : ((const int64_t *)index)[offset];
-}
-
 static const void *indices_from(const sc_call *call, int64_t offset)
 {
     return call->index + offset * sc_dtypes[call->problem->index_dtype].size;
-}
-
-/* The coordinate counted from the start, or a number that is not below `size`. */
-static uint64_t wrapped(int64_t value, int64_t size, sc_bounds bounds)
-{
-    return (uint64_t)value + (bounds == SC_BOUNDS_WRAP && value < 0 ? (uint64_t)size : 0);
 }
 
 static bool all_uniform(const sc_call *call, sc_range range)
@@ -51,23 +23,34 @@ static bool all_uniform(const sc_call *call, sc_range range)
     return true;
 }
 
-bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys)
+/* Copies coordinate `k` of each position's tuple, as int64, to every `to_step`-th place. */
+static void read_coordinate(const sc_call *call, sc_range range, int k, int64_t *to,
+                            int64_t to_step)
 {
     const sc_problem *problem = call->problem;
-    const sc_form *form = &problem->form;
-    int64_t offsets[SC_BLOCK];
-    sc_nest_offsets(&problem->index, SC_INDEX, range, offsets);
-    sc_nest_offsets(&problem->lanes, SC_TARGET, range, keys);
-    if (!all_uniform(call, range))
+    int64_t step = sc_nest_inner(&problem->index)->step[SC_INDEX];
+    for (sc_strip strip = sc_strips(&problem->index, range, INT64_MAX); sc_next_strip(&strip);)
+        call->kernels->of[problem->index_dtype].as_int64(
+            to + strip.done * to_step, to_step,
+            indices_from(call, strip.offset[SC_INDEX] + k * problem->form.tuple_step), step,
+            strip.length);
+}
+
+bool sc_resolve_wide(const sc_call *call, sc_range positions, int64_t *keys)
+{
+    const sc_form *form = &call->problem->form;
+    sc_nest_offsets(&call->problem->lanes, SC_TARGET, positions, keys);
+    if (!all_uniform(call, positions))
         return false;
 
     uint64_t any_outside = 0;
     for (int k = 0; k < form->depth; k++) {
         sc_coordinate axis = form->coordinates[k];
         sc_bounds bounds = form->bounds;
-        int64_t shift = k * form->tuple_step;
-        for (int64_t i = 0; i < range.count; i++) {
-            uint64_t at = wrapped(index_at(call, offsets[i] + shift), axis.size, bounds);
+        int64_t indices[SC_BLOCK];
+        read_coordinate(call, positions, k, indices, 1);
+        for (int64_t i = 0; i < positions.count; i++) {
+            uint64_t at = sc_coordinate_of(indices[i], axis.size, bounds);
             uint64_t outside = -(uint64_t)((at >= (uint64_t)axis.size) | (keys[i] < 0));
             keys[i] = (int64_t)((keys[i] + at * axis.step) | outside);
             any_outside |= outside;
@@ -76,76 +59,86 @@ bool sc_resolve(const sc_call *call, sc_range range, int64_t *keys)
     return !any_outside || form->bounds == SC_BOUNDS_SKIP;
 }
 
-static void add_lanes(const sc_call *call, sc_range range, uint32_t *keys)
-{
-    const sc_nest *lanes = &call->problem->lanes;
-    uint32_t step = (uint32_t)sc_nest_inner(lanes)->step[SC_TARGET];
-    for (sc_strip strip = sc_strips(lanes, range, INT64_MAX); sc_next_strip(&strip);)
-        call->kernels->offset_keys(keys + strip.done, keys + strip.done,
-                                   (uint32_t)strip.offset[SC_TARGET], step, strip.length);
-}
-
-static bool tuples_are_adjacent(const sc_problem *problem)
+static bool tuples_are_packed(const sc_problem *problem)
 {
     const sc_form *form = &problem->form;
     return form->depth > 0 && sc_nest_inner(&problem->index)->step[SC_INDEX] == form->depth &&
            (form->depth == 1 || form->tuple_step == 1);
 }
 
-/* As sc_take_values, for the index's tuples. */
-static const void *take_tuples(const sc_call *call, sc_range *rest, sc_range *taken,
-                               sc_block *buffer)
+static bool resolve_without_lanes(const sc_call *call, sc_range rest, uint32_t *keys)
 {
     const sc_problem *problem = call->problem;
     const sc_form *form = &problem->form;
-    if (tuples_are_adjacent(problem) && has_long_runs(&problem->index)) {
-        *taken = take_run(&problem->index, rest);
-        return indices_from(call, sc_nest_offset(&problem->index, SC_INDEX, taken->first));
-    }
+    bool in_place = sc_is_plain_index(problem->index_dtype) && tuples_are_packed(problem) &&
+                    sc_has_long_runs(&problem->index);
+    const sc_dtype_kernels *kernels =
+        &call->kernels->of[in_place ? problem->index_dtype : SC_INT64];
+    sc_key_rule rule = {form->coordinates, form->depth, form->bounds};
+    if (!all_uniform(call, rest)) /* First, since it reads the index in order. */
+        return false;
 
-    int64_t step = sc_nest_inner(&problem->index)->step[SC_INDEX];
-    int64_t size = sc_dtypes[problem->index_dtype].size;
-    *taken = sc_take(rest, SC_BLOCK / sc_max(1, sc_ceil_div(form->depth, 2))); /* as many as fit */
-    for (sc_strip strip = sc_strips(&problem->index, *taken, INT64_MAX); sc_next_strip(&strip);)
-        for (int k = 0; k < form->depth; k++)
-            call->kernels->of[problem->index_dtype].copy(
-                buffer->bytes + (strip.done * form->depth + k) * size, form->depth,
-                indices_from(call, strip.offset[SC_INDEX] + k * form->tuple_step), step,
-                strip.length);
-    return buffer->bytes;
-}
-
-static bool resolve_from(const sc_call *call, sc_range range, uint32_t *keys, int64_t base)
-{
-    const sc_form *form = &call->problem->form;
-    const sc_dtype_kernels *kernels = &call->kernels->of[call->problem->index_dtype];
-    sc_key_rule rule = {form->coordinates, form->depth, form->bounds, (uint32_t)base};
-    for (sc_range taken; range.count > 0; keys += taken.count) {
-        sc_block buffer;
-        const void *tuples = take_tuples(call, &range, &taken, &buffer);
+    for (sc_range taken; rest.count > 0; keys += taken.count) {
+        int64_t copies[SC_BLOCK];
+        const void *tuples = copies;
+        if (in_place) {
+            taken = sc_take_run(&problem->index, &rest);
+            tuples = indices_from(call, sc_nest_offset(&problem->index, SC_INDEX, taken.first));
+        } else {
+            taken = sc_take(&rest, SC_BLOCK / sc_max(form->depth, 1));
+            for (int k = 0; k < form->depth; k++)
+                read_coordinate(call, taken, k, copies + k, form->depth);
+        }
         if (!kernels->resolve(keys, tuples, taken.count, &rule))
             return false;
     }
     return true;
 }
 
-bool sc_resolve_narrow(const sc_call *call, sc_range range, uint32_t *keys)
+void sc_tabulate_lanes(const sc_call *call)
 {
     const sc_nest *lanes = &call->problem->lanes;
-    const sc_axis *inner = sc_nest_inner(lanes);
-    if (!all_uniform(call, range)) /* First, since it reads the index in order. */
+    sc_lane_table *table = call->lane_table;
+    table->period = 0;
+    table->run = call->problem->count;
+    if (call->problem->count == 0 || sc_nest_span(lanes, SC_TARGET) == 1) {
+        memset(table->offsets, 0, sc_min(table->run, SC_BLOCK) * sizeof *table->offsets);
+        return;
+    }
+
+    int axis = lanes->rank - 1;
+    for (table->period = 1; axis > 0 && table->period * lanes->axes[axis].size <= SC_BLOCK; axis--)
+        table->period *= lanes->axes[axis].size;
+    table->run = table->period * lanes->axes[axis].size;
+
+    int64_t offsets[SC_COUNT_OF(table->offsets)];
+    sc_range listed = {0, sc_min(table->run, table->period + SC_BLOCK)};
+    sc_nest_offsets(lanes, SC_TARGET, listed, offsets);
+    for (int64_t i = 0; i < listed.count; i++)
+        table->offsets[i] = (uint32_t)offsets[i];
+}
+
+void sc_add_lanes(const sc_call *call, sc_range positions, uint32_t *keys, const void *packed,
+                  sc_dtype dtype)
+{
+    const sc_lane_table *table = call->lane_table;
+    for (sc_range rest = positions; rest.count > 0;) {
+        sc_range taken = sc_take(&rest, sc_min(SC_BLOCK, table->run - rest.first % table->run));
+        int64_t done = taken.first - positions.first;
+        int64_t phase = table->period ? taken.first % table->period : 0;
+        int64_t base = sc_nest_offset(&call->problem->lanes, SC_TARGET, taken.first - phase);
+        call->kernels->of[dtype].unpack(keys + done,
+                                        (const char *)packed + done * sc_dtypes[dtype].size,
+                                        table->offsets + phase, (uint32_t)base, taken.count);
+    }
+}
+
+bool sc_resolve(const sc_call *call, sc_range positions, uint32_t *keys)
+{
+    if (!resolve_without_lanes(call, positions, keys))
         return false;
-    if (inner->step[SC_TARGET] != 0 || (lanes->rank > 1 && inner->size < SC_BLOCK / 2)) {
-        bool valid = resolve_from(call, range, keys, 0);
-        if (valid)
-            add_lanes(call, range, keys);
-        return valid;
-    }
-    for (sc_range lane; range.count > 0; keys += lane.count) {
-        lane = take_run(lanes, &range);
-        if (!resolve_from(call, lane, keys, sc_nest_offset(lanes, SC_TARGET, lane.first)))
-            return false;
-    }
+    if (call->lane_table->period)
+        sc_add_lanes(call, positions, keys, keys, SC_UINT32);
     return true;
 }
 
@@ -166,7 +159,7 @@ static void check_part(void *argument, size_t task, unsigned slot)
         /* Blocks end on multiples of their size, so that they stream whole cache lines. */
         sc_range block = sc_take(&rest, SC_BLOCK - rest.first % SC_BLOCK);
         uint32_t keys[SC_BLOCK];
-        if (!sc_resolve_narrow(call, block, keys))
+        if (!resolve_without_lanes(call, block, keys))
             call->refused = true;
         else if (check->keep)
             check->keep(check->argument, block, keys);
@@ -184,56 +177,12 @@ void sc_resolve_all(sc_call *call, sc_keys_fn *keep, void *argument)
     sc_run_tasks(call, check.tasks, check_part, &check);
 }
 
-sc_index_run sc_index_from(const sc_call *call, int64_t position)
+sc_upcoming sc_index_from(const sc_call *call, int64_t position)
 {
     const sc_problem *problem = call->problem;
     int64_t size = sc_dtypes[problem->index_dtype].size;
-    if (!tuples_are_adjacent(problem) || position >= problem->count)
-        return (sc_index_run){call->index, 0};
-    return (sc_index_run){indices_from(call, sc_nest_offset(&problem->index, SC_INDEX, position)),
-                          problem->form.depth * size};
-}
-
-static bool find_bad_coordinate(const sc_call *call, int64_t position, sc_bad_index *bad)
-{
-    const sc_form *form = &call->problem->form;
-    int64_t offset = sc_nest_offset(&call->problem->index, SC_INDEX, position);
-    for (int k = 0; k < form->depth; k++) {
-        int64_t value = index_at(call, offset + k * form->tuple_step);
-        int64_t size = form->coordinates[k].size;
-        *bad = (sc_bad_index){position, k, value};
-        if (wrapped(value, size, form->bounds) >= (uint64_t)size)
-            return true;
-    }
-    return false;
-}
-
-bool sc_find_bad_index(const sc_call *call, sc_bad_index *bad)
-{
-    for (sc_range rest = {0, call->problem->count}; rest.count > 0;) {
-        sc_range block = sc_take(&rest, SC_BLOCK);
-        uint32_t keys[SC_BLOCK];
-        if (sc_resolve_narrow(call, block, keys))
-            continue;
-        for (int64_t i = 0; i < block.count; i++)
-            if (find_bad_coordinate(call, block.first + i, bad))
-                return true;
-    }
-    return false;
-}
-
-const void *sc_take_values(const sc_call *call, const char *values, sc_range *rest, sc_range *taken,
-                           sc_block *buffer)
-{
-    const sc_nest *nest = &call->problem->values;
-    int64_t size = call->problem->size, step = sc_nest_inner(nest)->step[SC_VALUES];
-    if (step == 1 && has_long_runs(nest)) {
-        *taken = take_run(nest, rest);
-        return values + sc_nest_offset(nest, SC_VALUES, taken->first) * size;
-    }
-    *taken = sc_take(rest, SC_BLOCK);
-    for (sc_strip strip = sc_strips(nest, *taken, INT64_MAX); sc_next_strip(&strip);)
-        sc_element_kernels(call)->copy(buffer->bytes + strip.done * size, 1,
-                                       values + strip.offset[SC_VALUES] * size, step, strip.length);
-    return buffer->bytes;
+    if (!tuples_are_packed(problem) || position >= problem->count)
+        return (sc_upcoming){call->index, 0};
+    return (sc_upcoming){indices_from(call, sc_nest_offset(&problem->index, SC_INDEX, position)),
+                         problem->form.depth * size};
 }

@@ -1,18 +1,17 @@
 #include "engine/shares.h"
 
-#include "engine/slices.h"
-
 int64_t sc_most_shares(int64_t groups, unsigned cores)
 {
     return groups + 2 * (int64_t)cores;
 }
 
 int64_t sc_share_out(const sc_strategy *strategy, const int64_t *weights, int64_t groups,
-                     sc_share *shares)
+                     int64_t most_pieces, sc_share *shares)
 {
     const sc_problem *problem = &strategy->problem;
     int64_t quota = sc_ceil_div(problem->count, 2 * (int64_t)strategy->cores);
-    int64_t most_pieces = strategy->cores > 1 ? sc_most_pieces(problem) : 1;
+    /* With one group a core, each is meant to take a core's whole due. */
+    int64_t heaviest = groups > strategy->cores ? quota : 5 * quota / 2;
     const int64_t classes[] = {INT64_MAX, quota, quota / 2, quota / 4, 0};
 
     int64_t count = 0;
@@ -20,7 +19,7 @@ int64_t sc_share_out(const sc_strategy *strategy, const int64_t *weights, int64_
         for (int64_t group = 0; group < groups; group++) {
             if (weights[group] <= classes[rank] || weights[group] > classes[rank - 1])
                 continue;
-            int64_t pieces = sc_min(sc_ceil_div(weights[group], quota), most_pieces);
+            int64_t pieces = sc_min(sc_ceil_div(weights[group], heaviest), most_pieces);
             for (int64_t piece = 0; piece < pieces; piece++)
                 shares[count++] = (sc_share){group, sc_piece(problem, pieces, piece)};
         }

@@ -4,19 +4,20 @@
 
 #include "engine/mode.h"
 
-/* One task: a group's updates, on a range of each slice's elements. */
+/* One task: a group's updates, on a range of each row's cells. */
 typedef struct sc_share {
     int64_t group;
-    sc_range elements;
+    sc_range cells;
 } sc_share;
 
 int64_t sc_most_shares(int64_t groups, unsigned cores);
 
 /*
- * Lists the heavy groups first, and cuts one that outweighs half a core's due across its slices.
- * The weights add up to no more than the problem's count. Returns the number of shares.
+ * Lists the heavy groups first, and returns the number of shares. A group that would hold the call
+ * up is cut across its rows, into at most `most_pieces`. The weights add up to no more than the
+ * problem's count.
  */
 int64_t sc_share_out(const sc_strategy *strategy, const int64_t *weights, int64_t groups,
-                     sc_share *shares);
+                     int64_t most_pieces, sc_share *shares);
 
 #endif

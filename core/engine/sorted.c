@@ -3,8 +3,8 @@
  * segments. It suits any problem, and needs no state for a cell that no update names.
  */
 #include "engine/resolve.h"
+#include "engine/segments.h"
 #include "engine/shares.h"
-#include "engine/slices.h"
 
 #include <string.h>
 
@@ -96,7 +96,7 @@ static void list_part(void *argument, size_t task, unsigned slot)
     for (sc_range rest = part_of(job, task); rest.count > 0 && !call->refused;) {
         sc_range block = sc_take(&rest, SC_BLOCK);
         int64_t keys[SC_BLOCK], offsets[SC_BLOCK];
-        if (!sc_resolve(call, block, keys)) {
+        if (!sc_resolve_wide(call, block, keys)) {
             call->refused = true;
             return;
         }
@@ -233,7 +233,8 @@ static void share_out(const sorted_job *job)
         starts[group] = even < live ? first_from(job, job->moves[even].key) : live;
         job->weights[group] = starts[group + 1] - starts[group];
     }
-    *job->share_count = sc_share_out(job->call->strategy, job->weights, job->groups, job->shares);
+    *job->share_count = sc_share_out(job->call->strategy, job->weights, job->groups,
+                                     sc_most_pieces(job->call->problem), job->shares);
 }
 
 static void prepare(sc_call *call)
@@ -261,7 +262,7 @@ static void apply_share(void *argument, size_t task, unsigned slot)
     const sorted_job *job = argument;
     const sc_share *share = &job->shares[task];
     const int64_t *start = job->group_starts + share->group;
-    sc_scatter_slices(job->call, job->moves + start[0], start[1] - start[0], share->elements);
+    sc_apply_segments(job->call, job->moves + start[0], start[1] - start[0], share->cells);
 }
 
 static void apply(sc_call *call)
@@ -271,4 +272,14 @@ static void apply(sc_call *call)
     sc_run_tasks(call, *job.share_count, apply_share, &job);
 }
 
-const sc_mode sc_sorted_mode = {"sorted", tune, measure, prepare, apply};
+static void announce(sc_call *call, sc_writes *writes)
+{
+    sorted_job job = {0};
+    begin(&job, call);
+    for (const sc_move *move = job.moves; move < job.moves + job.group_starts[job.groups]; move++)
+        if (move == job.moves || move->key != move[-1].key)
+            sc_writes_add(writes, move->key * sc_key_bytes(call->problem),
+                          sc_row_bytes(call->problem));
+}
+
+const sc_mode sc_sorted_mode = {"sorted", tune, measure, prepare, apply, announce};

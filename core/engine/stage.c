@@ -1,12 +1,16 @@
 #include "engine/stage.h"
 
 #include "base/dtype.h"
+#include "engine/announce.h"
 
-#include <string.h>
+#include <assert.h>
 
-static int64_t accumulator_size(const sc_problem *problem)
+/* Shorter rows are mostly the parts of cache lines at their ends, which cannot be streamed. */
+enum { SHORTEST_STREAM = 256, STREAM_AHEAD = 2048 };
+
+static int64_t wide_row_bytes(const sc_problem *problem)
 {
-    return sc_dtypes[problem->accumulator].size;
+    return problem->length * sc_dtypes[problem->accumulator].size;
 }
 
 static bool is_widened(const sc_problem *problem)
@@ -14,147 +18,272 @@ static bool is_widened(const sc_problem *problem)
     return problem->accumulator != problem->dtype;
 }
 
-/* Without include_self, count_updates skips some of its own. */
-static bool may_skip(const sc_problem *problem)
+bool sc_can_stage(const sc_problem *problem)
 {
-    return problem->form.bounds == SC_BOUNDS_SKIP || problem->counted;
+    return problem->length <= SC_BUFFER / sc_dtypes[problem->accumulator].size &&
+           problem->count < INT32_MAX;
 }
 
-static char *cell_at(const sc_stage *stage, int64_t at)
+int64_t sc_stage_row_size(const sc_problem *problem)
 {
-    return (char *)stage->window.cells + at * accumulator_size(stage->call->problem);
+    return wide_row_bytes(problem) + (problem->counted ? (int64_t)sizeof(int32_t) : 0);
 }
 
-int64_t sc_stage_cell_size(const sc_problem *problem)
+static uint64_t size_of_rows(const sc_problem *problem, int64_t capacity)
 {
-    return accumulator_size(problem) + (problem->counted ? (int64_t)sizeof(int64_t) : 0);
+    return sc_whole_lines(sc_saturating_mul(capacity, wide_row_bytes(problem)));
+}
+
+uint64_t sc_stage_size(const sc_problem *problem, int64_t capacity)
+{
+    uint64_t counts = problem->counted ? sc_whole_lines(capacity * sizeof(int32_t)) : 0;
+    return sc_saturating_add(size_of_rows(problem, capacity), counts);
 }
 
 sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity)
 {
-    sc_stage stage = {.call = call, .window = {.cells = memory, .skips = may_skip(call->problem)}};
-    stage.window.far = capacity * sc_stage_cell_size(call->problem) > 2 * call->machine->core_cache;
-    if (call->problem->counted) {
-        stage.counts = memory;
-        stage.window.cells = stage.counts + capacity;
-    }
-    return stage;
+    const sc_problem *problem = call->problem;
+    void *counts = (char *)memory + size_of_rows(problem, capacity);
+    return (sc_stage){.call = call,
+                      .rows = memory,
+                      .counts = problem->counted ? counts : NULL,
+                      .step = wide_row_bytes(problem),
+                      .cells = {0, problem->length},
+                      .far = capacity * sc_stage_row_size(problem) > call->machine->core_cache};
 }
 
-sc_stage sc_stage_target(const sc_call *call, bool far)
+sc_stage sc_stage_target(const sc_call *call, sc_range cells, bool far)
 {
-    return (sc_stage){
-        .call = call,
-        .window = {.cells = call->target, .far = far, .skips = may_skip(call->problem)}};
+    assert(!call->problem->stateful);
+    return (sc_stage){.call = call,
+                      .rows = call->target + cells.first * call->problem->size,
+                      .step = sc_key_bytes(call->problem),
+                      .cells = cells,
+                      .far = far};
 }
 
-void sc_stage_load(const sc_stage *stage, int64_t at, sc_range cells)
+void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys)
 {
     const sc_call *call = stage->call;
-    const char *from = call->target + cells.first * call->problem->size;
-    void *to = cell_at(stage, at);
-    if (is_widened(call->problem))
-        sc_element_kernels(call)->widen(to, from, cells.count);
+    const sc_problem *problem = call->problem;
+    const char *from = call->target + keys.first * sc_key_bytes(problem);
+    void *to = stage->rows + at * stage->step;
+    if (is_widened(problem))
+        sc_element_kernels(call)->widen(to, from, keys.count * problem->length);
     else
-        memcpy(to, from, cells.count * call->problem->size);
+        memcpy(to, from, keys.count * stage->step);
     if (stage->counts)
-        memset(stage->counts + at, 0, cells.count * sizeof *stage->counts);
+        memset(stage->counts + at, 0, keys.count * sizeof *stage->counts);
 }
 
-/* Counts the updates. Without include_self a cell's first one replaces it, and is then skipped. */
-static void count_updates(const sc_stage *stage, uint32_t *keys, const char *values, int64_t count)
+static void take_means(const sc_stage *stage, int64_t at, int64_t count)
 {
     const sc_problem *problem = stage->call->problem;
-    int64_t size = accumulator_size(problem);
-    for (int64_t i = 0; i < count; i++) {
-        if (keys[i] == SC_SKIP)
-            continue;
-        int64_t at = (int64_t)(keys[i] - stage->window.origin);
-        if (stage->counts[at]++ > 0 || problem->form.include_self)
-            continue;
-        memcpy(cell_at(stage, at), values + i * size, size);
-        if (problem->dtype != SC_BOOL) /* Reduced with itself, a bool becomes 0 or 1. */
-            keys[i] = SC_SKIP;
-    }
+    sc_dtype part = sc_dtypes[problem->accumulator].part;
+    stage->call->kernels->of[part].average(stage->rows + at * stage->step, stage->counts + at,
+                                           problem->form.include_self, count,
+                                           stage->step / sc_dtypes[part].size);
 }
 
-static void feed_block(const sc_stage *stage, sc_updates block)
+void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys)
 {
     const sc_call *call = stage->call;
-    float wide[SC_BLOCK];
-    uint32_t remaining[SC_BLOCK];
-    if (is_widened(call->problem)) {
-        sc_element_kernels(call)->widen(wide, block.values, block.count);
-        block.values = wide;
+    const sc_problem *problem = call->problem;
+    for (sc_range rest = {0, keys.count}; rest.count > 0;) {
+        sc_range part = sc_take(&rest, SC_BUFFER / stage->step);
+        int64_t offset = (keys.first + part.first) * sc_key_bytes(problem);
+        int64_t cells = part.count * problem->length;
+        const void *result = stage->rows + (at + part.first) * stage->step;
+        if (problem->form.reduce == SC_REDUCE_MEAN)
+            take_means(stage, at + part.first, part.count);
+
+        sc_buffer narrow;
+        if (is_widened(problem) && !sc_is_watched(call)) {
+            sc_element_kernels(call)->narrow(call->target + offset, result, cells);
+            continue;
+        }
+        if (is_widened(problem)) {
+            memcpy(narrow.bytes, call->target + offset, cells * problem->size);
+            sc_element_kernels(call)->narrow(narrow.bytes, result, cells);
+            result = narrow.bytes;
+        }
+        sc_store_changes(call, offset, result, cells * problem->size);
     }
-    if (stage->counts) {
-        block.keys = memcpy(remaining, block.keys, block.count * sizeof *remaining);
-        count_updates(stage, remaining, block.values, (int64_t)block.count);
-    }
-    sc_reducer_of(call)->keyed(&stage->window, &block);
 }
 
-void sc_stage_feed(const sc_stage *stage, const sc_updates *updates)
+/* Applying */
+
+static sc_batch batch_of(const sc_stage *stage, const sc_updates *updates)
 {
-    const sc_problem *problem = stage->call->problem;
-    if (!problem->stateful) {
-        sc_reducer_of(stage->call)->keyed(&stage->window, updates);
-        return;
-    }
-    for (size_t done = 0; done < updates->count; done += SC_BLOCK)
-        feed_block(
-            stage,
-            (sc_updates){.keys = updates->keys + done,
-                         .values = (const char *)updates->values + done * problem->size,
-                         .count = sc_min(SC_BLOCK, (int64_t)(updates->count - done)),
-                         .next_keys = sc_ahead(updates->next_keys, done * updates->next_key_size),
-                         .next_values = sc_ahead(updates->next_values, done * problem->size),
-                         .next_key_size = updates->next_key_size});
+    return (sc_batch){.cells = (char *)sc_ahead(stage->rows, -stage->origin * stage->step),
+                      .cell_step = stage->step,
+                      .values = (char *)updates->values,
+                      .value_step = updates->value_step,
+                      .keys = updates->keys,
+                      .places = updates->places,
+                      .count = updates->count,
+                      .size = stage->cells.count * stage->call->problem->size,
+                      .far = stage->far,
+                      .next_keys = updates->next_keys.first,
+                      .next_key_size = updates->next_keys.size,
+                      .next_values = updates->next_values};
 }
 
-static void take_means(const sc_stage *stage, int64_t first, int64_t count)
+/* Whether the rows are replaced, long, and together more than the cache would keep. */
+static bool should_stream(const sc_call *call, const sc_batch *batch)
 {
-    const sc_problem *problem = stage->call->problem;
-    const sc_dtype_kernels *kernels = &stage->call->kernels->of[problem->accumulator];
-    for (int64_t at = first; at < first + count; at++)
-        if (stage->counts[at] > 0)
-            kernels->divide(cell_at(stage, at), stage->counts[at] + problem->form.include_self, 1);
+    const sc_problem *problem = call->problem;
+    return problem->form.reduce == SC_REDUCE_NONE && batch->size >= SHORTEST_STREAM &&
+           sc_min(problem->count, problem->span) >
+               call->machine->shared_cache / 4 / sc_row_bytes(problem);
 }
 
-static void convert_back(const sc_stage *stage, void *to, int64_t at, int64_t count)
+static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
 {
-    const void *from = cell_at(stage, at);
-    if (is_widened(stage->call->problem))
-        sc_element_kernels(stage->call)->narrow(to, from, count);
+    size_t ahead = sc_ceil_div(STREAM_AHEAD, (int64_t)batch->size);
+    for (size_t i = 0; i < batch->count; i++)
+        kernels->stream(sc_cells_of(batch, i), sc_values_of(batch, i), batch->size,
+                        sc_values_of(batch, i + ahead < batch->count ? i + ahead : i));
+    kernels->fence();
+}
+
+/* Copies the batch's values side by side, as the kernels for short rows and for widening need. */
+static void collect_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
+{
+    if (batch->places)
+        call->kernels->gather(&(sc_batch){.cells = batch->values,
+                                          .cell_step = batch->value_step,
+                                          .keys = batch->places,
+                                          .values = buffer->bytes,
+                                          .value_step = batch->size,
+                                          .count = batch->count,
+                                          .size = batch->size,
+                                          .far = true,
+                                          .next_keys = buffer,
+                                          .next_values = buffer});
     else
-        memcpy(to, from, count * stage->call->problem->size);
+        for (size_t i = 0; i < batch->count; i++)
+            memcpy(buffer->bytes + i * batch->size, sc_values_of(batch, i), batch->size);
+    batch->values = buffer->bytes;
+    batch->value_step = batch->size;
+    batch->places = NULL;
 }
 
-/* Others may be reading the cells that were not announced, so those are not even rewritten. */
-static void store_changes(const sc_stage *stage, char *to, int64_t at, int64_t count)
+static void widen_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
 {
-    int64_t bytes = count * stage->call->problem->size;
-    sc_block result;
-    memcpy(result.bytes, to, bytes);
-    convert_back(stage, result.bytes, at, count);
-    if (memcmp(to, result.bytes, bytes) == 0)
-        return;
-    for (int64_t i = 0; i < bytes; i++)
-        if (to[i] != result.bytes[i])
-            to[i] = result.bytes[i];
+    sc_element_kernels(call)->widen((void *)buffer->bytes, batch->values,
+                                    batch->count * call->problem->length);
+    batch->values = buffer->bytes;
+    batch->size = batch->value_step = batch->cell_step;
 }
 
-void sc_stage_store(const sc_stage *stage, int64_t at, sc_range cells)
+static void count_updates(const sc_stage *stage, const sc_batch *batch)
+{
+#define ONES_8 1, 1, 1, 1, 1, 1, 1, 1
+#define ONES_64 ONES_8, ONES_8, ONES_8, ONES_8, ONES_8, ONES_8, ONES_8, ONES_8
+#define ONES_512 ONES_64, ONES_64, ONES_64, ONES_64, ONES_64, ONES_64, ONES_64, ONES_64
+    static const int32_t ones[SC_KEY_BLOCK] = {ONES_512, ONES_512, ONES_512, ONES_512};
+    stage->call->kernels->of[SC_INT32].reduce[SC_REDUCE_ADD].scatter(
+        &(sc_batch){.cells = (char *)sc_ahead(stage->counts, -stage->origin * sizeof *ones),
+                    .cell_step = sizeof *ones,
+                    .values = (char *)ones,
+                    .value_step = sizeof *ones,
+                    .keys = batch->keys,
+                    .count = batch->count,
+                    .size = sizeof *ones,
+                    .far = stage->far,
+                    .next_keys = ones,
+                    .next_values = ones});
+}
+
+/* Without include_self, a row's first update replaces it. The batch is left with the others. */
+static void start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, uint32_t *places)
+{
+    bool is_bool = stage->call->problem->dtype == SC_BOOL;
+    size_t left = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        bool first = stage->counts[batch->keys[i] - stage->origin]++ == 0;
+        if (first)
+            memcpy(sc_cells_of(batch, i), sc_values_of(batch, i), batch->size);
+        keys[left] = batch->keys[i];
+        places[left] = batch->places ? batch->places[i] : (uint32_t)i;
+        left += !first || is_bool; /* Reduced with itself, a bool becomes 0 or 1. */
+    }
+    batch->keys = keys;
+    batch->places = places;
+    batch->count = left;
+}
+
+/* The batch is small enough for the buffers. */
+static void apply_through_buffers(const sc_stage *stage, sc_batch batch)
 {
     const sc_call *call = stage->call;
-    int64_t size = call->problem->size;
-    char *to = call->target + cells.first * size;
-    if (call->problem->form.reduce == SC_REDUCE_MEAN)
-        take_means(stage, at, cells.count);
-    if (!call->compute->will_write) {
-        convert_back(stage, to, at, cells.count);
+    sc_buffer collected, wide;
+    uint32_t keys[SC_KEY_BLOCK], places[SC_KEY_BLOCK];
+    bool widened = is_widened(call->problem);
+    if ((batch.places || batch.value_step != batch.size) && (widened || batch.size <= SC_SHORT_ROW))
+        collect_values(call, &batch, &collected);
+    if (widened)
+        widen_values(call, &batch, &wide);
+    if (stage->counts && call->problem->form.include_self)
+        count_updates(stage, &batch);
+    else if (stage->counts)
+        start_rows(stage, &batch, keys, places);
+    sc_reducer_of(call)->scatter(&batch);
+}
+
+/* The updates of `part`. */
+static sc_updates part_of(const sc_updates *all, sc_range part)
+{
+    sc_updates updates = *all;
+    updates.keys += part.first;
+    updates.count = part.count;
+    if (all->places)
+        updates.places += part.first;
+    else
+        updates.values += part.first * all->value_step;
+    updates.next_keys.first = sc_ahead(all->next_keys.first, part.first * all->next_keys.size);
+    updates.next_values = sc_ahead(all->next_values, part.first * all->value_step);
+    return updates;
+}
+
+static void apply_unskipped(const sc_stage *stage, const sc_updates *updates)
+{
+    const sc_call *call = stage->call;
+    sc_batch batch = batch_of(stage, updates);
+    if (should_stream(call, &batch)) {
+        stream_rows(call->kernels, &batch);
+    } else if (!call->problem->stateful && (!batch.places || batch.size > SC_SHORT_ROW)) {
+        sc_reducer_of(call)->scatter(&batch);
+    } else {
+        int64_t row = stage->cells.count * sc_dtypes[call->problem->accumulator].size;
+        for (sc_range rest = {0, updates->count}; rest.count > 0;) {
+            sc_updates part =
+                part_of(updates, sc_take(&rest, sc_min(SC_KEY_BLOCK, SC_BUFFER / row)));
+            apply_through_buffers(stage, batch_of(stage, &part));
+        }
+    }
+}
+
+void sc_stage_apply(const sc_stage *stage, const sc_updates *updates)
+{
+    if (!updates->skips) {
+        apply_unskipped(stage, updates);
         return;
     }
-    for (int64_t done = 0; done < cells.count; done += SC_BLOCK)
-        store_changes(stage, to + done * size, at + done, sc_min(SC_BLOCK, cells.count - done));
+    assert(!updates->places);
+    for (sc_range rest = {0, updates->count}; rest.count > 0;) {
+        sc_updates part = part_of(updates, sc_take(&rest, SC_KEY_BLOCK));
+        uint32_t keys[SC_KEY_BLOCK], places[SC_KEY_BLOCK];
+        uint16_t packed[SC_KEY_BLOCK];
+        int64_t kept =
+            (int64_t)stage->call->kernels->sift(keys, packed, part.keys, part.count, 0, SC_SKIP);
+        if (kept < part.count) {
+            sc_widen_places(places, packed, kept);
+            part.keys = keys;
+            part.places = places;
+            part.count = kept;
+        }
+        apply_unskipped(stage, &part);
+    }
 }

@@ -1,32 +1,56 @@
 /*
- * Where updates to single cells are applied. A stage is a private copy of part of the target: side
- * by side in cache, widened if need be, and with a count for each cell if the reduction needs one.
+ * Where updates are applied: the target itself, or a stage. A stage is a private copy of some of
+ * the target's rows, side by side in cache, widened if need be, and with a count for each row if
+ * the reduction needs one. A stateful problem always has one.
  */
 #ifndef ENGINE_STAGE_H
 #define ENGINE_STAGE_H
 
-#include "engine/mode.h"
+#include "engine/resolve.h"
 
 typedef struct sc_stage {
     const sc_call *call;
-    sc_window window;
-    int64_t *counts; /* NULL unless the problem is counted */
+    char *rows;
+    int32_t *counts; /* NULL unless the problem is counted */
+    int64_t origin;  /* the key of the first row */
+    int64_t step;    /* bytes from one key's row to the next's */
+    sc_range cells;  /* of each row, that take updates */
+    bool far;        /* unlikely to be in cache */
 } sc_stage;
 
-/* Bytes a cell. */
-int64_t sc_stage_cell_size(const sc_problem *problem);
+/* Whether a stage can hold the problem's rows. */
+bool sc_can_stage(const sc_problem *problem);
 
-/* A stage in `memory`, which has room for `capacity` cells. Its first has key 0. */
+/* Bytes for each key. */
+int64_t sc_stage_row_size(const sc_problem *problem);
+
+/* Bytes in all, in whole cache lines. */
+uint64_t sc_stage_size(const sc_problem *problem, int64_t capacity);
+
+/* A stage of `capacity` keys from 0, in so much `memory`. */
 sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity);
 
 /* No copy but the target itself, for a problem that is not stateful. */
-sc_stage sc_stage_target(const sc_call *call, bool far);
+sc_stage sc_stage_target(const sc_call *call, sc_range cells, bool far);
 
-/* Between the stage's cells from `at` and a range of the target's. */
-void sc_stage_load(const sc_stage *stage, int64_t at, sc_range cells);
-void sc_stage_store(const sc_stage *stage, int64_t at, sc_range cells);
+/* Between the stage's rows from the `at`-th and a range of the target's keys. */
+void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys);
+void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys);
 
-/* Applies updates in order. The values have the problem's dtype. */
-void sc_stage_feed(const sc_stage *stage, const sc_updates *updates);
+typedef struct sc_updates {
+    const uint32_t *keys;
+    const uint32_t *places; /* which row of the values each key has; NULL if they are in order */
+    const char *values;     /* the stage's cells of the first row, in the problem's dtype */
+    int64_t value_step;
+    int64_t count;
+    bool skips; /* some keys may be SC_SKIP; only without `places` */
+
+    /* Only prefetched. */
+    sc_upcoming next_keys;
+    const void *next_values;
+} sc_updates;
+
+/* Applies updates in order. */
+void sc_stage_apply(const sc_stage *stage, const sc_updates *updates);
 
 #endif

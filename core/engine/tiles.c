@@ -3,10 +3,9 @@
  * the target would touch a new line, often of one cache set, at every step. So a task copies a few
  * columns of every row side by side, applies their updates there, and copies them back.
  */
-#include "engine/resolve.h"
 #include "engine/stage.h"
 
-enum { ROWS_AHEAD = 8, WIDEST = 64 };
+enum { ROWS_AHEAD = 16, WIDEST = 64, CELLS_AT_ONCE = 512 };
 
 /* The positions, taken apart. */
 typedef struct tile_grid {
@@ -43,12 +42,13 @@ bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
     tile_grid grid = grid_of(problem);
-    if (grid.columns.step[SC_TARGET] != 1 || grid.steps.size == 0)
+    if (problem->length > 1 || !sc_can_stage(problem) || grid.columns.step[SC_TARGET] != 1 ||
+        grid.steps.size == 0)
         return false;
     int bits = narrowest_bits(problem);
     int64_t rows = problem->form.coordinates[0].size;
     return grid.columns.size >> bits > 0 && rows / 2 <= grid.steps.size &&
-           rows <= machine->shared_cache / sc_stage_cell_size(problem) >> bits &&
+           rows <= machine->shared_cache / sc_stage_row_size(problem) >> bits &&
            tile_count(&grid, bits) >= strategy->cores;
 }
 
@@ -56,7 +56,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
     tile_grid grid = grid_of(problem);
-    int64_t column_bytes = problem->form.coordinates[0].size * sc_stage_cell_size(problem);
+    int64_t column_bytes = problem->form.coordinates[0].size * sc_stage_row_size(problem);
     int bits = narrowest_bits(problem);
     while (2 << bits <= sc_min(WIDEST, grid.columns.size) &&
            column_bytes << (bits + 1) <= 2 * machine->core_cache &&
@@ -70,7 +70,10 @@ typedef struct tiles_job {
     uint32_t *keys; /* cells of the stage, tile after tile, and in a tile step after step */
     sc_slots stages;
     tile_grid grid;
-    sc_nest counter; /* for the check pass */
+
+    /* For the check pass. */
+    sc_nest counter;
+    uint32_t ramp[WIDEST]; /* 0, 1, 2... */
 } tiles_job;
 
 static int64_t tile_cells(const sc_strategy *strategy)
@@ -84,8 +87,8 @@ static tiles_job carve(const sc_strategy *strategy, sc_space *space)
     tiles_job job = {.grid = grid_of(problem)};
     int64_t tiles = tile_count(&job.grid, strategy->tuning.tiles.width_bits);
     job.keys = sc_arena_take(&space->kept, problem->count, sizeof(uint32_t));
-    job.stages = sc_arena_slots(&space->scratch, sc_min(space->cores, tiles), tile_cells(strategy),
-                                sc_stage_cell_size(problem));
+    job.stages = sc_arena_slots(&space->scratch, sc_min(space->cores, tiles), 1,
+                                sc_stage_size(problem, tile_cells(strategy)));
     return job;
 }
 
@@ -146,7 +149,8 @@ static void keep_by_tile(void *argument, sc_range positions, const uint32_t *key
             int64_t width = width_at(job, column), count = sc_take(&rest, width - within).count;
             uint32_t *to = keys_of(job, row.offset[PLANE], column) + row.offset[STEP] * width;
             sc_prefetch(sc_ahead(to, 2 * width * sizeof *to), width * sizeof *to);
-            job->call->kernels->offset_keys(to + within, keys, (uint32_t)within, 1, count);
+            job->call->kernels->of[SC_UINT32].unpack(to + within, keys, job->ramp + within, 0,
+                                                     count);
             keys += count;
         }
     }
@@ -157,11 +161,12 @@ static void prepare(sc_call *call)
 {
     const sc_problem *whole = call->problem;
     sc_problem rows_only = *whole;
-    rows_only.lanes = (sc_nest){1, {{.size = whole->count}}};
     rows_only.form.coordinates[0].step = INT64_C(1) << call->strategy->tuning.tiles.width_bits;
 
     tiles_job job = job_for(call);
     job.counter = counter_of(&whole->form.positions);
+    for (uint32_t i = 0; i < WIDEST; i++)
+        job.ramp[i] = i;
     call->problem = &rows_only;
     sc_resolve_all(call, keep_by_tile, &job);
     call->problem = whole;
@@ -189,26 +194,31 @@ static void for_each_row(const staged_tile *tile, void (*move)(const sc_stage *,
     }
 }
 
+/* Collects the values of a few steps at a time, since one step is too little for a kernel call. */
 static void feed_steps(const tiles_job *job, const staged_tile *tile)
 {
     const sc_call *call = job->call;
     int64_t size = call->problem->size, across = job->grid.columns.step[SC_VALUES];
-    int64_t down = job->grid.steps.step[SC_VALUES] * size;
-    for (int64_t step = 0; step < job->grid.steps.size; step++) {
-        const uint32_t *keys = tile->keys + step * tile->width;
-        const char *values = call->values + tile->first_value * size + step * down;
-        sc_updates row = {.keys = keys,
-                          .values = values,
-                          .count = tile->width,
-                          .next_keys = sc_ahead(keys, SC_READ_AHEAD),
-                          .next_values = sc_ahead(values, ROWS_AHEAD * down),
-                          .next_key_size = sizeof *keys};
-        _Alignas(SC_LARGEST_ELEMENT) char packed[WIDEST * SC_LARGEST_ELEMENT];
-        if (across != 1) {
-            sc_element_kernels(call)->copy(packed, 1, values, across, tile->width);
-            row.values = packed;
+    int64_t down = job->grid.steps.step[SC_VALUES] * size, row_bytes = tile->width * size;
+    const char *first = call->values + tile->first_value * size;
+    for (sc_range rest = {0, job->grid.steps.size}; rest.count > 0;) {
+        sc_range steps = sc_take(&rest, CELLS_AT_ONCE / tile->width);
+        sc_buffer buffer;
+        for (int64_t i = 0; i < steps.count; i++) {
+            const char *values = first + (steps.first + i) * down;
+            sc_prefetch(sc_ahead(values, ROWS_AHEAD * down), row_bytes);
+            sc_element_kernels(call)->copy(buffer.bytes + i * row_bytes, 1, values, across,
+                                           tile->width);
         }
-        sc_stage_feed(&tile->stage, &row);
+        const uint32_t *keys = tile->keys + steps.first * tile->width;
+        sc_stage_apply(&tile->stage,
+                       &(sc_updates){.keys = keys,
+                                     .values = buffer.bytes,
+                                     .value_step = size,
+                                     .count = steps.count * tile->width,
+                                     .skips = call->problem->form.bounds == SC_BOUNDS_SKIP,
+                                     .next_keys = {sc_ahead(keys, SC_READ_AHEAD), sizeof *keys},
+                                     .next_values = &buffer});
     }
 }
 
@@ -242,4 +252,17 @@ static void apply(sc_call *call)
                  &job);
 }
 
-const sc_mode sc_tiles_mode = {"tiles", tune, measure, prepare, apply};
+/* The index is dense, so few lines of the tiles will stay as they are. */
+static void announce(sc_call *call, sc_writes *writes)
+{
+    tile_grid grid = grid_of(call->problem);
+    sc_coordinate rows = call->problem->form.coordinates[0];
+    int64_t size = call->problem->size;
+    for (int64_t plane = 0; plane < sc_nest_count(&grid.planes); plane++) {
+        int64_t first = sc_nest_offset(&grid.planes, SC_TARGET, plane);
+        for (int64_t row = 0; row < rows.size; row++)
+            sc_writes_add(writes, (first + row * rows.step) * size, grid.columns.size * size);
+    }
+}
+
+const sc_mode sc_tiles_mode = {"tiles", tune, measure, prepare, apply, announce};

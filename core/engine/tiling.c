@@ -6,9 +6,10 @@
 #include "plan/copy.h"
 
 enum {
-    /* Staging a cell costs about this much less than sorting an update. */
-    CELLS_PER_UPDATE = 16,
-    /* Binning costs about as much as this many cores applying updates that hit the cache. */
+    /* Staging this many bytes costs about as much as sorting an update. */
+    STAGED_BYTES_PER_UPDATE = 192,
+    /* Binning by hash costs about as much as this many cores applying updates that hit the cache.
+     */
     CORES_TO_BIN = 4,
     /* Sorting an update costs a tenth of applying so many bytes, and each later run gains that. */
     BYTES_TO_SORT = 256,
@@ -22,51 +23,58 @@ static bool lanes_divide(const sc_strategy *strategy, const sc_lanes *lanes)
 /* Whether updates come back to a cache line often enough that keeping it in cache pays. */
 static bool revisits_lines(const sc_problem *problem)
 {
-    uint64_t line = sc_max(SC_CACHE_LINE, problem->length * problem->size);
+    uint64_t line = sc_max(SC_CACHE_LINE, sc_row_bytes(problem));
     return (uint64_t)problem->count / 4 > (sc_bytes_of_keys(problem, problem->span) - 1) / line;
 }
 
-static bool can_bin(const sc_problem *problem, const sc_machine *machine)
+static bool is_worth_staging(const sc_problem *problem)
 {
-    return sc_room_for_bins(problem, machine) >= CORES_TO_BIN;
+    return problem->packed && sc_can_stage(problem) &&
+           sc_stage_size(problem, problem->span) / STAGED_BYTES_PER_UPDATE <=
+               (uint64_t)problem->count;
 }
 
-static const sc_mode *choose_for_slices(const sc_strategy *strategy, const sc_machine *machine)
+/* The bytes in which one lane's updates fall. */
+static uint64_t lane_bytes(const sc_problem *problem, const sc_lanes *lanes)
+{
+    return problem->stateful ? sc_stage_size(problem, lanes->span)
+                             : sc_bytes_of_keys(problem, lanes->span);
+}
+
+/* Whether to leave the lanes whole, though there are too few of them for the cores. */
+static bool is_too_small_to_bin(const sc_strategy *strategy, const sc_machine *machine,
+                                uint64_t bytes)
 {
     const sc_problem *problem = &strategy->problem;
-    if (problem->stateful)
+    if (bytes > 2 * (uint64_t)machine->core_cache)
+        return strategy->cores == 1 && !problem->stateful && !revisits_lines(problem);
+    return strategy->cores == 1 || sc_room_for_bins(problem, machine) < CORES_TO_BIN ||
+           (strategy->cores < CORES_TO_BIN && sc_row_bytes(problem) <= 32 &&
+            (problem->length == 1 || !problem->stateful));
+}
+
+static const sc_mode *choose_for_scatter(const sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    if (problem->stateful && !is_worth_staging(problem))
         return &sc_sorted_mode;
 
     sc_lanes lanes = sc_lanes_of(problem);
-    bool cached = sc_bytes_of_keys(problem, lanes.span) <= (uint64_t)machine->shared_cache / 2;
-    bool wide = problem->length * problem->size / SC_LONG_PIECE >= strategy->cores;
-    if (wide || !can_bin(problem, machine) ||
-        (lanes_divide(strategy, &lanes) && (cached || !revisits_lines(problem))))
-        return &sc_lanes_mode;
-    return &sc_binned_mode;
-}
-
-static const sc_mode *choose_for_cells(const sc_strategy *strategy, const sc_machine *machine)
-{
-    const sc_problem *problem = &strategy->problem;
-    sc_lanes lanes = sc_lanes_of(problem);
-    bool dense = problem->gapless && problem->span / CELLS_PER_UPDATE <= problem->count;
-    bool direct = !problem->stateful || (dense && lanes.apart);
-    bool divide = lanes_divide(strategy, &lanes);
-    int64_t cache_cells = machine->core_cache / sc_stage_cell_size(problem);
-
-    if (direct && divide && lanes.span <= 2 * cache_cells)
+    uint64_t bytes = lane_bytes(problem, &lanes);
+    bool by_lane = !problem->stateful || lanes.apart;
+    bool divide = by_lane && lanes_divide(strategy, &lanes);
+    bool wide = !problem->stateful && sc_row_bytes(problem) / SC_LONG_PIECE >= strategy->cores;
+    if (divide && bytes <= 2 * (uint64_t)machine->core_cache)
         return &sc_lanes_mode;
     if (sc_tiles_fit(strategy, machine))
         return &sc_tiles_mode;
     if (sc_copies_fit(strategy, machine))
         return &sc_copies_mode;
-    if (direct && lanes.span <= 2 * cache_cells &&
-        (strategy->cores < CORES_TO_BIN || !can_bin(problem, machine)))
+    if (wide || (by_lane && is_too_small_to_bin(strategy, machine, bytes)))
         return &sc_lanes_mode;
-    if (problem->stateful)
-        return dense ? &sc_binned_mode : &sc_sorted_mode;
-    return divide && !revisits_lines(problem) ? &sc_lanes_mode : &sc_binned_mode;
+    bool cached = bytes <= (uint64_t)machine->shared_cache / 2;
+    return divide && !problem->stateful && (cached || !revisits_lines(problem)) ? &sc_lanes_mode
+                                                                                : &sc_binned_mode;
 }
 
 static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine *machine)
@@ -80,16 +88,18 @@ static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine 
         return &sc_check_mode;
     if (problem->span > machine->narrow_keys)
         return &sc_sorted_mode;
-    return problem->length > 1 ? choose_for_slices(strategy, machine)
-                               : choose_for_cells(strategy, machine);
+    return choose_for_scatter(strategy, machine);
 }
 
 static const sc_mode *choose_cached_mode(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
-    if (strategy->mode == &sc_lanes_mode && sc_split_fits(strategy, machine))
-        return &sc_split_mode;
-    if (strategy->mode == &sc_binned_mode && problem->length >= BYTES_TO_SORT / problem->size)
+    if (strategy->mode == &sc_lanes_mode && strategy->cores > 1 &&
+        sc_row_bytes(problem) <= SC_SHORT_ROW && sc_lanes_of(problem).count == 1 &&
+        sc_ranges_fit(strategy, machine))
+        return &sc_binned_mode;
+    if (strategy->mode == &sc_binned_mode && problem->form.reduce != SC_REDUCE_NONE &&
+        sc_row_bytes(problem) >= BYTES_TO_SORT)
         return &sc_sorted_mode;
     return strategy->mode;
 }
@@ -107,11 +117,10 @@ static uint64_t traffic_of(const sc_problem *problem)
     return sc_saturating_mul(problem->count, sc_saturating_add(each, 2 * sizeof(uint32_t)));
 }
 
-static void add_strategy(sc_program *program, const sc_signature *signature, const sc_form *form,
-                         int64_t uniform)
+static void plan_strategy(sc_strategy *strategy, const sc_signature *signature, const sc_form *form,
+                          int64_t uniform)
 {
     const sc_layout *target = form->gathers ? &signature->inputs[SC_IN_TARGET] : signature->output;
-    sc_strategy *strategy = &program->strategies[program->strategy_count++];
     sc_problem_init(&strategy->problem, form, target, signature->inputs[SC_IN_INDEX].dtype);
     strategy->problem.uniform = uniform;
     strategy->traffic = traffic_of(&strategy->problem);
@@ -128,9 +137,10 @@ static uint64_t larger(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-static sc_space measure(const sc_strategy *strategy, const sc_mode *mode, unsigned cores)
+static sc_space measure(const sc_strategy *strategy, unsigned cores, bool cached)
 {
-    sc_space space = {.cores = cores};
+    const sc_mode *mode = cached ? strategy->cached_mode : strategy->mode;
+    sc_space space = {.cores = cores, .cached = cached};
     sc_take_choice(&space.kept);
     if (mode->measure)
         mode->measure(strategy, &space);
@@ -142,11 +152,10 @@ static void size_memory(sc_program *program, sc_tiling *tiling)
     uint64_t kept = 0, cached_scratch = 0;
     for (int i = 0; i < program->strategy_count; i++) {
         const sc_strategy *strategy = &program->strategies[i];
-        sc_space space = measure(strategy, strategy->mode, tiling->cores);
+        sc_space space = measure(strategy, tiling->cores, false);
         program->kept_at = larger(program->kept_at, space.scratch.used);
         kept = larger(kept, space.kept.used);
-        if (strategy->cached_mode != strategy->mode)
-            space = measure(strategy, strategy->cached_mode, tiling->cores);
+        space = measure(strategy, tiling->cores, true);
         cached_scratch = larger(cached_scratch, space.scratch.used);
         tiling->cache_size = larger(tiling->cache_size, space.kept.used);
     }
@@ -157,15 +166,14 @@ void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tili
 {
     const sc_machine *machine = signature->machine;
     sc_program *program = tiling->state;
-    sc_form guess;
-    if (sc_nest_count(&form->positions) > machine->grain / SC_CACHE_LINE) {
-        int64_t uniform = sc_form_if_uniform(&guess, form);
-        if (uniform > 0)
-            add_strategy(program, signature, &guess, uniform);
-    }
-    add_strategy(program, signature, form, 1);
+    sc_strategy *general = &program->strategies[program->strategy_count++];
+    plan_strategy(general, signature, form, 1);
 
-    const sc_strategy *general = &program->strategies[program->strategy_count - 1];
+    sc_form guess;
+    int64_t uniform = sc_form_if_uniform(&guess, &general->problem);
+    if (uniform > 0 && general->problem.count > machine->grain / SC_CACHE_LINE)
+        plan_strategy(&program->strategies[program->strategy_count++], signature, &guess, uniform);
+
     bool copies = !form->gathers && !signature->inplace;
     uint64_t copy_traffic = copies ? 2 * (uint64_t)sc_layout_bytes(signature->output) : 0;
     tiling->mode = general->mode->name;

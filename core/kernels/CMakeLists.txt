@@ -1,3 +1,6 @@
+if(SCATTERD_SANITIZE) # Unrolled and instrumented, the kernels would take minutes to compile.
+  add_compile_definitions(SC_SANITIZED)
+endif()
 scatter_layer(kernels sc_base kernels.c)
 
 # The kernels again. Nothing else is built for AVX2, so the library runs on any x86-64.

@@ -1,50 +1,112 @@
-/* What each reduction does to one cell. */
+/* What each reduction does to a vector of cells, and the division that ends a mean. */
 
-typedef uint8_t u8;
-typedef uint16_t u16;
-typedef uint32_t u32;
-typedef uint64_t u64;
-typedef int8_t i8;
-typedef int16_t i16;
-typedef int32_t i32;
-typedef int64_t i64;
-typedef float f32;
-typedef double f64;
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 
-typedef struct {
-    f32 re, im;
-} c64;
+typedef vector combine_fn(vector cells, vector values);
 
-typedef struct {
-    f64 re, im;
-} c128;
+/* Defines a combine_fn whose result is an expression in `cell` and `value`, lanes of `type`. */
+#define COMBINE(name, type, result)                                                                \
+    static inline vector name(vector cells, vector values)                                         \
+    {                                                                                              \
+        VECTOR_OF(type) cell = (VECTOR_OF(type))cells, value = (VECTOR_OF(type))values;            \
+        return (vector)(result);                                                                   \
+    }
 
-#define REPLACE(type, cell, value) (value)
-
-#define LOGICAL_OR(type, cell, value) ((type)(((cell) | (value)) != 0))
-#define LOGICAL_AND(type, cell, value) ((type)(((cell) != 0) & ((value) != 0)))
+#define VALUE_IF(condition) choose((vector)(condition), values, cells)
 
 /* Signed integers use the unsigned kernels of their width, where wrapping is defined. */
-#define ADD(type, cell, value) ((type)((cell) + (value)))
-#define WRAPPING_MUL(type, cell, value) ((type)(1U * (cell) * (value)))
-#define MUL(type, cell, value) ((cell) * (value))
-#define MAXIMUM(type, cell, value) ((type)((value) > (cell) ? (value) : (cell)))
-#define MINIMUM(type, cell, value) ((type)((value) < (cell) ? (value) : (cell)))
+#define COMBINE_SUMS(type)                                                                         \
+    COMBINE(add_##type, type, cell + value) COMBINE(mul_##type, type, cell *value)
+
+#define COMBINE_ORDER(type)                                                                        \
+    COMBINE(max_##type, type, VALUE_IF(value > cell))                                              \
+    COMBINE(min_##type, type, VALUE_IF(value < cell))
 
 /* The first NaN stays, and so does the earlier of two equal values, such as 0 and -0. */
-#define UNLESS_NAN(cell, value, otherwise)                                                         \
-    (__builtin_expect(isnan(value), 0) ? isnan(cell) ? (cell) : (value) : (otherwise))
-#define FLOAT_MAXIMUM(type, cell, value) UNLESS_NAN(cell, value, MAXIMUM(type, cell, value))
-#define FLOAT_MINIMUM(type, cell, value) UNLESS_NAN(cell, value, MINIMUM(type, cell, value))
+#define COMBINE_FLOAT_ORDER(type)                                                                  \
+    COMBINE(max_##type, type, choose((vector)((value <= cell) | (cell != cell)), cells, values))   \
+    COMBINE(min_##type, type, choose((vector)((value >= cell) | (cell != cell)), cells, values))
 
-#define COMPLEX_ADD(type, cell, value) ((type){(cell).re + (value).re, (cell).im + (value).im})
-#define COMPLEX_MUL(type, cell, value)                                                             \
-    ((type){(cell).re * (value).re - (cell).im * (value).im,                                       \
-            (cell).re * (value).im + (cell).im * (value).re})
+/* The 16-bit floats are compared without widening, as a sign and an integer magnitude. */
+#define MAGNITUDE(half) ((half)&0x7fff)
+#define RANK(half) ((MAGNITUDE(half) ^ (half) >> 15) - ((half) >> 15))
+#define HALF_IF(beats, infinity)                                                                   \
+    VALUE_IF(((beats) | (MAGNITUDE(value) > (infinity))) & ~(MAGNITUDE(cell) > (infinity)))
+#define COMBINE_HALF_ORDER(name, infinity)                                                         \
+    COMBINE(max_##name, i16, HALF_IF(RANK(value) > RANK(cell), infinity))                          \
+    COMBINE(min_##name, i16, HALF_IF(RANK(value) < RANK(cell), infinity))
 
-/* The divisor is a positive int64_t. */
-#define FLOOR_DIVIDE(type, cell, divisor) ((type)((cell) / (divisor) - ((cell) % (divisor) < 0)))
-#define DIVIDE(type, cell, divisor) ((cell) / (type)(divisor))
-#define COMPLEX_DIVIDE(type, cell, divisor)                                                        \
-    ((type){DIVIDE(__typeof__((cell).re), (cell).re, divisor),                                     \
-            DIVIDE(__typeof__((cell).im), (cell).im, divisor)})
+#define COMBINE_COMPLEX_PRODUCT(type, part)                                                        \
+    static inline vector mul_##type(vector cells, vector values)                                   \
+    {                                                                                              \
+        VECTOR_OF(part) a = (VECTOR_OF(part))cells, b = (VECTOR_OF(part))values, product = a;      \
+        for (size_t re = 0, im = 1; im < VECTOR / sizeof(part); re += 2, im += 2) {                \
+            product[re] = a[re] * b[re] - a[im] * b[im];                                           \
+            product[im] = a[re] * b[im] + a[im] * b[re];                                           \
+        }                                                                                          \
+        return (vector)product;                                                                    \
+    }
+
+static inline vector replace(vector cells, vector values)
+{
+    (void)cells;
+    return values;
+}
+
+COMBINE(any_u8, u8, ((cell | value) != 0) & 1)
+COMBINE(all_u8, u8, (cell != 0) & (value != 0) & 1)
+
+#define FOR_UNSIGNED(define) define(u8) define(u16) define(u32) define(u64)
+#define FOR_SIGNED(define) define(i8) define(i16) define(i32) define(i64)
+#define FOR_FLOATS(define) define(f32) define(f64)
+
+/* clang-format off */
+FOR_UNSIGNED(COMBINE_SUMS) FOR_FLOATS(COMBINE_SUMS)
+FOR_UNSIGNED(COMBINE_ORDER) FOR_SIGNED(COMBINE_ORDER)
+FOR_FLOATS(COMBINE_FLOAT_ORDER) /* NOLINT(misc-redundant-expression): only a NaN differs from itself */
+COMBINE_HALF_ORDER(f16, 0x7c00) COMBINE_HALF_ORDER(bf16, 0x7f80)
+COMBINE_COMPLEX_PRODUCT(c64, f32) COMBINE_COMPLEX_PRODUCT(c128, f64)
+/* clang-format on */
+
+/* The divisor is positive. Integers round down. */
+#define QUOTIENT(type, cell, divisor) ((cell) / (type)(divisor))
+#define UNSIGNED_QUOTIENT(type, cell, divisor) ((type)((cell) / (u64)(divisor)))
+#define SIGNED_QUOTIENT(type, cell, divisor) ((type)((cell) / (divisor) - ((cell) % (divisor) < 0)))
+
+#define DEFINE_DIVISION(type, quotient)                                                            \
+    static void divide_##type(void *memory, i64 divisor, size_t count)                             \
+    {                                                                                              \
+        type *cells = memory;                                                                      \
+        for (size_t i = 0; i < count; i++)                                                         \
+            cells[i] = quotient(type, cells[i], divisor);                                          \
+    }                                                                                              \
+                                                                                                   \
+    INLINE void average_##type##_by(type *restrict cells, const i32 *restrict counts, i32 extra,   \
+                                    size_t rows, size_t length)                                    \
+    {                                                                                              \
+        for (size_t row = 0; row < rows; row++, cells += length) {                                 \
+            i32 divisor = counts[row] + (extra | (counts[row] == 0));                              \
+            for (size_t i = 0; i < length; i++) {                                                  \
+                type mean = quotient(type, cells[i], divisor);                                     \
+                cells[i] = counts[row] == 0 ? cells[i] : mean;                                     \
+            }                                                                                      \
+        }                                                                                          \
+    }                                                                                              \
+                                                                                                   \
+    static void average_##type(void *cells, const i32 *counts, i32 extra, size_t rows,             \
+                               size_t length)                                                      \
+    {                                                                                              \
+        if (length == 1)                                                                           \
+            average_##type##_by(cells, counts, extra, rows, 1);                                    \
+        else                                                                                       \
+            average_##type##_by(cells, counts, extra, rows, length);                               \
+    }
+
+#define DEFINE_UNSIGNED_DIVISION(type) DEFINE_DIVISION(type, UNSIGNED_QUOTIENT)
+#define DEFINE_SIGNED_DIVISION(type) DEFINE_DIVISION(type, SIGNED_QUOTIENT)
+#define DEFINE_FLOAT_DIVISION(type) DEFINE_DIVISION(type, QUOTIENT)
+
+    /* NOLINTEND(bugprone-macro-parentheses) */
+
+    FOR_UNSIGNED(DEFINE_UNSIGNED_DIVISION) FOR_SIGNED(DEFINE_SIGNED_DIVISION)
+        FOR_FLOATS(DEFINE_FLOAT_DIVISION)

@@ -16,53 +16,76 @@
 #define ISA "portable"
 #endif
 
-#define ALWAYS_INLINE __attribute__((always_inline)) static inline
+/* A template's arguments become constants where it is inlined. A debugging build only calls it. */
+#if defined(__OPTIMIZE__) && !defined(SC_SANITIZED)
+#define INLINE __attribute__((always_inline)) static inline
+#define FLATTEN __attribute__((flatten))
+#else
+#define INLINE static inline
+#define FLATTEN
+#endif
+#define UNROLLED _Pragma("GCC unroll 8")
+
+#include "kernels/vector.inc"
 
 #include "kernels/arithmetic.inc"
 
-#include "kernels/cells.inc"
+#include "kernels/scatter.inc"
+
+#include "kernels/gather.inc"
 #include "kernels/halves.inc"
 #include "kernels/indices.inc"
-#include "kernels/picks.inc"
+#include "kernels/keys.inc"
 #include "kernels/stream.inc"
 
 /* clang-format off */
-#define REDUCER(which, name, type, identity) \
-    .reduce[SC_REDUCE_##which] = \
-        {name##_##type##_row, name##_##type##_keyed, name##_##type##_picked, identity}
+#define REDUCER(which, name, identity) \
+    .reduce[SC_REDUCE_##which] = {name##_scatter, name##_row, identity}
 #define EXACT(type, identity) &(const type){identity}
-#define MOVES(type) REDUCER(NONE, replace, type, NULL), \
-    .copy = copy_##type, .deal = deal_##type, .gather = gather_##type
-#define SUMS(type, zero, one) \
-    REDUCER(ADD, add, type, zero), REDUCER(MEAN, add, type, NULL), REDUCER(MUL, mul, type, one)
-#define WRAPPING(type) SUMS(type, EXACT(type, 0), EXACT(type, 1))
-#define ROUNDING(type) SUMS(type, NULL, NULL)
-#define ORDER(type, least, most) REDUCER(MAX, max, type, EXACT(type, least)), \
-    REDUCER(MIN, min, type, EXACT(type, most)), .divide = divide_##type
+#define MOVES(type, part) REDUCER(NONE, replace_##part, NULL), .copy = copy_##type
+#define SUMS(add, mul, zero, one) \
+    REDUCER(ADD, add, zero), REDUCER(MEAN, add, NULL), REDUCER(MUL, mul, one)
+#define ORDER(type, least, most) \
+    REDUCER(MAX, max_##type, EXACT(type, least)), REDUCER(MIN, min_##type, EXACT(type, most))
+#define NUMBER(type, least, most) \
+    ORDER(type, least, most), .divide = divide_##type, .average = average_##type
+#define INTEGER(type, bits, least, most) MOVES(bits, bits), NUMBER(type, least, most), \
+    SUMS(add_##bits, mul_##bits, EXACT(bits, 0), EXACT(bits, 1)), .as_int64 = as_int64_##type
+#define FLOAT(type, bits) MOVES(bits, bits), NUMBER(type, -INFINITY, INFINITY), \
+    SUMS(add_##type, mul_##type, NULL, NULL)
+#define HALF(type, name, infinity) MOVES(u16, u16), ORDER(type, 0x8000 | (infinity), infinity), \
+    .widen = widen_##name, .narrow = narrow_##name
+#define COMPLEX(type, part) MOVES(type, u64), SUMS(add_##part, mul_##type, NULL, NULL)
 #define INDEX(type, resolver) .resolve = (resolver), .uniform = uniform_##type
+#define KEY(type) .pack = pack_##type, .unpack = unpack_##type
+
+_Static_assert(SC_DTYPE_COUNT == SC_FLOAT8_E5M2 + 1, "every dtype needs a row here");
 
 const sc_kernels KERNELS = {
     .isa = ISA,
     .of = {
-        [SC_BOOL]       = {MOVES(u8), REDUCER(ADD, any, u8, NULL), REDUCER(MAX, any, u8, NULL),
-                                      REDUCER(MUL, all, u8, NULL), REDUCER(MIN, all, u8, NULL)},
-        [SC_UINT8]      = {MOVES(u8), WRAPPING(u8), ORDER(u8, 0, UINT8_MAX)},
-        [SC_INT8]       = {MOVES(u8), WRAPPING(u8), ORDER(i8, INT8_MIN, INT8_MAX)},
-        [SC_INT16]      = {MOVES(u16), WRAPPING(u16), ORDER(i16, INT16_MIN, INT16_MAX)},
-        [SC_INT32]      = {MOVES(u32), WRAPPING(u32), ORDER(i32, INT32_MIN, INT32_MAX),
-                           INDEX(i32, resolve_i32)},
-        [SC_INT64]      = {MOVES(u64), WRAPPING(u64), ORDER(i64, INT64_MIN, INT64_MAX),
-                           INDEX(i64, resolve_wide)},
-        [SC_FLOAT16]    = {MOVES(u16), .widen = widen_float16, .narrow = narrow_float16},
-        [SC_BFLOAT16]   = {MOVES(u16), .widen = widen_bfloat16, .narrow = narrow_bfloat16},
-        [SC_FLOAT32]    = {MOVES(u32), ROUNDING(f32), ORDER(f32, -INFINITY, INFINITY)},
-        [SC_FLOAT64]    = {MOVES(u64), ROUNDING(f64), ORDER(f64, -INFINITY, INFINITY)},
-        [SC_COMPLEX64]  = {MOVES(c64), ROUNDING(c64), .divide = divide_c64},
-        [SC_COMPLEX128] = {MOVES(c128), ROUNDING(c128), .divide = divide_c128},
+        [SC_BOOL]          = {MOVES(u8, u8), REDUCER(ADD, any_u8, NULL), REDUCER(MAX, any_u8, NULL),
+                                             REDUCER(MUL, all_u8, NULL), REDUCER(MIN, all_u8, NULL)},
+        [SC_UINT8]         = {INTEGER(u8, u8, 0, UINT8_MAX), KEY(u8)},
+        [SC_UINT16]        = {INTEGER(u16, u16, 0, UINT16_MAX), KEY(u16)},
+        [SC_UINT32]        = {INTEGER(u32, u32, 0, UINT32_MAX), KEY(u32)},
+        [SC_UINT64]        = {INTEGER(u64, u64, 0, UINT64_MAX)},
+        [SC_INT8]          = {INTEGER(i8, u8, INT8_MIN, INT8_MAX)},
+        [SC_INT16]         = {INTEGER(i16, u16, INT16_MIN, INT16_MAX)},
+        [SC_INT32]         = {INTEGER(i32, u32, INT32_MIN, INT32_MAX), INDEX(i32, resolve_i32)},
+        [SC_INT64]         = {INTEGER(i64, u64, INT64_MIN, INT64_MAX), INDEX(i64, resolve_wide)},
+        [SC_FLOAT8_E4M3FN] = {MOVES(u8, u8)},
+        [SC_FLOAT8_E5M2]   = {MOVES(u8, u8)},
+        [SC_FLOAT16]       = {HALF(f16, float16, 0x7c00)},
+        [SC_BFLOAT16]      = {HALF(bf16, bfloat16, 0x7f80)},
+        [SC_FLOAT32]       = {FLOAT(f32, u32)},
+        [SC_FLOAT64]       = {FLOAT(f64, u64)},
+        [SC_COMPLEX64]     = {COMPLEX(c64, f32)},
+        [SC_COMPLEX128]    = {COMPLEX(c128, f64)},
     },
+    .gather = gather,
     .bins_of = bins_of,
-    .offset_keys = offset_keys,
-    .list_picks = list_picks,
+    .sift = sift,
     .stream = stream,
     .fence = fence,
 };

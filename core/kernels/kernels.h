@@ -10,8 +10,7 @@
 
 #include <scatter/op.h>
 
-/* A key is a checked index, reduced to one number. This one names no cell: its update is dropped.
- */
+/* A key is a checked index, reduced to one number. This one names no row, and is left out. */
 #define SC_SKIP UINT32_MAX
 
 #define SC_REDUCE_COUNT (SC_REDUCE_MEAN + 1)
@@ -27,76 +26,77 @@ typedef struct sc_key_rule {
     const sc_coordinate *coordinates;
     int depth;
     sc_bounds bounds;
-    uint32_t base; /* added to every key */
 } sc_key_rule;
 
-/* cells[0] is the cell whose key is `origin`. */
-typedef struct sc_window {
-    void *cells;
-    size_t origin;
-    bool far;   /* unlikely to be in cache, so worth prefetching */
-    bool skips; /* some keys may be SC_SKIP */
-} sc_window;
-
-typedef struct sc_updates {
-    const uint32_t *keys;
-    const void *values;
+/* Rows to move between a table and a list of values. Sizes and steps count bytes. */
+typedef struct sc_batch {
+    char *cells; /* where the row with key 0 would be, which may be outside the table */
+    size_t cell_step;
+    char *values;
+    size_t value_step;
+    const uint32_t *keys;   /* none is SC_SKIP */
+    const uint32_t *places; /* which row of the values each key has; NULL if they are in order */
     size_t count;
-    /* As many that will come soon. They are only prefetched, a little with each update. */
-    const void *next_keys, *next_values;
-    size_t next_key_size; /* larger than a key's if they are indices still */
-} sc_updates;
+    size_t size; /* of a row */
+    bool far;    /* the table is unlikely to be in cache, so its rows are worth prefetching */
 
-/* A pick is a key, above the place of its value in a run of 1 << SC_PLACE_BITS of them. */
-enum { SC_PLACE_BITS = 11 };
+    /* What the next batch will read. It is only prefetched, a little with each row. */
+    const void *next_keys, *next_values;
+    size_t next_key_size; /* differs from a key's if they are still indices, or packed */
+} sc_batch;
 
 typedef struct sc_reducer {
-    /* cells[i] = reduce(cells[i], values[i]) */
-    void (*row)(void *cells, const void *values, size_t count);
-    /* window[keys[i]] = reduce(window[keys[i]], values[i]), in order */
-    void (*keyed)(const sc_window *window, const sc_updates *updates);
-    /* The same where the keys are picks, about one for every two values. None is SC_SKIP. */
-    void (*picked)(void *cells, const sc_updates *updates);
+    /* Reduces each row of values into the row of its key, in order. */
+    void (*scatter)(const sc_batch *batch);
+    /* The same for one row of `size` bytes. */
+    void (*row)(char *cells, const char *values, size_t size);
     /* A value that changes no cell. Given only if regrouping a cell's updates keeps its bits. */
     const void *identity;
 } sc_reducer;
 
 typedef struct sc_dtype_kernels {
-    /* `mean` holds `add`. The 16-bit floats have only `none`: they are reduced as float32. */
+    /* `mean` holds `add`. The 16-bit floats have no sums: they are widened to float32 for those. */
     sc_reducer reduce[SC_REDUCE_COUNT];
     /* Steps count elements. */
     void (*copy)(void *to, int64_t to_step, const void *from, int64_t from_step, size_t count);
-    /* values[i] = window[keys[i]], or zero for SC_SKIP */
-    void (*gather)(void *values, const sc_window *window, const uint32_t *keys, size_t count);
-    /* to[places[i]] = from[i] */
-    void (*deal)(void *to, const void *from, const uint16_t *places, size_t count);
-    /* cells[i] /= divisor */
+
+    /* These take a complex number as two of its parts, and are found under the part's dtype. */
     void (*divide)(void *cells, int64_t divisor, size_t count);
+    /* Divides each row whose count is not 0 by that count plus `extra`. */
+    void (*average)(void *cells, const int32_t *counts, int32_t extra, size_t rows, size_t length);
 
     /* For the 16-bit floats. `narrow` leaves a cell as it is if that widens to the new value. */
     void (*widen)(float *wide, const void *cells, size_t count);
     void (*narrow)(void *cells, const float *wide, size_t count);
 
-    /* For the index dtypes. Turns packed tuples into keys; false if the bounds refuse one. */
+    /* For integers: `copy` into int64. A value that is too large becomes INT64_MAX. */
+    void (*as_int64)(int64_t *to, int64_t to_step, const void *from, int64_t from_step,
+                     size_t count);
+    /* For int32 and int64. Turns packed tuples into keys; false if the bounds refuse one. */
     bool (*resolve)(uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule);
-    /* For the index dtypes. Whether all are equal. */
+    /* For int32 and int64. Whether all are equal. */
     bool (*uniform)(const void *indices, size_t count);
+
+    /* For uint8, uint16 and uint32, which can hold keys below their largest value, and SC_SKIP. */
+    void (*pack)(void *packed, const uint32_t *keys, size_t count);
+    /* keys[i] = packed[i] + offsets[i] + base, unless it is SC_SKIP. `packed` may be `keys`. */
+    void (*unpack)(uint32_t *keys, const void *packed, const uint32_t *offsets, uint32_t base,
+                   size_t count);
 } sc_dtype_kernels;
 
 typedef struct sc_kernels {
     const char *isa;
     sc_dtype_kernels of[SC_DTYPE_COUNT];
+    /* Copies the row of each key to the values. */
+    void (*gather)(const sc_batch *batch);
     /* The bin of each key; for SC_SKIP, the one past the last. True if they never descend. */
     bool (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
-    /* to[i] = keys[i] + first + i * step, unless that key is SC_SKIP. `to` may be `keys`. */
-    void (*offset_keys)(uint32_t *to, const uint32_t *keys, uint32_t first, uint32_t step,
-                        size_t count);
     /*
-     * Lists, in order, the picks of the keys from `least` up to but not including `end`, and
-     * returns how many. `picks` has room for `count`.
+     * Lists, in order, the keys from `least` up to but not including `end` and their places among
+     * `keys`, and returns how many. Both lists have room for `count`, which is at most 65536.
      */
-    size_t (*list_picks)(uint32_t *picks, const uint32_t *keys, size_t count, uint32_t least,
-                         uint32_t end);
+    size_t (*sift)(uint32_t *sifted, uint16_t *places, const uint32_t *keys, size_t count,
+                   uint32_t least, uint32_t end);
     /* memcpy that writes past the cache, and prefetches as many bytes from `next`. Other threads
      * see the bytes only after `fence`. */
     void (*stream)(void *to, const void *from, size_t size, const void *next);
@@ -114,6 +114,16 @@ static inline const void *sc_ahead(const void *memory, size_t offset)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave its object */
     return (const void *)((uintptr_t)memory + offset);
+}
+
+static inline char *sc_cells_of(const sc_batch *batch, size_t i)
+{
+    return (char *)sc_ahead(batch->cells, batch->keys[i] * batch->cell_step);
+}
+
+static inline char *sc_values_of(const sc_batch *batch, size_t i)
+{
+    return batch->values + (batch->places ? batch->places[i] : i) * batch->value_step;
 }
 
 static inline void sc_prefetch(const void *memory, size_t size)

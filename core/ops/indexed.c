@@ -90,18 +90,11 @@ void sc_lower_along(sc_form *form, const sc_layout *self, int64_t dim, const sc_
     form->depth = 1;
     form->coordinates[0] = (sc_coordinate){target.shape[along], target.strides[along]};
 
-    /* Where the index is broadcast over the last axes, each of its elements names a whole slice. */
-    int sliced = target.rank;
-    while (sliced - 1 > along &&
-           (positions.strides[sliced - 1] == 0 || positions.shape[sliced - 1] == 1))
-        sliced--;
-
     for (int i = 0; i < target.rank; i++)
-        sc_nest_push(i < sliced ? &form->positions : &form->slice,
-                     (sc_axis){positions.shape[i],
-                               {[SC_TARGET] = i == along ? 0 : target.strides[i],
-                                [SC_VALUES] = source.strides[i],
-                                [SC_INDEX] = positions.strides[i]}});
+        sc_nest_push(&form->positions, (sc_axis){positions.shape[i],
+                                                 {[SC_TARGET] = i == along ? 0 : target.strides[i],
+                                                  [SC_VALUES] = source.strides[i],
+                                                  [SC_INDEX] = positions.strides[i]}});
 }
 
 sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_layout *slices,

@@ -1,6 +1,6 @@
 #include "plan/nest.h"
 
-static bool continues(const sc_axis *outer, const sc_axis *inner)
+bool sc_axis_continues(const sc_axis *outer, const sc_axis *inner)
 {
     for (int role = 0; role < SC_ROLES; role++) {
         int64_t whole;
@@ -17,7 +17,7 @@ sc_nest sc_nest_merged(const sc_nest *nest)
         sc_axis axis = nest->axes[i];
         if (axis.size == 1)
             continue;
-        if (merged.rank > 0 && continues(sc_nest_inner(&merged), &axis))
+        if (merged.rank > 0 && sc_axis_continues(sc_nest_inner(&merged), &axis))
             axis.size *= merged.axes[--merged.rank].size;
         sc_nest_push(&merged, axis);
     }
@@ -36,11 +36,37 @@ sc_nest sc_nest_only(const sc_nest *nest, sc_role role)
     return sc_nest_merged(&only);
 }
 
+/* The index and the values are read in turn. The target is read at random, and only breaks ties. */
+static bool belongs_outside(const sc_axis *axis, const sc_axis *other)
+{
+    uint64_t own = (uint64_t)axis->step[SC_INDEX] + (uint64_t)axis->step[SC_VALUES];
+    uint64_t others = (uint64_t)other->step[SC_INDEX] + (uint64_t)other->step[SC_VALUES];
+    return own != others ? own > others : axis->step[SC_TARGET] > other->step[SC_TARGET];
+}
+
+void sc_nest_sort(sc_nest *nest, bool ordered)
+{
+    for (int i = 1; i < nest->rank; i++) {
+        sc_axis axis = nest->axes[i];
+        int at = i;
+        for (; at > 0; at--) {
+            const sc_axis *outer = &nest->axes[at - 1];
+            bool pinned = ordered && axis.step[SC_TARGET] == 0 && outer->step[SC_TARGET] == 0;
+            if (pinned || !belongs_outside(&axis, outer))
+                break;
+            nest->axes[at] = *outer;
+        }
+        nest->axes[at] = axis;
+    }
+}
+
 sc_nest sc_nest_of(const sc_layout *target, const sc_layout *values)
 {
     sc_nest nest = {0};
     for (int i = 0; i < target->rank; i++)
         sc_nest_push(&nest, (sc_axis){target->shape[i], {target->strides[i], values->strides[i]}});
+    nest = sc_nest_merged(&nest);
+    sc_nest_sort(&nest, false);
     return sc_nest_merged(&nest);
 }
 

@@ -55,7 +55,14 @@ sc_nest sc_nest_merged(const sc_nest *nest);
 /* Likewise for one role alone, which often merges further. */
 sc_nest sc_nest_only(const sc_nest *nest, sc_role role);
 
-/* The merged nest that steps through two tensors of one shape. */
+/* Whether `inner` is so long that the next step along `outer` carries on from its end. */
+bool sc_axis_continues(const sc_axis *outer, const sc_axis *inner);
+
+/* Reorders the axes so that the loops follow memory: the longest steps go outermost. With
+ * `ordered`, axes along which the target stands still keep their order among themselves. */
+void sc_nest_sort(sc_nest *nest, bool ordered);
+
+/* The merged nest that steps through two tensors of one shape, in any order. */
 sc_nest sc_nest_of(const sc_layout *target, const sc_layout *values);
 
 int64_t sc_nest_count(const sc_nest *nest);
@@ -78,6 +85,19 @@ static inline int64_t sc_nest_offset(const sc_nest *nest, sc_role role, int64_t 
         position /= nest->axes[axis].size;
     }
     return offset + position * nest->axes[0].step[role];
+}
+
+/* Whether runs along the innermost axis are long enough to be worth a kernel call each. */
+static inline bool sc_has_long_runs(const sc_nest *nest)
+{
+    return nest->rank == 1 || sc_nest_inner(nest)->size >= 32;
+}
+
+/* Takes positions off the front of `rest`, as far as the end of the innermost axis. */
+static inline sc_range sc_take_run(const sc_nest *nest, sc_range *rest)
+{
+    int64_t size = sc_nest_inner(nest)->size;
+    return sc_take(rest, nest->rank == 1 ? size : size - rest->first % size);
 }
 
 /* Writes the offsets of a range of positions. */

@@ -1,60 +1,47 @@
 #include "plan/writes.h"
 
 #include "base/layout.h"
+#include "runtime/cpu.h"
 
-#include <string.h>
-
-void sc_writes_begin(sc_writes *writes, const sc_compute *compute, const sc_layout *output)
+sc_writes sc_writes_begin(const sc_compute *compute, const sc_layout *output)
 {
-    writes->compute = compute;
-    writes->element_size = (int64_t)sc_dtype_size(output->dtype);
-    writes->reach = sc_layout_reach(output);
-    int64_t pages = sc_min(sc_ceil_div(writes->reach, SC_WRITE_PAGE), SC_TRACKED_PAGES);
-    memset(writes->told, 0, sc_ceil_div(pages, 64) * sizeof writes->told[0]);
+    return (sc_writes){.compute = compute, .reach = sc_layout_reach(output)};
 }
 
-static bool tell_once(sc_writes *writes, int64_t page)
+void sc_writes_end(sc_writes *writes)
 {
-    if (page >= SC_TRACKED_PAGES)
-        return true;
-    uint64_t *word = &writes->told[page / 64], bit = UINT64_C(1) << (page & 63);
-    if (*word & bit)
-        return false;
-    *word |= bit;
-    return true;
+    const sc_compute *compute = writes->compute;
+    if (writes->end > writes->start)
+        compute->will_write(compute->will_write_context, writes->start,
+                            writes->end - writes->start);
 }
 
-static void add_bytes(sc_writes *writes, int64_t offset, int64_t size)
+void sc_writes_add(sc_writes *writes, int64_t offset, int64_t size)
 {
-    int64_t first = offset / SC_WRITE_PAGE, last = (offset + size - 1) / SC_WRITE_PAGE;
-    bool news = false;
-    for (int64_t page = first; page <= last; page++)
-        news |= tell_once(writes, page);
-    if (!news)
+    int64_t start = offset & -SC_CACHE_LINE;
+    int64_t end =
+        offset + sc_min(size + (-(offset + size) & (SC_CACHE_LINE - 1)), writes->reach - offset);
+    if (start >= writes->start && start <= writes->end) {
+        writes->end = sc_max(writes->end, end);
         return;
-    int64_t start = first * SC_WRITE_PAGE, end = sc_min((last + 1) * SC_WRITE_PAGE, writes->reach);
-    writes->compute->will_write(writes->compute->will_write_context, start, end - start);
-}
-
-void sc_writes_add(sc_writes *writes, int64_t offset, int64_t step, int64_t count)
-{
-    int64_t size = writes->element_size;
-    if (step * size <= SC_WRITE_PAGE)
-        add_bytes(writes, offset * size, ((count - 1) * step + 1) * size);
-    else
-        for (int64_t i = 0; i < count; i++)
-            add_bytes(writes, (offset + i * step) * size, size);
+    }
+    sc_writes_end(writes);
+    writes->start = start;
+    writes->end = end;
 }
 
 void sc_will_write_all(const sc_compute *compute, const sc_layout *output)
 {
     if (!compute->will_write || sc_layout_elements(output) == 0)
         return;
-    sc_writes writes;
-    sc_writes_begin(&writes, compute, output);
+    sc_writes writes = sc_writes_begin(compute, output);
     sc_nest nest = sc_nest_of(output, output);
+    int64_t size = (int64_t)sc_dtype_size(output->dtype);
+    int64_t step = sc_nest_inner(&nest)->step[SC_TARGET];
     sc_range all = {0, sc_layout_elements(output)};
-    for (sc_strip strip = sc_strips(&nest, all, INT64_MAX); sc_next_strip(&strip);)
-        sc_writes_add(&writes, strip.offset[SC_TARGET], sc_nest_inner(&nest)->step[SC_TARGET],
-                      strip.length);
+    for (sc_strip strip = sc_strips(&nest, all, step * size <= SC_CACHE_LINE ? INT64_MAX : 1);
+         sc_next_strip(&strip);)
+        sc_writes_add(&writes, strip.offset[SC_TARGET] * size,
+                      ((strip.length - 1) * step + 1) * size);
+    sc_writes_end(&writes);
 }

@@ -118,6 +118,7 @@ typedef enum sc_bounds {
     SC_BOUNDS_STRICT,
     SC_BOUNDS_WRAP,
     SC_BOUNDS_SKIP,
+    SC_BOUNDS_CLIP,
 } sc_bounds;
 
 /*

@@ -66,6 +66,8 @@ static shapes shapes_for(rng *source, family kind)
 {
     int64_t few = random_between(source, 2, 9), some = random_between(source, 64, 150);
     int64_t many = random_between(source, 900, 2500), wide = random_between(source, 450, 520);
+    static const int64_t short_rows[] = {2, 3, 4, 5, 8, 16};
+    int64_t short_row = short_rows[random_between(source, 0, SC_COUNT_OF(short_rows) - 1)];
     switch (kind) {
     case MANY_LANES:
         return (shapes){shape_of(2, some, few), shape_of(2, some, some / 3), 1, false};
@@ -88,7 +90,16 @@ static shapes shapes_for(rng *source, family kind)
     case LONG_CHUNKS:
         return (shapes){shape_of(1, 8000 + many, 0), shape_of(1, 16000 + many, 0), 0, false};
     case SHORT_ROWS:
-        return (shapes){shape_of(2, 4 * some, 1 + few / 2), shape_of(2, many / 2, 1), 0, true};
+        return (shapes){shape_of(2, 4 * some, short_row), shape_of(2, many / 2, 1), 0, true};
+    case SHORT_LANES:
+        return (shapes){shape_of(2, wide, few), shape_of(2, wide, random_between(source, 1, 7)), 1,
+                        false};
+    case FEW_COLUMNS:
+        return (shapes){shape_of(2, some, few), shape_of(2, wide, few), 0, false};
+    case FEW_ROWS:
+        return (shapes){shape_of(2, few, short_row), shape_of(2, many / 2, 1), 0, true};
+    case LONG_ROWS:
+        return (shapes){shape_of(2, 3, SC_BUFFER / 4 + some), shape_of(2, few, 1), 0, true};
     case PLANES:
         return planes(source, few, some);
     case ANY_ALONG:
@@ -288,7 +299,7 @@ random_call make_call(rng *source, family kind, sc_dtype dtype, sc_reduce reduce
     call.include_self = !one_in(source, 3);
     call.bounds = (sc_bounds)random_between(source, SC_BOUNDS_STRICT, SC_BOUNDS_SKIP);
 
-    place_operands(source, &call, &chosen, dtype, kind >= ANY_ALONG ? 2 : 8);
+    place_operands(source, &call, &chosen, dtype, kind >= ANY_ALONG ? 2 : 5);
     call.memory = memset(allocate(call.size), 0x5a, call.size);
     refill_call(source, &call);
     fill_index(source, &call, kind == UNIFORM_ROWS ? chosen.index.shape[1] : 1);

@@ -12,28 +12,87 @@
 enum { MOST_WORKERS = 64 };
 
 static struct {
+    const sc_op *op;
     sc_kernels real, counting;
-    int64_t items; /* indices checked, and elements moved or reduced */
+    int64_t items; /* indices, keys and cells that a kernel has read */
     int64_t path;  /* of those, on the busiest worker of each loop, or outside any loop */
     int64_t in_loops;
 } tally;
 
-static bool count_resolve(uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule)
+/* Defines a stand-in for the kernel `member`, which counts `amount` and then calls it. */
+#define COUNTING(type, name, member, amount, parameters, ...)                                      \
+    static type name parameters                                                                    \
+    {                                                                                              \
+        tally.items += (int64_t)(amount);                                                          \
+        RETURN_##type tally.real.member(__VA_ARGS__);                                              \
+    }
+#define RETURN_void
+#define RETURN_bool return
+#define RETURN_size_t return
+
+#define CELLS_OF(batch) ((batch)->count * (batch)->size / sizeof(float))
+#define COUNTING_REDUCER(name, dtype, how)                                                         \
+    COUNTING(void, name##_scatter, of[dtype].reduce[how].scatter, CELLS_OF(batch),                 \
+             (const sc_batch *batch), batch)                                                       \
+    COUNTING(void, name##_row, of[dtype].reduce[how].row, size / sizeof(float),                    \
+             (char *cells, const char *values, size_t size), cells, values, size)
+
+/* clang-format off */
+COUNTING_REDUCER(add, SC_FLOAT32, SC_REDUCE_ADD)
+COUNTING_REDUCER(max, SC_FLOAT32, SC_REDUCE_MAX)
+COUNTING_REDUCER(deal, SC_UINT32, SC_REDUCE_NONE)
+COUNTING_REDUCER(tally, SC_INT32, SC_REDUCE_ADD)
+COUNTING(void, gather, gather, CELLS_OF(batch), (const sc_batch *batch), batch)
+COUNTING(bool, resolve, of[SC_INT32].resolve, count,
+         (uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule),
+         keys, tuples, count, rule)
+COUNTING(void, as_int64, of[SC_INT32].as_int64, count,
+         (int64_t *to, int64_t to_step, const void *from, int64_t from_step, size_t count),
+         to, to_step, from, from_step, count)
+COUNTING(void, copy, of[SC_FLOAT32].copy, count,
+         (void *to, int64_t to_step, const void *from, int64_t from_step, size_t count),
+         to, to_step, from, from_step, count)
+COUNTING(void, average, of[SC_FLOAT32].average, rows * length,
+         (void *cells, const int32_t *counts, int32_t extra, size_t rows, size_t length),
+         cells, counts, extra, rows, length)
+COUNTING(bool, bins_of, bins_of, count,
+         (uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count),
+         bins, keys, map, count)
+COUNTING(size_t, sift, sift, count,
+         (uint32_t *sifted, uint16_t *places, const uint32_t *keys, size_t count, uint32_t least,
+          uint32_t end),
+         sifted, places, keys, count, least, end)
+COUNTING(void, stream, stream, size / sizeof(float),
+         (void *to, const void *from, size_t size, const void *next), to, from, size, next)
+/* clang-format on */
+
+static void count_in(sc_reducer *reducer, sc_reducer counting)
 {
-    tally.items += (int64_t)count;
-    return tally.real.of[SC_INT32].resolve(keys, tuples, count, rule);
+    reducer->scatter = counting.scatter;
+    reducer->row = counting.row;
 }
 
-static void count_row(void *cells, const void *values, size_t count)
+static const sc_kernels *counting_kernels(const sc_kernels *real)
 {
-    tally.items += (int64_t)count;
-    tally.real.of[SC_FLOAT32].reduce[SC_REDUCE_ADD].row(cells, values, count);
-}
-
-static void count_keyed(const sc_window *window, const sc_updates *updates)
-{
-    tally.items += (int64_t)updates->count;
-    tally.real.of[SC_FLOAT32].reduce[SC_REDUCE_ADD].keyed(window, updates);
+    sc_kernels *kernels = &tally.counting;
+    sc_dtype_kernels *floats = &kernels->of[SC_FLOAT32], *indices = &kernels->of[SC_INT32];
+    tally.real = tally.counting = *real;
+    tally.items = tally.path = tally.in_loops = 0;
+    count_in(&floats->reduce[SC_REDUCE_ADD], (sc_reducer){add_scatter, add_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_MEAN], (sc_reducer){add_scatter, add_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_MAX], (sc_reducer){max_scatter, max_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_NONE], (sc_reducer){deal_scatter, deal_row, NULL});
+    count_in(&indices->reduce[SC_REDUCE_ADD], (sc_reducer){tally_scatter, tally_row, NULL});
+    kernels->of[SC_UINT32].reduce[SC_REDUCE_NONE] = floats->reduce[SC_REDUCE_NONE];
+    floats->copy = copy;
+    floats->average = average;
+    indices->resolve = resolve;
+    indices->as_int64 = as_int64;
+    kernels->gather = gather;
+    kernels->bins_of = bins_of;
+    kernels->sift = sift;
+    kernels->stream = stream;
+    return kernels;
 }
 
 static void simulate_loop(const sc_compute *compute, size_t count, sc_task_fn *task, void *argument)
@@ -56,14 +115,14 @@ static sc_status compute_simulated(const sc_compute *compute, sc_error *error)
 {
     sc_compute simulated = *compute;
     simulated.parallel_for = simulate_loop;
-    return sc_scatter_op.compute(&simulated, error);
+    return tally.op->compute(&simulated, error);
 }
 
 typedef struct workload {
     const char *name;
     int64_t self[2], index[2];
     int dim;
-    sc_reduce reduce;
+    sc_reduce reduce; /* none for a gather */
     bool by_row, zipf;
 } workload;
 
@@ -80,6 +139,8 @@ static const workload workloads[] = {
     {"graph mean", {10000, 64}, {100000, 64}, 0, SC_REDUCE_MEAN, true, false},
     {"Zipf rows", {20000, 256}, {30000, 256}, 0, SC_REDUCE_ADD, true, true},
     {"Zipf rows mean", {20000, 256}, {30000, 256}, 0, SC_REDUCE_MEAN, true, true},
+    {"look-up", {20000, 64}, {100000, 64}, 0, SC_REDUCE_NONE, true, true},
+    {"short lanes read", {1 << 18, 8}, {1 << 18, 8}, 1, SC_REDUCE_NONE, false, false},
     {"one wide row", {1, 1 << 18}, {32, 1 << 18}, 0, SC_REDUCE_ADD, true, false},
 };
 
@@ -104,30 +165,27 @@ static void run_counted(const workload *load, unsigned workers)
         index = (sc_layout){SC_INT32, 2, {load->index[0], load->index[1]}, {1, 0}};
 
     sc_runtime *runtime = new_runtime(1, NULL);
-    tally.real = tally.counting = *runtime->machine.kernels;
-    tally.counting.of[SC_INT32].resolve = count_resolve;
-    tally.counting.of[SC_FLOAT32].reduce[load->reduce].row = count_row;
-    tally.counting.of[SC_FLOAT32].reduce[load->reduce].keyed = count_keyed;
-    tally.items = tally.path = tally.in_loops = 0;
     runtime->workers = workers;
-    runtime->machine.kernels = &tally.counting;
+    runtime->machine.kernels = counting_kernels(runtime->machine.kernels);
     runtime->machine.core_cache = 512 << 10;
     runtime->machine.shared_cache = 8 << 20;
 
-    sc_op simulated = sc_scatter_op;
+    bool gathers = load->reduce == SC_REDUCE_NONE;
+    tally.op = gathers ? &sc_gather_op : &sc_scatter_op;
+    sc_op simulated = *tally.op;
     simulated.name = "Simulated";
     simulated.compute = compute_simulated;
     assert_int_equal(sc_op_register(runtime, &simulated, 0, NULL), SC_OK);
-    sc_plan *plan =
-        plan_of(runtime, simulated.name,
-                (sc_request){.inputs = {&self, &index, &src},
-                             ARGS({"dim", SC_INT(load->dim)}, {"reduce", SC_INT(load->reduce)}),
-                             .inplace = true});
+    sc_arg args[] = {{"dim", SC_INT(load->dim)}, {"reduce", SC_INT(load->reduce)}};
+    sc_plan *plan = plan_of(runtime, simulated.name,
+                            (sc_request){.inputs = {&self, &index, gathers ? NULL : &src},
+                                         .args = args,
+                                         .arg_count = gathers ? 1 : 2,
+                                         .inplace = !gathers});
     void *cells = calloc(sc_layout_bytes(&self), 1), *values = calloc(sc_layout_bytes(&src), 1);
     int32_t *positions = draw_index(load, sc_layout_reach(&index) / 4);
-    assert_int_equal(
-        execute(plan, (sc_binding){.inputs = {cells, positions, values}, .output = cells}, NULL),
-        SC_OK);
+    sc_binding binding = {.inputs = {cells, positions, values}, .output = gathers ? values : cells};
+    assert_int_equal(execute(plan, binding, NULL), SC_OK);
     tally.path += tally.items - tally.in_loops;
     assert_true(tally.items >= sc_layout_elements(&src));
     print_message("%-15s %2u workers, %-7s %9ld items, busiest %.2f times its share\n", load->name,
@@ -141,16 +199,23 @@ static void run_counted(const workload *load, unsigned workers)
     sc_runtime_destroy(runtime);
 }
 
+/*
+ * A few workers may get a mode with fewer passes than many do, but the passes then stay as they are.
+ * Tasks are whole, so the busiest worker can have one more than the others: 75 tiles on 64 workers.
+ */
 static void work_stays_balanced_and_does_not_grow(void **state)
 {
     (void)state;
     for (const workload *load = workloads; load < workloads + SC_COUNT_OF(workloads); load++) {
-        run_counted(load, 2);
-        int64_t items_on_two = tally.items;
-        for (unsigned workers = 16; workers <= MOST_WORKERS; workers *= 4) {
+        int64_t items_on_most = 0;
+        for (unsigned workers = MOST_WORKERS; workers >= 2; workers /= 2) {
             run_counted(load, workers);
-            assert_true(tally.items <= items_on_two + items_on_two / 100);
-            assert_true(tally.path * workers <= tally.items * 3 / 2);
+            assert_true(tally.path * workers <= tally.items * 8 / 5);
+            if (workers == MOST_WORKERS)
+                items_on_most = tally.items;
+            else if (workers >= 8)
+                assert_true(items_on_most <= tally.items + tally.items / 50);
+            assert_true(tally.items <= items_on_most + items_on_most / 4);
         }
     }
 }

@@ -5,6 +5,7 @@
 #include "random_call.h"
 
 #include "base/half.h"
+#include "engine/cut.h"
 #include "engine/program.h"
 #include "ops/indexed.h"
 #include "plan/plan.h"
@@ -13,22 +14,24 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { ISAS = 2, POOLS = 3, RUNTIMES = ISAS * POOLS, MOST_ROUNDS = 60 };
+enum { ISAS = 2, POOLS = 4, RUNTIMES = ISAS * POOLS, MOST_ROUNDS = 60 };
 
-static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_split_mode,  &sc_lanes_mode,
-                                               &sc_tiles_mode,  &sc_binned_mode, &sc_sorted_mode};
+static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_lanes_mode, &sc_tiles_mode,
+                                               &sc_binned_mode, &sc_sorted_mode};
+
+/* Bins that are ranges of keys, and the guess of a uniform index, count as modes of their own. */
 enum {
+    COPIES,
     MODES = SC_COUNT_OF(scatter_modes),
-    COPIES = 0,
-    SPLIT,
-    UNIFORM = MODES,
-    EVERY_MODE = (1 << (MODES + 1)) - 1
+    RANGES = MODES,
+    UNIFORM,
+    EVERY_MODE = (1 << (UNIFORM + 1)) - 1
 };
 
 typedef struct bench {
     rng source;
     sc_runtime *runtimes[RUNTIMES];
-    unsigned reached[RUNTIMES]; /* a bit for each mode, and for the uniform guess */
+    unsigned reached[RUNTIMES]; /* a bit for each mode */
     int refusals, reruns;
 } bench;
 
@@ -217,8 +220,9 @@ static unsigned modes_of(const sc_plan *plan, void *cache)
     int choice = *sc_take_choice(&(sc_arena){.memory = cache});
     const sc_strategy *strategy = &program->strategies[choice];
     unsigned modes = (unsigned)(strategy->problem.uniform > 1) << UNIFORM;
+    bool ranges = strategy->cached_mode == &sc_binned_mode && strategy->tuning.binned.bits == 0;
     for (int i = 0; i < MODES; i++)
-        modes |= (unsigned)(strategy->cached_mode == scatter_modes[i]) << i;
+        modes |= (unsigned)(strategy->cached_mode == scatter_modes[i]) << (ranges ? RANGES : i);
     return strategy->cores == plan->runtime->workers ? modes : 0;
 }
 
@@ -271,18 +275,17 @@ static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)
 {
     bool integer = dtype >= SC_UINT8 && dtype <= SC_INT64;
     if (reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN)
-        return integer || dtype == SC_FLOAT32 || dtype == SC_FLOAT64;
+        return integer || sc_dtypes[dtype].kind == SC_KIND_FLOAT;
     return integer && (reduce == SC_REDUCE_ADD || reduce == SC_REDUCE_MUL);
 }
 
 static unsigned possible_modes(unsigned workers, sc_dtype dtype, sc_reduce reduce)
 {
-    bool widened = (dtype == SC_FLOAT16 || dtype == SC_BFLOAT16) && reduce != SC_REDUCE_NONE;
     unsigned modes = EVERY_MODE;
     if (workers == 1 || !may_be_regrouped(dtype, reduce))
         modes &= ~(1U << COPIES);
-    if (workers != 2 || widened || reduce == SC_REDUCE_MEAN)
-        modes &= ~(1U << SPLIT);
+    if (workers == 1 || workers > SC_MOST_RANGES)
+        modes &= ~(1U << RANGES);
     return modes;
 }
 
@@ -296,8 +299,8 @@ static unsigned missing_modes(const bench *test, sc_dtype dtype, sc_reduce reduc
 
 static void every_mode_agrees_on(bench *test, sc_dtype dtype, sc_reduce reduce)
 {
-    static const family leads_to[] = {HISTOGRAM, SMALL_TABLE, MANY_LANES,  COLUMNS,
-                                      ONE_LANE,  SPARSE,      UNIFORM_ROWS};
+    static const family leads_to[] = {HISTOGRAM, MANY_LANES, COLUMNS,     ONE_LANE,
+                                      SPARSE,    SMALL_TABLE, UNIFORM_ROWS};
     memset(test->reached, 0, sizeof test->reached);
     check_call(test, ROWS, dtype, reduce, false);
     for (int round = 0; round < MOST_ROUNDS; round++)
@@ -319,10 +322,11 @@ static void every_mode_agrees_with_the_reference(void **state)
     assert_true(test->refusals > 0 && test->reruns > 0);
 }
 
-/* For drafts, relays and warmed lanes, tiles in several planes, and slices binned by cell. */
+/* For drafts, relays and warmed lanes, tiles in several planes, and rows of fixed width. */
 static void variants_of_the_modes_agree(void **state)
 {
-    static const family families[] = {HISTOGRAM, HISTOGRAM, LONG_LANES, PLANES, SHORT_ROWS};
+    static const family families[] = {HISTOGRAM,  SMALL_TABLE, LONG_LANES,  PLANES,  SHORT_ROWS,
+                                      SHORT_ROWS, SHORT_LANES, FEW_COLUMNS, FEW_ROWS};
     for (sc_dtype dtype = 0; dtype <= SC_COMPLEX128; dtype++)
         for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
             for (size_t i = 0; i < SC_COUNT_OF(families) && is_defined(dtype, reduce); i++)
@@ -334,6 +338,13 @@ static void chunks_of_several_blocks_agree(void **state)
     static const sc_dtype dtypes[] = {SC_FLOAT16, SC_FLOAT32, SC_INT64};
     for (int round = 0; round < 60; round++)
         check_call(*state, LONG_CHUNKS, dtypes[round % SC_COUNT_OF(dtypes)], SC_REDUCE_ADD, false);
+}
+
+static void rows_longer_than_a_buffer_agree(void **state)
+{
+    for (int round = 0; round < 4; round++)
+        for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
+            check_call(*state, LONG_ROWS, round % 2 ? SC_FLOAT16 : SC_FLOAT64, reduce, false);
 }
 
 static void scatters_of_any_shape_agree(void **state)
@@ -355,7 +366,7 @@ static void gathers_of_any_shape_agree(void **state)
 
 static int start(void **state)
 {
-    static const unsigned workers[POOLS] = {1, 2, 7};
+    static const unsigned workers[POOLS] = {1, 2, 3, 7};
     const char *seed = getenv("SCATTER_TEST_SEED");
     bench *test = memset(allocate(sizeof *test), 0, sizeof *test);
     test->source.state = seed ? strtoull(seed, NULL, 10) : 1;
@@ -382,6 +393,7 @@ int main(void)
         cmocka_unit_test(every_mode_agrees_with_the_reference),
         cmocka_unit_test(variants_of_the_modes_agree),
         cmocka_unit_test(chunks_of_several_blocks_agree),
+        cmocka_unit_test(rows_longer_than_a_buffer_agree),
         cmocka_unit_test(scatters_of_any_shape_agree),
         cmocka_unit_test(gathers_of_any_shape_agree),
     };

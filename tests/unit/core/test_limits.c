@@ -18,14 +18,14 @@ typedef struct counting {
 } counting;
 
 static const counting cases[] = {
-    {"no draft beside a reader", 50000, 1, 1, 1024, 1 << 20, SC_FLOAT32, .watched = true},
+    {"a draft beside a reader", 50000, 1, 1, 1024, 1 << 20, SC_FLOAT32, .watched = true},
     {"copies beside a reader", 20000, 1, 1, 1024, 1 << 20, SC_INT32, .watched = true},
     {"no draft of a target with gaps", 1000, 1000, 1, 1000, 600000, SC_FLOAT32, .cached = false},
     {"no copies of a target with gaps", 2, 1 << 17, 1, 2, 1 << 23, SC_UINT8, .cached = false},
     {"a whole chunk in one bin", 1 << 21, 1, 1, 40, 1 << 20, SC_FLOAT32, .cached = true},
     {"places fit 16 bits", 1 << 21, 1, 1, 1 << 21, 1 << 21, SC_INT32, .cached = false},
-    {"picks fit 32 bits", 3 << 20, 1, 1, 3 << 20, 1 << 18, SC_UINT8, .cached = true},
-    {"binned cells fit 32 bits", 600, 1 << 23, 3, 600, 1 << 18, SC_UINT8, .cached = false},
+    {"a sparse index, kept", 3 << 20, 1, 1, 3 << 20, 1 << 18, SC_UINT8, .cached = true},
+    {"offsets past 32 bits", 600, 1 << 23, 3, 600, 1 << 18, SC_UINT8, .cached = false},
 };
 
 static void unprotect(void *target, uint64_t offset, uint64_t size)

@@ -49,7 +49,7 @@ static void update_few_cells(sc_runtime *runtime, sc_dtype dtype, sc_reduce redu
                           .will_write_context = &announced};
     assert_in_range(sc_plan_describe(plan)->workspace_size, 1, 2048);
     assert_int_equal(execute(plan, binding, NULL), SC_OK);
-    assert_int_equal(announced, 3 * 4096);
+    assert_int_equal(announced, 3 * 64);
     sc_plan_destroy(plan);
 
     plan = plan_of(runtime, "Gather",

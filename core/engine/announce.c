@@ -1,0 +1,105 @@
+#include "engine/announce.h"
+
+#include "plan/copy.h"
+
+enum { MAP_BITS = 15, PAGE = 4096 };
+
+/* Which groups of adjacent keys have an update. */
+typedef struct key_map {
+    const sc_call *call;
+    sc_kept_fn *kept;
+    void *argument;
+    int64_t tasks;
+    int shift;
+    atomic_bool marks[1 << MAP_BITS];
+} key_map;
+
+static void mark_part(void *argument, size_t task, unsigned slot)
+{
+    (void)slot;
+    key_map *map = argument;
+    int shift = map->shift;
+    for (sc_range rest = sc_part(map->call->problem->count, map->tasks, (int64_t)task);
+         rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_KEY_BLOCK);
+        uint32_t buffer[SC_KEY_BLOCK];
+        const uint32_t *keys = map->kept(map->argument, block, buffer);
+        /* A mark is read first, so that the cores can share its cache line. */
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < block.count; i++)
+            if (keys[i] != SC_SKIP &&
+                !atomic_load_explicit(&map->marks[keys[i] >> shift], memory_order_relaxed))
+                atomic_store_explicit(&map->marks[keys[i] >> shift], true, memory_order_relaxed);
+    }
+}
+
+static void announce_by_map(const sc_call *call, sc_writes *writes, sc_kept_fn *kept,
+                            void *argument)
+{
+    const sc_problem *problem = call->problem;
+    key_map map = {.call = call,
+                   .kept = kept,
+                   .argument = argument,
+                   .tasks = sc_tasks_for(call->compute, call->strategy->traffic, problem->count),
+                   .shift = (int)sc_max(sc_bits_for(problem->span) - MAP_BITS, 0)};
+    sc_run_tasks(call, map.tasks, mark_part, &map);
+    for (sc_range rest = {0, problem->span}; rest.count > 0;) {
+        sc_range keys = sc_take(&rest, INT64_C(1) << map.shift);
+        if (map.marks[keys.first >> map.shift])
+            sc_writes_add(writes, keys.first * sc_key_bytes(problem),
+                          (keys.count - 1) * sc_key_bytes(problem) + sc_row_bytes(problem));
+    }
+}
+
+/* Whether an even spread would change every row, or if they are short, every page. */
+static bool is_dense(const sc_problem *problem)
+{
+    uint64_t pages = sc_bytes_of_keys(problem, problem->span) / PAGE;
+    return problem->count > 1 << MAP_BITS && (uint64_t)problem->count >= pages &&
+           (problem->count >= problem->span || sc_row_bytes(problem) < SC_CACHE_LINE);
+}
+
+void sc_announce_keys(const sc_call *call, sc_writes *writes, sc_kept_fn *kept, void *argument)
+{
+    const sc_problem *problem = call->problem;
+    if (is_dense(problem)) {
+        announce_by_map(call, writes, kept, argument);
+        return;
+    }
+    for (sc_range rest = {0, problem->count}; rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_KEY_BLOCK);
+        uint32_t buffer[SC_KEY_BLOCK];
+        const uint32_t *keys = kept(argument, block, buffer);
+        for (int64_t i = 0; i < block.count; i++)
+            if (keys[i] != SC_SKIP)
+                sc_writes_add(writes, keys[i] * sc_key_bytes(problem), sc_row_bytes(problem));
+    }
+}
+
+static sc_range take_line(sc_range *rest)
+{
+    return sc_take(rest, SC_CACHE_LINE - rest->first % SC_CACHE_LINE);
+}
+
+void sc_announce_changes(const sc_call *call, sc_writes *writes, const char *result, int64_t size)
+{
+    for (sc_range rest = {0, size}; rest.count > 0;) {
+        sc_range line = take_line(&rest);
+        if (memcmp(call->target + line.first, result + line.first, line.count) != 0)
+            sc_writes_add(writes, line.first, line.count);
+    }
+}
+
+void sc_store_changes(const sc_call *call, int64_t offset, const char *from, int64_t size)
+{
+    if (!sc_is_watched(call)) {
+        memcpy(call->target + offset, from, size);
+        return;
+    }
+    for (sc_range rest = {offset, size}; rest.count > 0;) {
+        sc_range line = take_line(&rest);
+        const char *changed = from + (line.first - offset);
+        if (memcmp(call->target + line.first, changed, line.count) != 0)
+            memcpy(call->target + line.first, changed, line.count);
+    }
+}

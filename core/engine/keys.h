@@ -1,0 +1,30 @@
+/*
+ * The checked index, kept in the order of the positions. A key is stored without its lane and in
+ * as few bytes as the indexed axes allow, since writing and reading it is much of a call's traffic.
+ */
+#ifndef ENGINE_KEYS_H
+#define ENGINE_KEYS_H
+
+#include "engine/resolve.h"
+
+typedef struct sc_keys {
+    char *packed; /* NULL if they are not kept, and the index is to be read again */
+    sc_dtype dtype;
+} sc_keys;
+
+/* SC_UINT8, SC_UINT16 or SC_UINT32. */
+sc_dtype sc_key_dtype(const sc_problem *problem);
+
+sc_keys sc_keys_carve(const sc_problem *problem, sc_arena *kept);
+
+/* The check pass, which fills them if they are kept. */
+void sc_keys_fill(sc_call *call, sc_keys keys);
+
+/* An sc_mode's `announce`, for keys that are kept. */
+void sc_keys_announce(sc_call *call, sc_keys keys, sc_writes *writes);
+
+/* Gives the whole keys of some positions, and says where the next ones are. If they are not kept
+ * and the index is refused, it sets call->refused. */
+sc_upcoming sc_keys_read(sc_call *call, sc_keys keys, sc_range positions, uint32_t *whole);
+
+#endif

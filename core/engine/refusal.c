@@ -1,0 +1,94 @@
+#include "engine/refusal.h"
+
+#include "base/dtype.h"
+#include "base/layout.h"
+#include "engine/resolve.h"
+#include "plan/copy.h"
+
+#include <inttypes.h>
+
+typedef struct text {
+    char bytes[SC_MAX_RANK * 22 + 1];
+} text;
+
+/* "[1][2]" */
+static text subscript_of(const sc_layout *layout, int64_t element)
+{
+    int64_t at[SC_MAX_RANK];
+    for (int axis = layout->rank - 1; axis >= 0; axis--) {
+        at[axis] = element % layout->shape[axis];
+        element /= layout->shape[axis];
+    }
+    text out = {""};
+    size_t used = 0;
+    for (int axis = 0; axis < layout->rank; axis++)
+        used +=
+            (size_t)snprintf(out.bytes + used, sizeof out.bytes - used, "[%" PRId64 "]", at[axis]);
+    return out;
+}
+
+typedef struct bad_index {
+    int64_t element; /* in row-major order */
+    int64_t value;   /* as int64 */
+    const void *stored;
+} bad_index;
+
+static bool find_bad_index(const sc_compute *compute, const sc_form *form, const sc_layout *index,
+                           bad_index *bad)
+{
+    const sc_machine *machine = compute->signature->machine;
+    int64_t size = sc_dtypes[index->dtype].size;
+    sc_nest nest = {0};
+    for (int axis = 0; axis < index->rank; axis++)
+        sc_nest_push(&nest, (sc_axis){index->shape[axis], {[SC_INDEX] = index->strides[axis]}});
+    nest = sc_nest_merged(&nest);
+    int64_t step = sc_nest_inner(&nest)->step[SC_INDEX];
+
+    sc_range all = {0, sc_layout_elements(index)};
+    int k = 0;
+    for (sc_strip strip = sc_strips(&nest, all, SC_BLOCK); sc_next_strip(&strip);) {
+        const char *first =
+            (const char *)compute->inputs[SC_IN_INDEX] + strip.offset[SC_INDEX] * size;
+        int64_t values[SC_BLOCK];
+        machine->kernels->of[index->dtype].as_int64(values, 1, first, step, strip.length);
+        for (int64_t i = 0; i < strip.length; i++, k = k + 1 == form->depth ? 0 : k + 1) {
+            int64_t limit = form->coordinates[k].size;
+            if (sc_coordinate_of(values[i], limit, form->bounds) >= (uint64_t)limit) {
+                *bad = (bad_index){strip.done + i, values[i], first + i * step * size};
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static text value_of(const bad_index *bad, sc_dtype dtype)
+{
+    text out;
+    if (dtype == SC_UINT64)
+        snprintf(out.bytes, sizeof out.bytes, "%" PRIu64, *(const uint64_t *)bad->stored);
+    else
+        snprintf(out.bytes, sizeof out.bytes, "%" PRId64, bad->value);
+    return out;
+}
+
+sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_error *error)
+{
+    const sc_signature *signature = compute->signature;
+    const sc_layout *whole = &signature->inputs[SC_IN_INDEX];
+    sc_layout index = sc_without_broadcasts(whole);
+    if (form->tuples) /* Each coordinate has a limit of its own, even if they are one element. */
+        index.shape[index.rank - 1] = form->depth;
+
+    bad_index bad;
+    if (!find_bad_index(compute, form, &index, &bad))
+        return SC_FAIL(error, SC_ERR_INVALID, NULL, "the index changed during the call");
+    const char *name = signature->op->inputs[SC_IN_INDEX].name;
+    int k = (int)(bad.element % form->depth);
+    bool would_wrap = bad.value < 0 && form->bounds == SC_BOUNDS_STRICT;
+    return SC_FAIL(
+        error, SC_ERR_INVALID, name, "%s%s is %s, but %s has size %" PRId64 " along dim %d%s", name,
+        subscript_of(&index, bad.element).bytes, value_of(&bad, index.dtype).bytes,
+        signature->op->inputs[SC_IN_TARGET].name, form->coordinates[k].size, form->first_dim + k,
+        would_wrap ? "; a negative index needs bounds \"wrap\" or \"skip\"" : "");
+}

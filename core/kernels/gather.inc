@@ -1,0 +1,76 @@
+/* The loops that only copy. They go by a row's size, whatever its dtype. */
+
+/* Copies `size` bytes as two pieces that may overlap: piece <= size <= 2 * piece. */
+INLINE void copy_in_two(char *to, const char *from, size_t size, size_t piece)
+{
+    memcpy(to, from, piece);
+    if (size != piece)
+        memcpy(to + size - piece, from + size - piece, piece);
+}
+
+/* Copies the whole groups of a packed batch, and returns how many rows that was. */
+INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
+{
+    size_t i = 0;
+    for (; batch->count - i >= GROUP; i += GROUP) {
+        look_ahead(batch, i, size);
+        UNROLLED for (size_t j = i; j < i + GROUP; j++) copy_in_two(
+            batch->values + j * size, sc_ahead(batch->cells, batch->keys[j] * size), size, piece);
+    }
+    return i;
+}
+
+static void gather_long(const sc_batch *batch, size_t i)
+{
+    for (size_t ahead = rows_ahead(batch->size); i < batch->count; i++) {
+        if (batch->far && i + ahead < batch->count)
+            prefetch_row(sc_cells_of(batch, i + ahead), batch->size);
+        memcpy(sc_values_of(batch, i), sc_cells_of(batch, i), batch->size);
+    }
+}
+
+#define GATHER_CASES(piece)                                                                        \
+    if (size == (piece))                                                                           \
+        done = gather_short(&batch, piece, piece);                                                 \
+    else if (size > (piece) && size < 2 * (piece))                                                 \
+    done = gather_short(&batch, size, piece)
+
+static void gather(const sc_batch *shared)
+{
+    const sc_batch batch = *shared;
+    size_t done = 0, size = batch.size;
+    if (is_packed(&batch)) {
+        GATHER_CASES(1);
+        GATHER_CASES(2);
+        GATHER_CASES(4);
+        GATHER_CASES(8);
+        GATHER_CASES(16);
+        GATHER_CASES(32);
+        GATHER_CASES(64);
+    }
+    gather_long(&batch, done);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
+
+#define DEFINE_COPY(type)                                                                          \
+    static void copy_##type(void *restrict to, int64_t to_step, const void *restrict from,         \
+                            int64_t from_step, size_t count)                                       \
+    {                                                                                              \
+        type *cells = to;                                                                          \
+        const type *values = from;                                                                 \
+        if (to_step == 1 && from_step == 1)                                                        \
+            memcpy(cells, values, count * sizeof(type));                                           \
+        else if (to_step == 1 && from_step == 0)                                                   \
+            for (size_t i = 0; i < count; i++)                                                     \
+                cells[i] = values[0];                                                              \
+        else                                                                                       \
+            for (size_t i = 0; i < count; i++)                                                     \
+                cells[i * to_step] = values[i * from_step];                                        \
+    }
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+FOR_UNSIGNED(DEFINE_COPY)
+DEFINE_COPY(c64)
+DEFINE_COPY(c128)
