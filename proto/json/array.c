@@ -54,6 +54,14 @@ static bool fail_number(const reader *in, wire_number_status status)
     place where = place_of(in, in->nesting->depth);
     wire_excerpt item = item_at(in->at, in->end);
     const char *dtype = sc_dtypes[in->dtype].name;
+    if (strcmp(item.text, "null") == 0)
+        return WIRE_FAIL(in->fault, WIRE_INVALID, in->label,
+                         "%s is null, but must be a number. It could stand for NaN or for an "
+                         "infinity: %s",
+                         where.text,
+                         sc_dtypes[in->dtype].kind == SC_KIND_FLOAT
+                             ? "write \"NaN\", \"Infinity\" or \"-Infinity\""
+                             : "this dtype holds neither");
     if (status == WIRE_NUMBER_OUT_OF_RANGE || in->dtype == SC_BOOL)
         return WIRE_FAIL(in->fault, WIRE_INVALID, in->label, "%s is %s, but %s holds %s",
                          where.text, item.text, dtype, sc_dtypes[in->dtype].range);
@@ -64,10 +72,25 @@ static bool fail_number(const reader *in, wire_number_status status)
                      where.text, item.text);
 }
 
+/* Protobuf's JSON and JavaScript quote integers, since a double cannot hold them all. */
+static wire_number_status parse_quoted(const reader *in, const char **cursor)
+{
+    const char *at = *cursor;
+    if (!(SC_DTYPE_BIT(in->dtype) & SC_INTEGER_DTYPES) || at == in->end || *at++ != '"')
+        return WIRE_NUMBER_MALFORMED;
+    wire_number_status status = wire_number_parse(&at, in->end, in->dtype, in->out);
+    if (status == WIRE_NUMBER_OK && (at == in->end || *at++ != '"'))
+        return WIRE_NUMBER_MALFORMED;
+    *cursor = at;
+    return status;
+}
+
 static bool read_number(reader *in)
 {
     const char *at = in->at = wire_skip_space(in->at, in->end);
     wire_number_status status = wire_number_parse(&at, in->end, in->dtype, in->out);
+    if (status == WIRE_NUMBER_MALFORMED)
+        status = parse_quoted(in, &at);
     if (status != WIRE_NUMBER_OK)
         return fail_number(in, status);
     if (at < in->end && !ends_item(*at))

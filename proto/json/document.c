@@ -107,27 +107,29 @@ static void match_nodes(wire_document *document)
         qsort(lifted_values(document), matched, sizeof(wire_lifted), compare_nodes);
 }
 
-static bool parse(wire_document *document, wire_span text, wire_document_kind kind,
+static bool parse(wire_document *document, wire_span text, wire_document_kind kind, const sc_op *op,
                   wire_limits limits, wire_fault *fault)
 {
     if (!wire_to_utf8(&text, &document->converted, fault))
         return false;
     if (text.size == 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "JSON was expected, but the text is empty");
-    if (!wire_scan(text, kind, limits, &document->lifted, fault) ||
+    if (!wire_scan(text, kind, op, limits, &document->lifted, fault) ||
         !parse_envelope(document, text, fault))
         return false;
     match_nodes(document);
 
     const json_t *root = document->root;
+    wire_span array;
     return kind == WIRE_DOCUMENT_CASES || wire_is_object(document, root) ||
+           wire_bare_array(document, root, &array) ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL, "the JSON is %s, but must be an object",
                      wire_describe(document, root).text);
 }
 
-wire_document *wire_document_parse(wire_span text, wire_document_kind kind,
-                                   const wire_limits *limits, const sc_allocator *allocator,
-                                   wire_fault *fault)
+wire_document *wire_document_parse_for(const sc_op *op, wire_span text, wire_document_kind kind,
+                                       const wire_limits *limits, const sc_allocator *allocator,
+                                       wire_fault *fault)
 {
     wire_document *document = sc_allocate(allocator, sizeof *document);
     if (!document) {
@@ -135,7 +137,7 @@ wire_document *wire_document_parse(wire_span text, wire_document_kind kind,
         return NULL;
     }
     *document = (wire_document){.converted.allocator = allocator, .lifted.allocator = allocator};
-    if (parse(document, text, kind, wire_limits_in_force(limits), fault))
+    if (parse(document, text, kind, op, wire_limits_in_force(limits), fault))
         return document;
     wire_document_destroy(document);
     return NULL;
@@ -177,4 +179,9 @@ bool wire_is_object(const wire_document *document, const json_t *value)
 {
     wire_span source;
     return json_is_object(value) && !wire_document_source(document, value, &source);
+}
+
+bool wire_bare_array(const wire_document *document, const json_t *value, wire_span *array)
+{
+    return wire_document_source(document, value, array) && *array->at == '[';
 }

@@ -12,12 +12,14 @@
 #include "proto/text/fault.h"
 #include "proto/text/text.h"
 
+#include <scatter/op.h>
+
 #include <jansson.h>
 
 /* Says where the payloads are. */
 typedef enum wire_document_kind {
     WIRE_DOCUMENT_PLAIN,     /* nowhere */
-    WIRE_DOCUMENT_TENSOR,    /* the root is a tensor */
+    WIRE_DOCUMENT_TENSOR,    /* the root is a tensor, or a bare array */
     WIRE_DOCUMENT_CALL,      /* the root's members may be tensors: a call, or {"output": ...} */
     WIRE_DOCUMENT_INFERENCE, /* Open Inference: inputs[i].data and outputs[i].data */
     WIRE_DOCUMENT_CASES,     /* system tests: [i].input_desc[j].value, and output_desc likewise */
@@ -39,12 +41,20 @@ typedef struct wire_document wire_document;
 
 /*
  * `text` and `allocator` are borrowed until the document is destroyed; `limits` may be NULL. The
- * root must be an object, except for WIRE_DOCUMENT_CASES. Costs a quick pass over the payloads,
- * which are not checked until they are decoded. NULL on failure.
+ * root must be an object, unless `kind` says otherwise. If `op` is not NULL, an array under the
+ * name of one of its inputs is a payload too. Costs a quick pass over the payloads, which are not
+ * checked until they are decoded. NULL on failure.
  */
-wire_document *wire_document_parse(wire_span text, wire_document_kind kind,
-                                   const wire_limits *limits, const sc_allocator *allocator,
-                                   wire_fault *fault);
+wire_document *wire_document_parse_for(const sc_op *op, wire_span text, wire_document_kind kind,
+                                       const wire_limits *limits, const sc_allocator *allocator,
+                                       wire_fault *fault);
+
+static inline wire_document *wire_document_parse(wire_span text, wire_document_kind kind,
+                                                 const wire_limits *limits,
+                                                 const sc_allocator *allocator, wire_fault *fault)
+{
+    return wire_document_parse_for(NULL, text, kind, limits, allocator, fault);
+}
 
 /* Accepts NULL. */
 void wire_document_destroy(wire_document *document);
@@ -58,7 +68,16 @@ bool wire_document_source(const wire_document *document, const json_t *value, wi
 /* True for an object of the text, false for one that stands in for a payload or a number. */
 bool wire_is_object(const wire_document *document, const json_t *value);
 
-/* Readers of the envelope. Each failure names `field`, the value and the rule. */
+/* The text of a payload that is an array. */
+bool wire_bare_array(const wire_document *document, const json_t *value, wire_span *array);
+
+/*
+ * Readers of the envelope. Each failure names `field`, the value and the rule. R has no scalars, so
+ * they take an array of one for its element, and one number for an array of sizes.
+ */
+
+/* The element of an array of one string, number or bool. Any other value, NULL too, as it is. */
+const json_t *wire_unbox(const wire_document *document, const json_t *value);
 
 /* What `value` is, for a message: 1.5, "abc", null, an array. */
 wire_excerpt wire_describe(const wire_document *document, const json_t *value);
@@ -73,7 +92,7 @@ bool wire_read_bool(const wire_document *document, const json_t *value, const ch
 bool wire_read_string(const wire_document *document, const json_t *value, const char *field,
                       const char **string, wire_fault *fault);
 
-/* Takes 2.0 and 1e3 too. */
+/* Takes 2.0, 1e3 and "2" too. */
 bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
                        int64_t *integer, wire_fault *fault);
 

@@ -33,9 +33,18 @@ bool wire_fail_value(const wire_document *document, const json_t *value, const c
                      field ? field : "the value", wire_describe(document, value).text, rule);
 }
 
+const json_t *wire_unbox(const wire_document *document, const json_t *value)
+{
+    const json_t *element = json_array_size(value) == 1 ? json_array_get(value, 0) : NULL;
+    bool is_scalar = element && !json_is_null(element) && !json_is_array(element) &&
+                     !wire_is_object(document, element);
+    return is_scalar ? element : value;
+}
+
 bool wire_read_bool(const wire_document *document, const json_t *value, const char *field,
                     bool *boolean, wire_fault *fault)
 {
+    value = wire_unbox(document, value);
     *boolean = json_is_true(value);
     return json_is_boolean(value) ||
            wire_fail_value(document, value, field, "true or false", fault);
@@ -44,6 +53,7 @@ bool wire_read_bool(const wire_document *document, const json_t *value, const ch
 bool wire_read_string(const wire_document *document, const json_t *value, const char *field,
                       const char **string, wire_fault *fault)
 {
+    value = wire_unbox(document, value);
     *string = json_string_value(value);
     return *string || wire_fail_value(document, value, field, "a string", fault);
 }
@@ -56,10 +66,12 @@ static bool parse_whole(wire_span text, sc_dtype dtype, void *out)
 
 static bool as_integer(const wire_document *document, const json_t *value, int64_t *integer)
 {
-    wire_span source;
+    value = wire_unbox(document, value);
+    wire_span source = {json_string_value(value), json_string_length(value)};
     *integer = json_integer_value(value);
-    return json_is_integer(value) || (wire_document_source(document, value, &source) &&
-                                      parse_whole(source, SC_INT64, integer));
+    return json_is_integer(value) ||
+           ((source.at || wire_document_source(document, value, &source)) &&
+            parse_whole(source, SC_INT64, integer));
 }
 
 bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
@@ -85,6 +97,7 @@ static bool as_real(const wire_document *document, const json_t *value, double *
 bool wire_read_real(const wire_document *document, const json_t *value, const char *field,
                     double *real, wire_fault *fault)
 {
+    value = wire_unbox(document, value);
     return as_real(document, value, real) ||
            wire_fail_value(document, value, field, "a number that float64 can hold", fault);
 }
@@ -92,8 +105,11 @@ bool wire_read_real(const wire_document *document, const json_t *value, const ch
 bool wire_read_sizes(const wire_document *document, const json_t *value, const char *field,
                      int *count, int64_t sizes[SC_MAX_RANK], wire_fault *fault)
 {
-    if (!json_is_array(value))
-        return wire_fail_value(document, value, field, "an array of integers", fault);
+    if (!json_is_array(value)) {
+        *count = 1;
+        return (as_integer(document, value, sizes) && *sizes >= 0) ||
+               wire_fail_value(document, value, field, "an array of integers", fault);
+    }
     size_t length = json_array_size(value);
     if (length > SC_MAX_RANK)
         return WIRE_FAIL(fault, WIRE_INVALID, field,

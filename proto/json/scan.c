@@ -54,6 +54,7 @@ typedef struct scanner {
     const char *at;
     const char *end;
     const payload_path *path;
+    const sc_op *op;
     wire_limits limits;
     wire_text *lifted;
     wire_fault *fault;
@@ -61,6 +62,7 @@ typedef struct scanner {
     size_t values;
     size_t payload_bytes;
     bool expects_key;
+    bool takes_bare_array; /* the value that comes next is a payload if it is an array */
     unsigned depth;
     uint8_t steps[WIRE_DEEPEST];
 } scanner;
@@ -166,6 +168,7 @@ static bool finish_value(scanner *scan, const char *end)
 {
     size_t most = scan->limits.envelope / BYTES_PER_VALUE + VALUES_ALWAYS_ALLOWED;
     scan->at = end;
+    scan->takes_bare_array = false;
     return ++scan->values <= most ||
            WIRE_FAIL(
                scan->fault, WIRE_TOO_LARGE, NULL,
@@ -214,6 +217,15 @@ static uint8_t step_of(wire_span key)
     return OTHER_KEY;
 }
 
+static bool names_input(const scanner *scan, wire_span key)
+{
+    const sc_op *op = scan->op;
+    for (size_t i = 0; op && i < op->input_count; i++)
+        if (wire_spells(key, op->inputs[i].name))
+            return true;
+    return false;
+}
+
 static bool scan_string(scanner *scan)
 {
     const char *end = string_end(scan->at, scan->end);
@@ -222,7 +234,9 @@ static bool scan_string(scanner *scan)
     if (!scan->expects_key)
         return at_payload(scan) && !scan->path->arrays_only ? take_payload(scan, end)
                                                             : finish_value(scan, end);
-    scan->steps[scan->depth - 1] = step_of((wire_span){scan->at + 1, (size_t)(end - scan->at - 2)});
+    wire_span key = {scan->at + 1, (size_t)(end - scan->at - 2)};
+    scan->steps[scan->depth - 1] = step_of(key);
+    scan->takes_bare_array = scan->depth == 1 && names_input(scan, key);
     scan->expects_key = false;
     scan->at = end;
     return true;
@@ -260,7 +274,7 @@ static bool scan_word(scanner *scan)
 static bool scan_opening(scanner *scan)
 {
     bool is_object = *scan->at == '{';
-    if (!is_object && at_payload(scan))
+    if (!is_object && (scan->takes_bare_array || at_payload(scan)))
         return scan_payload_array(scan);
     if (scan->depth == scan->limits.depth)
         return fail_depth(scan);
@@ -288,13 +302,15 @@ static bool scan_token(scanner *scan)
     return true;
 }
 
-bool wire_scan(wire_span text, wire_document_kind kind, wire_limits limits, wire_text *lifted,
-               wire_fault *fault)
+bool wire_scan(wire_span text, wire_document_kind kind, const sc_op *op, wire_limits limits,
+               wire_text *lifted, wire_fault *fault)
 {
     scanner scan = {.text = text,
                     .at = text.at,
                     .end = text.at + text.size,
                     .path = &paths[kind],
+                    .op = op,
+                    .takes_bare_array = kind == WIRE_DOCUMENT_TENSOR,
                     .limits = limits,
                     .lifted = lifted,
                     .fault = fault};

@@ -13,8 +13,8 @@ typedef enum wire_number_status {
 
 /*
  * Reads a JSON number, a bool's true or false, or NaN, Infinity or -Infinity with or without
- * quotes, rounded once to `dtype`, which is not complex. Advances `*cursor` only on success. `out`
- * may have any alignment.
+ * quotes (or R's "Inf" and "-Inf"), rounded once to `dtype`, which is not complex. Advances
+ * `*cursor` only on success. `out` may have any alignment.
  */
 wire_number_status wire_number_parse(const char **cursor, const char *end, sc_dtype dtype,
                                      void *out);

@@ -208,7 +208,9 @@ static wire_number_status take_non_finite(const char **cursor, const char *end,
     bool quoted = take_word(&at, end, "\"");
     bool is_nan = take_word(&at, end, "NaN");
     bool negative = !is_nan && take_word(&at, end, "-");
-    if ((!is_nan && !take_word(&at, end, "Infinity")) || (quoted && !take_word(&at, end, "\"")))
+    bool is_known =
+        is_nan || take_word(&at, end, "Infinity") || (quoted && take_word(&at, end, "Inf"));
+    if (!is_known || (quoted && !take_word(&at, end, "\"")))
         return WIRE_NUMBER_MALFORMED;
     if (!is_nan && format.lacks_infinity)
         return WIRE_NUMBER_OUT_OF_RANGE;

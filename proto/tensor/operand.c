@@ -12,7 +12,7 @@
 static bool read_name(const wire_document *document, const json_t *value, wire_operand *operand,
                       wire_fault *fault)
 {
-    operand->name = json_string_value(value);
+    operand->name = json_string_value(wire_unbox(document, value));
     if (!operand->name)
         return wire_fail_value(document, value, "tensor", "a stored tensor's name", fault);
     return wire_name_check(operand->name, NULL, fault);
@@ -75,7 +75,8 @@ bool wire_operand_read(const wire_document *document, const json_t *value, const
     if (!value || json_is_null(value))
         return WIRE_FAIL(fault, WIRE_MISSING, field, "%s is required, but is %s", field,
                          value ? "null" : "missing");
-    if (json_is_array(value))
+    wire_span array;
+    if (json_is_array(value) || wire_bare_array(document, value, &array))
         return WIRE_FAIL(fault, WIRE_INVALID, field,
                          "%s is a bare array, but needs a dtype: write {\"dtype\": \"...\", "
                          "\"data\": [...]}",
@@ -97,6 +98,38 @@ bool wire_operand_read(const wire_document *document, const json_t *value, const
         return wire_tensor_read(document, value, field, binary, &operand->tensor, fault);
     }
     return is_read || wire_fail_within(fault, field);
+}
+
+static bool is_index(const sc_port *port)
+{
+    return !(port->dtypes & ~SC_INTEGER_DTYPES) && (port->dtypes & SC_DTYPE_BIT(SC_INT64));
+}
+
+bool wire_input_read(const wire_document *document, const json_t *value, const sc_op *op,
+                     size_t position, const wire_span *binary, wire_operand *operand,
+                     wire_fault *fault)
+{
+    const char *field = op->inputs[position].name;
+    size_t first = 0;
+    while (first < position && is_index(&op->inputs[first]))
+        first++;
+    bool is_untyped = !is_index(&op->inputs[position]);
+    wire_span array;
+    if (!wire_bare_array(document, value, &array) || (is_untyped && first == position))
+        return wire_operand_read(document, value, field, binary, operand, fault);
+    *operand = (wire_operand){WIRE_OPERAND_INLINE, .is_untyped = is_untyped, .dtype_input = first};
+    return wire_tensor_read_array(array, is_untyped ? SC_FLOAT64 : SC_INT64, field,
+                                  &operand->tensor, fault);
+}
+
+bool wire_operand_layout(const wire_operand *operand, sc_dtype dtype, sc_layout *layout,
+                         wire_fault *fault)
+{
+    *layout = operand->tensor.layout;
+    if (!operand->is_untyped)
+        return true;
+    layout->dtype = dtype;
+    return wire_check_bare_dtype(dtype, fault) || wire_fail_within(fault, operand->tensor.field);
 }
 
 static bool lay_out(const wire_view *view, const sc_layout *stored, sc_layout *layout,

@@ -26,7 +26,21 @@ typedef struct wire_operand {
     const char *name; /* has passed wire_name_check */
     wire_view view;
     wire_tensor tensor;
+    bool is_untyped; /* a bare array, whose `tensor` has no true dtype until the call is resolved */
+    size_t dtype_input; /* then: the earlier input whose dtype it takes */
 } wire_operand;
+
+/* The layout of an inline operand. If it is untyped it gets `dtype`, which is otherwise ignored. */
+bool wire_operand_layout(const wire_operand *operand, sc_dtype dtype, sc_layout *layout,
+                         wire_fault *fault);
+
+/*
+ * Reads input `position` of `op` from a document that was parsed for `op`. A bare array is int64 if
+ * the input is an index, and otherwise takes the dtype of the first input that is no index.
+ */
+bool wire_input_read(const wire_document *document, const json_t *value, const sc_op *op,
+                     size_t position, const wire_span *binary, wire_operand *operand,
+                     wire_fault *fault);
 
 /* A `value` that is NULL or null is WIRE_MISSING. `binary` is as for wire_tensor_read. */
 bool wire_operand_read(const wire_document *document, const json_t *value, const char *field,

@@ -11,6 +11,9 @@
 
 enum { LARGEST_ELEMENT = 16, FILL_BLOCK = 16 << 10 };
 
+/* The payload of "data": null. */
+static const char empty_array[] = "[]";
+
 static bool is_complex(sc_dtype dtype)
 {
     return sc_dtypes[dtype].kind == SC_KIND_COMPLEX;
@@ -58,11 +61,12 @@ static bool decode_element(const wire_tensor *tensor, char element[LARGEST_ELEME
                            wire_fault *fault)
 {
     sc_dtype dtype = tensor->layout.dtype;
-    bool is_pair = is_complex(dtype) && tensor->payload.at[0] == '[';
-    wire_nesting nesting = {is_pair, {2}};
+    wire_span text = tensor->payload;
+    bool is_array = text.at[0] == '['; /* [re, im], or one number as R writes it */
+    bool is_pair = is_array && is_complex(dtype) && memchr(text.at, ',', text.size);
+    wire_nesting nesting = {is_array, {is_pair ? 2 : 1}};
     memset(element, 0, LARGEST_ELEMENT);
-    return wire_array_decode(tensor->payload, &nesting, sc_dtypes[dtype].part, tensor->label,
-                             element, fault);
+    return wire_array_decode(text, &nesting, sc_dtypes[dtype].part, tensor->label, element, fault);
 }
 
 bool wire_tensor_is_zeros(const wire_tensor *tensor)
@@ -107,7 +111,7 @@ static bool decode_numbers(const wire_tensor *tensor, void *out, wire_fault *fau
 /* The data is flat, or nested as the shape is. An empty array cannot show the axes inside it. */
 static bool nesting_fits(int depth, const int64_t *lengths, const sc_layout *layout)
 {
-    if (depth == 1 && lengths[0] == sc_layout_elements(layout))
+    if (depth <= 1 && (depth ? lengths[0] : 1) == sc_layout_elements(layout))
         return true;
     bool is_empty = depth > 0 && lengths[depth - 1] == 0;
     return (depth == layout->rank || (depth < layout->rank && is_empty)) &&
@@ -125,6 +129,9 @@ static bool check_numbers(const wire_tensor *tensor, wire_fault *fault)
                          sc_dtypes[layout->dtype].name);
     if (nesting_fits(depth, lengths, layout))
         return true;
+    if (tensor->payload.at == empty_array)
+        return WIRE_FAIL(fault, WIRE_INVALID, "data", "data is null, but shape %s has elements",
+                         shape_of(layout).text);
     /* A syntax error also makes the count wrong, and is the more useful thing to report. */
     if (!decode_numbers(tensor, NULL, fault))
         return false;
@@ -143,13 +150,36 @@ static bool check_numbers(const wire_tensor *tensor, wire_fault *fault)
 static bool read_data(const wire_document *document, const json_t *data, sc_dtype dtype,
                       wire_tensor *tensor, wire_fault *fault)
 {
-    if (!wire_document_source(document, data, &tensor->payload))
+    if (json_is_null(data)) /* Go's empty slice */
+        tensor->payload = (wire_span){empty_array, strlen(empty_array)};
+    else if (!wire_document_source(document, data, &tensor->payload))
         return wire_fail_value(document, data, "data", "base64 or an array of numbers", fault);
     char first = tensor->payload.at[0];
     tensor->label = "data";
     tensor->source = first == '"' ? WIRE_SOURCE_BASE64 : WIRE_SOURCE_NUMBERS;
     return first == '"' ||
            wire_array_measure(tensor->payload, dtype, "data", &tensor->nesting, fault);
+}
+
+/*
+ * R puts a string of base64 in an array too. The base64 of one element always ends in padding, so
+ * it cannot be taken for a quoted number. Digits alone are a number, even if more were expected.
+ */
+static void unbox_base64(wire_tensor *tensor)
+{
+    if (tensor->source != WIRE_SOURCE_NUMBERS || tensor->nesting.depth != 1 ||
+        tensor->nesting.lengths[0] != 1)
+        return;
+    const char *last = tensor->payload.at + tensor->payload.size - 1;
+    const char *open = wire_skip_space(tensor->payload.at + 1, last);
+    const char *close = *open == '"' ? memchr(open + 1, '"', (size_t)(last - open)) : NULL;
+    if (!close || wire_skip_space(close + 1, last) != last)
+        return;
+    bool is_integer = close > open + 1 && open + 1 + strspn(open + 1, "-0123456789") == close;
+    if (close[-1] == '=' || (!is_integer && sc_layout_elements(&tensor->layout) != 1)) {
+        tensor->source = WIRE_SOURCE_BASE64;
+        tensor->payload = (wire_span){open, (size_t)(close + 1 - open)};
+    }
 }
 
 static bool read_fill(const wire_document *document, const json_t *fill, wire_tensor *tensor,
@@ -185,6 +215,7 @@ static bool read_bytes_at(const wire_document *document, const json_t *value,
 bool wire_read_dtype(const wire_document *document, const json_t *value, const char *field,
                      sc_dtype *dtype, wire_fault *fault)
 {
+    value = wire_unbox(document, value);
     if (!json_is_string(value))
         return wire_fail_value(document, value, field, "a name such as \"float32\"", fault);
     return wire_dtype_parse(json_string_value(value), field, dtype, fault);
@@ -219,9 +250,13 @@ static bool read_layout(const wire_document *document, const json_t *shape, sc_d
 {
     int rank;
     int64_t sizes[SC_MAX_RANK];
-    if (shape)
-        return wire_read_sizes(document, shape, "shape", &rank, sizes, fault) &&
-               wire_layout_make(dtype, rank, sizes, &tensor->layout, fault);
+    if (shape) {
+        if (!wire_read_sizes(document, shape, "shape", &rank, sizes, fault) ||
+            !wire_layout_make(dtype, rank, sizes, &tensor->layout, fault))
+            return false;
+        unbox_base64(tensor);
+        return true;
+    }
     if (tensor->source != WIRE_SOURCE_NUMBERS || is_complex(dtype))
         return WIRE_FAIL(fault, WIRE_INVALID, "shape",
                          "shape is missing; only an array of real numbers implies its own");
@@ -238,11 +273,13 @@ bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_f
     size_t bytes = 0;
     for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
         const char *key = json_object_iter_key(at);
-        const json_t *value = json_object_iter_value(at);
+        const json_t *value = wire_unbox(document, json_object_iter_value(at));
         if (!json_is_string(value))
             return WIRE_FAIL(fault, WIRE_INVALID, "metadata",
                              "metadata \"%s\" is %s, but must be a string", wire_shown(key).text,
                              wire_describe(document, value).text);
+        if (value != json_object_iter_value(at))
+            json_object_iter_set(metadata, at, (json_t *)value);
         bytes += strlen(key) + json_string_length(value);
     }
     if (json_object_size(metadata) > WIRE_METADATA_MAX_KEYS || bytes > WIRE_METADATA_MAX_BYTES)
@@ -270,7 +307,10 @@ static bool read_members(const wire_document *document, const json_t *object,
     const json_t *fill = wire_member(object, "fill");
     const json_t *bytes_at = wire_member(object, "bytes_at");
     const json_t *strides = wire_member(object, "strides");
+    const json_t *shape = wire_member(object, "shape");
     tensor->metadata = wire_member(object, "metadata");
+    if (!data && !fill && !bytes_at && shape)
+        data = json_object_get(object, "data"); /* null, if it is there at all */
     int sources = (data != NULL) + (fill != NULL) + (bytes_at != NULL);
     if (sources != 1)
         return WIRE_FAIL(fault, WIRE_INVALID, "data",
@@ -279,7 +319,7 @@ static bool read_members(const wire_document *document, const json_t *object,
                          sources ? "more" : "none");
     return (!data || read_data(document, data, dtype, tensor, fault)) &&
            (!fill || read_fill(document, fill, tensor, fault)) &&
-           read_layout(document, wire_member(object, "shape"), dtype, tensor, fault) &&
+           read_layout(document, shape, dtype, tensor, fault) &&
            (!strides ||
             read_binary_strides(document, strides, bytes_at != NULL, &tensor->layout, fault)) &&
            (!bytes_at || read_bytes_at(document, bytes_at, binary, tensor, fault)) &&
@@ -326,6 +366,29 @@ bool wire_tensor_read_data(const wire_document *document, const json_t *data, co
     return (read_data(document, data, dense.dtype, tensor, fault) &&
             check_payload(tensor, fault)) ||
            wire_fail_within(fault, field);
+}
+
+bool wire_tensor_read_array(wire_span array, sc_dtype dtype, const char *field, wire_tensor *tensor,
+                            wire_fault *fault)
+{
+    wire_tensor_start(tensor, field);
+    tensor->source = WIRE_SOURCE_NUMBERS;
+    tensor->payload = array;
+    tensor->label = "data";
+    wire_nesting *nesting = &tensor->nesting;
+    return (wire_check_bare_dtype(dtype, fault) &&
+            wire_array_measure(array, dtype, tensor->label, nesting, fault) &&
+            wire_layout_make(dtype, nesting->depth, nesting->lengths, &tensor->layout, fault)) ||
+           wire_fail_within(fault, field);
+}
+
+bool wire_check_bare_dtype(sc_dtype dtype, wire_fault *fault)
+{
+    return !is_complex(dtype) ||
+           WIRE_FAIL(fault, WIRE_INVALID, "dtype",
+                     "a bare array cannot be %s, since [1, 2] could be one element or two: write "
+                     "{\"dtype\": ..., \"shape\": ..., \"data\": ...}",
+                     sc_dtypes[dtype].name);
 }
 
 bool wire_tensor_read_decoded(const wire_document *document, const json_t *object, uint64_t size,

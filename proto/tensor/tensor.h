@@ -47,6 +47,13 @@ bool wire_tensor_read(const wire_document *document, const json_t *object, const
 bool wire_tensor_read_data(const wire_document *document, const json_t *data, const char *field,
                            const sc_layout *layout, wire_tensor *tensor, wire_fault *fault);
 
+/* The same for the text of a bare array, whose nesting is its shape. */
+bool wire_tensor_read_array(wire_span array, sc_dtype dtype, const char *field, wire_tensor *tensor,
+                            wire_fault *fault);
+
+/* Refuses a dtype that a bare array cannot have. */
+bool wire_check_bare_dtype(sc_dtype dtype, wire_fault *fault);
+
 /* wire_tensor_read, for a tensor whose base64 was taken out on the way and gave `size` bytes. */
 bool wire_tensor_read_decoded(const wire_document *document, const json_t *object, uint64_t size,
                               wire_tensor *tensor, wire_fault *fault);
@@ -58,7 +65,7 @@ bool wire_read_dtype(const wire_document *document, const json_t *value, const c
 bool wire_read_strides(const wire_document *document, const json_t *strides, sc_layout *layout,
                        wire_fault *fault);
 
-/* Takes NULL, or an object of strings within the limits above. */
+/* Takes NULL, or an object of strings within the limits above. Unboxes its values in place. */
 bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_fault *fault);
 
 /* True for a fill whose bits are all zero: fresh pages hold it already. */

@@ -110,7 +110,7 @@ static bool is_utf16_json(wire_span prefix)
     if (!wire_is_utf16(prefix))
         return false;
     char first = (char)(prefix.at[0] | prefix.at[1]);
-    return (prefix.at[0] && prefix.at[1]) || first == '{' || wire_is_space(first);
+    return (prefix.at[0] && prefix.at[1]) || first == '{' || first == '[' || wire_is_space(first);
 }
 
 static bool fail_kind(const wire_upload *upload, const char *kind, wire_fault *fault)
@@ -128,12 +128,15 @@ static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)
     bool is_utf16 = is_utf16_json(prefix);
     if (prefix.size == 0)
         return fail_kind(upload, "empty", fault);
+    if (first < end && *first == '[' && !upload->named)
+        return wire_fail_bare_array(fault);
     if (wire_starts_with(prefix, "PK\3\4"))
         return fail_kind(upload, "a zip archive (.npz or .pt)", fault);
     if (prefix.size > 1 && prefix.at[0] == '\x80' && prefix.at[1] >= 2 && prefix.at[1] <= 5)
         return fail_kind(upload, "a Python pickle, which is never loaded", fault);
-    if (first < end && *first != '{' && !is_utf16 && !wire_starts_with(prefix, WIRE_UTF8_MARK))
-        return fail_kind(upload, *first == '[' ? "a bare array" : "of no known kind", fault);
+    if (first < end && *first != '{' && *first != '[' && !is_utf16 &&
+        !wire_starts_with(prefix, WIRE_UTF8_MARK))
+        return fail_kind(upload, "of no known kind", fault);
     upload->state = JSON;
     upload->json.state = is_utf16 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
     return wire_json_upload_feed(&upload->json, prefix, upload->length, &upload->target, fault);

@@ -1,5 +1,6 @@
 /*
- * Decodes the body of an upload as it arrives: raw bytes, a .npy file or tensor JSON.
+ * Decodes the body of an upload as it arrives: raw bytes, a .npy file, tensor JSON, or a bare
+ * array.
  *
  * Raw, .npy and base64 bytes go straight into the tensor's memory, at a cost that is proportional
  * to the chunk. All that is slower waits for wire_upload_finish. One thread at a time may use an

@@ -36,7 +36,7 @@ static void follow_structure(wire_json_upload *json, char c)
 {
     if (c == ':' || wire_is_space(c))
         return;
-    if (json->after_data && (c == '"' || c == '['))
+    if ((json->after_data && (c == '"' || c == '[')) || (json->depth == 0 && c == '['))
         json->state = c == '"' ? WIRE_JSON_BASE64 : WIRE_JSON_NUMBERS;
     else if (c == '"')
         json->string_start = json->text.size;
@@ -128,16 +128,33 @@ static bool parse(wire_json_upload *json, wire_fault *fault)
     return json->document != NULL;
 }
 
+bool wire_fail_bare_array(wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
+                     "a bare array needs a dtype: give one, as in dtype=float32, or write "
+                     "{\"dtype\": \"float32\", \"data\": [...]}");
+}
+
+static bool read_root(const wire_json_upload *json, const sc_dtype *named, wire_tensor *tensor,
+                      wire_fault *fault)
+{
+    const json_t *root = wire_document_root(json->document);
+    wire_span array;
+    if (wire_bare_array(json->document, root, &array))
+        return named ? wire_tensor_read_array(array, *named, NULL, tensor, fault)
+                     : wire_fail_bare_array(fault);
+    if (json->state == WIRE_JSON_TAIL)
+        return wire_tensor_read_decoded(json->document, root, json->base64.written, tensor, fault);
+    return wire_tensor_read(json->document, root, NULL, NULL, tensor, fault);
+}
+
 bool wire_json_upload_finish(wire_json_upload *json, const sc_dtype *named, wire_target *target,
                              wire_tensor *tensor, wire_fault *fault)
 {
     if (!parse(json, fault))
         return false;
-    const json_t *root = wire_document_root(json->document);
     bool is_decoded = json->state == WIRE_JSON_TAIL;
-    if (is_decoded
-            ? !wire_tensor_read_decoded(json->document, root, json->base64.written, tensor, fault)
-            : !wire_tensor_read(json->document, root, NULL, NULL, tensor, fault))
+    if (!read_root(json, named, tensor, fault))
         return false;
     if (named && *named != tensor->layout.dtype)
         return WIRE_FAIL(fault, WIRE_INVALID, "dtype",

@@ -28,7 +28,7 @@ typedef enum wire_json_state {
     WIRE_JSON_HEAD,    /* looking for the root's "data" */
     WIRE_JSON_BASE64,  /* inside it, decoding into the target */
     WIRE_JSON_TAIL,    /* past it */
-    WIRE_JSON_NUMBERS, /* it is an array, so all is kept for the end */
+    WIRE_JSON_NUMBERS, /* it or the root is an array, so all is kept for the end */
     WIRE_JSON_UTF16,   /* likewise */
 } wire_json_state;
 
@@ -55,6 +55,9 @@ bool wire_json_upload_is_quick(const wire_json_upload *json);
 /* `tensor` borrows from `json`. `named` is NULL, or the dtype that it must have. */
 bool wire_json_upload_finish(wire_json_upload *json, const sc_dtype *named, wire_target *target,
                              wire_tensor *tensor, wire_fault *fault);
+
+/* Refuses a bare array that came without a dtype. Always returns false. */
+bool wire_fail_bare_array(wire_fault *fault);
 
 void wire_json_upload_release(wire_json_upload *json);
 

@@ -32,8 +32,9 @@ static bool parse(http_request *request)
     api_call *call = request->work;
     wire_limits limits = api_json_limits(request);
     uint64_t start_ns = st_now();
-    call->fields.document = wire_document_parse(call->json, call->kind, &limits,
-                                                call->fields.allocator, &request->fault);
+    call->fields.document = wire_document_parse_for(
+        call->kind == WIRE_DOCUMENT_CALL ? call->fields.call.op : NULL, call->json, call->kind,
+        &limits, call->fields.allocator, &request->fault);
     request->trace.decode_ns += st_now() - start_ns;
     return call->fields.document && call->parsed(request);
 }

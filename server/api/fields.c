@@ -61,16 +61,30 @@ static bool read_integers(const call_fields *fields, const char *name, const jso
     if (wire_member(value, "dtype"))
         return wire_tensor_read(fields->document, value, name, fields->binary, &tensor, fault) &&
                decode_integers(fields, &tensor, out, fault);
-    if (!json_is_array(value))
+    bool is_array = json_is_array(value);
+    if (!is_array && !wire_read_integer(fields->document, value, name, &(int64_t){0}, fault))
         return wire_fail_value(fields->document, value, name, "an array of integers", fault);
-    size_t count = json_array_size(value);
+    size_t count = is_array ? json_array_size(value) : 1;
     int64_t *items = make_integers(fields, name, count, out, fault);
     if (!items)
         return false;
     for (size_t i = 0; i < count; i++)
-        if (!wire_read_integer(fields->document, json_array_get(value, i), name, &items[i], fault))
+        if (!wire_read_integer(fields->document, is_array ? json_array_get(value, i) : value, name,
+                               &items[i], fault))
             return false;
     return true;
+}
+
+/* A string is the name of a choice, unless it is no such name but is a quoted integer. */
+static bool names_choice(const call_fields *fields, const sc_attr *attr, const json_t *value)
+{
+    const char *name = json_string_value(wire_unbox(fields->document, value));
+    if (!name || !attr->choices)
+        return false;
+    for (const sc_choice *choice = attr->choices; choice->name; choice++)
+        if (strcmp(choice->name, name) == 0)
+            return true;
+    return !wire_is_digit(name[name[0] == '-']) || name[1 + strspn(name + 1, "0123456789")] != '\0';
 }
 
 bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char *name,
@@ -81,7 +95,7 @@ bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char 
     sc_arg *arg = &fields->call.args[fields->call.arg_count++];
     sc_value *out = &arg->value;
     arg->name = attr->name;
-    out->kind = attr->choices && json_is_string(value) ? SC_VALUE_STRING : attr->kind;
+    out->kind = names_choice(fields, attr, value) ? SC_VALUE_STRING : attr->kind;
     switch (out->kind) {
     case SC_VALUE_INT:
         return wire_read_integer(fields->document, value, name, &out->as.integer, fault);
@@ -104,6 +118,7 @@ bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char 
 static bool read_stored(const call_fields *fields, const char *name, const json_t *value,
                         wire_operand *operand, wire_fault *fault)
 {
+    value = wire_unbox(fields->document, value);
     if (!json_is_string(value) && !json_object_get(value, "tensor"))
         return wire_fail_value(fields->document, value, name,
                                "a stored tensor's name, or a view of one", fault);
@@ -198,11 +213,10 @@ bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *ob
 
 /* The whole call */
 
-bool fields_read_input(call_fields *fields, size_t position, const char *name, const json_t *value,
-                       wire_fault *fault)
+bool fields_read_input(call_fields *fields, size_t position, const json_t *value, wire_fault *fault)
 {
-    return wire_operand_read(fields->document, value, name, fields->binary,
-                             &fields->call.inputs[position], fault);
+    return wire_input_read(fields->document, value, fields->call.op, position, fields->binary,
+                           &fields->call.inputs[position], fault);
 }
 
 static bool check_names(const sc_op *op, unsigned phases, const json_t *root, wire_fault *fault)
@@ -225,7 +239,7 @@ bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault)
         return false;
     for (size_t i = 0; op && i < op->input_count; i++) {
         const char *name = op->inputs[i].name;
-        if (!fields_read_input(fields, i, name, json_object_get(root, name), fault))
+        if (!fields_read_input(fields, i, json_object_get(root, name), fault))
             return false;
     }
     for (size_t i = 0; op && i < op->attr_count; i++) {

@@ -23,7 +23,7 @@ bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault);
 /* The parts of that, for protocols that arrange or name the fields differently. */
 
 /* Sets input `position` of the prototype. `value` may be NULL, which is refused. */
-bool fields_read_input(call_fields *fields, size_t position, const char *name, const json_t *value,
+bool fields_read_input(call_fields *fields, size_t position, const json_t *value,
                        wire_fault *fault);
 
 /* Adds `attr`, once at most, unless `value` is NULL or null. Messages call it `name`. */

@@ -80,7 +80,7 @@ static bool check_object(const reader *self, const json_t *object, const char *n
 static bool find_name(const reader *self, const json_t *tensor, const char *what,
                       const char *const *known, size_t count, size_t *position)
 {
-    const json_t *value = wire_member(tensor, "name");
+    const json_t *value = wire_unbox(self->document, wire_member(tensor, "name"));
     const char *name = json_string_value(value);
     if (!name)
         return wire_fail_value(self->document, value, "name", "a string", self->fault) ||
@@ -95,7 +95,7 @@ static bool find_name(const reader *self, const json_t *tensor, const char *what
 
 static bool read_layout(const reader *self, const json_t *input, sc_layout *layout)
 {
-    const json_t *datatype = wire_member(input, "datatype");
+    const json_t *datatype = wire_unbox(self->document, wire_member(input, "datatype"));
     sc_dtype dtype;
     int rank;
     int64_t shape[SC_MAX_RANK];
@@ -143,6 +143,8 @@ static bool read_tensor(reader *self, const json_t *input, const char *name, wir
         !check_object(self, parameters, "parameters", known, SC_COUNT_OF(known)) ||
         !read_layout(self, input, &layout))
         return wire_fail_within(self->fault, name);
+    if (!data && !size && sc_layout_elements(&layout) == 0)
+        data = json_object_get(input, "data"); /* Go writes null for an empty slice. */
     if (!data == !size)
         return WIRE_FAIL(self->fault, WIRE_INVALID, name,
                          "%s needs exactly one of data and binary_data_size, but has %s", name,
@@ -216,7 +218,7 @@ static bool read_parameters(const reader *self, const json_t *parameters)
         if (self->among_inputs[i])
             continue;
         if (i < input_count
-                ? !fields_read_input(self->fields, i, name, value, self->fault)
+                ? !fields_read_input(self->fields, i, value, self->fault)
                 : !fields_read_attribute(self->fields, &self->op->attrs[i - input_count], name,
                                          value, self->fault))
             return false;

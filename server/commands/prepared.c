@@ -74,7 +74,9 @@ static bool resolve_input(st_prepared *prepared, const st_call *call, size_t pos
     if (operand->kind == WIRE_OPERAND_SCALAR) {
         slot->layout.dtype = position > 0 ? prepared->slots[0].layout.dtype : SC_FLOAT64;
     } else if (operand->kind == WIRE_OPERAND_INLINE) {
-        slot->layout = operand->tensor.layout;
+        sc_dtype dtype = prepared->slots[operand->dtype_input].layout.dtype;
+        if (!wire_operand_layout(operand, dtype, &slot->layout, fault))
+            return false;
         if (!can_borrow(&operand->tensor, immediate))
             prepared->load_cost = sc_saturating_add(
                 prepared->load_cost, operand->tensor.payload.size + sc_layout_reach(&slot->layout));
@@ -234,7 +236,7 @@ static bool load_slot(st_memory *memory, st_slot *slot, const wire_operand *oper
                       wire_fault *fault)
 {
     wire_tensor tensor = operand->tensor;
-    tensor.layout = slot->layout; /* which gives a plain number its dtype */
+    tensor.layout = slot->layout; /* which gives a plain number or a bare array its dtype */
     if (can_borrow(&tensor, immediate)) {
         slot->bytes = tensor.payload.at;
         return true;

@@ -132,7 +132,7 @@ def test_files_saved_on_windows(ctl, encoding):
         (gather(index=INDEX | {"value": None}), "input_desc[1]: an input needs value"),
         (gather(index=random_index(0.1, 0.9)), "int32 has no value"),
         (gather(index=random_index(0, 1, -1)), "input_desc[1]: shape[0] is -1"),
-        (gather(attr=[DIM | {"value": "0"}]), 'attr[0]: value is "0"'),
+        (gather(attr=[DIM | {"value": "one"}]), 'attr[0]: value is "one"'),
         (gather(attr=[{"name": "out", "value": "table"}]), "leaves stored tensors alone"),
         (
             gather(SELF | {"type": ["half"] * 2}, INDEX | {"type": ["int32"] * 3}),

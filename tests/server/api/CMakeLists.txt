@@ -3,7 +3,8 @@ foreach(topic inference openapi)
 endforeach()
 
 # The routes, through raw HTTP and the C client.
-foreach(topic cases concurrency encodings executors expiry memory operators routes streams tensors)
+foreach(topic cases concurrency dialects encodings executors expiry memory operators routes streams
+        tensors)
   scatterd_test(http_${topic} SOURCES test_${topic}.c LIBRARIES http_fixture)
 endforeach()
 target_compile_definitions(http_cases PRIVATE CASES_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/cases")

@@ -84,9 +84,11 @@ static int count_failures(raw_conn *c, const char *file, way_fn *way)
 
 static void check(void **state, way_fn *way)
 {
-    raw_conn *c = raw_of(state);
-    assert_int_equal(count_failures(c, "scatter.json", way) + count_failures(c, "family.json", way),
-                     0);
+    static const char *const files[] = {"scatter.json", "family.json", "input.json"};
+    int failures = 0;
+    for (size_t i = 0; i < SC_COUNT_OF(files); i++)
+        failures += count_failures(raw_of(state), files[i], way);
+    assert_int_equal(failures, 0);
 }
 
 static void one_call(void **state)

@@ -110,7 +110,7 @@ static void bad_data_is_named_with_its_place(void **state)
          "x: data[1][1] is 300, but uint8 holds 0 to 255"},
         {"{'dtype': 'int32', 'data': [1.5]}", "data[0] is 1.5, but int32 holds only whole"},
         {"{'dtype': 'half', 'shape': [0], 'fill': 1e6}", "fill is 1e6, but float16 holds"},
-        {"{'dtype': 'half', 'shape': [1], 'fill': [1]}", "fill is an array"},
+        {"{'dtype': 'half', 'shape': [1], 'fill': [[1]]}", "fill[0] is an array"},
         {"{'dtype': 'int8', 'data': [1, null]}", "data[1] is null, but must be a number"},
         {"{'dtype': 'int8', 'data': [1, 2x]}", "data[1] is 2x"},
         {"{'dtype': 'int8', 'data': [1, 2,], 'shape': [2]}", "data[2] is missing"},
