@@ -83,12 +83,14 @@ static void begin(call_request *d, const scd_op_call *call, const scd_call_optio
 }
 
 /* Writes the fields of phase two, and sends the request. */
-static scd_status launch(scd_client *client, scd_request *request, const scd_operand *workspace,
-                         const scd_stream *stream, scd_operand_kind out)
+static scd_status launch(scd_client *client, scd_request *request, const scd_call_options *options,
+                         scd_operand_kind out)
 {
-    scd_add_operand(request, "workspace", workspace);
-    if (stream) {
-        wire_text_quote(scd_member(request, "stream"), stream->id);
+    scd_request_header(request, "If-Match", options->if_match);
+    scd_request_header(request, "If-None-Match", options->if_none_match);
+    scd_add_operand(request, "workspace", &options->workspace);
+    if (options->stream) {
+        wire_text_quote(scd_member(request, "stream"), options->stream->id);
         request->mutates = true;
     }
     scd_members_end(request);
@@ -106,7 +108,7 @@ scd_status scd_call(scd_client *client, const scd_op_call *call, const scd_call_
     call_request d;
     begin(&d, call, options);
     d.request.buffer = d.call.out.kind == SCD_INTO ? d.call.out.buffer : NULL;
-    return launch(client, &d.request, &d.options.workspace, d.options.stream, d.call.out.kind);
+    return launch(client, &d.request, &d.options, d.call.out.kind);
 }
 
 static bool read_plan(scd_answer *answer, scd_executor *executor)
@@ -188,11 +190,13 @@ scd_status scd_execute(scd_client *client, scd_operand workspace, uint64_t works
     scd_call_options known = {0};
     scd_request_copy(&request, &known, sizeof known, options, "scd_call_options");
     request.key = known.idempotency_key;
+    known.workspace = workspace;
+    known.stream = stream;
     set_buffer(&request, executor);
     if (workspace_size > 0)
         wire_text_printf(scd_member(&request, "workspace_size"), "%" PRIu64, workspace_size);
 
-    scd_status status = launch(client, &request, &workspace, stream, executor->out);
+    scd_status status = launch(client, &request, &known, executor->out);
     if (status == SCD_OK && !executor->repeatable)
         atomic_store(&executor->spent, true);
     return status;

@@ -138,6 +138,17 @@ scd_status scd_ops(scd_client *client, const char *op)
     return scd_send(client, &request);
 }
 
+scd_status scd_export(scd_client *client, const char *prefix, int descriptor)
+{
+    scd_request request = scd_request_to("GET", "/v1/export");
+    scd_request_query(&request, "prefix", prefix);
+    if (descriptor < 0)
+        scd_refuse(&request, WIRE_INVALID, "descriptor", "descriptor is %d, which is no open file",
+                   descriptor);
+    request.file = &descriptor;
+    return scd_send(client, &request);
+}
+
 scd_status scd_snapshot(scd_client *client)
 {
     scd_request request = scd_request_to("POST", "/v1/snapshot");

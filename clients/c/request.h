@@ -28,6 +28,7 @@ typedef struct scd_request {
     scd_buffer *buffer; /* NULL, or where a raw reply goes */
     bool ranged;        /* the buffer takes just buffer->capacity bytes, from `range_start` on */
     uint64_t range_start;
+    const int *file; /* NULL, or the descriptor that a successful reply is written to */
 
     wire_fault fault;
 } scd_request;

@@ -90,13 +90,16 @@ static void back_off(unsigned failures, long retry_after)
 static scd_status send_read(scd_client *client, const scd_request *request)
 {
     /* The daemon may just have closed an idle connection, which is no reason to fail. */
-    if (attempt(client, request) == SCD_ERR_INTERRUPTED && client->answer->reply.http == 0)
+    const scd_reply *reply = &client->answer->reply;
+    if (attempt(client, request) == SCD_ERR_INTERRUPTED && reply->http == 0)
         attempt(client, request);
-    for (unsigned i = 0; i < client->retries && is_transient(&client->answer->reply); i++) {
+    for (unsigned i = 0; i < client->retries && is_transient(reply); i++) {
+        if (request->file && reply->http == 200)
+            break; /* what was written cannot be taken back */
         back_off(i, client->answer->retry_after);
         attempt(client, request);
     }
-    return client->answer->reply.status;
+    return reply->status;
 }
 
 static double seconds_since_boot(void)

@@ -209,6 +209,26 @@ scd_status scd_write(scd_client *client, const char *name, uint64_t offset, cons
     return send_for_description(client, &request);
 }
 
+scd_status scd_read_rows(scd_client *client, const char *name, uint64_t start, uint64_t stop,
+                         scd_buffer *buffer, const scd_tensor_options *options)
+{
+    scd_request request = about("GET", name, options);
+    wire_text_printf(&request.target, "?rows=%" PRIu64 ":%s", start,
+                     stop == UINT64_MAX ? "" : scd_integer_text(stop).text);
+    scd_request_require(&request, buffer, "buffer");
+    request.buffer = buffer;
+    return send_for_bytes(client, &request, name);
+}
+
+scd_status scd_write_rows(scd_client *client, const char *name, uint64_t start, scd_operand rows,
+                          const scd_tensor_options *options)
+{
+    scd_request request = about("PATCH", name, options);
+    scd_request_query(&request, "row", scd_integer_text(start).text);
+    add_contents(&request, &rows, &(wire_text){0});
+    return send_for_description(client, &request);
+}
+
 scd_status scd_delete(scd_client *client, const char *name, const scd_tensor_options *options)
 {
     scd_request request = about("DELETE", name, options);

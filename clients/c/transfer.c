@@ -4,10 +4,12 @@
 #include "base/layout.h"
 #include "proto/tensor/params.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -145,10 +147,26 @@ static size_t take_header(char *text, size_t one, size_t size, void *context)
     return is_blank && begin_body(t) != SCD_OK ? 0 : size;
 }
 
+static bool write_body(const transfer *t, wire_span bytes)
+{
+    while (bytes.size > 0) {
+        ssize_t written = write(*t->request->file, bytes.at, bytes.size);
+        if (written < 0 && errno != EINTR) {
+            scd_answer_fail(t->answer, SCD_ERR_RESOURCE, "cannot write the file: %s",
+                            strerror(errno));
+            return false;
+        }
+        wire_span_skip(&bytes, written < 0 ? 0 : (size_t)written);
+    }
+    return true;
+}
+
 static size_t take_body(char *bytes, size_t one, size_t size, void *context)
 {
     (void)one;
     transfer *t = context;
+    if (t->request->file && t->answer->reply.http == 200 && *t->answer->instance)
+        return write_body(t, (wire_span){bytes, size}) ? size : 0;
     if (!t->into_buffer) {
         wire_text_append(&t->answer->text, bytes, size);
         if (!t->answer->text.failed)

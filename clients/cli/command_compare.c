@@ -28,12 +28,15 @@ static bool parse_threshold(const char *text, threshold *limit)
                     text);
 }
 
-/* `other` is NULL, or the tensor whose dtype and shape a raw file has unless it is told others. */
+/* `other` is NULL, or the tensor that gives a raw file its dtype and shape, and text its dtype. */
 static exit_status fetch(session *s, const char *word, const host_tensor *other, host_tensor *out)
 {
     wire_fault fault;
     if (*word == '{')
-        return text_load(word, out, &fault) ? EXIT_FINE : session_fail(s, &fault);
+        return memory_load((wire_span){word, strlen(word)}, "the inline tensor", (file_hints){0},
+                           out, &fault)
+                   ? EXIT_FINE
+                   : session_fail(s, &fault);
     if (!looks_like_path(word) && access(word, F_OK) != 0) {
         scd_buffer buffer = {0};
         exit_status status = session_check(s, scd_get(s->client, word, &buffer, NULL));
@@ -41,16 +44,16 @@ static exit_status fetch(session *s, const char *word, const host_tensor *other,
         return status;
     }
     if (!other)
-        return session_load(s, word, out);
+        return session_load(s, word, file_kind_of(word), out);
 
     session informed = *s;
     const char **values = informed.line.values;
     wire_shape_param shape = wire_shape_param_of(&other->layout);
     if (!values[OPTION_DTYPE])
         values[OPTION_DTYPE] = sc_dtypes[other->layout.dtype].name;
-    if (!values[OPTION_SHAPE] && file_format_of(word) == WIRE_FORMAT_RAW)
+    if (!values[OPTION_SHAPE] && file_kind_of(word) == FILE_RAW)
         values[OPTION_SHAPE] = shape.text;
-    return session_load(&informed, word, out);
+    return session_load(&informed, word, file_kind_of(word), out);
 }
 
 static void print_text(const host_tensor *pair, threshold limit, const difference *found)
@@ -125,7 +128,7 @@ exit_status command_compare(session *s)
         return EXIT_BAD_INPUT;
 
     host_tensor pair[2] = {0};
-    int first = file_format_of(s->arguments[1]) != WIRE_FORMAT_RAW;
+    int first = !file_needs_dtype(s->arguments[1]);
     exit_status status = fetch(s, s->arguments[first], NULL, &pair[first]);
     if (status == EXIT_FINE)
         status = fetch(s, s->arguments[!first], &pair[first], &pair[!first]);

@@ -68,6 +68,8 @@ exit_status print_reply(session *s, const char *omitted)
         return EXIT_NO_ANSWER;
     if (omitted)
         json_object_del(root, omitted);
+    if (*session_reply(s)->etag)
+        json_object_set_new(root, "etag", json_string(session_reply(s)->etag));
     if (!session_option(s, OPTION_JSON))
         print_outline(root);
     else if (json_dumpf(root, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15)) == 0)

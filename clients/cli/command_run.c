@@ -50,7 +50,7 @@ static exit_status read_value(const session *s, const char *name, const char *va
         complain("out names a stored tensor; to write a file, use -o %s", value);
         return EXIT_BAD_INPUT;
     } else {
-        exit_status status = session_load(s, value, file);
+        exit_status status = session_load(s, value, file_kind_of(value), file);
         *operand = operand_of(file);
         return status;
     }
@@ -118,9 +118,12 @@ static exit_status run(session *s, draft *d)
     uint32_t delivery = OPTION_BIT(OPTION_OUTPUT) | OPTION_BIT(OPTION_FORMAT);
     if (is_stored && !options_check(&s->line, "a run that stores its result", ~delivery))
         return EXIT_BAD_INPUT;
+    scd_call_options options = {.size = sizeof options,
+                                .if_match = session_option(s, OPTION_IF_MATCH),
+                                .if_none_match = session_option(s, OPTION_IF_NONE_MATCH)};
     exit_status status = session_check_delivery(s, path);
     if (status == EXIT_FINE)
-        status = session_check(s, scd_call(s->client, &d->call, NULL));
+        status = session_check(s, scd_call(s->client, &d->call, &options));
     if (status != EXIT_FINE)
         return status;
     if (!is_stored)

@@ -11,6 +11,20 @@
 /* Past this size, and up to this rank, the few elements that are printed are fetched alone. */
 enum { WORTH_RANGES = 4 << 20, MOST_RANGED_RANK = 4 };
 
+static scd_tensor_options conditions_of(const session *s)
+{
+    return (scd_tensor_options){.size = sizeof(scd_tensor_options),
+                                .if_match = session_option(s, OPTION_IF_MATCH)};
+}
+
+/* A row's number, followed by `end`. */
+static bool read_row(const char *text, char end, uint64_t *row)
+{
+    size_t digits = strspn(text, "0123456789");
+    *row = strtoull(text, NULL, 10);
+    return digits > 0 && text[digits] == end && *row <= INT64_MAX;
+}
+
 /* put */
 
 static bool add_metadata(const command_line *line, json_t *metadata)
@@ -30,21 +44,33 @@ static bool add_metadata(const command_line *line, json_t *metadata)
 
 static exit_status store(session *s, scd_operand tensor, json_t *metadata)
 {
-    scd_pair pairs[MOST_METADATA];
-    scd_tensor_options options = {.size = sizeof options,
-                                  .if_absent = session_option(s, OPTION_IF_ABSENT),
-                                  .metadata = pairs};
-    if (!option_number(&s->line, OPTION_TTL, false, &options.ttl) ||
-        !add_metadata(&s->line, metadata))
+    const char *name = s->arguments[0];
+    const char *row = session_option(s, OPTION_ROW);
+    uint64_t start = 0;
+    if (row && !read_row(row, '\0', &start)) {
+        complain("--row is \"%s\", but must be a whole number, 0 or more", row);
         return EXIT_BAD_INPUT;
-    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
-        pairs[options.metadata_count++] =
-            (scd_pair){json_object_iter_key(at), json_string_value(json_object_iter_value(at))};
-
-    exit_status status = session_check(s, scd_put(s->client, s->arguments[0], tensor, &options));
+    }
+    if (!add_metadata(&s->line, metadata))
+        return EXIT_BAD_INPUT;
+    scd_tensor_options options = conditions_of(s);
+    exit_status status =
+        row ? session_check(s, scd_write_rows(s->client, name, start, tensor, &options))
+            : session_put(s, name, tensor, metadata);
     if (status == EXIT_FINE)
-        session_confirm(s, "stored");
+        session_confirm(s, row ? "updated" : "stored");
     return status;
+}
+
+/* --format wins over the extension. */
+static bool choose_kind(const session *s, file_kind *kind)
+{
+    const char *named = session_option(s, OPTION_FORMAT);
+    *kind = !named                      ? file_kind_of(s->arguments[1])
+            : strcmp(named, "raw") == 0 ? FILE_RAW
+                                        : FILE_TXT;
+    return !named || *kind == FILE_RAW || strcmp(named, "text") == 0 ||
+           complain("--format is \"%s\", but for put must be raw or text", named);
 }
 
 /* --dtype and --shape convert nothing, so they must agree with a file that describes itself. */
@@ -66,12 +92,18 @@ exit_status command_put(session *s)
 {
     const char *source = s->arguments[1];
     bool is_inline = source[strspn(source, " \t\r\n")] == '{';
-    if (is_inline && !options_check(&s->line, "put with inline JSON",
-                                    ~(OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE))))
+    uint32_t for_files =
+        OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE) | OPTION_BIT(OPTION_FORMAT);
+    uint32_t for_new =
+        OPTION_BIT(OPTION_TTL) | OPTION_BIT(OPTION_METADATA) | OPTION_BIT(OPTION_IF_ABSENT);
+    file_kind kind;
+    if ((is_inline && !options_check(&s->line, "put with inline JSON", ~for_files)) ||
+        (session_option(s, OPTION_ROW) && !options_check(&s->line, "put with --row", ~for_new)) ||
+        !choose_kind(s, &kind))
         return EXIT_BAD_INPUT;
     host_tensor tensor = {0};
     wire_fault fault;
-    exit_status status = is_inline ? EXIT_FINE : session_load(s, source, &tensor);
+    exit_status status = is_inline ? EXIT_FINE : session_load(s, source, kind, &tensor);
     if (status == EXIT_FINE && !is_inline && !agrees_with_options(s, &tensor.layout, &fault))
         status = session_fail(s, &fault);
     if (!tensor.metadata)
@@ -110,6 +142,35 @@ static bool print_edges(session *s)
            pretty_print(stdout, &layout, false, read_remote, &from);
 }
 
+/* Only a safetensors file has a place for the metadata. */
+static json_t *fetch_metadata(session *s, const char *path)
+{
+    if (!path || file_kind_of(path) != FILE_SAFETENSORS ||
+        scd_stat(s->client, s->arguments[0], NULL) != SCD_OK)
+        return NULL;
+    json_t *described = json_of(session_reply(s)->tensor);
+    json_t *metadata = json_incref(json_object_get(described, "metadata"));
+    json_decref(described);
+    return metadata;
+}
+
+static exit_status download(session *s, scd_buffer *buffer)
+{
+    const char *rows = session_option(s, OPTION_ROWS);
+    scd_tensor_options options = conditions_of(s);
+    if (!rows)
+        return session_check(s, scd_get(s->client, s->arguments[0], buffer, &options));
+    const char *colon = strchr(rows, ':');
+    uint64_t start = 0;
+    uint64_t stop = UINT64_MAX;
+    if (colon && (colon == rows || read_row(rows, ':', &start)) &&
+        (!colon[1] || read_row(colon + 1, '\0', &stop)))
+        return session_check(
+            s, scd_read_rows(s->client, s->arguments[0], start, stop, buffer, &options));
+    complain("--rows is \"%s\", but must be A:B for rows A to B - 1; either may be left out", rows);
+    return EXIT_BAD_INPUT;
+}
+
 exit_status command_get(session *s)
 {
     const char *path = session_option(s, OPTION_OUTPUT);
@@ -123,35 +184,24 @@ exit_status command_get(session *s)
     if (status != EXIT_FINE)
         return status;
     bool is_glance = !path && !session_option(s, OPTION_JSON) && !session_option(s, OPTION_FULL) &&
-                     !session_option(s, OPTION_FORMAT);
+                     !session_option(s, OPTION_FORMAT) && !session_option(s, OPTION_ROWS) &&
+                     !session_option(s, OPTION_IF_MATCH);
     if (is_glance && print_edges(s))
         return EXIT_FINE;
     if (session_reply(s)->status == SCD_ERR_UNREACHABLE)
         return session_check(s, SCD_ERR_UNREACHABLE);
 
+    json_t *metadata = fetch_metadata(s, path);
     scd_buffer buffer = {0};
-    status = session_check(s, scd_get(s->client, s->arguments[0], &buffer, NULL));
+    status = download(s, &buffer);
+    host_tensor tensor = {buffer.layout, buffer.data, metadata};
     if (status == EXIT_FINE)
-        status = session_deliver(s, path, NULL, &(host_tensor){buffer.layout, buffer.data, NULL});
-    free(buffer.data);
+        status = session_deliver(s, path, NULL, &tensor);
+    host_release(&tensor);
     return status;
 }
 
 /* ls */
-
-static json_t *json_of(const scd_tensor_info *tensor)
-{
-    json_t *shape = json_array();
-    for (int axis = 0; axis < tensor->layout.rank; axis++)
-        json_array_append_new(shape, json_integer(tensor->layout.shape[axis]));
-    json_t *metadata = tensor->metadata_count ? json_object() : NULL;
-    for (size_t i = 0; i < tensor->metadata_count; i++)
-        json_object_set_new(metadata, tensor->metadata[i].key,
-                            json_string(tensor->metadata[i].value));
-    return json_pack("{s:s, s:s, s:o, s:I, s:o*}", "name", tensor->name, "dtype",
-                     sc_dtypes[tensor->layout.dtype].name, "shape", shape, "bytes",
-                     (json_int_t)tensor->bytes, "metadata", metadata);
-}
 
 /* Columns widen from page to page, and never narrow. */
 static void print_page(const scd_page *page, bool is_first, int *name_width)
@@ -199,9 +249,10 @@ exit_status command_ls(session *s)
 exit_status command_rm(session *s)
 {
     exit_status status = EXIT_FINE;
+    scd_tensor_options options = conditions_of(s);
     size_t deleted = 0;
     for (size_t i = 0; i < s->argument_count && status != EXIT_NO_ANSWER; i++) {
-        scd_status outcome = scd_delete(s->client, s->arguments[i], NULL);
+        scd_status outcome = scd_delete(s->client, s->arguments[i], &options);
         deleted += outcome == SCD_OK;
         if (outcome != SCD_OK &&
             !(session_reply(s)->http == 404 && session_option(s, OPTION_FORCE)))

@@ -28,25 +28,37 @@ typedef struct command {
 
 static const command commands[] = {
     {"put", "NAME SOURCE", "store a tensor", command_put, 2, 2,
-     READS_FILES | TAKES(TTL) | TAKES(METADATA) | TAKES(IF_ABSENT),
-     "SOURCE is a .npy or JSON file, raw bytes with --dtype and --shape, - for\n"
-     "standard input, or inline JSON.\n\nExamples:\n"
+     READS_FILES | TAKES(TTL) | TAKES(METADATA) | TAKES(IF_ABSENT) | TAKES(IF_MATCH) | TAKES(ROW) |
+         TAKES(FORMAT),
+     "SOURCE is a .npy or JSON file, a .csv, .tsv or .txt file with --dtype, raw bytes\n"
+     "with --dtype and --shape, - for standard input, or inline JSON.\n\nExamples:\n"
      "  scatterctl put weights weights.npy\n"
+     "  scatterctl put edges edges.csv --dtype int64\n"
      "  scatterctl put x dump.bin --dtype float16 --shape 32,16\n"
      "  scatterctl put table '{\"dtype\": \"float32\", \"shape\": [1000, 64], \"fill\": 0}'\n"},
-    {"get", "NAME [FILE]", "print a tensor, or save it", command_get, 1, 2, GIVES_TENSOR,
-     "A FILE that ends in .bin or .raw gets raw bytes, .json gets numbers, and any\n"
-     "other gets .npy.\n\nExamples:\n"
-     "  scatterctl get weights\n  scatterctl get weights weights.npy\n"},
+    {"get", "NAME [FILE]", "print a tensor, or save it", command_get, 1, 2,
+     GIVES_TENSOR | TAKES(ROWS) | TAKES(IF_MATCH),
+     "FILE's extension gives the format: .npy, .npz, .safetensors, .json, .csv, .tsv,\n"
+     ".txt, or .bin or .raw for raw bytes. An unknown one gets .npy.\n\nExamples:\n"
+     "  scatterctl get weights --rows 100:103\n  scatterctl get weights weights.npy\n"},
+    {"import", "FILE", "store every tensor of a .safetensors or .npz file", command_import, 1, 1,
+     TAKES(PREFIX) | TAKES(TTL) | TAKES(DTYPE),
+     "Tensors of the same names are replaced. The file's headers are checked before\n"
+     "anything is stored.\n\nExamples:\n  scatterctl import model.safetensors --prefix bert.\n"},
+    {"export", "FILE", "save the tensors as one safetensors file", command_export, 1, 1,
+     TAKES(PREFIX),
+     "It holds those without a ttl, all as of one moment, and no writer has to wait.\n"
+     "\nExamples:\n  scatterctl export backup.safetensors\n"},
     {"ls", "[PREFIX]", "list the stored tensors", command_ls, 0, 1, 0, ""},
-    {"rm", "NAME...", "delete tensors", command_rm, 1, SIZE_MAX, TAKES(FORCE), ""},
+    {"rm", "NAME...", "delete tensors", command_rm, 1, SIZE_MAX, TAKES(FORCE) | TAKES(IF_MATCH),
+     ""},
     {"info", "[NAME]", "describe the daemon, or a tensor", command_info, 0, 1, 0, ""},
     {"ops", "[OP]", "list the operators, or describe one", command_ops, 0, 1, 0, ""},
     {"plan", "OP FIELD=VALUE...", "check a call and show its tiling, without running it",
      command_plan, 1, SIZE_MAX, READS_FILES,
      FIELDS_HELP "\nExamples:\n  scatterctl plan Scatter self=x dim=0 index=i src=s reduce=add\n"},
     {"run", "OP FIELD=VALUE...", "run an operator", command_run, 1, SIZE_MAX,
-     READS_FILES | GIVES_TENSOR,
+     READS_FILES | GIVES_TENSOR | TAKES(IF_MATCH) | TAKES(IF_NONE_MATCH),
      FIELDS_HELP
      "\nExamples:\n"
      "  scatterctl run Scatter self=x.npy dim=1 index=i.npy src=1 -o y.npy\n"

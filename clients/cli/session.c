@@ -5,6 +5,7 @@
 #include "base/dtype.h"
 #include "base/layout.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,6 +40,20 @@ phrase size_phrase(uint64_t bytes)
 scd_operand operand_of(const host_tensor *tensor)
 {
     return scd_host(tensor->layout.dtype, tensor->layout.rank, tensor->layout.shape, tensor->data);
+}
+
+json_t *json_of(const scd_tensor_info *tensor)
+{
+    json_t *shape = json_array();
+    for (int axis = 0; axis < tensor->layout.rank; axis++)
+        json_array_append_new(shape, json_integer(tensor->layout.shape[axis]));
+    json_t *metadata = tensor->metadata_count ? json_object() : NULL;
+    for (size_t i = 0; i < tensor->metadata_count; i++)
+        json_object_set_new(metadata, tensor->metadata[i].key,
+                            json_string(tensor->metadata[i].value));
+    return json_pack("{s:s, s:s, s:o, s:I, s:o*}", "name", tensor->name, "dtype",
+                     sc_dtypes[tensor->layout.dtype].name, "shape", shape, "bytes",
+                     (json_int_t)tensor->bytes, "metadata", metadata);
 }
 
 /* The progress bar */
@@ -93,8 +108,19 @@ static bool read_token(const char *path, wire_text *text, const char **token, wi
     return **token || WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: the file holds no token", path);
 }
 
+/* The quotes are part of an ETag, but a shell takes them away. */
+static void quote_etag(const char **etag, char *room, size_t size)
+{
+    if (!*etag || strpbrk(*etag, "\"*"))
+        return;
+    snprintf(room, size, "\"%s\"", *etag);
+    *etag = room;
+}
+
 exit_status session_open(session *s)
 {
+    quote_etag(&s->line.values[OPTION_IF_MATCH], s->etags[0], sizeof s->etags[0]);
+    quote_etag(&s->line.values[OPTION_IF_NONE_MATCH], s->etags[1], sizeof s->etags[1]);
     bool shows_bar = isatty(STDERR_FILENO) && !session_option(s, OPTION_QUIET);
     scd_client_options options = {.size = sizeof options,
                                   .url = session_option(s, OPTION_URL),
@@ -177,24 +203,20 @@ exit_status session_check(session *s, scd_status status)
 
 /* Tensors in and out */
 
-exit_status session_load(const session *s, const char *path, host_tensor *tensor)
+exit_status session_load(const session *s, const char *path, file_kind kind, host_tensor *tensor)
 {
     file_hints hints = {session_option(s, OPTION_DTYPE), session_option(s, OPTION_SHAPE)};
-    const char *dot = strrchr(path, '.');
-    wire_format format = file_format_of(path);
-    bool describes_itself = format == WIRE_FORMAT_VALUES || (dot && strcmp(dot, ".npy") == 0);
-    bool is_raw = format == WIRE_FORMAT_RAW || (hints.shape && !describes_itself);
     wire_fault fault;
-    return file_load(path, is_raw, hints, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
+    return format_load(path, kind, hints, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
 }
 
+/* For standard output, and for a file if there is a --format. */
 static bool choose_format(const session *s, const char *path, wire_format *format,
                           wire_fault *fault)
 {
     const char *named = session_option(s, OPTION_FORMAT);
     bool to_screen = !path || strcmp(path, "-") == 0;
-    *format = to_screen && session_option(s, OPTION_JSON) ? WIRE_FORMAT_VALUES
-                                                          : file_format_of(path ? path : "-");
+    *format = session_option(s, OPTION_JSON) ? WIRE_FORMAT_VALUES : WIRE_FORMAT_NPY;
     if (named && !wire_format_parse(named, format, fault))
         return false;
     bool is_binary = *format == WIRE_FORMAT_NPY || *format == WIRE_FORMAT_RAW;
@@ -207,7 +229,9 @@ exit_status session_check_delivery(const session *s, const char *path)
 {
     wire_format format;
     wire_fault fault;
-    return choose_format(s, path, &format, &fault) ? EXIT_FINE : session_fail(s, &fault);
+    bool ok = choose_format(s, path, &format, &fault) &&
+              (!path || session_option(s, OPTION_FORMAT) || format_check_writable(path, &fault));
+    return ok ? EXIT_FINE : session_fail(s, &fault);
 }
 
 static bool deliver(const session *s, const char *path, const char *key, const host_tensor *tensor,
@@ -223,7 +247,9 @@ static bool deliver(const session *s, const char *path, const char *key, const h
         return false;
     if (!path || strcmp(path, "-") == 0)
         return file_save("-", format, wants_json ? key : NULL, tensor, fault);
-    if (!file_save(path, format, NULL, tensor, fault))
+    if (session_option(s, OPTION_FORMAT)
+            ? !file_save(path, format, NULL, tensor, fault)
+            : !format_save(path, key ? key : s->arguments[0], tensor, fault))
         return false;
     if (wants_json)
         return file_save("-", WIRE_FORMAT_META, key, tensor, fault);
@@ -239,11 +265,32 @@ exit_status session_deliver(const session *s, const char *path, const char *key,
     return deliver(s, path, key, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
 }
 
+exit_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata)
+{
+    scd_pair pairs[MOST_METADATA];
+    scd_tensor_options options = {.size = sizeof options,
+                                  .if_match = session_option(s, OPTION_IF_MATCH),
+                                  .if_absent = session_option(s, OPTION_IF_ABSENT),
+                                  .metadata = pairs};
+    if (!option_number(&s->line, OPTION_TTL, false, &options.ttl))
+        return EXIT_BAD_INPUT;
+    assert(json_object_size(metadata) <= MOST_METADATA);
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
+        pairs[options.metadata_count++] =
+            (scd_pair){json_object_iter_key(at), json_string_value(json_object_iter_value(at))};
+    return session_check(s, scd_put(s->client, name, tensor, &options));
+}
+
 void session_confirm(session *s, const char *verb)
 {
     const scd_reply *reply = session_reply(s);
     if (session_option(s, OPTION_JSON)) {
-        puts(reply->text);
+        json_t *root = json_loadb(reply->text, reply->text_size, JSON_ALLOW_NUL, NULL);
+        if (*reply->etag)
+            json_object_set_new(root, "etag", json_string(reply->etag));
+        if (json_dumpf(root, stdout, JSON_COMPACT) == 0)
+            putchar('\n');
+        json_decref(root);
     } else if (!session_option(s, OPTION_QUIET) && reply->tensor) {
         printf("%s ", verb);
         print_plain(stdout, reply->tensor->name, 0);

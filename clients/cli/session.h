@@ -2,7 +2,7 @@
 #ifndef CLI_SESSION_H
 #define CLI_SESSION_H
 
-#include "cli/tensors/files.h"
+#include "cli/tensors/formats.h"
 #include "options.h"
 
 #include <scatterd/client.h>
@@ -27,6 +27,7 @@ typedef struct session {
     size_t argument_count;
     scd_client *client;
     progress_bar bar;
+    char etags[2][160]; /* those of the conditions, where quotes had to be added */
 } session;
 
 static inline const char *session_option(const session *s, option_id id)
@@ -48,7 +49,7 @@ exit_status session_check(session *s, scd_status status);
 exit_status session_fail(const session *s, const wire_fault *fault);
 
 /* Reads a file, with --dtype and --shape. */
-exit_status session_load(const session *s, const char *path, host_tensor *tensor);
+exit_status session_load(const session *s, const char *path, file_kind kind, host_tensor *tensor);
 
 /* Prints or saves a tensor, as the options say. `key` is NULL, or what --json wraps it under. */
 exit_status session_deliver(const session *s, const char *path, const char *key,
@@ -59,6 +60,12 @@ exit_status session_check_delivery(const session *s, const char *path);
 
 /* Prints the last reply: as it came for --json, and otherwise as "stored x: float32 [2, 3]". */
 void session_confirm(session *s, const char *verb);
+
+/* Stores a tensor, with --ttl and the conditions. `metadata` is NULL, or an object of strings. */
+exit_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata);
+
+/* An object that describes a stored tensor, for --json. */
+json_t *json_of(const scd_tensor_info *tensor);
 
 scd_operand operand_of(const host_tensor *tensor);
 

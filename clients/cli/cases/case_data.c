@@ -1,6 +1,7 @@
 /* Makes the elements of a case's tensors. */
 #include "cases.h"
 #include "cli/tensors/element.h"
+#include "cli/tensors/formats.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"
@@ -110,7 +111,7 @@ static bool load_path(const char *path, const case_tensor *tensor, host_tensor *
                       wire_fault *fault)
 {
     const sc_layout *wanted = &tensor->layout;
-    bool is_raw = file_format_of(path) == WIRE_FORMAT_RAW;
+    bool is_raw = file_kind_of(path) == FILE_RAW;
     if (is_raw && (!tensor->has_dtype || !tensor->has_shape))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: raw bytes need a type and a shape", path);
     wire_shape_param shape = wire_shape_param_of(wanted);

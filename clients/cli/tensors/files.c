@@ -8,10 +8,10 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <strings.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
-enum { CHUNK = 256 << 10 };
+enum { CHUNK = 256 << 10, HUGE_PAGE = 2 << 20 };
 
 static bool resize(void *context, size_t size, void **memory, wire_fault *fault)
 {
@@ -19,6 +19,10 @@ static bool resize(void *context, size_t size, void **memory, wire_fault *fault)
     void *resized = realloc(tensor->data, size ? size : 1);
     if (!resized)
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "there is no memory for %zu bytes", size);
+    /* Faulting in small pages takes longer than reading a file into them. */
+    size_t skipped = -(uintptr_t)resized % HUGE_PAGE;
+    if (size > skipped + HUGE_PAGE)
+        madvise((char *)resized + skipped, size - skipped, MADV_HUGEPAGE);
     *memory = tensor->data = resized;
     return true;
 }
@@ -34,25 +38,6 @@ void host_release(host_tensor *tensor)
     free(tensor->data);
     json_decref(tensor->metadata);
     *tensor = (host_tensor){0};
-}
-
-static bool has_extension(const char *path, const char *extension)
-{
-    const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot + 1, extension) == 0;
-}
-
-wire_format file_format_of(const char *path)
-{
-    if (has_extension(path, "bin") || has_extension(path, "raw"))
-        return WIRE_FORMAT_RAW;
-    return has_extension(path, "json") ? WIRE_FORMAT_VALUES : WIRE_FORMAT_NPY;
-}
-
-bool looks_like_path(const char *word)
-{
-    return strchr(word, '/') || strcmp(word, "-") == 0 || has_extension(word, "npy") ||
-           has_extension(word, "npz") || file_format_of(word) != WIRE_FORMAT_NPY;
 }
 
 bool file_fail(const char *path, wire_fault *fault)
@@ -81,16 +66,28 @@ static bool read_chunk(FILE *file, wire_text *text, wire_fault *fault)
     return !ferror(file) || WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s", strerror(errno));
 }
 
-/* One --dtype serves files of several types, so it is passed on only to a header that needs it. */
-static bool is_void_npy(wire_span start)
+/* NumPy saves the floats that it lacks as void, and then only their size is known. */
+static bool is_void_npy(wire_span header)
 {
     wire_fault ignored;
     wire_npy npy;
+    return !wire_npy_read_header(header, NULL, &npy, &ignored) &&
+           (wire_npy_read_header(header, &(sc_dtype){SC_BFLOAT16}, &npy, &ignored) ||
+            wire_npy_read_header(header, &(sc_dtype){SC_FLOAT8_E5M2}, &npy, &ignored));
+}
+
+bool npy_choose_dtype(wire_span start, const char **dtype, wire_fault *fault)
+{
     size_t size;
-    return start.size >= WIRE_NPY_PREFIX_SIZE && wire_starts_with(start, WIRE_NPY_MAGIC) &&
-           wire_npy_header_size(start.at, &size, &ignored) && size <= start.size &&
-           wire_npy_read_header((wire_span){start.at, size}, &(sc_dtype){SC_BFLOAT16}, &npy,
-                                &ignored);
+    if (start.size < WIRE_NPY_PREFIX_SIZE || !wire_starts_with(start, WIRE_NPY_MAGIC) ||
+        !wire_npy_header_size(start.at, &size, fault) || size > start.size ||
+        !is_void_npy((wire_span){start.at, size})) {
+        *dtype = NULL;
+        return true;
+    }
+    return *dtype || WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                               "it has a void type; say what it holds with --dtype bfloat16, "
+                               "float8_e4m3fn or float8_e5m2");
 }
 
 static uint64_t length_of(FILE *file)
@@ -105,12 +102,11 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
 {
     if (!read_chunk(file, chunk, fault))
         return false;
-    bool needs_dtype = is_raw || is_void_npy((wire_span){chunk->at, chunk->size});
-    if (needs_dtype && (!hints.dtype || (is_raw && !hints.shape)))
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s",
-                         is_raw ? "raw bytes need --dtype and --shape"
-                                : "it has a void type; if that is bfloat16, say --dtype bfloat16");
-    wire_upload_options options = {.dtype = needs_dtype ? hints.dtype : NULL,
+    if (is_raw && (!hints.dtype || !hints.shape))
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "raw bytes need --dtype and --shape");
+    if (!is_raw && !npy_choose_dtype((wire_span){chunk->at, chunk->size}, &hints.dtype, fault))
+        return false;
+    wire_upload_options options = {.dtype = hints.dtype,
                                    .shape = is_raw ? hints.shape : NULL,
                                    .length = length_of(file),
                                    .is_file = true,
@@ -150,10 +146,10 @@ bool file_load(const char *path, bool is_raw, file_hints hints, host_tensor *ten
     return load(open_input(path), path, is_raw, hints, tensor, fault);
 }
 
-bool text_load(const char *text, host_tensor *tensor, wire_fault *fault)
+bool memory_load(wire_span bytes, const char *name, file_hints hints, host_tensor *tensor,
+                 wire_fault *fault)
 {
-    return load(fmemopen((char *)text, strlen(text), "r"), "the inline tensor", false,
-                (file_hints){0}, tensor, fault);
+    return load(fmemopen((char *)bytes.at, bytes.size, "r"), name, false, hints, tensor, fault);
 }
 
 static bool write_encoding(FILE *file, const wire_encoding *encoding, wire_fault *fault)

@@ -1,4 +1,4 @@
-/* Tensors in this process, and the files that hold them. A fault's message starts with the path. */
+/* Tensors in this process, and .npy, JSON and raw files. A fault's message starts with the path. */
 #ifndef CLI_FILES_H
 #define CLI_FILES_H
 
@@ -19,22 +19,23 @@ void host_release(host_tensor *tensor);
 
 /* What a file may not say of itself, spelled as in a query. Either may be NULL. */
 typedef struct file_hints {
-    const char *dtype; /* of raw bytes; "bfloat16" also names the void type of a .npy file */
-    const char *shape; /* of raw bytes */
+    const char *dtype; /* of raw bytes, text, or a .npy file with a void type */
+    const char *shape; /* of raw bytes or text */
 } file_hints;
 
-/* By its extension: .bin and .raw are raw bytes, .json is numbers, and all else is .npy. */
-wire_format file_format_of(const char *path);
-
-/* By its extension, or a slash: whether a word on the command line is meant as a path. */
-bool looks_like_path(const char *word);
+/*
+ * One --dtype serves files of several types, so a .npy file takes it only if its type is void. Sets
+ * *dtype to NULL for any other file that starts with these bytes.
+ */
+bool npy_choose_dtype(wire_span start, const char **dtype, wire_fault *fault);
 
 /* Reads raw bytes if `is_raw`, and otherwise .npy or JSON. "-" is standard input. */
 bool file_load(const char *path, bool is_raw, file_hints hints, host_tensor *tensor,
                wire_fault *fault);
 
-/* The same for tensor JSON that is at hand. */
-bool text_load(const char *text, host_tensor *tensor, wire_fault *fault);
+/* The same for .npy or JSON that is in memory. `name` is for messages. */
+bool memory_load(wire_span bytes, const char *name, file_hints hints, host_tensor *tensor,
+                 wire_fault *fault);
 
 /* "-" is standard output. JSON ends with a new line. `key` is NULL, or one to wrap it under. */
 bool file_save(const char *path, wire_format format, const char *key, const host_tensor *tensor,

@@ -11,8 +11,21 @@ import pytest
 X = '{"dtype": "float32", "data": [[0, 1, 2, 3], [4, 5, 6, 7], [8, 9, 10, 11]]}'
 SRC = '{"dtype": "float32", "data": [[-1, -2, -3], [-4, -5, -6]]}'
 RESULT = [-3, 1, -1, 3, -1, 1, 0, 7, 8, 9, 10, 11]
-DTYPES = ["?", "u1", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]
-COMMANDS = ["put", "get", "ls", "rm", "info", "ops", "plan", "run", "compare", "test"]
+DTYPES = ["?", "u1", "i1", "i2", "i4", "i8", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+COMMANDS = [
+    "put",
+    "get",
+    "import",
+    "export",
+    "ls",
+    "rm",
+    "info",
+    "ops",
+    "plan",
+    "run",
+    "compare",
+    "test",
+]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -112,7 +112,7 @@ typedef struct scd_reply {
     const char *field;             /* on failure: the field at fault */
     const char *text;              /* the body, mostly JSON, unless it went into a buffer */
     size_t text_size;              /* without the NUL that follows it */
-    const char *etag;              /* the tensor's version, for scd_tensor_options.if_match */
+    const char *etag;              /* the version of the tensor read or written */
     const char *instance;          /* new at each start of the daemon */
     const scd_tensor_info *tensor; /* the tensor or result that the reply describes, or NULL */
 } scd_reply;
@@ -254,6 +254,14 @@ SC_API scd_status scd_read(scd_client *client, const char *name, uint64_t offset
 SC_API scd_status scd_write(scd_client *client, const char *name, uint64_t offset, const void *data,
                             size_t size, const scd_tensor_options *options);
 
+/* Rows `start` to `stop` - 1, as a tensor. A `stop` of UINT64_MAX means up to the last row. */
+SC_API scd_status scd_read_rows(scd_client *client, const char *name, uint64_t start, uint64_t stop,
+                                scd_buffer *buffer, const scd_tensor_options *options);
+
+/* Overwrites rows from `start` on. `rows` is as for scd_put, with the tensor's dtype and width. */
+SC_API scd_status scd_write_rows(scd_client *client, const char *name, uint64_t start,
+                                 scd_operand rows, const scd_tensor_options *options);
+
 SC_API scd_status scd_delete(scd_client *client, const char *name,
                              const scd_tensor_options *options);
 
@@ -267,6 +275,12 @@ typedef struct scd_page {
 SC_API scd_status scd_list(scd_client *client, const char *prefix, const char *after, size_t limit,
                            const scd_page **page);
 SC_API void scd_page_destroy(const scd_page *page);
+
+/*
+ * Writes a safetensors file to `descriptor`, which stays yours. It holds the tensors without a ttl
+ * whose names start with `prefix` (NULL: all), as of one moment. A failure may leave part of it.
+ */
+SC_API scd_status scd_export(scd_client *client, const char *prefix, int descriptor);
 
 /* Streams */
 
@@ -296,6 +310,12 @@ typedef struct scd_call_options {
     const scd_stream *stream;    /* one-call forms: queue it there, and return */
     scd_operand workspace;       /* one-call forms: scd_stored or scd_view */
     const char *idempotency_key; /* a repeat with the same key has no further effect */
+    /*
+     * Conditions, for the one-call forms and scd_execute, without a stream. They are about the
+     * tensor that the call writes, or else its first stored operand. One that fails gives 412.
+     */
+    const char *if_match;      /* an scd_reply.etag that it must have */
+    const char *if_none_match; /* one that it must not have; "*": it must not exist */
 } scd_call_options;
 
 /* Phase one: checks the call and plans it. `workspace_size` may be NULL. */
@@ -327,7 +347,7 @@ SC_API scd_status scd_gather_nd_get_workspace_size(scd_client *client, scd_opera
 /*
  * Phase two. With scd_none as the workspace the daemon brings its own. `workspace_size` is what
  * phase one gave or more, or 0 to leave it unsaid. With a stream the call is queued; with NULL it
- * is done on return. Of `options`, only the idempotency key applies.
+ * is done on return. Of `options`, only the idempotency key and the conditions apply.
  */
 SC_API scd_status scd_execute(scd_client *client, scd_operand workspace, uint64_t workspace_size,
                               scd_executor *executor, const scd_stream *stream,

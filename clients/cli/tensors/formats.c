@@ -1,0 +1,182 @@
+#include "formats.h"
+
+#include "npz.h"
+#include "table.h"
+
+#include "base/dtype.h"
+#include "base/layout.h"
+#include "proto/tensor/npy.h"
+#include "proto/tensor/safetensors.h"
+#include "proto/text/unicode.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+file_kind file_kind_of(const char *path)
+{
+    static const char *const extensions[] = {
+        [FILE_NPY] = ".npy.",
+        [FILE_JSON] = ".json.",
+        [FILE_RAW] = ".bin.raw.",
+        [FILE_CSV] = ".csv.",
+        [FILE_TSV] = ".tsv.",
+        [FILE_TXT] = ".txt.",
+        [FILE_NPZ] = ".npz.",
+        [FILE_SAFETENSORS] = ".safetensors.",
+        [FILE_FOREIGN] =
+            ".pt.pth.ckpt.pkl.pickle.joblib.onnx.pb.tflite.keras.gguf.msgpack.h5.hdf5."
+            "hdf.nc.mat.mtx.zarr.rds.parquet.arrow.feather.avro.orc.xls.xlsx.ods.jsonl."
+            "yaml.yml.xml.png.jpg.jpeg.tif.tiff.wav.zip.tar.tgz.gz.bz2.xz.zst.7z.",
+    };
+    const char *dot = strrchr(path, '.');
+    char word[16];
+    if (!dot || (size_t)snprintf(word, sizeof word, "%s.", dot) >= sizeof word)
+        return FILE_UNKNOWN;
+    for (file_kind kind = FILE_NPY; kind <= FILE_FOREIGN; kind++)
+        if (strcasestr(extensions[kind], word))
+            return kind;
+    return FILE_UNKNOWN;
+}
+
+static bool is_text(file_kind kind)
+{
+    return kind == FILE_CSV || kind == FILE_TSV || kind == FILE_TXT;
+}
+
+bool file_needs_dtype(const char *path)
+{
+    return file_kind_of(path) == FILE_RAW || is_text(file_kind_of(path));
+}
+
+/* The other extensions are left out, since stored tensors may already have such names. */
+bool looks_like_path(const char *word)
+{
+    file_kind kind = file_kind_of(word);
+    return strchr(word, '/') || strcmp(word, "-") == 0 || kind == FILE_NPY || kind == FILE_JSON ||
+           kind == FILE_RAW || kind == FILE_NPZ;
+}
+
+/* Reading */
+
+static bool load_text(const char *path, file_hints hints, host_tensor *tensor, wire_fault *fault)
+{
+    wire_text text = {0};
+    bool ok = file_read_text(path, &text, fault);
+    wire_span span = {text.size ? text.at : "", text.size};
+    const char *first = wire_skip_space(span.at, span.at + span.size);
+    if (ok && (wire_starts_with(span, WIRE_NPY_MAGIC) || *first == '{'))
+        ok = memory_load(span, path, hints, tensor, fault);
+    else if (ok)
+        ok = table_read(span, hints, tensor, fault) || wire_fail_within(fault, path);
+    wire_text_release(&text);
+    return ok;
+}
+
+/* Whether the bytes are lines of numbers. Text is what a tensor of bytes may rightly hold. */
+static bool holds_text(const host_tensor *raw)
+{
+    wire_span bytes = {raw->data, (size_t)sc_layout_bytes(&raw->layout)};
+    if (raw->layout.dtype == SC_UINT8 || raw->layout.dtype == SC_INT8)
+        return false;
+    bool has_separator = false;
+    wire_span_skip(&bytes, wire_starts_with(bytes, WIRE_UTF8_MARK) ? strlen(WIRE_UTF8_MARK) : 0);
+    for (size_t i = 0; i < bytes.size; i++) {
+        if (!isprint((unsigned char)bytes.at[i]) && !wire_is_space(bytes.at[i]))
+            return false;
+        has_separator |= strchr(",; \t\n", bytes.at[i]) != NULL;
+    }
+    host_tensor numbers = {0};
+    wire_fault ignored;
+    bool is_table =
+        has_separator && table_read(bytes, (file_hints){.dtype = "float64"}, &numbers, &ignored);
+    host_release(&numbers);
+    return is_table;
+}
+
+/* Nothing but --shape says that this file is raw, so its length may fit by chance. */
+static bool load_presumed_raw(const char *path, file_hints hints, host_tensor *tensor,
+                              wire_fault *fault)
+{
+    if (!file_load(path, true, hints, tensor, fault))
+        return false;
+    if (!holds_text(tensor))
+        return true;
+    host_release(tensor);
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "%s: it looks like numbers in text, not raw bytes; name it .txt or .bin, or "
+                     "give put --format text or --format raw",
+                     path);
+}
+
+static bool load_archive(const char *path, file_hints hints, host_tensor *tensor, wire_fault *fault)
+{
+    if (file_load(path, false, hints, tensor, fault))
+        return true;
+    struct stat status;
+    wire_fault inner = *fault;
+    return stat(path, &status) == 0 &&
+           WIRE_FAIL(fault, inner.cause, NULL,
+                     "%.360s; scatterctl import stores such a file's tensors", inner.message);
+}
+
+bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor *tensor,
+                 wire_fault *fault)
+{
+    *tensor = (host_tensor){0};
+    if (is_text(kind))
+        return load_text(path, hints, tensor, fault);
+    if (kind == FILE_NPZ || kind == FILE_SAFETENSORS)
+        return load_archive(path, hints, tensor, fault);
+    if (kind == FILE_UNKNOWN && hints.shape)
+        return load_presumed_raw(path, hints, tensor, fault);
+    return file_load(path, kind == FILE_RAW, hints, tensor, fault);
+}
+
+/* Writing */
+
+static bool write_safetensors(FILE *file, const char *name, const host_tensor *tensor)
+{
+    char *metadata = json_dumps(tensor->metadata, JSON_COMPACT);
+    wire_text header = {0};
+    wire_safetensors_write(&(wire_safetensor){name, tensor->layout, metadata, 0}, 1, &header);
+    size_t bytes = (size_t)sc_layout_bytes(&tensor->layout);
+    bool ok = !header.failed && fwrite(header.at, 1, header.size, file) == header.size &&
+              fwrite(tensor->data, 1, bytes, file) == bytes;
+    wire_text_release(&header);
+    free(metadata);
+    return ok;
+}
+
+bool format_check_writable(const char *path, wire_fault *fault)
+{
+    return file_kind_of(path) != FILE_FOREIGN ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "%s: %s files cannot be written; use .npy, .npz, .safetensors, .json, .csv, "
+                     ".tsv, .txt or .bin",
+                     path, strrchr(path, '.'));
+}
+
+bool format_save(const char *path, const char *name, const host_tensor *tensor, wire_fault *fault)
+{
+    file_kind kind = file_kind_of(path);
+    if (kind == FILE_NPZ)
+        return npz_save(path, name, tensor, fault) || wire_fail_within(fault, path);
+    if (kind != FILE_SAFETENSORS && !is_text(kind))
+        return file_save(path,
+                         kind == FILE_RAW    ? WIRE_FORMAT_RAW
+                         : kind == FILE_JSON ? WIRE_FORMAT_VALUES
+                                             : WIRE_FORMAT_NPY,
+                         NULL, tensor, fault);
+    if (is_text(kind) && !table_check_dtype(tensor->layout.dtype, fault))
+        return wire_fail_within(fault, path);
+
+    FILE *file = fopen(path, "wb");
+    if (!file)
+        return file_fail(path, fault);
+    int separator = kind == FILE_CSV ? ',' : kind == FILE_TSV ? '\t' : ' ';
+    bool ok = is_text(kind) ? table_write(file, separator, tensor)
+                            : write_safetensors(file, name, tensor);
+    ok = ok || file_fail(path, fault);
+    return (fclose(file) == 0 || file_fail(path, fault)) && ok;
+}

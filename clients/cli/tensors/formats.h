@@ -1,0 +1,39 @@
+/* Which format a file has, and reading or writing a tensor in it. A fault starts with the path. */
+#ifndef CLI_FORMATS_H
+#define CLI_FORMATS_H
+
+#include "files.h"
+
+typedef enum file_kind {
+    FILE_UNKNOWN, /* read as whatever its contents show, and written as .npy */
+    FILE_NPY,
+    FILE_JSON,
+    FILE_RAW,
+    FILE_CSV,
+    FILE_TSV,
+    FILE_TXT,
+    FILE_NPZ,
+    FILE_SAFETENSORS,
+    FILE_FOREIGN, /* a well-known format that is not offered, such as .pt */
+} file_kind;
+
+/* By its extension. */
+file_kind file_kind_of(const char *path);
+
+/* True for raw bytes and text. */
+bool file_needs_dtype(const char *path);
+
+/* By its extension, or a slash: whether a word on the command line is meant as a path. */
+bool looks_like_path(const char *word);
+
+/* "-" is standard input. NumPy's magic wins over any `kind` but FILE_RAW. */
+bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor *tensor,
+                 wire_fault *fault);
+
+/* Refuses an extension that promises a format which cannot be written. */
+bool format_check_writable(const char *path, wire_fault *fault);
+
+/* Writes what the extension says. `name` is the tensor's in a file that can hold several. */
+bool format_save(const char *path, const char *name, const host_tensor *tensor, wire_fault *fault);
+
+#endif

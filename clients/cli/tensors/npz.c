@@ -1,0 +1,147 @@
+#include "npz.h"
+
+#include "base/layout.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static bool fail_zip(zip_error_t *error, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s", zip_error_strerror(error));
+}
+
+static void fail_to_open(int code, const char *prefix, wire_fault *fault)
+{
+    zip_error_t error;
+    zip_error_init_with_code(&error, code);
+    wire_fault_set(fault, WIRE_INVALID, NULL, "%s%s", prefix, zip_error_strerror(&error));
+    zip_error_fini(&error);
+}
+
+zip_t *npz_open(int descriptor, wire_fault *fault)
+{
+    int code;
+    zip_t *zip = zip_fdopen(descriptor, 0, &code);
+    if (!zip)
+        fail_to_open(code, "it is damaged or cut short: ", fault);
+    return zip;
+}
+
+static bool read_exactly(zip_file_t *file, void *out, size_t size, wire_fault *fault)
+{
+    zip_int64_t got = zip_fread(file, out, size);
+    if (got < 0)
+        return fail_zip(zip_file_get_error(file), fault);
+    return (size_t)got == size || WIRE_FAIL(fault, WIRE_INVALID, NULL, "it is cut short");
+}
+
+/* Leaves the file at the first element. */
+static bool read_header(zip_file_t *file, wire_text *header, wire_fault *fault)
+{
+    char prefix[WIRE_NPY_PREFIX_SIZE] = "";
+    if (zip_fread(file, prefix, sizeof prefix) < 0)
+        return fail_zip(zip_file_get_error(file), fault);
+    if (!wire_starts_with((wire_span){prefix, sizeof prefix}, WIRE_NPY_MAGIC))
+        return WIRE_FAIL(
+            fault, WIRE_INVALID, NULL,
+            "it is not a .npy file; a PyTorch file must first be saved as safetensors");
+    size_t size;
+    if (!wire_npy_header_size(prefix, &size, fault))
+        return false;
+    if (!wire_text_reserve(header, size))
+        return WIRE_FAIL_MEMORY(fault, "the header");
+    header->size = size;
+    memcpy(header->at, prefix, sizeof prefix);
+    return read_exactly(file, header->at + sizeof prefix, size - sizeof prefix, fault);
+}
+
+static bool understand(wire_span header, uint64_t size, const char *dtype, wire_npy *npy,
+                       wire_fault *fault)
+{
+    sc_dtype named;
+    if (!npy_choose_dtype(header, &dtype, fault) ||
+        (dtype && !wire_dtype_parse(dtype, "dtype", &named, fault)) ||
+        !wire_npy_read_header(header, dtype ? &named : NULL, npy, fault))
+        return false;
+    return size - header.size == (uint64_t)sc_layout_bytes(&npy->layout) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "its dtype and shape make %" PRId64 " bytes, but it has %" PRIu64,
+                     sc_layout_bytes(&npy->layout), size - header.size);
+}
+
+bool npz_describe(zip_t *zip, uint64_t member, const char *dtype, wire_npy *npy, wire_fault *fault)
+{
+    zip_stat_t status;
+    zip_file_t *file =
+        zip_stat_index(zip, member, 0, &status) ? NULL : zip_fopen_index(zip, member, 0);
+    if (!file)
+        return fail_zip(zip_get_error(zip), fault);
+    wire_text header = {0};
+    bool ok = read_header(file, &header, fault) &&
+              understand((wire_span){header.at, header.size}, status.size, dtype, npy, fault);
+    wire_text_release(&header);
+    zip_fclose(file);
+    return ok;
+}
+
+static bool read_elements(zip_t *zip, uint64_t member, void *out, size_t size, wire_fault *fault)
+{
+    zip_file_t *file = zip_fopen_index(zip, member, 0);
+    if (!file)
+        return fail_zip(zip_get_error(zip), fault);
+    wire_text header = {0};
+    bool ok = read_header(file, &header, fault);
+    /* In pieces, so that libzip computes the checksum while the bytes are in the cache. */
+    for (size_t done = 0, piece = 256 << 10; ok && done < size; done += piece)
+        ok = read_exactly(file, (char *)out + done, size - done < piece ? size - done : piece,
+                          fault);
+    /* It compares the checksum only on reaching the end. */
+    zip_int64_t more = ok ? zip_fread(file, &(char){0}, 1) : 0;
+    if (more != 0)
+        ok = more < 0 ? fail_zip(zip_file_get_error(file), fault)
+                      : WIRE_FAIL(fault, WIRE_INVALID, NULL, "it is longer than its header says");
+    wire_text_release(&header);
+    zip_fclose(file);
+    return ok;
+}
+
+bool npz_read(zip_t *zip, uint64_t member, const wire_npy *npy, void *out, wire_fault *fault)
+{
+    size_t size = (size_t)sc_layout_bytes(&npy->layout);
+    void *stored = npy->fortran_order ? malloc(size + 1) : out;
+    if (!stored)
+        return WIRE_FAIL_MEMORY(fault, "an array in Fortran order, which needs twice its size");
+    bool ok = read_elements(zip, member, stored, size, fault);
+    if (ok && npy->big_endian)
+        wire_npy_swap(&npy->layout, stored);
+    if (ok && npy->fortran_order)
+        wire_npy_transpose(&npy->layout, stored, out);
+    if (npy->fortran_order)
+        free(stored);
+    return ok;
+}
+
+bool npz_save(const char *path, const char *name, const host_tensor *tensor, wire_fault *fault)
+{
+    int code;
+    zip_t *zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, &code);
+    if (!zip) {
+        fail_to_open(code, "", fault);
+        return false;
+    }
+    char header[WIRE_NPY_WRITTEN_MAX];
+    char member[WIRE_NAME_MAX + sizeof ".npy"];
+    snprintf(member, sizeof member, "%s.npy", name);
+    zip_buffer_fragment_t parts[] = {
+        {(zip_uint8_t *)header, wire_npy_write_header(&tensor->layout, header)},
+        {tensor->data, (zip_uint64_t)sc_layout_bytes(&tensor->layout)}};
+    zip_source_t *source = zip_source_buffer_fragment(zip, parts, 2, 0);
+    bool is_added = source && zip_file_add(zip, member, source, 0) == 0;
+    if (is_added && zip_set_file_compression(zip, 0, ZIP_CM_STORE, 0) == 0 && zip_close(zip) == 0)
+        return true;
+    fail_zip(zip_get_error(zip), fault);
+    if (!is_added)
+        zip_source_free(source);
+    zip_discard(zip);
+    return false;
+}

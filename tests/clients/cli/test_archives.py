@@ -1,0 +1,170 @@
+"""import and export, against the safetensors library and NumPy."""
+
+import json
+import struct
+import zipfile
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+import safetensors.numpy
+
+PLAIN = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8"]
+
+
+@pytest.fixture(autouse=True)
+def empty_daemon(ctl):
+    yield
+    if names := stored(ctl):
+        ctl("rm", *names)
+
+
+def stored(ctl):
+    return {each.pop("name"): each for each in ctl.json("ls")["tensors"]}
+
+
+def contents(ctl):
+    return {
+        name: (said, ctl("get", name, "--format=raw").stdout) for name, said in stored(ctl).items()
+    }
+
+
+def assert_holds(ctl, arrays):
+    assert contents(ctl) == {
+        name: ({"dtype": a.dtype.name, "shape": list(a.shape), "bytes": a.nbytes}, a.tobytes())
+        for name, a in arrays.items()
+    }
+
+
+def any_bits(dtypes):
+    rng = np.random.default_rng(1)
+    arrays = {"scalar": np.array(7, np.int16), "empty": np.zeros((0, 3), np.float32)}
+    for dtype in map(np.dtype, dtypes):
+        high = 2 if dtype.kind == "b" else 256
+        arrays[dtype.name] = rng.integers(0, high, (3, 1001 * dtype.itemsize), np.uint8).view(dtype)
+    return arrays
+
+
+def write_safetensors(header, data=b""):
+    text = header if isinstance(header, bytes) else json.dumps(header).encode()
+    Path("m.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def entry(begin, end, **changes):
+    return {"dtype": "U8", "shape": [end - begin], "data_offsets": [begin, end]} | changes
+
+
+def test_safetensors_from_the_library(ctl):
+    floats = [ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
+    arrays = any_bits(PLAIN + floats)
+    safetensors.numpy.save_file(arrays, "m.safetensors", {"format": "pt"})
+    lines = ctl("import", "m.safetensors", "--prefix", "m.").out.splitlines()
+    assert lines[0].startswith("[1/18] stored m.") and lines[-1].startswith("imported 18 tensors")
+    assert_holds(ctl, {f"m.{name}": array for name, array in arrays.items()})
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_npz_from_numpy(ctl, save):
+    arrays = any_bits([*PLAIN, "c16", ml_dtypes.bfloat16])
+    arrays["large"] = np.arange(300_000, dtype=np.int32).reshape(30, 100, 100)
+    save("a.npz", **arrays | {"large": np.asfortranarray(arrays["large"].astype(">i4"))})
+    assert 'tensor "bfloat16": it has a void type' in ctl("import", "a.npz", status=2).err
+    assert stored(ctl) == {}
+    assert len(ctl.json("import", "a.npz", "--dtype=bfloat16")["tensors"]) == len(arrays)
+    assert_holds(ctl, arrays)
+
+
+def test_names_are_mended_aloud(ctl):
+    np.savez("a.npz", **{"dense/kernel:0": [1], "größe": [2], ".hidden": [3], "a.b-c": [4]})
+    said = ctl("import", "a.npz", "--quiet")
+    assert set(stored(ctl)) == {"dense_kernel_0", "gr__e", "_hidden", "a.b-c"}
+    assert 'renamed "dense/kernel:0" to "dense_kernel_0"' in said.err
+    assert (said.out, said.err.count("renamed")) == ("", 3)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ({"a/b": entry(4, 8)}, 'tensor "a/b": it and "a_b" would both be stored as "a_b"'),
+        ({"x" * 129: entry(4, 8)}, "1 to 128 characters"),
+        ({"": entry(4, 8)}, "1 to 128 characters"),
+        ({"w": entry(4, 9)}, 'tensor "w": the file is cut short'),
+        ({"w": entry(3, 8)}, 'tensor "w": its bytes overlap'),
+        ({"w": entry(5, 8)}, 'tensor "w": there is a gap'),
+        ({"w": entry(4, 7)}, "its last 1 bytes belong to no tensor"),
+        ({"w": entry(4, 8, dtype="F32")}, 'tensor "w": its dtype and shape make 16 bytes'),
+        ({"w": entry(4, 8, dtype="F8_E8M0")}, 'tensor "w": its dtype is "F8_E8M0"'),
+        ({"w": entry(4, 8, shape=[2**62, 2**62])}, 'tensor "w": '),
+        ({"w": entry(4, 8, shape=[-2, -2])}, 'tensor "w": '),
+        ({"w": entry(4, 8, shape=[4.5])}, 'tensor "w": its shape must hold whole numbers'),
+        ({"w": entry(4, 8, shape=[1] * 8 + [4])}, 'tensor "w": it has 9 axes'),
+        ({"w": entry(4, 8, data_offsets=[-4, 0])}, 'tensor "w": '),
+        ({"w": 1}, 'tensor "w": it must have a dtype'),
+        ({"w": entry(4, 8), "__metadata__": {"scatterd.metadata.w": "[]"}}, '"w": its metadata'),
+    ],
+)
+def test_a_bad_entry_is_named_before_anything_is_stored(ctl, second, message):
+    write_safetensors({"a_b": entry(0, 4)} | second, bytes(8))
+    error = ctl("import", "m.safetensors", status=2).err
+    assert "m.safetensors: " in error and message in error
+    assert stored(ctl) == {}
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [
+        (b"", "too short"),
+        (b"\xff" * 16, "its header claims 18446744073709551615 bytes"),
+        (struct.pack("<Q", 99_000_000) + b"{}", "cut short"),
+        (struct.pack("<Q", 2) + b"{]", "its header is damaged"),
+        (struct.pack("<Q", 15) + b'{"a":{},"a":{}}', "duplicate"),
+        (b"version https://git-lfs", "Git LFS pointer"),
+        (b"\x93NUMPY\1\0", "use scatterctl put"),
+        (b"PK\3\4" + bytes(40), "damaged or cut short"),
+    ],
+)
+def test_a_bad_header_is_named(ctl, start, message):
+    Path("m.safetensors").write_bytes(start)
+    error = ctl("import", "m.safetensors", status=2).err
+    assert "m.safetensors: " in error and message in error
+
+
+def test_a_bad_array_is_named(ctl):
+    np.save("whole.npy", np.arange(4))
+    np.save("objects.npy", np.array([{}]))
+    whole = Path("whole.npy").read_bytes()
+    for member, message in [
+        (whole[:-1], "make 32 bytes, but it has 31"),
+        (whole[:20], "cut short"),
+        (Path("objects.npy").read_bytes(), "pickled"),
+        (b"\x80\2data", "not a .npy file"),
+    ]:
+        with zipfile.ZipFile("a.npz", "w") as file:
+            file.writestr("first.npy", whole)
+            file.writestr("second.npy", member)
+        error = ctl("import", "a.npz", status=2).err
+        assert 'a.npz: tensor "second": ' in error and message in error
+        assert stored(ctl) == {}
+
+    np.savez("a.npz", flipped=np.full(100_000, 7, np.uint8))
+    Path("a.npz").write_bytes(Path("a.npz").read_bytes().replace(b"\7" * 8, b"\6" * 8, 1))
+    assert 'tensor "flipped": CRC error' in ctl("import", "a.npz", status=2).err
+    assert stored(ctl) == {}
+
+
+def test_get_writes_what_the_extension_says(ctl):
+    array = np.arange(6, dtype=np.uint16).reshape(2, 3)
+    np.save("t.npy", array)
+    ctl("put", "t", "t.npy", "-m", "unit=m")
+    before = contents(ctl)
+    ctl("get", "t", "t.npz")
+    with np.load("t.npz") as file:
+        np.testing.assert_array_equal(file["t"], array, strict=True)
+    ctl("get", "t", "t.safetensors")
+    np.testing.assert_array_equal(safetensors.numpy.load_file("t.safetensors")["t"], array)
+    assert "scatterctl import" in ctl("put", "t", "t.safetensors", status=2).err
+    ctl("rm", "t")
+    ctl("import", "t.safetensors")
+    assert contents(ctl) == before
+    assert "no/t.npz: " in ctl("get", "t", "no/t.npz", status=2).err

@@ -1,0 +1,42 @@
+/* A safetensors or .npz file. A refusal names it, and every byte of a listed tensor can be read. */
+#include "fuzz.h"
+
+#include "base/layout.h"
+#include "cli/tensors/archive.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MOST_BYTES = 1 << 20 }; /* a compressed array may claim any size */
+
+static void read_entry(archive *file, const archive_entry *entry, size_t file_size)
+{
+    static char copy[MOST_BYTES];
+    size_t bytes = (size_t)sc_layout_bytes(&entry->array.layout);
+    REQUIRE(file->zip || (entry->place <= file_size && bytes <= file_size - entry->place));
+    if (bytes > MOST_BYTES)
+        return;
+    wire_fault fault;
+    const void *elements = archive_read(file, entry, &fault);
+    REQUIRE(elements || (file->zip && strstr(fault.message, file->path)));
+    if (elements)
+        REQUIRE(memcmp(memcpy(copy, elements, bytes), elements, bytes) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    int descriptor = memfd_create("archive", 0);
+    REQUIRE(descriptor >= 0 && write(descriptor, data, size) == (ssize_t)size);
+    char path[32];
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+
+    archive file;
+    wire_fault fault;
+    bool is_open = archive_open(&file, path, "bfloat16", &fault);
+    REQUIRE(is_open || strstr(fault.message, path));
+    for (size_t i = 0; is_open && i < file.count; i++)
+        read_entry(&file, &file.entries[i], size);
+    archive_close(&file);
+    close(descriptor);
+    return 0;
+}
