@@ -191,6 +191,37 @@ os._exit(0)
     wait_for(lambda: have_ended([int(output.partition("pid")[2].split()[0])]))
 
 
+@pytest.mark.parametrize("ending", ["pass", "os._exit(0)"])
+def test_a_driver_that_exits_leaves_the_last_updates_on_disk(ray, tmp_path, ending):
+    script = f"""
+import os, ray, scatterd.ray
+ray.init()
+cluster = scatterd.ray.start(1, data_dir={str(tmp_path)!r}, flags={FLAGS})
+cluster.create("t", 2**24, "int64", fill=1).scatter_nd([[4]], [7])  # slow enough to save
+print("pid", cluster.daemons()[0].pid, flush=True)
+{ending}
+"""
+    output = subprocess.check_output([sys.executable, "-c", script], text=True)
+    wait_for(lambda: have_ended([int(output.partition("pid")[2].split()[0])]))
+    with scatterd.ray.start(1, data_dir=tmp_path) as cluster:
+        assert_same(cluster.open("t").read(0, 6), [1, 1, 1, 1, 7, 1])
+
+
+def test_sharing_a_node_takes_none_of_its_cpus(nodes, ray):
+    added = [nodes.add_node(num_cpus=cpus, node_ip_address="127.0.0.1") for cpus in (0, 1)]
+    try:
+        with scatterd.ray.start(flags=FLAGS) as cluster:
+            raylets = {status_of(status_of(daemon.pid)[1])[1] for daemon in cluster.daemons()}
+            has_daemon = [node.all_processes["raylet"][0].process.pid in raylets for node in added]
+            assert has_daemon == [False, True]
+            there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+            task = ray.remote(num_cpus=1, scheduling_strategy=there(added[1].node_id, soft=False))
+            assert ray.get(task(lambda: "ran").remote(), timeout=60) == "ran"
+    finally:
+        for node in added:
+            nodes.remove_node(node)
+
+
 def test_the_example_learns(ray):
     output = subprocess.check_output([sys.executable, EXAMPLES / "ray_training.py"], text=True)
     first, last = (float(line.split()[-1]) for line in output.splitlines() if ": loss" in line)

@@ -139,6 +139,7 @@ class Supervisor:
                 env=environment,
                 text=True,
                 errors="replace",
+                start_new_session=True,  # Ray kills an actor's whole process group
             )
         last_lines: deque[str] = deque(maxlen=3)
         with process:

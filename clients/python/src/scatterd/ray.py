@@ -25,7 +25,9 @@ from scatterd._supervisor import Settings, Supervisor, free_port, match_shards
 
 __all__ = ["Cluster", "Daemon", "start"]
 
-LEAST_CPU = 0.001  # a bundle cannot be empty
+# An actor that ends, as all do with their driver, would otherwise SIGKILL its daemon. This way the
+# daemon gets only the SIGTERM that it has asked Linux for, and writes its last snapshot.
+SPARE_CHILDREN = {"RAY_kill_child_processes_on_worker_exit": "false"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,8 @@ class Cluster:
         ports, found = zip(*_get(surveys, self._timeout, "the nodes"), strict=True)
         shards = match_shards(found)
         # The port is an argument of the actor, so that Ray restarts it with the same one.
-        actor = ray.remote(max_restarts=-1, max_task_retries=-1, max_concurrency=16)(_Shard)
+        lasting = {"max_restarts": -1, "max_task_retries": -1, "max_concurrency": 16}
+        actor = ray.remote(runtime_env={"env_vars": SPARE_CHILDREN}, **lasting)(_Shard)
         for shard, folder in enumerate(folders):
             node = shards.index(shard)
             self._actors.append(on(node, actor).remote(settings, folder, ports[node]))
@@ -135,8 +138,20 @@ class Cluster:
             raise Error("; ".join(problems))
 
 
-def _count_nodes(cpus: float) -> int:
-    return sum(node["Alive"] and node["Resources"].get("CPU", 0) >= cpus for node in ray.nodes())
+def _count_nodes(cpus: int) -> int:
+    have = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
+    return sum(own > 0 and own >= cpus for own in have)
+
+
+def _reserve(count: int, cpus: int) -> Any:
+    if cpus:
+        return placement_group([{"CPU": cpus}] * count, strategy="STRICT_SPREAD")
+    # A bundle cannot be empty, and any fraction of a CPU would cost the node a whole task. With
+    # only a byte of memory it would fit a node without CPUs, such as a head, so those are left out.
+    idle = [node["NodeID"] for node in ray.nodes() if not node["Resources"].get("CPU")]
+    others = [{"ray.io/node-id": f"!in({','.join(idle)})"}] * count if idle else None
+    bundles = [{"memory": 1}] * count
+    return placement_group(bundles, strategy="STRICT_SPREAD", bundle_label_selector=others)
 
 
 def start(
@@ -163,8 +178,7 @@ def start(
     """
     if not ray.is_initialized():
         raise Error("call ray.init() before scatterd.ray.start()")
-    reserved = max(cpus, LEAST_CPU)
-    count = _count_nodes(reserved) if shards is None else shards
+    count = _count_nodes(cpus) if shards is None else shards
     if count < 1:
         raise invalid("shards", f"there would be {count} shards: is there a node with the CPUs?")
     flags = [*(["--workers", str(cpus)] if cpus else []), *map(str, flags)]
@@ -174,10 +188,10 @@ def start(
         for shard in range(count)
     ]
 
-    group = placement_group([{"CPU": reserved}] * count, strategy="STRICT_SPREAD")
+    group = _reserve(count, cpus)
     cluster = Cluster(group, secrets.token_urlsafe(32), timeout)
     try:
-        _get(group.ready(), timeout, f"{count} nodes with {reserved} free CPUs each")
+        _get(group.ready(), timeout, f"{count} nodes with {cpus} free CPUs each")
         settings = Settings(os.fspath(program), flags, cluster.token, temporary=data_dir is None)
         cluster._launch(settings, folders)
     except BaseException:
