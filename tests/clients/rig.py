@@ -28,6 +28,7 @@ DTYPES = [
     *("bool", "uint8", "int8", "int16", "int32", "int64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
 ]
+FLOAT8_DTYPES = ["float8_e4m3fn", "float8_e5m2"]  # which take no arithmetic
 
 
 def random_array(rng, shape, dtype):

@@ -3,36 +3,48 @@
 import math
 import operator
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
-from scatterd._errors import invalid
+from scatterd._errors import Error, invalid
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 ShapeLike = SupportsIndex | Iterable[SupportsIndex]
 
-DTYPES = (
-    *("bool", "uint8", "int8", "int16", "int32", "int64"),
-    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
-)
-INDEX_DTYPES = ("int32", "int64")
+# Each dtype, and its name in safetensors files.
+DTYPES = {
+    "bool": "BOOL",
+    **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
+    **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2": "F8_E5M2",
+    "bfloat16": "BF16",
+    **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
+    "complex64": "C64",
+    "complex128": None,
+}
+INTEGER_DTYPES = {name for name in DTYPES if "int" in name}
+INDEX_DTYPES = {"int32", "int64"}  # those that every operator takes, plug-ins too
 PIECE_BYTES = 1 << 20  # the most that is copied at a time to reorder an array
 
-_ALIASES = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32", "fp64": "float64"}
+_NOT_IN_NUMPY = {"bfloat16", "float8_e4m3fn", "float8_e5m2"}
+_ALIASES = {code: name for name, code in DTYPES.items() if code}
+_ALIASES |= {"FLOAT": "float32", "FP16": "float16", "FP32": "float32", "FP64": "float64"}
 
 
 def dtype_of(given: Any, field: str = "dtype") -> DType:
     """The little-endian NumPy dtype for a name, a NumPy dtype or a torch dtype."""
     if isinstance(given, str) or type(given).__module__ == "torch":
         name = str(given).lower().removeprefix("torch.")
-        given = _ALIASES.get(name, "float32" if name == "float" else name)
-        if given == "bfloat16":
-            return _bfloat16()
+        is_numpy_code = str(given) in ("i8", "u8")  # 64 bits; safetensors' I8 and U8 have 8
+        given = name if is_numpy_code else _ALIASES.get(name.upper(), name)
+        if given in _NOT_IN_NUMPY:
+            return _from_ml_dtypes(given)
     try:
         dtype: DType = np.dtype(given)
     except TypeError:
@@ -46,12 +58,12 @@ def _is_big_endian(dtype: DType) -> bool:
     return dtype.str[0] == ">"
 
 
-def _bfloat16() -> DType:
+def _from_ml_dtypes(name: str) -> DType:
     try:
         import ml_dtypes
     except ImportError:
-        raise invalid("dtype", "bfloat16 arrays need ml_dtypes: pip install ml_dtypes") from None
-    dtype: DType = np.dtype(ml_dtypes.bfloat16)
+        raise invalid("dtype", f"{name} arrays need ml_dtypes: pip install ml_dtypes") from None
+    dtype: DType = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
 
@@ -74,8 +86,9 @@ def _from_torch(tensor: Any, field: str) -> Any:
         kind = f"{tensor.layout} on {tensor.device}"
         raise invalid(field, f"{field} is {kind}, but must be a dense tensor on the CPU")
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    if tensor.dtype == torch.bfloat16:  # which NumPy itself lacks
-        return tensor.view(torch.int16).numpy().view(_bfloat16())
+    if str(tensor.dtype).removeprefix("torch.") in _NOT_IN_NUMPY:
+        bits = torch.int16 if tensor.element_size() == 2 else torch.uint8
+        return tensor.view(bits).numpy().view(dtype_of(tensor.dtype))
     return tensor.numpy()
 
 
@@ -94,18 +107,38 @@ def _convert(array: Array, dtype: DType, field: str) -> Array:
     """Rounds floats, but refuses what the dtype cannot hold, as the daemon does."""
     if array.dtype == dtype:
         return array
-    numeric = array.dtype.kind in "biufc" or array.dtype.name == "bfloat16"
+    numeric = array.dtype.kind in "biufc" or array.dtype.name in _NOT_IN_NUMPY
     if not numeric or (array.dtype.kind == "c" and dtype.kind != "c"):
         raise invalid(field, f"{field} has dtype {array.dtype.name}, which {dtype} cannot hold")
     with np.errstate(all="ignore"):
+        if array.dtype.name in _NOT_IN_NUMPY:  # which cannot all be cast to one another
+            array = array.astype(np.float32)
         result = array.astype(dtype)
         exact = dtype.kind in "biu"
         lost = result != array if exact else np.isfinite(array) & ~np.isfinite(result)
+        if dtype.kind in "iu" and array.dtype.kind == "f":  # ARM casts 2.0**63 to 2**63 - 1
+            lost |= array >= float(np.iinfo(dtype).max + 1)
     if lost.any():
-        place = first_place(lost)
-        raise invalid(
-            field, f"{subscript(field, place)} is {array[place]}, which {dtype} cannot hold"
-        )
+        raise _cannot_hold(array, first_place(lost), dtype, field)
+    return result
+
+
+def _cannot_hold(array: Array, place: Shape, dtype: DType, field: str) -> Error:
+    return invalid(field, f"{subscript(field, place)} is {array[place]}, which {dtype} cannot hold")
+
+
+def _may_be_rounded(array: Array) -> bool:
+    """A list's integers become floats if it has a float too, or if no integer dtype fits them."""
+    return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(2**53)).any())
+
+
+def _exact_integers(items: Array, dtype: DType, field: str) -> Array:
+    """Converts an array of Python objects one at a time."""
+    limits, result = np.iinfo(dtype), np.empty(items.shape, dtype)
+    for place, item in np.ndenumerate(items):
+        if not (math.isfinite(item) and limits.min <= int(item) <= limits.max and item % 1 == 0):
+            raise _cannot_hold(items, place, dtype, field)
+        result[place] = int(item)
     return result
 
 
@@ -120,20 +153,35 @@ def subscript(field: str, place: Shape) -> str:
 def as_array(value: Any, field: str, dtype: DType | None = None) -> Array:
     """Shares memory with `value` where it can, so it may have any strides and byte order."""
     array = _any_array(value, field)
+    if is_untyped(value) and (dtype is None or dtype.kind in "iu") and _may_be_rounded(array):
+        items = np.array(value, object)
+        if dtype is not None:
+            return _exact_integers(items, dtype, field)
+        if all(isinstance(item, int | np.integer) for item in items.flat):
+            return _exact_integers(items, np.dtype("int64" if array.min() < 0 else "uint64"), field)
     if dtype is not None:
         return _convert(array, dtype, field)
     dtype_of(array.dtype, field)
     return array
 
 
-def as_index(value: Any, field: str) -> Array:
-    """An int32 or int64 array. Other integers are widened, and a broadcast stays one."""
-    array = _any_array(value, field)
-    if array.dtype.name in INDEX_DTYPES:
+def as_index(value: Any, field: str, allowed: Collection[str] = INTEGER_DTYPES) -> Array:
+    """An array of integers. Any that are not `allowed` become int64, and a broadcast stays one."""
+    array = as_array(value, field)
+    if array.dtype.name in allowed:
         return array
     if array.dtype.kind not in "iu" and array.size:
         raise invalid(field, f"{field} has dtype {array.dtype.name}, but must hold integers")
     return np.broadcast_to(_convert(unbroadcast(array), np.dtype("int64"), field), array.shape)
+
+
+def as_elements(value: Any, field: str, dtype: DType) -> Array:
+    """For a stored tensor of this dtype. A list or a number takes it, and an array must have it."""
+    array = as_array(value, field, dtype if is_untyped(value) else None)
+    if array.dtype.name != dtype.name:
+        rule = f"it must have the tensor's, {dtype.name}"
+        raise invalid(field, f"{field} has dtype {array.dtype.name}, but {rule}")
+    return array
 
 
 def unbroadcast(array: Array) -> Array:

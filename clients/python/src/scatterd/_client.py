@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from io import FileIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scatterd._arrays import Array, ShapeLike, as_array, dtype_of, shape_of
+from scatterd._arrays import Array, ShapeLike, as_array, as_elements, dtype_of, is_untyped, shape_of
 from scatterd._connection import Body, Connections, Reply
 from scatterd._errors import Error, invalid
-from scatterd._frame import call_request, json_bytes, number, route
+from scatterd._frame import call_request, conditions, json_bytes, number, route
 from scatterd._handles import Executor, Stream, Tensor, result_from, tensor_from
 from scatterd._operands import call_fields
 from scatterd._operators import Operators
@@ -27,9 +29,8 @@ def _tensor_route(tensor: Tensor | str, **query: object) -> str:
     return route("tensors", name, **query)
 
 
-def _conditions(if_match: str | None, overwrite: bool = True) -> dict[str, str]:
-    headers = {} if overwrite else {"If-None-Match": "*"}
-    return headers if if_match is None else headers | {"If-Match": if_match}
+def _raw_query(array: Array) -> Json:
+    return {"dtype": array.dtype.name, "shape": ",".join(map(str, array.shape))}
 
 
 def _stores(fields: Json) -> bool:
@@ -37,12 +38,12 @@ def _stores(fields: Json) -> bool:
 
 
 def range_request(name: Tensor | str, offset: int, into: Array, if_match: str | None) -> Request:
-    headers = _conditions(if_match) | {"Range": f"bytes={offset}-{offset + into.nbytes - 1}"}
+    headers = conditions(if_match) | {"Range": f"bytes={offset}-{offset + into.nbytes - 1}"}
     return Request("GET", _tensor_route(name, format="raw"), headers=headers, into=into)
 
 
 def patch_request(name: Tensor | str, offset: int, body: Body, if_match: str | None) -> Request:
-    headers = BINARY | _conditions(if_match)
+    headers = BINARY | conditions(if_match)
     return Request("PATCH", _tensor_route(name, offset=offset), body, headers).keyed()
 
 
@@ -125,6 +126,25 @@ class Client(Operators):
         """Returns once the tensors without a ttl are on the daemon's disk."""
         return json_of(self._send(Request("POST", route("snapshot")).keyed()))
 
+    def export(self, path: str | os.PathLike[str], prefix: str = "") -> None:
+        """Saves the tensors without a ttl as one safetensors file, all as of one moment.
+
+        An existing file is replaced only once the new one is whole and on the disk.
+        """
+        target = Path(path).resolve()
+        if target.exists() and not target.is_file():
+            raise invalid("path", f"{target} is not a regular file")
+        partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}")
+        try:
+            with FileIO(partial, "x") as file:
+                if target.exists():
+                    partial.chmod(target.stat().st_mode)
+                self._send(Request("GET", route("export", prefix=prefix or None), into=file))
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
     def accept_restart(self) -> None:
         """Pins a pinned client to the daemon that answers now."""
         self._transport.refresh()
@@ -144,13 +164,13 @@ class Client(Operators):
     ) -> Tensor:
         """Stores `data`, as `dtype` if given. For None the daemon picks a name, and a ttl."""
         array = as_array(data, "data", None if dtype is None else dtype_of(dtype))
-        query = {
-            "dtype": array.dtype.name,
-            "shape": ",".join(map(str, array.shape)),
+        query = _raw_query(array) | {
             "ttl": ttl,
             "metadata": json_bytes(dict(metadata)) if metadata else None,
         }
-        return self._upload(name, query, array, BINARY | _conditions(if_match, overwrite))
+        return self._upload(
+            name, query, array, BINARY | conditions(if_match, None if overwrite else "*")
+        )
 
     def fill(
         self,
@@ -167,7 +187,9 @@ class Client(Operators):
         """As `put`, for a tensor that the daemon makes with `value` in every cell."""
         tensor = {"dtype": dtype_of(dtype).name, "shape": shape_of(shape), "fill": number(value)}
         text = json_bytes(tensor | ({"metadata": dict(metadata)} if metadata else {}))
-        headers = {"Content-Type": "application/json"} | _conditions(if_match, overwrite)
+        headers = {"Content-Type": "application/json"} | conditions(
+            if_match, None if overwrite else "*"
+        )
         return self._upload(name, {"ttl": ttl}, text, headers)
 
     def _upload(
@@ -191,10 +213,35 @@ class Client(Operators):
         self, name: Tensor | str, *, out: Array | None = None, if_match: str | None = None
     ) -> Array:
         """Downloads into a new array, or into `out`, which must have the same dtype and shape."""
+        return self._download(_tensor_route(name, format="raw"), out, if_match)
+
+    def read_rows(
+        self,
+        name: Tensor | str,
+        start: int = 0,
+        stop: int | None = None,
+        *,
+        out: Array | None = None,
+        if_match: str | None = None,
+    ) -> Array:
+        """As `get`, for the rows from `start` up to `stop`."""
+        rows = f"{start}:{'' if stop is None else stop}"
+        return self._download(_tensor_route(name, rows=rows, format="raw"), out, if_match)
+
+    def write_rows(
+        self, name: Tensor | str, start: int, rows: ArrayLike, *, if_match: str | None = None
+    ) -> Tensor:
+        """Overwrites the rows from `start` on. A list takes the tensor's dtype."""
+        array = as_array(rows, "rows", self.tensor(name).dtype if is_untyped(rows) else None)
+        target = _tensor_route(name, row=start, **_raw_query(array))
+        return self._handle(
+            Request("PATCH", target, [array], BINARY | conditions(if_match)).keyed()
+        )
+
+    def _download(self, target: str, out: Array | None, if_match: str | None) -> Array:
         if out is not None and not (isinstance(out, np.ndarray) and out.flags.writeable):
             raise invalid("out", "out must be a writable NumPy array")
-        target = _tensor_route(name, format="raw")
-        array = self._send(Request("GET", target, headers=_conditions(if_match), into=out)).array
+        array = self._send(Request("GET", target, headers=conditions(if_match), into=out)).array
         assert array is not None
         return array
 
@@ -217,17 +264,25 @@ class Client(Operators):
         *,
         if_match: str | None = None,
     ) -> Tensor:
-        """Overwrites from byte `offset` on. A list takes the tensor's dtype."""
-        if isinstance(data, list | tuple | int | float | complex):
-            data = as_array(data, "data", self.tensor(name).dtype)
-        body = data if isinstance(data, bytes) else as_array(data, "data")
+        """Overwrites from byte `offset` on, with bytes, a uint8 array, or the tensor's elements.
+
+        A list takes the tensor's dtype, and any other array must have it.
+        """
+        body: bytes | Array
+        if isinstance(data, bytes):
+            body = data
+        elif is_untyped(data) or (body := as_array(data, "data")).dtype != np.uint8:
+            body = as_elements(data, "data", self.tensor(name).dtype)
+            if offset % body.itemsize:
+                rule = f"a {body.dtype.name} starts at a multiple of {body.itemsize}"
+                raise invalid("offset", f"offset is {offset} bytes, but {rule}")
         return self._handle(patch_request(name, offset, [body], if_match))
 
     def delete(
         self, name: Tensor | str, *, missing_ok: bool = False, if_match: str | None = None
     ) -> None:
         try:
-            self._send(Request("DELETE", _tensor_route(name), (), _conditions(if_match)).keyed())
+            self._send(Request("DELETE", _tensor_route(name), (), conditions(if_match)).keyed())
         except Error as error:
             if not (missing_ok and error.status == 404):
                 raise
@@ -258,11 +313,14 @@ class Client(Operators):
     def run(self, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor:
         """Calls any operator. Inputs go by position or by name, and all else by name.
 
-        Gives a handle with `out` or `inplace`, and else an array.
+        Gives a handle with `out` or `inplace`, and else an array. `if_match` and `if_none_match`
+        are about the tensor that the call writes, or else its first stored operand.
         """
+        headers = conditions(fields.pop("if_match", None), fields.pop("if_none_match", None))
         fields = self._fields(op, inputs, fields)
         stores = _stores(fields)
         request = call_request(route("ops", op, format=None if stores else "raw"), fields)
+        request.headers |= headers
         if stores or "workspace" in fields or "stream" in fields:
             request.keyed()
         return result_from(self, self._send(request))

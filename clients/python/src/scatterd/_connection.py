@@ -11,14 +11,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
+from io import FileIO
 
 import numpy as np
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
 from urllib3.util import parse_url
 
-from scatterd._arrays import Array, Selection, dtype_of, read_pieces, write_pieces
-from scatterd._errors import invalid
+from scatterd._arrays import PIECE_BYTES, Array, Selection, dtype_of, read_pieces, write_pieces
+from scatterd._errors import Error, invalid
 
 CONNECT_SECONDS = 10.0
 REUSE_SECONDS = 20  # less than a daemon's idle time-out, so that it does not close under a request
@@ -28,6 +29,7 @@ NETWORK_ERRORS = (OSError, HTTPError, http.client.HTTPException)
 
 Part = bytes | Array | Selection
 Body = Sequence[Part]
+Destination = Array | FileIO | None
 
 
 @dataclass
@@ -84,9 +86,24 @@ def _destination(response: http.client.HTTPResponse, into: Array | None) -> Arra
     return into
 
 
-def _read_reply(response: http.client.HTTPResponse, into: Array | None) -> Reply:
+def _copy_body(response: http.client.HTTPResponse, file: FileIO) -> None:
+    file.truncate(file.seek(0))  # an earlier attempt may have left a part
+    while piece := memoryview(response.read(PIECE_BYTES)):
+        try:
+            while piece:
+                piece = piece[file.write(piece) :]
+        except OSError as error:  # which must not pass for a broken connection
+            raise Error(f"cannot write {file.name}: {error}") from error
+    if response.length:
+        raise http.client.HTTPException("the reply was cut short")
+
+
+def _read_reply(response: http.client.HTTPResponse, into: Destination) -> Reply:
     reply = Reply(response.status, response.headers)
-    if "Scatterd-Dtype" in response.headers:
+    if isinstance(into, FileIO):
+        if response.status == http.client.OK:
+            _copy_body(response, into)
+    elif "Scatterd-Dtype" in response.headers:
         reply.array = _destination(response, into)
         for buffer in write_pieces(reply.array):
             if response.readinto(buffer) != len(buffer):
@@ -126,7 +143,7 @@ class Connections:
         target: str,
         headers: Mapping[str, str],
         body: Body,
-        into: Array | None,
+        into: Destination,
         commit: Callable[[], None],
     ) -> Reply:
         """Calls `commit` just before the last bytes go: from then on it may take effect."""
@@ -147,7 +164,9 @@ class Connections:
             parts = parse_url(self._url)
         except ValueError:
             parts = parse_url("")
-        self._host, self._port = (parts.host or "").strip("[]"), parts.port
+        self._host = (parts.host or "").strip("[]")
+        # Without a port, http.client would take the end of an IPv6 address for one.
+        self._port = parts.port or (443 if parts.scheme == "https" else 80)
         if parts.scheme not in ("http", "https") or not self._host or parts.query or parts.auth:
             forms = "http://HOST:PORT, https://HOST:PORT or unix:PATH"
             raise invalid("url", f"the URL is {self._url!r}, but must be {forms}")

@@ -23,6 +23,11 @@ def route(*segments: str, **query: object) -> str:
     return f"/{path}?{urlencode(given, quote_via=quote)}" if given else f"/{path}"
 
 
+def conditions(if_match: str | None, if_none_match: str | None = None) -> dict[str, str]:
+    given = {"If-Match": if_match, "If-None-Match": if_none_match}
+    return {name: etag for name, etag in given.items() if etag is not None}
+
+
 def number(value: Any) -> Any:
     """A Python or NumPy number as the daemon reads it."""
     if hasattr(value, "item"):

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 from scatterd._arrays import Array, DType, Shape, ShapeLike, broadcast_strides, dtype_of, shape_of
 from scatterd._connection import Reply
 from scatterd._errors import Error, invalid
-from scatterd._frame import call_request, route
+from scatterd._frame import call_request, conditions, route
 from scatterd._transport import Json, Request, json_of
 
 _Self = TypeVar("_Self", bound="_Resource")
@@ -163,12 +163,16 @@ class Executor(_Resource):
         stream: Stream | None = None,
         workspace: Tensor | View | str | None = None,
         workspace_size: int | None = None,
+        if_match: str | None = None,
+        if_none_match: str | None = None,
     ) -> Array | Tensor:
         """Phase two. Gives a handle if the plan had `out` or `inplace`, and else an array."""
         given = {"stream": stream, "workspace": workspace, "workspace_size": workspace_size}
         fields = {name: reference(value) for name, value in given.items() if value is not None}
         target = route("executors", self.id, "execute", format=None if self.stores else "raw")
-        return result_from(self.client, self.client._send(call_request(target, fields).keyed()))
+        request = call_request(target, fields).keyed()
+        request.headers |= conditions(if_match, if_none_match)
+        return result_from(self.client, self.client._send(request))
 
     def describe(self) -> Json:
         """The plan as the daemon has it. This renews the executor."""

@@ -19,7 +19,7 @@ VERSION = "1"
 VERSION_KEY = "scatterd.layout"
 ID_DIGITS = 16
 LONGEST_NAME = 128 - 1 - ID_DIGITS
-BOUNDS = ("strict", "wrap", "skip")
+BOUNDS = ("strict", "wrap", "skip", "clip")
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ class Layout:
         if bounds == "skip" or indices.size == 0:
             return
         ends = np.array(self.shape[: indices.shape[-1]])
+        if bounds == "clip" and ends.all():  # an axis of size 0 has no nearest index
+            return
         starts = -ends if bounds == "wrap" else 0 * ends
         columns = zip(np.moveaxis(indices, -1, 0), starts, ends, strict=True)
         if all(start <= column.min() and column.max() < end for column, start, end in columns):
@@ -89,6 +91,8 @@ class Layout:
         rows = tuples[:, 0].astype(np.int64)
         if bounds == "wrap":
             rows[rows < 0] += self.shape[0]
+        if bounds == "clip":
+            rows.clip(0, self.shape[0] - 1, out=rows)
         local = rows // self.shards
         owners = (rows - local * self.shards).astype(np.min_scalar_type(self.shards))
         if bounds == "skip":

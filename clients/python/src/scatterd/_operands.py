@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from scatterd._arrays import INDEX_DTYPES, DType, as_array, as_index, dtype_of, is_untyped
+from scatterd._arrays import (
+    INDEX_DTYPES,
+    INTEGER_DTYPES,
+    DType,
+    as_array,
+    as_index,
+    dtype_of,
+    is_untyped,
+)
 from scatterd._errors import invalid
 from scatterd._frame import number
 from scatterd._handles import Tensor, View, reference
@@ -29,8 +37,8 @@ def _input(port: Json, value: Any, first_dtype: Callable[[], DType | None]) -> A
         return value
     if port.get("scalar") and isinstance(value, int | float | complex | np.generic):
         return {"value": number(value)}
-    if set(allowed) == set(INDEX_DTYPES):
-        return as_index(value, name)
+    if set(allowed) in (INDEX_DTYPES, INTEGER_DTYPES):
+        return as_index(value, name, allowed)
     if not is_untyped(value):
         return as_array(value, name)
     dtype = dtype_of(allowed[0]) if len(allowed) == 1 else first_dtype()

@@ -17,13 +17,17 @@ Stored: TypeAlias = Tensor | View | str
 Operand: TypeAlias = "Stored | ArrayLike"
 
 
-class Reduction(TypedDict, total=False):
+class Lookup(TypedDict, total=False):
     bounds: str
+    if_match: str | None
+    if_none_match: str | None
+
+
+class Reduction(Lookup, total=False):
     include_self: bool
 
 
-class Placement(TypedDict, total=False):
-    bounds: str
+class Placement(Lookup, total=False):
     out: Stored
     ttl: float
     stream: Stream
@@ -109,7 +113,7 @@ class Operators(ABC):
 
     @overload
     def gather(
-        client, /, self: Operand, dim: int, index: Operand, *, bounds: str = "strict"
+        client, /, self: Operand, dim: int, index: Operand, **options: Unpack[Lookup]
     ) -> Array: ...
     @overload
     def gather(
@@ -123,7 +127,7 @@ class Operators(ABC):
 
     @overload
     def gather_nd(
-        client, /, input: Operand, indices: Operand, *, bounds: str = "strict"
+        client, /, input: Operand, indices: Operand, **options: Unpack[Lookup]
     ) -> Array: ...
     @overload
     def gather_nd(

@@ -15,10 +15,9 @@ from scatterd._arrays import (
     Selection,
     Shape,
     ShapeLike,
-    as_array,
+    as_elements,
     as_index,
     dtype_of,
-    is_untyped,
     shape_of,
 )
 from scatterd._client import Client, patch_request, range_request
@@ -120,7 +119,7 @@ class ShardedTensor:
     ) -> None:
         """Updates in place. A bad index changes nothing. A ShardError can finish the call."""
         tuples, shape = self._tuples(indices, bounds)
-        values = self._values(updates, "updates")
+        values = as_elements(updates, "updates", self.dtype)
         if values.shape != shape:
             rule = f"indices.shape[:-1] + the table's shape[K:] is {shape}"
             raise invalid("updates", f"updates has shape {values.shape}, but {rule}")
@@ -160,15 +159,10 @@ class ShardedTensor:
         """The checked tuples, one a row, and the shape of the slices that they name."""
         array = as_index(indices, "indices")
         self._layout.check(array, bounds)
+        if array.dtype.name == "uint64":  # one past 2^63 must not become negative
+            array = np.minimum(array, np.uint64(2**63 - 1)).astype(np.int64)
         *positions, depth = array.shape
         return array.reshape(math.prod(positions), depth), (*positions, *self.shape[depth:])
-
-    def _values(self, given: ArrayLike, field: str) -> Array:
-        array = as_array(given, field, self.dtype if is_untyped(given) else None)
-        if array.dtype.name != self.dtype.name:
-            rule = f"it must have the table's, {self.dtype.name}"
-            raise invalid(field, f"{field} has dtype {array.dtype.name}, but {rule}")
-        return array
 
     def _shares(self, tuples: Array, bounds: str) -> Mapping[int, Share]:
         count, every = len(self._shards), slice(None)
@@ -196,7 +190,7 @@ class ShardedTensor:
 
     def write(self, start: int, rows: ArrayLike) -> None:
         """Overwrites the rows from `start` on. A ShardError can finish the call."""
-        array = self._values(rows, "rows")
+        array = as_elements(rows, "rows", self.dtype)
         if array.ndim == 0 or array.shape[1:] != self.shape[1:]:
             raise invalid("rows", f"rows has shape {array.shape}, but the table {self.shape}")
         self._check_range(start, start + len(array))

@@ -14,8 +14,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from scatterd._arrays import Array
-from scatterd._connection import NETWORK_ERRORS, Body, Connections, Reply
+from scatterd._connection import NETWORK_ERRORS, Body, Connections, Destination, Reply
 from scatterd._errors import INVALID, RUNTIME, Error, RestartError, invalid
 
 Json = dict[str, Any]
@@ -69,7 +68,7 @@ class Request:
     target: str
     body: Body = ()
     headers: dict[str, str] = field(default_factory=dict)
-    into: Array | None = None  # takes a raw tensor, in place of a new array
+    into: Destination = None  # takes the reply's bytes, in place of a new array
     key: str | None = None
     doubt: Doubt | None = None
 

@@ -126,3 +126,16 @@ with pytest.raises(ImportError, match="pip install"):
     import scatterd.ray
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_ipv6_address_without_a_port(monkeypatch):
+    tried = []
+
+    def refuse(host, port, *_):
+        tried.append((host, port))
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr("socket.getaddrinfo", refuse)
+    for url in "http://[::1]", "https://[::1]/", "http://[::1]:81":
+        assert not scatterd.Client(url).healthy()
+    assert tried == [("::1", 80), ("::1", 443), ("::1", 81)]

@@ -3,12 +3,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from rig import DTYPES, assert_same, random_array, refused
+from rig import DTYPES, FLOAT8_DTYPES, assert_same, random_array, refused
 
 import scatterd
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", [*DTYPES, "uint16", "uint32", "uint64", *FLOAT8_DTYPES])
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (5, 3), (1, 2) * 4])
 def test_an_array_comes_back_the_same_and_writable(client, rng, dtype, shape):
     array = random_array(rng, shape, dtype)
@@ -68,6 +68,48 @@ def test_lists_and_dtypes(client):
 
 
 @pytest.mark.parametrize(
+    ("alias", "name"),
+    [
+        ("I8", "int8"),
+        ("i8", "int64"),
+        ("U8", "uint8"),
+        ("u8", "uint64"),
+        ("U16", "uint16"),
+        ("F16", "float16"),
+        ("f8", "float64"),
+        ("F8_E4M3", "float8_e4m3fn"),
+        ("torch.float", "float32"),
+    ],
+)
+def test_other_names_for_dtypes(client, alias, name):
+    assert client.fill("x", 1, alias).dtype.name == name
+
+
+def test_large_integers_in_a_list_stay_exact(client):
+    mixed, exact = [[1.0, 2**53 + 1], [np.int64(2**63 - 1), -2]], [[1, 2**53 + 1], [2**63 - 1, -2]]
+    assert_same(client.put("x", mixed, dtype="int64").numpy(), exact)
+    assert_same(client.put("x", [1, 2**64 - 1]).numpy(), [1, 2**64 - 1], "uint64")
+    assert_same(client.put("x", [0.5, 2**60]).numpy(), [0.5, 2**60], "float64")
+    x = client.fill("x", (2, 2), "int64")
+    assert_same(client.scatter_nd(x, [[0], [1]], mixed), exact)
+    assert_same(client.patch(x, 0, mixed).numpy(), exact)
+
+
+def test_patch_takes_only_bytes_or_the_tensors_own_dtype(client):
+    x = client.fill("x", 4, "float32")
+    one = np.ones(1, np.float32)
+    for wrong in np.ones(2), np.ones(2, np.int32), np.int16(1), np.ones(2).data:
+        with refused("data has dtype .*, but it must have the tensor's, float32", field="data"):
+            client.patch(x, 0, wrong)
+    with refused("a float32 starts at a multiple of 4", field="offset"):
+        client.patch(x, 1, one)
+    assert not x.numpy().any()
+    for at, data in enumerate([one.astype(">f4"), one.view(np.uint8), bytearray(one), range(1, 2)]):
+        client.patch(x, 4 * at, data)
+    assert_same(x.numpy(), [1, 1, 1, 1], "float32")
+
+
+@pytest.mark.parametrize(
     ("data", "dtype", "message"),
     [
         ([1, 300], "uint8", r"data\[1\] is 300, which uint8 cannot hold"),
@@ -78,7 +120,13 @@ def test_lists_and_dtypes(client):
         ([2], "bool", "bool cannot hold"),
         ([[1], [2, 3]], None, "not an array"),
         (["a"], None, "must be one of bool"),
-        (np.zeros(1, np.uint32), None, "uint32"),
+        (np.zeros(1, "datetime64[s]"), None, "datetime64"),
+        ([1.0, 2**63], "int64", r"data\[1\] is 9223372036854775808"),
+        ([0.5, 2**53 + 1], "int64", r"data\[0\] is 0.5"),
+        ([float("inf"), 1], "int64", r"data\[0\] is inf"),
+        ([-1, 2**63 + 1], None, "int64 cannot hold"),
+        (np.array([2.0**64]), "uint64", "uint64 cannot hold"),
+        ([1000], "float8_e4m3fn", "cannot hold"),
         ([1], "floot", "not a dtype"),
     ],
 )

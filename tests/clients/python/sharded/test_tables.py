@@ -111,7 +111,7 @@ def test_low_rows_are_spread_over_the_shards(urls):
         (0, 1, {}, "tuples"),
         ([[0], [1]], [[1, 1]], {}, r"updates has shape \(1, 2\)"),
         ([[0], [1]], np.ones((2, 2)), {}, "updates has dtype float64"),
-        ([[0, 0]], [1], {"bounds": "clip"}, "bounds is 'clip'"),
+        ([[0, 0]], [1], {"bounds": "clamp"}, "bounds is 'clamp'"),
         ([[0, 0], [1, 0]], [1] * 2, {"reduce": "avg"}, "reduce"),
         ([[9, 0]], [1], {"reduce": "avg", "bounds": "skip"}, "reduce"),
     ],
