@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { DATA_ALIGNMENT = 64, LARGEST_HEADER = 100000000 /* the format's own limit */ };
+enum { DATA_ALIGNMENT = 64 };
 
 /* The format's own key is a valid tensor name. Such a tensor gets a tilde, which no name has. */
 #define NOTES "__metadata__"
@@ -76,11 +76,11 @@ bool wire_safetensors_header_size(const char prefix[WIRE_SAFETENSORS_PREFIX], ui
     uint64_t length;
     memcpy(&length, prefix, sizeof length);
     *size = WIRE_SAFETENSORS_PREFIX + length;
-    if (length > LARGEST_HEADER)
+    if (length > WIRE_SAFETENSORS_HEADER_MAX)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "it is not a safetensors file, or is damaged: its header claims %" PRIu64
                          " bytes, but may have %d",
-                         length, LARGEST_HEADER);
+                         length, WIRE_SAFETENSORS_HEADER_MAX);
     return *size <= file_size || WIRE_FAIL(fault, WIRE_INVALID, NULL,
                                            "it is cut short: its header claims %" PRIu64
                                            " bytes, but the file has %" PRIu64,

@@ -14,7 +14,10 @@
 
 #include <jansson.h>
 
-enum { WIRE_SAFETENSORS_PREFIX = 8 };
+enum {
+    WIRE_SAFETENSORS_PREFIX = 8,
+    WIRE_SAFETENSORS_HEADER_MAX = 100000000 /* set by the format */
+};
 
 typedef struct wire_safetensor {
     const char *name;

@@ -17,6 +17,9 @@ request_step api_upload_prepare, api_upload;
 request_step api_tensor_get, api_tensor_prepare_patch, api_tensor_patch, api_tensor_delete;
 request_step api_tensor_list;
 
+/* export.c */
+request_step api_export;
+
 /* ops.c */
 request_step api_op_list, api_op_get, api_op_prepare, api_op_run, api_op_plan;
 

@@ -83,6 +83,7 @@ const scenario scenarios[] = {
     {"daemon shown", 200, VARIES, .line = "GET /v1"},
     {"metrics", 200, VARIES, .line = "GET /metrics"},
     {"snapshot", 200, VARIES, .line = "POST /v1/snapshot"},
+    {"export", 200, .line = "GET /v1/export"},
     {"new connection", 200, REDIAL, .line = "GET /healthz"},
 };
 /* clang-format on */

@@ -5,7 +5,7 @@ target_include_directories(state_fixture INTERFACE .)
 
 # In the test's own process, without a socket.
 foreach(path memory/memory store/readers store/store persist/snapshots commands/calls
-             commands/executors commands/ordering commands/write_set)
+             commands/executors commands/export commands/ordering commands/write_set)
   get_filename_component(folder ${path} DIRECTORY)
   get_filename_component(topic ${path} NAME)
   scatterd_test(state_${topic} SOURCES ${folder}/test_${topic}.c LIBRARIES state_fixture)

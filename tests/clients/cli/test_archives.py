@@ -168,3 +168,35 @@ def test_get_writes_what_the_extension_says(ctl):
     ctl("import", "t.safetensors")
     assert contents(ctl) == before
     assert "no/t.npz: " in ctl("get", "t", "no/t.npz", status=2).err
+
+
+def test_an_export_has_the_same_bits_and_is_restored_whole(ctl):
+    arrays = any_bits([*PLAIN[:-1], ml_dtypes.bfloat16]) | {"large": np.arange(300_000)}
+    safetensors.numpy.save_file(arrays, "m.safetensors")
+    ctl("import", "m.safetensors")
+    ctl("put", "passing", '{"dtype": "int8", "data": [1]}', "--ttl=600")
+    assert ctl.json("export", "out.safetensors")["bytes"] == Path("out.safetensors").stat().st_size
+    ctl("rm", "passing")
+    assert_holds(ctl, safetensors.numpy.load_file("out.safetensors"))
+
+    for name, dtype in ("__metadata__", "complex128"), ("c", "complex64"):
+        tensor = {"dtype": dtype, "shape": [1] * 8, "fill": [1, 2], "metadata": {'é"': name}}
+        ctl("put", name, json.dumps(tensor))
+    before = contents(ctl)
+    ctl("export", "out.safetensors")
+    assert ctl("export", "-").stdout == Path("out.safetensors").read_bytes()
+    ctl("rm", *before)
+    ctl("import", "out.safetensors")
+    assert contents(ctl) == before
+
+    for prefix, names in ("float", {"float16", "float32", "float64"}), ("none", set()):
+        ctl("export", "out.safetensors", "--prefix", prefix)
+        assert set(safetensors.numpy.load_file("out.safetensors")) == names
+
+
+def test_a_failed_export_leaves_the_old_file(ctl):
+    Path("old.safetensors").write_text("old")
+    ctl("export", "old.safetensors", "--url=unix:nobody.sock", status=4)
+    assert "is a safetensors file" in ctl("export", "old.npz", status=2).err
+    assert "No space left" in ctl("export", "/dev/full", status=2).err
+    assert {path.name: path.read_text() for path in Path().iterdir()} == {"old.safetensors": "old"}
