@@ -54,7 +54,7 @@ bool looks_like_path(const char *word)
 {
     file_kind kind = file_kind_of(word);
     return strchr(word, '/') || strcmp(word, "-") == 0 || kind == FILE_NPY || kind == FILE_JSON ||
-           kind == FILE_RAW || kind == FILE_NPZ;
+           kind == FILE_RAW;
 }
 
 /* Reading */
@@ -126,10 +126,10 @@ bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor
     *tensor = (host_tensor){0};
     if (is_text(kind))
         return load_text(path, hints, tensor, fault);
+    if (hints.shape && kind != FILE_NPY && kind != FILE_JSON && kind != FILE_RAW)
+        return load_presumed_raw(path, hints, tensor, fault);
     if (kind == FILE_NPZ || kind == FILE_SAFETENSORS)
         return load_archive(path, hints, tensor, fault);
-    if (kind == FILE_UNKNOWN && hints.shape)
-        return load_presumed_raw(path, hints, tensor, fault);
     return file_load(path, kind == FILE_RAW, hints, tensor, fault);
 }
 

@@ -84,7 +84,9 @@ def test_text_is_never_taken_for_raw_bytes(ctl):
         assert "numbers in text" in ctl("put", "t", source, *options, stdin=text, status=2).err
     ctl("put", "t", "t.txt", "--format=raw", *options)
     assert ctl("get", "t", "--format=raw").stdout == text
-    ctl("put", "t", "t.dat", "--dtype=uint8", "--shape=8")
+    for name in ("t.dat", "t.png"):
+        Path(name).write_bytes(text)
+        ctl("put", "t", name, "--dtype=uint8", "--shape=8")
 
 
 @pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t"), ("a.txt", " ")])

@@ -100,6 +100,8 @@ def _any_array(value: Any, field: str) -> Array:
         array: Array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise invalid(field, f"{field} is not an array: {error}") from None
+    if hasattr(value, "mask") and np.ma.is_masked(value):  # asarray has dropped the mask
+        raise invalid(field, f"{field} has masked elements; give them a value with .filled()")
     return array
 
 

@@ -127,6 +127,7 @@ def test_patch_takes_only_bytes_or_the_tensors_own_dtype(client):
         ([-1, 2**63 + 1], None, "int64 cannot hold"),
         (np.array([2.0**64]), "uint64", "uint64 cannot hold"),
         ([1000], "float8_e4m3fn", "cannot hold"),
+        (np.ma.masked_equal([1, -999], -999), None, "masked elements"),
         ([1], "floot", "not a dtype"),
     ],
 )
