@@ -13,7 +13,19 @@ from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import busy, crosscheck, kernels, peers, scaling, shards, small, sweep, wire, workloads
+from bench import (
+    busy,
+    crosscheck,
+    imports,
+    kernels,
+    peers,
+    scaling,
+    shards,
+    small,
+    sweep,
+    wire,
+    workloads,
+)
 from bench.arrays import WrongResultError
 from bench.connection import Connection
 from bench.context import Context
@@ -29,6 +41,7 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "sparse": scaling.sparse,
     "wire": wire.speed,
     "memory": wire.memory,
+    "import": imports.speed,
     "rate": small.rate,
     "latency": busy.latency,
     "download": busy.beside_a_download,

@@ -18,7 +18,7 @@ venv=${BENCH_VENV:-$root/build/bench-venv}
 {
     install_packages build bench
     configure "$build"
-    compile "$build" --target scatterd
+    compile "$build" --target scatterd scatterctl
     [[ -n ${BENCH_VENV:-} ]] || make_venv "$venv" "$root/tests/bench/requirements.txt"
 } >&2
 
