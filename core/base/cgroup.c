@@ -48,10 +48,14 @@ static int64_t cpu_limit(const char *folder)
 
 static int64_t memory_limit(const char *folder)
 {
-    int64_t bytes = number_in(folder, "memory.max", 0);
-    if (bytes <= 0)
-        bytes = number_in(folder, "memory.limit_in_bytes", 0);
-    return bytes > 0 ? bytes : INT64_MAX;
+    /* Past memory.high a process is not killed, but it is slowed to a crawl. */
+    static const char *const files[] = {"memory.max", "memory.high", "memory.limit_in_bytes"};
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < SC_COUNT_OF(files); i++) {
+        int64_t bytes = number_in(folder, files[i], 0);
+        least = bytes > 0 ? sc_min(least, bytes) : least;
+    }
+    return least;
 }
 
 /* A group is bound by its ancestors' limits too. */

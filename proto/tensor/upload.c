@@ -221,7 +221,9 @@ wire_upload *wire_upload_create(const wire_upload_options *options, wire_fault *
         .target.sink = options->sink,
         .header.allocator = allocator,
         .fortran.allocator = allocator,
-        .json = {.limits = wire_limits_in_force(&options->limits), .text.allocator = allocator},
+        .json = {.limits = wire_limits_in_force(&options->limits),
+                 .dtype_origin = options->dtype_origin ? options->dtype_origin : "the query",
+                 .text.allocator = allocator},
     };
     if (start(upload, options, fault))
         return upload;

@@ -27,10 +27,11 @@ typedef struct wire_sink {
 } wire_sink;
 
 typedef struct wire_upload_options {
-    const char *dtype; /* ?dtype=, or NULL; borrowed only for the call, as is `shape` */
-    const char *shape; /* ?shape=, or NULL; with it the body is raw */
-    uint64_t length;   /* of the body, or WIRE_UNKNOWN_SIZE */
-    bool is_file;      /* messages speak of a file, not of a request */
+    const char *dtype;        /* ?dtype=, or NULL; borrowed only for the call, as is `shape` */
+    const char *shape;        /* ?shape=, or NULL; with it the body is raw */
+    uint64_t length;          /* of the body, or WIRE_UNKNOWN_SIZE */
+    bool is_file;             /* messages speak of a file, not of a request */
+    const char *dtype_origin; /* static, for messages; NULL for "the query" */
     wire_limits limits;
     wire_sink sink;
     const sc_allocator *allocator; /* for all else, such as the text of numbers; borrowed */

@@ -157,8 +157,8 @@ bool wire_json_upload_finish(wire_json_upload *json, const sc_dtype *named, wire
     if (!read_root(json, named, tensor, fault))
         return false;
     if (named && *named != tensor->layout.dtype)
-        return WIRE_FAIL(fault, WIRE_INVALID, "dtype",
-                         "dtype is %s in the query, but %s in the body", sc_dtypes[*named].name,
+        return WIRE_FAIL(fault, WIRE_INVALID, "dtype", "dtype is %s in %s, but %s in the body",
+                         sc_dtypes[*named].name, json->dtype_origin,
                          sc_dtypes[tensor->layout.dtype].name);
 
     size_t size = (size_t)sc_layout_bytes(&tensor->layout);

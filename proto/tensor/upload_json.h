@@ -32,11 +32,12 @@ typedef enum wire_json_state {
     WIRE_JSON_UTF16,   /* likewise */
 } wire_json_state;
 
-/* Start with `limits`, `text.allocator` and the state, HEAD or UTF16. */
+/* Start with `limits`, `dtype_origin`, `text.allocator` and the state, HEAD or UTF16. */
 typedef struct wire_json_upload {
     wire_json_state state;
     wire_limits limits;
-    wire_text text; /* the body, but for the base64 */
+    const char *dtype_origin; /* as in wire_upload_options, but never NULL */
+    wire_text text;           /* the body, but for the base64 */
     wire_base64_decoder base64;
     wire_document *document;
 

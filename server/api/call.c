@@ -49,30 +49,51 @@ bool call_parse(http_request *request, wire_document_kind kind, request_step *pa
     call->fields.binary = json_length ? &call->binary : NULL;
     call->kind = kind;
     call->parsed = parsed;
-    return call->json.size <= SMALL_JSON ? parse(request) : request_offload(request, st_pool_for_bytes(call->json.size), parse);
+    return call->json.size <= SMALL_JSON
+               ? parse(request)
+               : request_offload(request, st_pool_for_bytes(call->json.size), parse);
 }
 
-static const st_launch *launch_of(http_request *request)
+/* For a request that leaves its call to run later, when a condition could no longer be answered. */
+static bool check_no_condition(http_request *request, const char *rule)
+{
+    st_condition condition = api_condition(request);
+    const char *header = condition.if_match ? "If-Match" : "If-None-Match";
+    return (!condition.if_match && !condition.if_none_match) ||
+           WIRE_FAIL(&request->fault, WIRE_INVALID, header, "%s was sent, but %s", header, rule);
+}
+
+/* Adds what the query and the headers say about phase two. */
+static bool complete_launch(http_request *request)
 {
     api_call *call = request->work;
     st_launch *launch = &call->fields.launch;
+    if (launch->stream &&
+        !check_no_condition(request, "a call on a stream cannot have a condition"))
+        return false;
+    launch->condition = api_condition(request);
     launch->may_block = request->alone;
     launch->read_stored |= call->has_format && call->format != WIRE_FORMAT_META && !launch->stream;
-    return launch;
+    request->trace.runs = true;
+    return true;
 }
 
 bool call_run(http_request *request, request_step *answer)
 {
     api_call *call = request->work;
-    request->trace.runs = true;
-    st_call_run(request->service->state, &call->fields.call, launch_of(request), &request->result);
+    if (!complete_launch(request))
+        return false;
+    st_call_run(request->service->state, &call->fields.call, &call->fields.launch,
+                &request->result);
     return request_await(request, answer);
 }
 
 bool call_execute(http_request *request, request_step *answer)
 {
-    request->trace.runs = true;
-    st_executor_run(request->service->state, request->subject, launch_of(request),
+    api_call *call = request->work;
+    if (!complete_launch(request))
+        return false;
+    st_executor_run(request->service->state, request->subject, &call->fields.launch,
                     &request->result);
     return request_await(request, answer);
 }
@@ -85,6 +106,8 @@ static bool answer_plan(http_request *request)
 bool call_plan(http_request *request)
 {
     api_call *call = request->work;
+    if (!check_no_condition(request, "a condition goes with execute, not with phase one"))
+        return false;
     st_executor_create(request->service->state, &call->fields.call, call->fields.repeatable,
                        &request->result);
     return request_await(request, answer_plan);

@@ -11,11 +11,10 @@ extern const http_route api_routes[];
 request_step api_health, api_ready, api_about, api_openapi, api_snapshot;
 
 /* uploads.c */
-request_step api_upload_prepare, api_upload;
+request_step api_upload_prepare, api_upload, api_patch_prepare, api_patch;
 
 /* tensors.c */
-request_step api_tensor_get, api_tensor_prepare_patch, api_tensor_patch, api_tensor_delete;
-request_step api_tensor_list;
+request_step api_tensor_get, api_tensor_delete, api_tensor_list;
 
 /* export.c */
 request_step api_export;

@@ -1,21 +1,25 @@
-/* Reading, patching, deleting and listing stored tensors. */
+/* Reading, deleting and listing stored tensors. */
 #include "base/layout.h"
 #include "server/api/common.h"
 #include "server/api/download.h"
 #include "server/api/routes.h"
-#include "server/http/body.h"
+#include "server/common/quantity.h"
 #include "server/http/range.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 enum {
-    LARGE_PATCH = 1 << 20,
     PAGE_TENSORS = 1000,
     PAGE_BYTES = 1 << 20, /* a page ends early once it is this long */
 };
 
 /* Downloads */
+
+typedef struct download_query {
+    wire_format format;
+    st_rows rows;
+} download_query;
 
 static bool answer_range(http_request *request, http_range range, uint64_t total)
 {
@@ -39,13 +43,13 @@ static bool answer_range(http_request *request, http_range range, uint64_t total
 static bool answer_download(http_request *request)
 {
     const st_tensor_info *tensor = &request->result.tensor;
-    const wire_format *format = request->work;
+    wire_format format = ((const download_query *)request->work)->format;
     reply_header(&request->reply, "ETag", tensor->etag);
-    wire_encoding encoding = download_encoding(request, *format);
+    wire_encoding encoding = download_encoding(request, format);
     if (request->result.unmodified)
         return download_answer_unmodified(request, &encoding);
 
-    if (*format == WIRE_FORMAT_RAW) {
+    if (format == WIRE_FORMAT_RAW) {
         reply_header(&request->reply, "Accept-Ranges", "bytes");
         const char *version = request_header(request, "If-Range");
         uint64_t total = (uint64_t)sc_layout_bytes(&tensor->layout);
@@ -57,55 +61,33 @@ static bool answer_download(http_request *request)
     return download_answer(request, &encoding);
 }
 
+static bool parse_rows(const char *text, st_rows *rows, wire_fault *fault)
+{
+    const char *at = text;
+    *rows = (st_rows){0, ST_LAST_ROW};
+    bool valid = (*at == ':' || quantity_scan(&at, &rows->start)) && *at++ == ':' &&
+                 (!*at || quantity_parse_count(at, &rows->stop));
+    return (valid && rows->start <= rows->stop) ||
+           WIRE_FAIL(
+               fault, WIRE_INVALID, "rows",
+               "rows is \"%s\", but must be A:B with 0 <= A <= B, for rows A to B - 1; either "
+               "may be left out",
+               wire_shown(text).text);
+}
+
 bool api_tensor_get(http_request *request)
 {
-    wire_format *format = request_attach(request, sizeof *format, NULL);
-    if (!format)
+    download_query *query = request_attach(request, sizeof *query, NULL);
+    if (!query)
         return false;
-    *format = WIRE_FORMAT_BASE64;
-    if (!api_read_format(request, format))
+    query->format = WIRE_FORMAT_BASE64;
+    const char *rows = request_parameter(request, "rows");
+    if (!api_read_format(request, &query->format) ||
+        (rows && !parse_rows(rows, &query->rows, &request->fault)))
         return false;
-    st_tensor_get(request->service->state, request->subject, api_condition(request),
-                  *format != WIRE_FORMAT_META, &request->result);
+    st_tensor_get(request->service->state, request->subject, rows ? &query->rows : NULL,
+                  api_condition(request), query->format != WIRE_FORMAT_META, &request->result);
     return request_await(request, answer_download);
-}
-
-/* Writes */
-
-/* Refuses a large body that cannot fit, before it is received. */
-static bool check_patch_fits(http_request *request, uint64_t offset, uint64_t size)
-{
-    st_result found;
-    st_tensor_get(request->service->state, request->subject, (st_condition){0}, false, &found);
-    uint64_t total = found.fault.cause ? 0 : (uint64_t)sc_layout_bytes(&found.tensor.layout);
-    if (found.fault.cause)
-        request->fault = found.fault;
-    else if (offset + size > total)
-        wire_fault_set(&request->fault, WIRE_INVALID, "offset",
-                       "%" PRIu64 " bytes at offset %" PRIu64 " reach past the tensor's %" PRIu64,
-                       size, offset, total);
-    st_result_release(&found);
-    return request->fault.cause == WIRE_OK;
-}
-
-bool api_tensor_prepare_patch(http_request *request)
-{
-    st_patch *patch = request_attach(request, sizeof *patch, NULL);
-    if (!patch || !api_read_count(request, "offset", &patch->offset))
-        return false;
-    uint64_t size = request->body.length;
-    return size < LARGE_PATCH || size == WIRE_UNKNOWN_SIZE ||
-           check_patch_fits(request, patch->offset, size);
-}
-
-bool api_tensor_patch(http_request *request)
-{
-    st_patch *patch = request->work;
-    wire_span body = body_bytes(request);
-    *patch =
-        (st_patch){request->subject, patch->offset, body.at, body.size, api_condition(request)};
-    st_tensor_patch(request->service->state, patch, &request->result);
-    return request_await(request, api_answer_tensor);
 }
 
 bool api_tensor_delete(http_request *request)

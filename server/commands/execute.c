@@ -9,8 +9,8 @@
 
 /* A call's time is estimated in steps: one is an access to a random place, a few nanoseconds. */
 enum {
-    BYTES_PER_STEP = 32,   /* that are moved in a row */
-    STEPS_PER_COPY = 256,  /* of a block that a reader still needs */
+    BYTES_PER_STEP = 32,  /* that are moved in a row */
+    STEPS_PER_COPY = 256, /* of a block that a reader still needs */
     INLINE_STEPS = 20 << 10,
     SHORT_STEPS = 512 << 10,
     BLOCKING_STEPS = 2 << 20, /* the most that an I/O thread takes on, if it is otherwise idle */

@@ -2,9 +2,11 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "server/commands/condition.h"
 #include "server/commands/execute.h"
 #include "server/commands/stream_queue.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -15,6 +17,7 @@ typedef struct run {
     st_claim *claims[ST_MAX_SLOTS]; /* NULL for a slot that has no name */
     st_execution execution;
     bool is_inline;
+    st_condition condition; /* borrowed, so never on a stream */
 
     /* What is needed of st_launch, which a run on a stream outlives. */
     st_claim *workspace_claim;
@@ -120,12 +123,26 @@ static bool plan(run *self, st_result *result)
     return self->prepared != NULL;
 }
 
+static bool condition_holds(const run *self, wire_fault *fault)
+{
+    const st_claim *subject = self->claims[self->prepared->slot_count - 1];
+    for (size_t i = 0; !subject && i < self->prepared->slot_count; i++)
+        subject = self->claims[i];
+    if (!subject)
+        return !self->condition.if_match ||
+               WIRE_FAIL(fault, WIRE_PRECONDITION, "If-Match",
+                         "If-Match was sent, but the call names no stored tensor");
+    return st_condition_holds(self->command.state, self->condition, subject->name,
+                              st_claim_tensor(subject), NULL, fault);
+}
+
 static st_pool place(st_command *command)
 {
     run *self = (run *)command;
     st_result *result = command->result;
     if ((!self->prepared && !plan(self, result)) ||
-        !bind(self, NULL, &self->execution, &result->fault))
+        !bind(self, NULL, &self->execution, &result->fault) ||
+        !condition_holds(self, &result->fault))
         return ST_INLINE;
     st_pool pool = st_execution_pool(&self->execution, &command->may_block);
     self->is_inline = pool == ST_INLINE;
@@ -176,6 +193,8 @@ static void claim_names(run *self, const st_launch *launch)
     self->declared_workspace = launch->has_workspace_size ? launch->workspace_size : UINT64_MAX;
     self->read_stored = launch->read_stored && !launch->stream;
     self->command.may_block = launch->may_block;
+    self->condition = launch->condition;
+    assert(!launch->stream || (!launch->condition.if_match && !launch->condition.if_none_match));
 }
 
 /* Streams */

@@ -1,11 +1,13 @@
 #include "server/commands/tensors.h"
 
 #include "base/checked.h"
+#include "base/dtype.h"
 #include "base/layout.h"
 #include "server/commands/command.h"
 #include "server/commands/condition.h"
 #include "server/store/commit.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -15,6 +17,7 @@ typedef struct tensor_command {
     char name[WIRE_NAME_MAX + 1];
     st_condition condition;
     st_tensor *incoming; /* of a PUT, until it is stored */
+    const st_rows *rows; /* of a GET */
     const st_patch *patch;
 } tensor_command;
 
@@ -120,12 +123,35 @@ bool st_tensor_may_put(st_state *state, const char *name, st_condition condition
 
 /* GET */
 
-static bool look_at(const st_state *state, const st_tensor *tensor, const char *name,
-                    st_condition condition, st_result *result)
+static uint64_t row_offset(const sc_layout *layout, uint64_t row)
 {
-    if (!exists_and_holds(state, tensor, name, condition, &result->unmodified, &result->fault))
+    return row ? (uint64_t)(sc_layout_bytes(layout) / layout->shape[0]) * row : 0;
+}
+
+static bool has_rows(const sc_layout *layout, const char *name, st_rows rows, const char *field,
+                     wire_fault *fault)
+{
+    if (layout->rank == 0)
+        return WIRE_FAIL(fault, WIRE_INVALID, field, "tensor \"%s\" is 0-d, so it has no rows",
+                         name);
+    uint64_t count = (uint64_t)layout->shape[0];
+    uint64_t end = rows.stop == ST_LAST_ROW ? rows.start : rows.stop;
+    return end <= count || WIRE_FAIL(fault, WIRE_INVALID, field,
+                                     "rows %" PRIu64 ":%" PRIu64
+                                     " reach past the end of tensor \"%s\", which has %" PRIu64,
+                                     rows.start, end, name, count);
+}
+
+static bool look_at(const st_state *state, const st_tensor *tensor, const char *name,
+                    const st_rows *rows, st_condition condition, st_result *result)
+{
+    if (!exists_and_holds(state, tensor, name, condition, &result->unmodified, &result->fault) ||
+        (rows && !has_rows(&tensor->layout, name, *rows, "rows", &result->fault)))
         return false;
     st_tensor_describe(state, tensor, name, &result->tensor);
+    int64_t *count = &result->tensor.layout.shape[0];
+    if (rows)
+        *count = (rows->stop == ST_LAST_ROW ? *count : (int64_t)rows->stop) - (int64_t)rows->start;
     return copy_metadata(tensor, &result->tensor, &result->fault);
 }
 
@@ -134,30 +160,36 @@ static void perform_get(st_command *command)
     tensor_command *self = (tensor_command *)command;
     st_result *result = command->result;
     st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
-    if (!look_at(command->state, tensor, self->name, self->condition, result) || result->unmodified)
+    if (!look_at(command->state, tensor, self->name, self->rows, self->condition, result) ||
+        result->unmodified)
         return;
+    const sc_layout *view = &result->tensor.layout;
+    uint64_t offset = self->rows ? row_offset(&tensor->layout, self->rows->start) : 0;
     result->reader =
-        st_reader_reserve(st_store_readers(command->state->store), &tensor->layout, &result->fault);
+        st_reader_reserve(st_store_readers(command->state->store), view, &result->fault);
     if (result->reader)
-        st_reader_capture(result->reader, tensor, &tensor->layout, 0);
+        st_reader_capture(result->reader, tensor, view, (int64_t)offset);
 }
 
-void st_tensor_get(st_state *state, const char *name, st_condition condition, bool with_data,
-                   st_result *result)
+void st_tensor_get(st_state *state, const char *name, const st_rows *rows, st_condition condition,
+                   bool with_data, st_result *result)
 {
     static const st_command_kind kind = {.perform = perform_get, .finish = finish};
+    assert(!rows || rows->start <= rows->stop);
     st_result_begin(state, result);
     if (with_data) {
         tensor_command *self = create(state, &kind, name, condition, false, result);
-        if (self)
+        if (self) {
+            self->rows = rows;
             st_command_start(&self->command);
+        }
         return;
     }
     if (wire_name_check(name, "name", &result->fault)) {
         st_store_lock(state->store);
         st_tensor *tensor = st_tensor_hold(st_store_find(state->store, name));
         st_store_unlock(state->store);
-        look_at(state, tensor, name, condition, result);
+        look_at(state, tensor, name, rows, condition, result);
         st_tensor_drop(tensor);
     }
     st_result_complete(result);
@@ -165,13 +197,33 @@ void st_tensor_get(st_state *state, const char *name, st_condition condition, bo
 
 /* PATCH */
 
-static bool patch_fits(const st_patch *patch, const st_tensor *tensor, wire_fault *fault)
+static bool rows_fit(const st_patch *patch, const sc_layout *layout, wire_fault *fault)
 {
-    return sc_saturating_add(patch->offset, patch->size) <= tensor->buffer.size ||
+    const sc_layout *rows = patch->rows;
+    st_rows range = {patch->offset, patch->offset + (rows->rank ? (uint64_t)rows->shape[0] : 0)};
+    sc_layout whole = *rows;
+    whole.shape[0] = layout->shape[0];
+    if (layout->rank > 0 && (rows->dtype != layout->dtype || !sc_layout_same_shape(&whole, layout)))
+        return WIRE_FAIL(fault, WIRE_INVALID, rows->dtype != layout->dtype ? "dtype" : "shape",
+                         "the rows are %s %s, but tensor \"%s\" is %s %s: only the first size may "
+                         "differ",
+                         sc_dtypes[rows->dtype].name,
+                         sc_shape_text_of(rows->rank, rows->shape).text, patch->name,
+                         sc_dtypes[layout->dtype].name,
+                         sc_shape_text_of(layout->rank, layout->shape).text);
+    return has_rows(layout, patch->name, range, "row", fault);
+}
+
+bool st_patch_fits(const st_patch *patch, const sc_layout *layout, wire_fault *fault)
+{
+    if (patch->rows)
+        return rows_fit(patch, layout, fault);
+    return sc_saturating_add(patch->offset, patch->size) <= (uint64_t)sc_layout_bytes(layout) ||
            WIRE_FAIL(fault, WIRE_INVALID, "offset",
                      "%zu bytes at offset %" PRIu64
-                     " reach past the end of tensor \"%s\", which has %zu bytes",
-                     patch->size, patch->offset, patch->name, tensor->buffer.size);
+                     " reach past the end of tensor \"%s\", which has %" PRId64
+                     " bytes; a body that is JSON or a .npy file needs ?row=",
+                     patch->size, patch->offset, patch->name, sc_layout_bytes(layout));
 }
 
 static st_pool place_patch(st_command *command)
@@ -186,15 +238,16 @@ static void perform_patch(st_command *command)
     st_state *state = command->state;
     st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
     if (!exists_and_holds(state, tensor, patch->name, patch->condition, NULL, &result->fault) ||
-        !patch_fits(patch, tensor, &result->fault) ||
+        !st_patch_fits(patch, &tensor->layout, &result->fault) ||
         !copy_metadata(tensor, &result->tensor, &result->fault))
         return;
 
+    uint64_t offset = patch->rows ? row_offset(&tensor->layout, patch->offset) : patch->offset;
     st_change change;
     st_change_overwrite(&change, state->store, &command->claims.items[0], 0);
-    st_change_will_write(&change, patch->offset, patch->size);
+    st_change_will_write(&change, offset, patch->size);
     if (patch->size > 0)
-        memcpy(st_tensor_at(tensor, (int64_t)patch->offset), patch->bytes, patch->size);
+        memcpy(st_tensor_at(tensor, (int64_t)offset), patch->bytes, patch->size);
     st_commit(state->store, &change, 1, &result->fault);
     st_tensor_describe(state, tensor, patch->name, &result->tensor);
 }

@@ -20,12 +20,23 @@ void st_tensor_put(st_state *state, st_put *put, st_result *result);
 bool st_tensor_may_put(st_state *state, const char *name, st_condition condition,
                        wire_fault *fault);
 
-/* Gives `tensor` and `unmodified`, and `reader` if `with_data`; without, it never has to wait. */
-void st_tensor_get(st_state *state, const char *name, st_condition condition, bool with_data,
-                   st_result *result);
+/* Rows `start` to `stop` - 1. */
+typedef struct st_rows {
+    uint64_t start, stop;
+} st_rows;
+
+#define ST_LAST_ROW UINT64_MAX /* a `stop` that stands for the tensor's end */
+
+/*
+ * Gives `tensor` and `unmodified`, and `reader` if `with_data`; without, it never has to wait.
+ * `rows` is NULL for the whole tensor.
+ */
+void st_tensor_get(st_state *state, const char *name, const st_rows *rows, st_condition condition,
+                   bool with_data, st_result *result);
 
 typedef struct st_patch {
     const char *name;
+    const sc_layout *rows; /* NULL, or what `bytes` holds, in which case `offset` counts rows */
     uint64_t offset;
     const void *bytes;
     size_t size;
@@ -34,6 +45,9 @@ typedef struct st_patch {
 
 /* Gives `tensor`. */
 void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result);
+
+/* Refuses what st_tensor_patch would refuse for a tensor of this layout. It needs no `bytes`. */
+bool st_patch_fits(const st_patch *patch, const sc_layout *layout, wire_fault *fault);
 
 void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result);
 

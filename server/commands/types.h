@@ -42,8 +42,10 @@ typedef struct st_launch {
     bool has_workspace_size;
     uint64_t workspace_size;
     const char *stream; /* its id, or NULL */
-    bool read_stored;   /* the reply will hold the result's bytes even if it is stored */
-    bool may_block;     /* the calling thread has nothing else to do for a few milliseconds */
+    /* On the tensor that the call writes, or else on its first stored input. Not with a stream. */
+    st_condition condition;
+    bool read_stored; /* the reply will hold the result's bytes even if it is stored */
+    bool may_block;   /* the calling thread has nothing else to do for a few milliseconds */
 } st_launch;
 
 #endif

@@ -97,10 +97,10 @@ static void check_conditions(st_state *state, const char *text)
 {
     bool may_match = strchr(text, '*') || strstr(text, st_state_instance(state));
     st_result result;
-    st_tensor_get(state, "x", (st_condition){.if_match = text}, false, &result);
+    st_tensor_get(state, "x", NULL, (st_condition){.if_match = text}, false, &result);
     REQUIRE(result.fault.cause == WIRE_PRECONDITION || may_match);
     st_result_release(&result);
-    st_tensor_get(state, "x", (st_condition){.if_none_match = text}, false, &result);
+    st_tensor_get(state, "x", NULL, (st_condition){.if_none_match = text}, false, &result);
     REQUIRE(result.fault.cause == WIRE_OK && (!result.unmodified || may_match));
     st_result_release(&result);
 }

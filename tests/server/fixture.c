@@ -199,7 +199,7 @@ pending *put_if(st_state *state, const char *name, st_condition condition, doubl
 pending *get(st_state *state, const char *name)
 {
     pending *operation = blank();
-    st_tensor_get(state, name, ALWAYS, true, &operation->result);
+    st_tensor_get(state, name, NULL, ALWAYS, true, &operation->result);
     return operation;
 }
 

@@ -1,5 +1,7 @@
-/* The tensor routes: names, ranges, listing, versions and expiry. */
+/* The tensor routes: names, rows, ranges, listing, versions and expiry. */
 #include "support/fixture.h"
+
+#include <stdatomic.h>
 
 #define ONE "{'dtype': 'int8', 'data': [1]}"
 
@@ -87,6 +89,148 @@ static void patch_overwrites_bytes_inside_the_tensor(void **state)
     assert_string_equal(c->body, "aXYbcZ");
 }
 
+static void rows_are_downloaded_as_a_tensor(void **state)
+{
+    raw_conn *c = raw_of(state);
+    static const char *const ranges[][2] = {
+        {"1:3", "{'shape': [2, 2], 'bytes': 8, 'data': [3, 4, 5, 6]}"},
+        {"%3A1", "{'shape': [1, 2], 'data': [1, 2]}"},
+        {"2:", "{'shape': [1, 2], 'data': [5, 6]}"},
+        {":", "{'shape': [3, 2], 'data': [1, 2, 3, 4, 5, 6]}"},
+        {"3:", "{'shape': [0, 2], 'data': []}"},
+    };
+    STORE(c, "rows", "int16", "[[1, 2], [3, 4], [5, 6]]");
+    for (size_t i = 0; i < SC_COUNT_OF(ranges); i++) {
+        EXPECT(c, 200, "GET /v1/tensors/rows?format=values&rows=%s", ranges[i][0]);
+        EXPECT_JSON(c, "%s", ranges[i][1]);
+    }
+    EXPECT(c, 200, "GET /v1/tensors/rows?format=meta&rows=1:");
+    EXPECT_JSON(c, "{'shape': [2, 2]}");
+
+    static const char *const refused[] = {
+        "", "1", "2:1", "0:4", "4:", "-1:", ":-1", "0:2:1", "a:b", ":18446744073709551615"};
+    for (size_t i = 0; i < SC_COUNT_OF(refused); i++)
+        EXPECT_ERROR(c, 400, INVALID, refused[i], "GET /v1/tensors/rows?rows=%s", refused[i]);
+    EXPECT(c, 200, "PUT /v1/tensors/rows {'dtype': 'int8', 'shape': [], 'fill': 1}");
+    EXPECT_ERROR(c, 400, INVALID, "0-d", "GET /v1/tensors/rows?rows=:");
+    EXPECT_ERROR(c, 400, INVALID, "0-d", "PATCH /v1/tensors/rows?row=0&shape= x");
+    EXPECT(c, 200, "PUT /v1/tensors/rows {'dtype': 'int8', 'shape': [0, 2], 'fill': 1}");
+    EXPECT(c, 200, "GET /v1/tensors/rows?rows=0:0");
+    EXPECT(c, 200, "PATCH /v1/tensors/rows?row=0&shape=0,2");
+}
+
+static void many_rows_go_in_and_come_out(void **state)
+{
+    enum { ROWS = 3000, WIDTH = 100, FIRST = 777 };
+    static int32_t cells[ROWS * WIDTH];
+    for (int i = 0; i < ROWS * WIDTH; i++)
+        cells[i] = i + 1;
+    raw_conn *c = raw_of(state);
+    EXPECT(c, 201, "PUT /v1/tensors/tall {'dtype': 'int32', 'shape': [5000, 100], 'fill': 0}");
+    raw_exchange(c, "PATCH /v1/tensors/tall?row=777&dtype=int32&shape=3000,100", cells,
+                 sizeof cells);
+    EXPECT_JSON(c, "{'shape': [5000, 100]}");
+    EXPECT(c, 200, "GET /v1/tensors/tall?format=raw&rows=%d:%d", FIRST, FIRST + ROWS);
+    EXPECT_HEADER(c, "Scatterd-Shape", "3000,100");
+    assert_int_equal(c->size, sizeof cells);
+    assert_memory_equal(c->body, cells, sizeof cells);
+
+    raw_with(c, "Range: bytes=396-403");
+    EXPECT(c, 206, "GET /v1/tensors/tall?format=raw&rows=%d:", FIRST - 1);
+    assert_memory_equal(c->body, ((int32_t[]){0, 1}), 8);
+}
+
+/* Sends the last reply's body on. */
+static void forward(raw_conn *c, const char *line)
+{
+    char body[512];
+    REQUIRE(c->size <= sizeof body);
+    raw_exchange(c, line, memcpy(body, c->body, c->size), c->size);
+}
+
+static void rows_are_overwritten_by_any_upload_body(void **state)
+{
+    raw_conn *c = raw_of(state);
+    STORE(c, "grid", "int16", "[[1, 2], [0, 0], [0, 0], [0, 0], [0, 0], [0, 0]]");
+    EXPECT(c, 200, "GET /v1/tensors/grid?rows=:1&format=npy");
+    forward(c, "PATCH /v1/tensors/grid?row=1");
+    EXPECT(c, 200, "GET /v1/tensors/grid?rows=:1");
+    forward(c, "PATCH /v1/tensors/grid?row=2");
+    EXPECT(c, 200, "PATCH /v1/tensors/grid?row=3 {'dtype': 'int16', 'shape': [1, 2], 'fill': 7}");
+    EXPECT(c, 200, "PATCH /v1/tensors/grid?row=4&shape=1,2 AABB");
+    EXPECT(c, 200, "PATCH /v1/tensors/grid?row=5 {'dtype': 'int16', 'data': [[8, 9]]}");
+
+    static const char *const refused[][2] = {
+        {"row=5 {'dtype': 'int16', 'data': [[0, 0], [0, 0]]}", "5:7"},
+        {"row=9223372036854775807&shape=1,2 AABB", "past the end"},
+        {"row=0 {'dtype': 'int32', 'data': [[0, 0]]}", "int32"},
+        {"row=0&dtype=float16&shape=1,2 AABB", "float16"},
+        {"row=0 {'dtype': 'int16', 'data': [[0, 0, 0]]}", "[1, 3]"},
+        {"row=0 {'dtype': 'int16', 'data': [0, 0]}", "[2]"},
+        {"row=0 {'dtype': 'int16', 'data': [[0, 0], [0, 1e9]]}", "1e9"},
+        {"row=-1&shape=1,2 AABB", "-1"},
+        {"row=0&offset=0&shape=1,2 AABB", "not both"},
+        {"dtype=int16&shape=1,2 AABB", "?row="},
+    };
+    for (size_t i = 0; i < SC_COUNT_OF(refused); i++)
+        EXPECT_ERROR(c, 400, INVALID, refused[i][1], "PATCH /v1/tensors/grid?%s", refused[i][0]);
+    EXPECT_VALUES(c, "grid", "[1, 2, 1, 2, 1, 2, 7, 7, 16705, 16962, 8, 9]");
+    EXPECT(c, 404, "PATCH /v1/tensors/absent?row=0 " ONE);
+}
+
+static void an_encoded_tensor_is_not_taken_for_raw_bytes(void **state)
+{
+    raw_conn *c = raw_of(state);
+    static const char *const encoded[] = {
+        "{'dtype':'float32','data':[1,2,3,4]}",
+        "\xef\xbb\xbf\r\n {'data': 'AACAPw==', 'dtype': 'float32'}\r\n",
+        "{'dtype': 'float32', 'shape': [4], 'fill': 1}",
+        "{dtype:float32,data:[1,2,3,4]}",
+        "[[1.5, -2e3], [NaN, 4]]\n",
+    };
+    static const char utf16[] = "\xff\xfe{\0\"\0d\0a\0t\0a\0\"\0:\0[\0]\0}\0\n";
+    EXPECT(c, 201, "PUT /v1/tensors/floats {'dtype': 'float32', 'shape': [999], 'fill': 0}");
+    EXPECT(c, 201, "PUT /v1/tensors/octets {'dtype': 'uint8', 'shape': [999], 'fill': 0}");
+    EXPECT(c, 200, "GET /v1/tensors/floats?format=meta");
+    short_text etag = raw_header(c, "ETag");
+    for (size_t i = 0; i < SC_COUNT_OF(encoded); i++) {
+        EXPECT_ERROR(c, 400, INVALID, "?row=", "PATCH /v1/tensors/floats?offset=4 %s", encoded[i]);
+        EXPECT(c, 200, "PATCH /v1/tensors/octets %s", encoded[i]);
+    }
+    raw_exchange(c, "PATCH /v1/tensors/floats", utf16, sizeof utf16);
+    EXPECT_REFUSAL(c, 400, INVALID, "?row=");
+    EXPECT(c, 200, "GET /v1/tensors/floats?rows=:2&format=npy");
+    raw_with(c, "Content-Type: application/octet-stream");
+    forward(c, "PATCH /v1/tensors/floats");
+    EXPECT_REFUSAL(c, 400, INVALID, ".npy");
+    EXPECT_ERROR(c, 400, INVALID, "?shape=", "PUT /v1/tensors/floats?dtype=int32&shape=2 [10, 20]");
+
+    static const char *const raw[] = {
+        "PATCH /v1/tensors/floats", "PATCH /v1/tensors/floats?row=0&shape=1",
+        "PUT /v1/tensors/floats?dtype=uint8&shape=4", "PUT /v1/tensors/floats?dtype=int8"};
+    for (size_t i = 0; i < SC_COUNT_OF(raw); i++) {
+        raw_with(c, "Content-Type: Text/CSV; charset=utf-8");
+        EXPECT_ERROR(c, 400, INVALID, "scatterctl", "%s 1,2\n", raw[i]);
+    }
+    raw_with(c, "If-Match: %s", etag.text);
+    EXPECT(c, 200, "GET /v1/tensors/floats");
+}
+
+static void raw_bytes_that_only_resemble_an_encoding_are_written(void **state)
+{
+    raw_conn *c = raw_of(state);
+    static const int32_t tokens[] = {'{', 'd', 'a', 't', 'a', '}'};
+    EXPECT(c, 201, "PUT /v1/tensors/alike {'dtype': 'int32', 'shape': [999], 'fill': 0}");
+    assert_int_equal(raw_exchange(c, "PATCH /v1/tensors/alike", tokens, sizeof tokens), 200);
+    EXPECT(c, 200, "PATCH /v1/tensors/alike {ab}");
+    EXPECT(c, 200, "PATCH /v1/tensors/alike []");
+    EXPECT(c, 200, "PATCH /v1/tensors/alike \x93NUMPY and so on");
+    raw_with(c, "Content-Type: application/octet-stream");
+    EXPECT(c, 200, "PATCH /v1/tensors/alike [12]");
+    EXPECT(c, 200, "GET /v1/tensors/alike?format=raw&rows=:1");
+    assert_string_equal(c->body, "[12]");
+}
+
 static void the_list_comes_in_pages(void **state)
 {
     raw_conn *c = raw_of(state);
@@ -152,6 +296,7 @@ static void conditions_guard_every_tensor_route(void **state)
         "GET /v1/tensors/guarded",
         ("PUT /v1/tensors/guarded " ONE),
         "PATCH /v1/tensors/guarded?offset=0 x",
+        "PATCH /v1/tensors/guarded?row=0&shape=1 x",
         "DELETE /v1/tensors/guarded",
     };
     for (size_t i = 0; i < SC_COUNT_OF(requests); i++) {
@@ -163,6 +308,98 @@ static void conditions_guard_every_tensor_route(void **state)
     }
     raw_with(c, "If-Match: *");
     EXPECT_ERROR(c, 412, INVALID, "", "PUT /v1/tensors/guarded " ONE);
+}
+
+#define BUMP                                                                                       \
+    "'self': 'count', 'dim': 0, 'index': 'zero', 'src': 1, 'reduce': 'add', 'inplace': true"
+
+static void a_condition_guards_what_a_call_writes_or_else_reads_first(void **state)
+{
+    raw_conn *c = raw_of(state);
+    STORE(c, "count", "int32", "[0]");
+    STORE(c, "zero", "int32", "[0]");
+    EXPECT(c, 201, "POST /v1/ops/Scatter/workspace-size {" BUMP "}");
+    const char *const calls[][2] = {
+        {FORMAT("POST /v1/executors/%s/execute", raw_string(c, "executor").text), "count"},
+        {"POST /v1/ops/Scatter {" BUMP "}", "count"},
+        {"POST /v1/ops/Gather {'self': 'zero', 'dim': 0, 'index': 'count', 'out': 'zero', "
+         "'bounds': 'skip'}",
+         "zero"},
+        {"POST /v1/ops/Gather {'self': 'count', 'dim': 0, 'index': 'zero', 'out': 'count'}",
+         "count"},
+        {"POST /v1/ops/Gather {'self': 'count', 'dim': 0, 'index': 'zero'}", "count"},
+        {"POST /v1/ops/Gather {'self': " ONE ", 'dim': 0, 'index': 'zero'}", "zero"},
+        {"POST /v2/models/Gather/infer {'parameters': {'self': 'count', 'dim': 0, 'index': "
+         "'zero'}}",
+         "count"},
+    };
+    for (size_t i = 0; i < SC_COUNT_OF(calls); i++) {
+        short_text current = etag_of(c, calls[i][1]);
+        raw_with(c, "If-Match: \"nope\"");
+        EXPECT_ERROR(c, 412, INVALID, calls[i][1], "%s", calls[i][0]);
+        raw_with(c, "If-None-Match: %s", current.text);
+        EXPECT_ERROR(c, 412, INVALID, calls[i][1], "%s", calls[i][0]);
+        raw_with(c, "If-Match: %s", current.text);
+        EXPECT(c, 200, "%s", calls[i][0]);
+        short_text replied = raw_header(c, "ETag");
+        assert_string_equal(FORMAT("%s", etag_of(c, calls[i][1]).text),
+                            i < 4 ? replied.text : current.text);
+    }
+    EXPECT_VALUES(c, "count", "[2]");
+
+    for (int again = 0; again < 2; again++) {
+        raw_with(c, "If-None-Match: *");
+        EXPECT(c, again ? 412 : 200,
+               "POST /v1/ops/Gather {'self': 'count', 'dim': 0, 'index': 'zero', 'out': 'made'}");
+    }
+    raw_with(c, "If-Match: *");
+    EXPECT_ERROR(c, 412, INVALID, "no stored tensor",
+                 "POST /v1/ops/Gather {'self': " ONE
+                 ", 'dim': 0, 'index': {'dtype': 'int32', 'data': [0]}}");
+
+    EXPECT(c, 201, "POST /v1/streams");
+    short_text stream = raw_string(c, "stream");
+    raw_with(c, "If-Match: *");
+    EXPECT_ERROR(c, 400, INVALID, "stream", "POST /v1/ops/Scatter {" BUMP ", 'stream': '%s'}",
+                 stream.text);
+    raw_with(c, "If-Match: *");
+    EXPECT_ERROR(c, 400, INVALID, "execute", "POST /v1/ops/Scatter/workspace-size {" BUMP "}");
+    EXPECT(c, 204, "DELETE /v1/streams/%s", stream.text);
+    EXPECT_VALUES(c, "count", "[2]");
+}
+
+enum { RIVALS = 8, RACES = 50 };
+
+typedef struct race {
+    const char *url;
+    atomic_int wins;
+} race;
+
+/* Adds 1 only to the version that it has read, and so knows the value that it must get. */
+static void compare_and_add(void *context, int thread)
+{
+    (void)thread;
+    race *all = context;
+    raw_conn *c = raw_open(all->url);
+    for (int i = 0; i < RACES; i++) {
+        REQUIRE(raw_ask(c, "GET /v1/tensors/count?format=values") == 200);
+        int64_t seen = raw_integer(c, "data.0");
+        raw_with(c, "If-Match: %s", raw_header(c, "ETag").text);
+        bool won = raw_ask(c, "POST /v1/ops/Scatter?format=values {" BUMP "}") == 200;
+        REQUIRE(won ? raw_integer(c, "output.data.0") == seen + 1 : c->status == 412);
+        all->wins += won;
+    }
+    raw_close(c);
+}
+
+static void of_calls_with_one_condition_only_one_writes(void **state)
+{
+    race all = {.url = url_of(state)};
+    STORE(raw_of(state), "count", "int32", "[0]");
+    STORE(raw_of(state), "zero", "int32", "[0]");
+    run_threads(RIVALS, compare_and_add, &all);
+    assert_in_range(all.wins, RACES, RIVALS * RACES);
+    EXPECT_VALUES(raw_of(state), "count", FORMAT("[%d]", all.wins));
 }
 
 static void bad_query_parameters_are_refused(void **state)
@@ -186,9 +423,16 @@ int main(void)
         cmocka_unit_test(metadata_stays_until_the_tensor_is_replaced),
         cmocka_unit_test(raw_downloads_honour_ranges),
         cmocka_unit_test(patch_overwrites_bytes_inside_the_tensor),
+        cmocka_unit_test(rows_are_downloaded_as_a_tensor),
+        cmocka_unit_test(many_rows_go_in_and_come_out),
+        cmocka_unit_test(rows_are_overwritten_by_any_upload_body),
+        cmocka_unit_test(an_encoded_tensor_is_not_taken_for_raw_bytes),
+        cmocka_unit_test(raw_bytes_that_only_resemble_an_encoding_are_written),
         cmocka_unit_test(the_list_comes_in_pages),
         cmocka_unit_test(every_write_changes_the_etag),
         cmocka_unit_test(conditions_guard_every_tensor_route),
+        cmocka_unit_test(a_condition_guards_what_a_call_writes_or_else_reads_first),
+        cmocka_unit_test(of_calls_with_one_condition_only_one_writes),
         cmocka_unit_test(bad_query_parameters_are_refused),
     };
     return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);

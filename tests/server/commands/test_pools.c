@@ -70,7 +70,8 @@ static int release_every_worker(void **state)
 static void short_calls_pass_long_ones(void **state)
 {
     raw_conn *c = raw_of(state);
-    EXPECT(c, 201, "PUT /v1/tensors/table {'dtype': 'int32', 'shape': [1000, %d], 'fill': 1}", WIDTH);
+    EXPECT(c, 201, "PUT /v1/tensors/table {'dtype': 'int32', 'shape': [1000, %d], 'fill': 1}",
+           WIDTH);
     EXPECT(c, 200,
            "POST /v1/ops/ScatterNd {'input': 'table', 'inplace': true, 'reduce': 'add', " SOME_ROWS
            ", 'updates': {'dtype': 'int32', 'shape': [%d, %d], 'fill': 2}}",
@@ -99,10 +100,10 @@ static void a_long_call_takes_the_next_free_worker(void **state)
     raw_conn *c = raw_of(state);
     STORE(c, "sum", "int32", "[0]");
     STORE(c, "zero", "int32", "[0]");
-    raw_conn *waiting =
-        begin_call(state, "POST /v1/ops/Scatter",
-                   "{\"self\": \"sum\", \"dim\": 0, \"src\": 1, \"reduce\": \"add\", \"inplace\": true,"
-                   "\"index\": {\"tensor\": \"zero\", \"shape\": [4000000], \"strides\": [0]}}");
+    raw_conn *waiting = begin_call(
+        state, "POST /v1/ops/Scatter",
+        "{\"self\": \"sum\", \"dim\": 0, \"src\": 1, \"reduce\": \"add\", \"inplace\": true,"
+        "\"index\": {\"tensor\": \"zero\", \"shape\": [4000000], \"strides\": [0]}}");
     AWAIT(raw_ask(c, "GET /metrics") == 200 && strstr(c->body, "\nscatterd_queue_depth 3\n"));
     release_worker(0);
     end_call(waiting);

@@ -92,7 +92,8 @@ static void honours_conditions(void **unused)
     assert_true(st_tensor_may_put(state, "y", absent, &fault));
 
     st_result read;
-    st_tensor_get(state, "x", (st_condition){.if_none_match = FORMAT("W/%s", etag)}, true, &read);
+    st_tensor_get(state, "x", NULL, (st_condition){.if_none_match = FORMAT("W/%s", etag)}, true,
+                  &read);
     assert_true(st_result_ready(&read) && read.unmodified && !read.reader);
 
     assert_refused(put_if(state, "x", (st_condition){.if_match = FORMAT("W/%s", etag)}, 0, PAIR),

@@ -169,6 +169,12 @@ static void control_groups_of_both_versions_are_read(void **state)
     write_file(root, "sys/fs/cgroup/memory.max", "1048576\n");
     assert_int_equal(sc_cgroup_cpus(root), 3);
     assert_int_equal(sc_cgroup_memory(root), 1048576);
+    write_file(root, "sys/fs/cgroup/pod/app/memory.high", "2097152\n");
+    assert_int_equal(sc_cgroup_memory(root), 1048576);
+    write_file(root, "sys/fs/cgroup/memory.high", "524288\n");
+    assert_int_equal(sc_cgroup_memory(root), 524288);
+    write_file(root, "sys/fs/cgroup/memory.high", "max\n");
+    assert_int_equal(sc_cgroup_memory(root), 1048576);
 
     /* In a container, the group that /proc names is mounted as the root. */
     write_file(root, "proc/self/cgroup", "5:memory:/docker/1\n4:cpu,cpuacct:/docker/1\n");
