@@ -142,6 +142,15 @@ static bool is_number(table *t, const char *field)
            parse(t, field, SC_BOOL, &unused) == WIRE_NUMBER_OK;
 }
 
+/* What a spreadsheet saves for a formula that failed: #N/A, #DIV/0!, #NAME? and the like. */
+static bool starts_with_error(const char *text)
+{
+    if (*text != '#')
+        return false;
+    size_t length = 1 + strspn(text + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return strncmp(text, "#N/A", 4) == 0 || (length > 2 && strspn(text + length, "!?") == 1);
+}
+
 /* Also true for what was meant as a number or for a missing one: 1,5 and $5 and 12kg and N/A. */
 static bool resembles_number(table *t, const char *field)
 {
@@ -153,7 +162,7 @@ static bool resembles_number(table *t, const char *field)
     for (const char *at = field; *at; at++)
         has_letter |= isalpha((unsigned char)*at) && tolower((unsigned char)*at) != 'e';
     bool starts_as_one = wire_is_digit(field[strspn(field, "+-.")]) && !strchr(field, ' ');
-    return is_number(t, field) || starts_as_one ||
+    return is_number(t, field) || starts_as_one || starts_with_error(field) ||
            (strpbrk(field, DIGITS) && !has_letter && !isalpha((unsigned char)*field));
 }
 
@@ -179,6 +188,8 @@ static bool fail_field(const table *t, const char *field, size_t column, wire_nu
 static bool starts_data(table *t)
 {
     for (const char *separator = ",;\t "; *separator; separator++) {
+        if (*separator != ' ' && !strchr(t->line.at, *separator) && strchr(t->line.at, '\t'))
+            continue; /* a number beside an empty cell would pass for a single column */
         t->separator = *separator;
         split(t);
         size_t numbers = 0, others = 0;
@@ -192,7 +203,8 @@ static bool starts_data(table *t)
 
 static bool check_title(table *t, wire_fault *fault)
 {
-    if (t->line.at[strspn(t->line.at, " \t\"")] == '#')
+    const char *start = t->line.at + strspn(t->line.at, " \t\"");
+    if (*start == '#' && !starts_with_error(start))
         return true;
     if (t->columns == 0) /* no line holds only numbers, so the separator is a guess */
         t->separator = (char)(strchr(t->line.at, ';')    ? ';'

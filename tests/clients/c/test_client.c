@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <unistd.h>
 
 static const float table[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
 
@@ -111,6 +112,82 @@ static void conditions_and_keys_reach_the_daemon(void **state)
     const scd_tensor_options *keyed = OPTIONS(scd_tensor_options, .idempotency_key = "delete-once");
     assert_ok(client, scd_delete(client, "once", keyed));
     assert_ok(client, scd_delete(client, "once", keyed));
+}
+
+static scd_status add_one(scd_client *client, const scd_call_options *options)
+{
+    return scd_scatter(client, scd_stored("n"), 0, scd_filled(SC_INT32, SHAPE(1), NULL),
+                       scd_json("1"), SC_REDUCE_ADD, scd_inplace(), options);
+}
+
+static void calls_and_executors_take_conditions(void **state)
+{
+    scd_client *client = client_of(state);
+    assert_ok(client, scd_put(client, "n", scd_filled(SC_INT8, SHAPE(1), NULL), NULL));
+    short_text first = short_format("%s", scd_last_reply(client)->etag);
+    const scd_call_options *unchanged = OPTIONS(scd_call_options, .if_match = first.text);
+    assert_ok(client, add_one(client, unchanged));
+    short_text second = short_format("%s", scd_last_reply(client)->etag);
+    assert_status(client, add_one(client, unchanged), SCD_ERR_INVALID);
+    assert_int_equal(scd_last_reply(client)->http, 412);
+    assert_status(client, add_one(client, OPTIONS(scd_call_options, .if_none_match = second.text)),
+                  SCD_ERR_INVALID);
+
+    scd_executor *executor;
+    assert_ok(client, scd_scatter_get_workspace_size(
+                          client, scd_stored("n"), 0, scd_filled(SC_INT32, SHAPE(1), NULL),
+                          scd_json("10"), SC_REDUCE_ADD, scd_inplace(), NULL, NULL, &executor));
+    assert_status(client, scd_execute(client, scd_none(), 0, executor, NULL, unchanged),
+                  SCD_ERR_INVALID);
+    assert_ok(client, scd_execute(client, scd_none(), 0, executor, NULL,
+                                  OPTIONS(scd_call_options, .if_match = second.text)));
+    assert_ok(client, scd_executor_destroy(client, executor));
+    EXPECT_VALUES(raw_of(state), "n", "[11]");
+}
+
+static void rows_are_read_and_written(void **state)
+{
+    scd_client *client = client_of(state);
+    assert_ok(client, scd_put(client, "r", scd_filled(SC_UINT16, SHAPE(4, 2), NULL), NULL));
+    const scd_operand kinds[] = {
+        scd_host(SC_UINT16, SHAPE(1, 2), (uint16_t[]){1, 2}),
+        scd_filled(SC_UINT16, SHAPE(1, 2), &(uint16_t){3}),
+        scd_json("{\"dtype\": \"uint16\", \"data\": [[4, 5]]}"),
+    };
+    for (size_t i = 0; i < SC_COUNT_OF(kinds); i++)
+        assert_ok(client, scd_write_rows(client, "r", i + 1, kinds[i], NULL));
+    assert_status(client, scd_write_rows(client, "r", 4, kinds[0], NULL), SCD_ERR_INVALID);
+    assert_status(client,
+                  scd_write_rows(client, "r", 0, scd_host(SC_INT16, SHAPE(1, 2), "abcd"), NULL),
+                  SCD_ERR_INVALID);
+
+    uint16_t room[6];
+    scd_buffer buffer = {.data = room, .capacity = sizeof room};
+    assert_ok(client, scd_read_rows(client, "r", 1, UINT64_MAX, &buffer, NULL));
+    assert_memory_equal(room, ((uint16_t[]){1, 2, 3, 3, 4, 5}), sizeof room);
+    assert_ok(client, scd_read_rows(client, "r", 0, 1, &buffer, NULL));
+    assert_true(buffer.layout.shape[0] == 1 && buffer.bytes == 4 && room[0] == 0);
+    assert_status(client, scd_read_rows(client, "r", 3, 5, &buffer, NULL), SCD_ERR_INVALID);
+}
+
+static void an_export_goes_to_a_descriptor(void **state)
+{
+    scd_client *client = client_of(state);
+    put_table(client, "saved.t");
+    int ends[2];
+    assert_int_equal(pipe(ends), 0);
+    assert_ok(client, scd_export(client, "saved.", ends[1]));
+    char file[512] = "";
+    ssize_t size = read(ends[0], file, sizeof file - 1);
+    uint64_t header;
+    memcpy(&header, file, sizeof header);
+    assert_int_equal(size, sizeof header + header + sizeof table);
+    assert_non_null(strstr(file + sizeof header, "\"saved.t\""));
+    assert_memory_equal(file + sizeof header + header, table, sizeof table);
+
+    assert_status(client, scd_export(client, NULL, ends[0]), SCD_ERR_RESOURCE);
+    close(ends[0]);
+    close(ends[1]);
 }
 
 static void ranges_are_read_and_written(void **state)
@@ -380,6 +457,9 @@ int main(void)
         cmocka_unit_test(a_small_buffer_is_not_overrun),
         cmocka_unit_test(every_kind_of_upload_takes_options),
         cmocka_unit_test(conditions_and_keys_reach_the_daemon),
+        cmocka_unit_test(calls_and_executors_take_conditions),
+        cmocka_unit_test(rows_are_read_and_written),
+        cmocka_unit_test(an_export_goes_to_a_descriptor),
         cmocka_unit_test(ranges_are_read_and_written),
         cmocka_unit_test(a_page_outlives_later_calls),
         cmocka_unit_test(operands_and_results_of_every_kind),

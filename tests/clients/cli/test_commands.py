@@ -184,3 +184,27 @@ def test_help_and_slips(ctl):
         (["get", "x", "--format=csv"], '"csv"'),
     ]:
         assert message in ctl(*words, status=2).err
+
+
+def test_rows_are_read_and_written(ctl):
+    ctl("put", "r", '{"dtype": "int8", "shape": [4, 2], "fill": 0}')
+    Path("rows.csv").write_text("1,2\n3,4\n")
+    ctl("put", "r", "rows.csv", "--dtype=int8", "--row=1")
+    ctl("put", "r", '{"dtype": "int8", "data": [[5, 6]]}', "--row=3")
+    ctl("put", "r", "rows.csv", "--dtype=uint8", "--row=0", status=3)
+    for rows, data in ("1:3", [1, 2, 3, 4]), (":1", [0, 0]), ("3:", [5, 6]), ("2:2", []):
+        assert ctl.json("get", "r", f"--rows={rows}")["data"] == data
+    for rows in "1", "-1:", "1:2:3", "a:b":
+        assert "A:B" in ctl("get", "r", f"--rows={rows}", status=2).err
+
+
+def test_conditions_guard_every_command(ctl):
+    zero = '{"dtype": "int64", "data": [0]}'
+    add = ["run", "Scatter", "self=n", "dim=0", f"index={zero}", "src=1", "reduce=add"]
+    first = ctl.json("put", "n", zero)["etag"]
+    second = ctl.json(*add, "inplace=true", "--if-match", first.strip('"'))["etag"]
+    assert second == ctl.json("info", "n")["etag"]
+    for command in [*add, "inplace=true"], ["put", "n", zero], ["get", "n"], ["rm", "n"]:
+        ctl(*command, "--if-match", first, status=3)
+    ctl(*add, "out=n", "--if-none-match=*", status=3)
+    assert ctl.json("get", "n", "--if-match", second)["data"] == [1]

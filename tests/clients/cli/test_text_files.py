@@ -51,6 +51,9 @@ def test_one_column_is_a_vector_and_shape_overrides(ctl):
         ("1\n#N/A\n3\n", 'line 2, column 1: "#N/A"'),
         ('1\n""\n3\n', "line 2 has 0 numbers"),
         ("1,x\n3,4\n", 'line 1, column 2: "x" is not a number; if the line is a header'),
+        ("#DIV/0!,2\n3,4\n", 'line 1, column 1: "#DIV/0!" is not a number'),
+        ("id\n#N/A\n3\n", 'line 2, column 1: "#N/A"'),
+        ("\t1\n2\t3\n", "line 2 has 2 numbers, but line 1 has 1"),
         ("1O\n20\n", 'line 1, column 1: "1O"'),
         ("NA,NA\n3,4\n", 'line 1, column 1: "NA"'),
         ("1,5;2,5\n3;4\n", 'line 1, column 1: "1,5" is not a number: use a decimal point'),
@@ -126,6 +129,8 @@ def test_run_takes_a_text_file_only_with_a_slash(ctl):
     ctl("put", "i.csv", '{"dtype": "int64", "data": [0]}')
     Path("i.csv").write_text("2\n1\n")
     call = ["run", "Gather", "self=v", "dim=0"]
-    assert ctl.json(*call, "index=i.csv")["output"]["data"] == [7]
+    ctl("put", "i.npz", '{"dtype": "int64", "data": [0]}')
+    for name in "i.csv", "i.npz":
+        assert ctl.json(*call, f"index={name}")["output"]["data"] == [7]
     ctl(*call, "index=./i.csv", "--dtype=int64", "-o", "out.tsv")
     assert Path("out.tsv").read_text() == "9\n8\n"

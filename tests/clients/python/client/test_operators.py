@@ -217,3 +217,19 @@ def test_the_embedding_example_learns(client):
 
 def test_the_graph_example(url):
     assert run_example("graph.py", url) == "[[2.0, 3.0], [5.0, 3.0], [2.5, 5.5], [2.0, 2.0]]\n"
+
+
+def test_calls_and_executors_take_conditions(client):
+    first = client.put("n", [0])
+    second = client.scatter(first, 0, [0], 1, "add", inplace=True, if_match=first.etag)
+    assert second.etag == client.tensor("n").etag != first.etag
+    step = client.plan("Scatter", first, [0], 10, dim=0, reduce="add", inplace=True)
+    for stale in (
+        lambda: client.scatter(first, 0, [0], 1, "add", inplace=True, if_match=first.etag),
+        lambda: client.gather(first, 0, [0], if_match=first.etag),
+        lambda: client.gather([7], 0, [0], out="n", if_none_match="*"),
+        lambda: step.execute(if_none_match=second.etag),
+    ):
+        with refused(None, status=412):
+            stale()
+    assert_same(step.execute(if_match=second.etag).numpy(), [11])

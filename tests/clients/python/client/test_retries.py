@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from rig import assert_same, refused
 
 import scatterd
@@ -162,3 +163,20 @@ def test_a_busy_daemon_is_asked_again(new_node, new_proxy):
     proxy.fail("POST", None, then=stream.delete)
     scatterd.Client(proxy.url).stream()
     assert len(proxy.sent("POST")) == 3
+
+
+def test_an_export_starts_again_and_replaces_a_file_only_when_whole(proxy, client, tmp_path):
+    array, path = np.arange(1000, dtype=np.uint32), tmp_path / "backup.safetensors"
+    client.put("m.a", array)
+    client.put("other", array)
+    path.write_text("old")
+    proxy.fail("GET /v1/export", "cut reply")
+    with refused("cut short"):
+        scatterd.Client(proxy.url, retries=0).export(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+    proxy.fail("GET /v1/export", "cut reply")
+    client.export(path, prefix="m.")
+    saved = safetensors.numpy.load_file(path)
+    assert list(saved) == ["m.a"]
+    assert_same(saved["m.a"], array)

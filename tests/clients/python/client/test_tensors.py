@@ -251,3 +251,20 @@ def test_a_snapshot_outlives_the_daemon(new_node):
     client.put("lost", [2])
     node.restart()
     assert [tensor.name for tensor in client.tensors()] == ["saved"]
+
+
+def test_rows_are_read_and_written(client):
+    table = client.fill("t", (4, 2), "uint64")
+    written = client.write_rows(table, 1, [[1.0, 2**63 + 1]], if_match=table.etag)
+    client.write_rows(table, 2, np.array([[3, 5], [4, 6]], ">u8").T)
+    assert_same(client.read_rows(table, 1), [[1, 2**63 + 1], [3, 4], [5, 6]], "uint64")
+    out = np.ones((1, 2), np.uint64)
+    assert client.read_rows(table, stop=1, out=out) is out and not out.any()
+
+    before = client.get(table)
+    for wrong in np.zeros((1, 2)), [[1, 2, 3]], [[1, 2]] * 5:
+        with refused(None, status=400):
+            client.write_rows(table, 0, wrong)
+    with refused(None, status=412):
+        client.write_rows(table, 0, [[1, 2]], if_match=written.etag)
+    assert_same(client.get(table), before)
