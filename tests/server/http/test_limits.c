@@ -154,7 +154,7 @@ static void a_full_queue_is_busy_but_alive(void **state)
     short_text stream = raw_string(c, "stream");
     AWAIT(raw_ask(c,
                   "POST /v1/ops/Scatter {'self':'x','dim':0,'src':1,'reduce':'add','inplace':true,"
-                  "'stream':'%s','index':{'tensor':'i','shape':[1000000],'strides':[0]}}",
+                  "'stream':'%s','index':{'tensor':'i','shape':[20000000],'strides':[0]}}",
                   stream.text) != 202);
     EXPECT_REFUSAL(c, 503, 361001, "--max-queued");
     EXPECT_HEADER(c, "Retry-After", "1");
