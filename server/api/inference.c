@@ -117,7 +117,8 @@ static bool translate(http_request *request)
     if (call->inference.key)
         return request_idempotent(request, call->inference.key, run);
 
-    bool writes = fields->call.out.name || fields->call.inplace || fields->launch.workspace.name;
+    bool writes = fields->call.out.name || fields->call.inplace || fields->launch.workspace.name ||
+                  fields->call.op->inputs[0].flags & SC_PORT_WRITTEN;
     if (writes && !request->idempotency.has_key)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, "idempotency_key",
                          "this call writes a stored tensor, so it needs an idempotency_key "
