@@ -87,7 +87,7 @@ static bool configure(server *daemon, wire_fault *fault)
     return access_init(&service->access, options, daemon->listener.reach, fault);
 }
 
-static bool open_doors(server *daemon, wire_fault *fault)
+static bool start_listening(server *daemon, wire_fault *fault)
 {
     http_service *service = &daemon->service;
     service->metrics = metrics_create(service->routes, st_state_runtime(service->state));
@@ -122,7 +122,7 @@ static void log_snapshot(void *log, const st_snapshot_info *info, const wire_fau
                  info->tensors, info->written, info->seconds);
 }
 
-/* With the doors open, so that a probe can tell a daemon that is loading from a dead one. */
+/* The daemon already listens, so that a probe can tell a daemon that is loading from a dead one. */
 static bool load_tensors(server *daemon, wire_fault *fault)
 {
     http_service *service = &daemon->service;
@@ -174,7 +174,7 @@ server *server_start(const server_options *options, wire_fault *fault)
     daemon->options = *options;
     json_set_alloc_funcs(allocate_patiently, free);
     if (!configure(daemon, fault) || !create_state(daemon, fault) || !load_plugins(daemon, fault) ||
-        !open_doors(daemon, fault) || !load_tensors(daemon, fault)) {
+        !start_listening(daemon, fault) || !load_tensors(daemon, fault)) {
         destroy(daemon);
         return NULL;
     }

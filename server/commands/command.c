@@ -61,7 +61,8 @@ static void conclude(st_command *command, st_ready_queue *ready)
         state->unanswered--;
 }
 
-static bool goes_on(st_command *command)
+/* False if the command has failed, or fails now because the daemon is stopping. */
+static bool may_proceed(st_command *command)
 {
     wire_fault *fault = &command->result->fault;
     assert(command->claims.ungranted == 0);
@@ -75,7 +76,7 @@ static void perform(st_command *command, st_ready_queue *ready)
 {
     if (command->waiting_since)
         command->result->timing.queue = st_now() - command->waiting_since;
-    if (goes_on(command) && command->kind->perform)
+    if (may_proceed(command) && command->kind->perform)
         command->kind->perform(command);
     conclude(command, ready);
 }
@@ -92,7 +93,7 @@ static void dispatch(st_command *command, bool may_inline, st_ready_queue *ready
     st_state *state = command->state;
     bool has_waited = command->waiting_since != 0;
     st_pool pool =
-        goes_on(command) && command->kind->place ? command->kind->place(command) : ST_INLINE;
+        may_proceed(command) && command->kind->place ? command->kind->place(command) : ST_INLINE;
     if (pool == ST_INLINE && !may_inline)
         pool = ST_POOL_SHORT;
 

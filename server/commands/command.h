@@ -36,7 +36,7 @@ struct st_command {
     const st_command_kind *kind;
     st_result *result;
     uint64_t waiting_since; /* 0 unless it counts as queued */
-    bool may_block;         /* the thread that starts it may stand in for an idle pool */
+    bool may_block;         /* the starting thread may run it, if nothing else is queued */
     st_claim_set claims;
 };
 

@@ -26,7 +26,11 @@ typedef struct spent_id {
     uint64_t previous; /* the serial of the one before it in its bucket, or 0 */
 } spent_id;
 
-/* Spent ids get serials from 1, and the latest stay in a ring, chained by hash as in deflate. */
+/*
+ * The ids of spent executors are remembered, to tell them from unknown ones. They are numbered from
+ * 1, and the latest are kept in a ring. A hash bucket holds the number of its newest id, and each
+ * id links to the one before, so a look-up ends where the ring has been overwritten.
+ */
 struct st_executors {
     st_tree by_id;
     uint64_t last_spent;

@@ -4,8 +4,7 @@
 
 #include "server/commands/result.h"
 
-/* A spent executor gives WIRE_CONFLICT. One that is deleted still finishes the runs it has begun.
- */
+/* A spent executor gives WIRE_CONFLICT. A deleted one still finishes the runs it has begun. */
 bool st_executor_describe(st_state *state, const char *id, st_executor_info *info,
                           wire_fault *fault);
 bool st_executor_delete(st_state *state, const char *id, wire_fault *fault);

@@ -5,7 +5,7 @@
 #include "server/commands/executor.h"
 #include "server/commands/prepared.h"
 
-/* Exactly one is set. The run takes over the prepared, or ends the executor's acquired run. */
+/* Exactly one is set. When the run ends, it destroys `prepared` or releases `executor`. */
 typedef struct st_source {
     const st_call *call; /* planned once its claims are granted; not for a stream */
     st_prepared *prepared;

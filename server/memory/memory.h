@@ -102,8 +102,7 @@ typedef struct st_evictable {
 void st_evictable_keep(st_memory *memory, st_evictable *holder, st_buffer *buffer);
 st_buffer st_evictable_take(st_memory *memory, st_evictable *holder);
 
-/* Frees something towards `shortfall` bytes. False if all that it could free would be too little.
- */
+/* Frees one thing. False if even freeing all that it can would not yield `shortfall` bytes. */
 typedef bool st_evict_fn(void *context, uint64_t shortfall);
 
 /* To be called before any other thread uses `memory`. */

@@ -6,8 +6,8 @@
 #include "proto/text/text.h"
 
 typedef struct op_info_port {
-    const char *name; /* NULL if it is not given, */
-    uint32_t dtypes;  /* and 0 */
+    const char *name; /* NULL if it is not given */
+    uint32_t dtypes;  /* 0 if they are not given */
 } op_info_port;
 
 typedef struct op_info {

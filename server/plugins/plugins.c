@@ -147,7 +147,7 @@ static bool load_file(loader *load, const char *name, wire_fault *fault)
     return loaded;
 }
 
-/* Hidden files are editors' and macOS's litter. */
+/* Hidden files are skipped, since editors and macOS leave them beside the real ones. */
 static int is_ini(const struct dirent *entry)
 {
     const char *extension = strrchr(entry->d_name, '.');

@@ -292,8 +292,7 @@ void st_reader_close(st_reader *reader)
     st_memory_free(readers->memory, reader);
 }
 
-/* The memory that the reader keeps: its blocks, and its share of a tensor that has left the store.
- */
+/* What evicting it would free: its copied blocks, and its share of a deleted tensor. */
 static uint64_t memory_kept_by(st_reader *reader)
 {
     st_tensor *tensor = reader->tensor;

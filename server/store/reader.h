@@ -43,8 +43,8 @@ st_reader *st_reader_share(st_readers *readers, st_tensor *tensor, wire_fault *f
 
 /*
  * Copies a piece out, and gives up all that lies before its end. False if the reader was evicted,
- * or the piece is out of order or out of range. A writer may wait for the copy, so keep it to 1
- * MiB.
+ * or the piece is out of order or out of range. A writer may have to wait for the copy, so a piece
+ * should be 1 MiB at most.
  */
 bool st_reader_read(st_reader *reader, uint64_t offset, void *out, size_t size);
 
