@@ -99,6 +99,7 @@ static void print_port(const json_t *port)
         fputs(i ? ", " : " ", stdout);
         print_value(json_array_get(dtypes, i));
     }
+    fputs(json_object_get(port, "more_dtypes") ? " or any other integer" : "", stdout);
     puts(json_is_true(json_object_get(port, "scalar")) ? ", or a plain number" : "");
 }
 

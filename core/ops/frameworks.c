@@ -131,8 +131,8 @@ static sc_status set_scatter_attrs(sc_value *attrs, int64_t reduce, int64_t boun
 }
 
 /* clang-format off */
-#define TENSOR(name) {name, SC_ALL_DTYPES, 0}
-#define INDICES {"indices", SC_INDEX_DTYPES, SC_PORT_CACHED}
+#define TENSOR(name) {name, SC_KNOWN_DTYPES, 0}
+#define INDICES {"indices", SC_INTEGER_DTYPES, SC_PORT_CACHED}
 #define AXIS {"axis", SC_VALUE_INT, SC_INT(0), NULL}
 #define REDUCTION {"reduction", SC_VALUE_INT, SC_INT(SC_REDUCE_NONE), onnx_reductions}
 #define POLICY {"bad_indices_policy", SC_VALUE_INT, SC_INT(SC_BOUNDS_STRICT), tf_policies}

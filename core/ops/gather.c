@@ -3,8 +3,8 @@
 #include "ops/registry.h"
 
 static const sc_port inputs[] = {
-    [SC_IN_TARGET] = {"self", SC_ALL_DTYPES, 0},
-    [SC_IN_INDEX] = {"index", SC_INDEX_DTYPES, SC_PORT_CACHED},
+    [SC_IN_TARGET] = {"self", SC_KNOWN_DTYPES, 0},
+    [SC_IN_INDEX] = {"index", SC_INTEGER_DTYPES, SC_PORT_CACHED},
 };
 
 enum { DIM, BOUNDS };
@@ -42,7 +42,7 @@ const sc_op sc_gather_op = {
                "by index[p].",
     .inputs = inputs,
     .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_ALL_DTYPES, 0},
+    .output = {"out", SC_KNOWN_DTYPES, 0},
     .attrs = attrs,
     .attr_count = SC_COUNT_OF(attrs),
     .state_size = sizeof(sc_program),

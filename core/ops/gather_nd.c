@@ -3,8 +3,8 @@
 #include "ops/registry.h"
 
 static const sc_port inputs[] = {
-    [SC_IN_TARGET] = {"input", SC_ALL_DTYPES, 0},
-    [SC_IN_INDEX] = {"indices", SC_INDEX_DTYPES, SC_PORT_CACHED},
+    [SC_IN_TARGET] = {"input", SC_KNOWN_DTYPES, 0},
+    [SC_IN_INDEX] = {"indices", SC_INTEGER_DTYPES, SC_PORT_CACHED},
 };
 
 enum { BOUNDS };
@@ -33,7 +33,7 @@ const sc_op sc_gather_nd_op = {
     .summary = "The slices of input that the tuples along the last axis of indices name.",
     .inputs = inputs,
     .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_ALL_DTYPES, 0},
+    .output = {"out", SC_KNOWN_DTYPES, 0},
     .attrs = attrs,
     .attr_count = SC_COUNT_OF(attrs),
     .state_size = sizeof(sc_program),

@@ -1,6 +1,5 @@
 #include "ops/indexed.h"
 
-#include "base/dtype.h"
 #include "base/layout.h"
 
 #include <inttypes.h>
@@ -13,7 +12,21 @@ const sc_choice sc_reduce_choices[] = {
 };
 
 const sc_choice sc_bounds_choices[] = {
-    {"strict", SC_BOUNDS_STRICT}, {"wrap", SC_BOUNDS_WRAP}, {"skip", SC_BOUNDS_SKIP}, {NULL, 0}};
+    {"strict", SC_BOUNDS_STRICT},
+    {"wrap", SC_BOUNDS_WRAP},
+    {"skip", SC_BOUNDS_SKIP},
+    {"clip", SC_BOUNDS_CLIP},
+    {NULL, 0},
+};
+
+static bool is_defined(sc_reduce reduce, sc_dtype dtype)
+{
+    if (SC_DTYPE_BIT(dtype) & SC_FLOAT8_DTYPES)
+        return reduce == SC_REDUCE_NONE;
+    if (sc_dtypes[dtype].kind == SC_KIND_COMPLEX)
+        return reduce != SC_REDUCE_MAX && reduce != SC_REDUCE_MIN;
+    return dtype != SC_BOOL || reduce != SC_REDUCE_MEAN;
+}
 
 sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, sc_error *error)
 {
@@ -25,10 +38,7 @@ sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, s
                        "%s has dtype %s, but it must have the dtype of %s, %s",
                        ports[SC_IN_VALUES].name, sc_dtype_name(given), ports[SC_IN_TARGET].name,
                        sc_dtype_name(dtype));
-
-    bool orders = reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN;
-    if ((orders && sc_dtypes[dtype].kind == SC_KIND_COMPLEX) ||
-        (reduce == SC_REDUCE_MEAN && dtype == SC_BOOL))
+    if (!is_defined(reduce, dtype))
         return SC_FAIL(error, SC_ERR_INVALID, "reduce", "reduce is %s, which is not defined for %s",
                        sc_reduce_choices[reduce].name, sc_dtype_name(dtype));
     return SC_OK;

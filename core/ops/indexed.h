@@ -2,6 +2,7 @@
 #ifndef OPS_INDEXED_H
 #define OPS_INDEXED_H
 
+#include "base/dtype.h"
 #include "engine/problem.h"
 
 extern const sc_choice sc_reduce_choices[], sc_bounds_choices[];
@@ -33,7 +34,7 @@ void sc_lower_along(sc_form *form, const sc_layout *self, int64_t dim, const sc_
 
 /* ScatterNd and GatherNd: a tuple of leading coordinates for each slice. */
 
-/* Gives the dtype and shape of all the slices that the tuples name. */
+/* Gives the dtype and shape of all the slices that the tuples name, with strides of 0. */
 sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_layout *slices,
                           sc_error *error);
 

@@ -6,9 +6,9 @@
 #include <inttypes.h>
 
 static const sc_port inputs[] = {
-    [SC_IN_TARGET] = {"self", SC_ALL_DTYPES, 0},
-    [SC_IN_INDEX] = {"index", SC_INDEX_DTYPES, SC_PORT_CACHED},
-    [SC_IN_VALUES] = {"src", SC_ALL_DTYPES, SC_PORT_SCALAR_OK},
+    [SC_IN_TARGET] = {"self", SC_KNOWN_DTYPES, 0},
+    [SC_IN_INDEX] = {"index", SC_INTEGER_DTYPES, SC_PORT_CACHED},
+    [SC_IN_VALUES] = {"src", SC_KNOWN_DTYPES, SC_PORT_SCALAR_OK},
 };
 
 enum { DIM, REDUCE, INCLUDE_SELF, BOUNDS };
@@ -67,7 +67,7 @@ const sc_op sc_scatter_op = {
                "coordinate dim replaced by index[p] takes src[p].",
     .inputs = inputs,
     .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_ALL_DTYPES, 0},
+    .output = {"out", SC_KNOWN_DTYPES, 0},
     .attrs = attrs,
     .attr_count = SC_COUNT_OF(attrs),
     .state_size = sizeof(sc_program),

@@ -4,13 +4,18 @@
 #include "ops/registry.h"
 
 static const sc_port inputs[] = {
-    [SC_IN_TARGET] = {"input", SC_ALL_DTYPES, 0},
-    [SC_IN_INDEX] = {"indices", SC_INDEX_DTYPES, SC_PORT_CACHED},
-    [SC_IN_VALUES] = {"updates", SC_ALL_DTYPES, 0},
+    [SC_IN_TARGET] = {"input", SC_KNOWN_DTYPES, 0},
+    [SC_IN_INDEX] = {"indices", SC_INTEGER_DTYPES, SC_PORT_CACHED},
+    [SC_IN_VALUES] = {"updates", SC_KNOWN_DTYPES, SC_PORT_SCALAR_OK},
 };
 
 enum { REDUCE, INCLUDE_SELF, BOUNDS };
 static const sc_attr attrs[] = {SC_ATTR_REDUCE, SC_ATTR_INCLUDE_SELF, SC_ATTR_BOUNDS};
+
+static bool takes_number(const sc_signature *signature)
+{
+    return signature->scalars >> SC_IN_VALUES & 1;
+}
 
 static sc_status verify(const sc_signature *signature, sc_error *error)
 {
@@ -20,6 +25,8 @@ static sc_status verify(const sc_signature *signature, sc_error *error)
     if (status == SC_OK)
         status = sc_infer_slices(&signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
                                  &slices, error);
+    if (status == SC_OK && takes_number(signature))
+        return sc_layout_check(&slices, "updates", error);
     if (status == SC_OK && !sc_layout_same_shape(updates, &slices))
         return SC_FAIL(error, SC_ERR_INVALID, "updates",
                        "updates has shape %s, but indices.shape[:-1] + input.shape[K:] is %s",
@@ -34,8 +41,11 @@ static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error
     sc_form form = {.reduce = signature->attrs[REDUCE].as.integer,
                     .include_self = signature->attrs[INCLUDE_SELF].as.boolean,
                     .bounds = signature->attrs[BOUNDS].as.integer};
-    sc_lower_tuples(&form, signature->output, &signature->inputs[SC_IN_INDEX],
-                    &signature->inputs[SC_IN_VALUES]);
+    const sc_layout *indices = &signature->inputs[SC_IN_INDEX];
+    sc_layout updates = signature->inputs[SC_IN_VALUES];
+    if (takes_number(signature))
+        sc_infer_slices(signature->output, indices, &updates, NULL);
+    sc_lower_tuples(&form, signature->output, indices, &updates);
     sc_program_tile(signature, &form, tiling);
     return SC_OK;
 }
@@ -48,7 +58,7 @@ const sc_op sc_scatter_nd_op = {
                "which takes the matching slice of updates.",
     .inputs = inputs,
     .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_ALL_DTYPES, 0},
+    .output = {"out", SC_KNOWN_DTYPES, 0},
     .attrs = attrs,
     .attr_count = SC_COUNT_OF(attrs),
     .state_size = sizeof(sc_program),

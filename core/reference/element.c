@@ -8,10 +8,15 @@ enum { FLOAT32_FRACTION = 23, FLOAT64_FRACTION = 52, SHORT_SIGN = 0x8000 };
 static const ref_dtype dtypes[] = {
     {"bool", 1, REF_BOOL, 0},
     {"uint8", 1, REF_UNSIGNED, 0},
+    {"uint16", 2, REF_UNSIGNED, 0},
+    {"uint32", 4, REF_UNSIGNED, 0},
+    {"uint64", 8, REF_UNSIGNED, 0},
     {"int8", 1, REF_SIGNED, 0},
     {"int16", 2, REF_SIGNED, 0},
     {"int32", 4, REF_SIGNED, 0},
     {"int64", 8, REF_SIGNED, 0},
+    {"float8_e4m3fn", 1, REF_OPAQUE, 0},
+    {"float8_e5m2", 1, REF_OPAQUE, 0},
     {"float16", 2, REF_REAL, 10},
     {"bfloat16", 2, REF_REAL, 7},
     {"float32", 4, REF_REAL, FLOAT32_FRACTION},
@@ -177,6 +182,8 @@ ref_number ref_multiply(const ref_dtype *dtype, ref_number a, ref_number b)
 
 ref_number ref_divide(const ref_dtype *dtype, ref_number sum, int64_t count)
 {
+    if (dtype->kind == REF_UNSIGNED)
+        return wrapped(dtype, (uint64_t)sum.integer / (uint64_t)count);
     if (!is_floating(dtype))
         return (ref_number){.integer = sum.integer / count - (sum.integer % count < 0)};
     double divisor = rounded(dtype, (double)count);
@@ -184,7 +191,9 @@ ref_number ref_divide(const ref_dtype *dtype, ref_number sum, int64_t count)
                         .im = rounded(dtype, sum.im / divisor)};
 }
 
-bool ref_less(ref_number a, ref_number b)
+bool ref_less(const ref_dtype *dtype, ref_number a, ref_number b)
 {
+    if (dtype->kind == REF_UNSIGNED)
+        return (uint64_t)a.integer < (uint64_t)b.integer;
     return a.integer < b.integer || a.re < b.re;
 }

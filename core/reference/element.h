@@ -6,7 +6,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef enum ref_kind { REF_BOOL, REF_UNSIGNED, REF_SIGNED, REF_REAL, REF_COMPLEX } ref_kind;
+typedef enum ref_kind {
+    REF_BOOL,
+    REF_UNSIGNED,
+    REF_SIGNED,
+    REF_REAL,
+    REF_COMPLEX,
+    REF_OPAQUE, /* is only copied, so the functions on numbers do not take it */
+} ref_kind;
 
 typedef struct ref_dtype {
     const char *name;
@@ -15,7 +22,8 @@ typedef struct ref_dtype {
     int fraction_bits; /* of a real, or of each part of a complex */
 } ref_dtype;
 
-/* A bool or integer uses `integer`, a real `re`, and a complex `re` and `im`. */
+/* A bool or integer uses `integer` (for a uint64, its bits), a real `re`, and a complex `re` and
+ * `im`. */
 typedef struct ref_number {
     int64_t integer;
     double re;
@@ -35,6 +43,6 @@ ref_number ref_multiply(const ref_dtype *dtype, ref_number a, ref_number b);
 ref_number ref_divide(const ref_dtype *dtype, ref_number sum, int64_t count);
 
 /* For integers and reals. False if either is a NaN. */
-bool ref_less(ref_number a, ref_number b);
+bool ref_less(const ref_dtype *dtype, ref_number a, ref_number b);
 
 #endif

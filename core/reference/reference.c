@@ -14,8 +14,8 @@ static const char *const op_names[] = {"Scatter", "ScatterNd", "Gather", "Gather
 enum { NONE, ADD, MUL, MAX, MIN, MEAN };
 static const char *const reduce_names[] = {"none", "add", "mul", "max", "min", "mean", NULL};
 
-enum { STRICT, WRAP, SKIP };
-static const char *const bounds_names[] = {"strict", "wrap", "skip", NULL};
+enum { STRICT, WRAP, SKIP, CLIP };
+static const char *const bounds_names[] = {"strict", "wrap", "skip", "clip", NULL};
 
 static const char out_of_memory[] = "the result does not fit in memory";
 
@@ -101,8 +101,10 @@ static const char *check_reduction(task *t, const ref_call *call)
         return "the updates have a bad shape";
     if (ref_dtype_find(t->src.dtype) != t->dtype)
         return "the updates and the target differ in dtype";
-    if (t->src_is_scalar && (t->by_tuple || count_of(t->src.rank, t->src.shape) != 1))
-        return "only Scatter takes a plain number, and that has one element";
+    if (t->src_is_scalar && count_of(t->src.rank, t->src.shape) != 1)
+        return "a plain number has one element";
+    if (t->dtype->kind == REF_OPAQUE && t->reduce != NONE)
+        return "the 8-bit floats have no arithmetic";
     if (t->dtype->kind == REF_COMPLEX && (t->reduce == MAX || t->reduce == MIN))
         return "complex numbers have no max or min";
     if (t->dtype->kind == REF_BOOL && t->reduce == MEAN)
@@ -131,11 +133,12 @@ static const char *read_call(task *t, const ref_call *call)
     if (op < 0)
         return "the operator is not Scatter, ScatterNd, Gather or GatherNd";
     if (t->bounds < 0)
-        return "bounds is not strict, wrap or skip";
+        return "bounds is not strict, wrap, skip or clip";
     if (!t->dtype)
         return "the dtype is unknown";
-    if (!t->index_dtype || t->index_dtype->kind != REF_SIGNED || t->index_dtype->size < 4)
-        return "the index is not int32 or int64";
+    if (!t->index_dtype ||
+        (t->index_dtype->kind != REF_SIGNED && t->index_dtype->kind != REF_UNSIGNED))
+        return "the index does not hold integers";
     if (!well_formed(&t->self) || !well_formed(&t->index))
         return "an operand has a bad shape";
     return t->gathers ? NULL : check_reduction(t, call);
@@ -186,8 +189,9 @@ static const char *check_tuples(const task *t, ref_tensor *slices)
         slices->shape[slices->rank++] = t->self.shape[d];
     if (!well_formed(slices) || count_of(t->index.rank - 1, t->index.shape) < 0)
         return out_of_memory;
-    if (!t->gathers && (t->src.rank != slices->rank ||
-                        memcmp(t->src.shape, slices->shape, slices->rank * sizeof(int64_t)) != 0))
+    if (!t->gathers && !t->src_is_scalar &&
+        (t->src.rank != slices->rank ||
+         memcmp(t->src.shape, slices->shape, slices->rank * sizeof(int64_t)) != 0))
         return "updates.shape is not indices.shape[:-1] + input.shape[K:]";
     return NULL;
 }
@@ -201,17 +205,19 @@ static bool computes(const task *t)
 
 static bool replaces(const task *t, const char *cell, const char *update)
 {
-    if (t->reduce == NONE)
-        return true;
     ref_number held = ref_load(t->dtype, cell);
     ref_number offered = ref_load(t->dtype, update);
     if (isnan(held.re) || isnan(offered.re))
         return !isnan(held.re);
-    return t->reduce == MAX ? ref_less(held, offered) : ref_less(offered, held);
+    return t->reduce == MAX ? ref_less(t->dtype, held, offered) : ref_less(t->dtype, offered, held);
 }
 
 static void reduce_into(const task *t, char *cell, tally *so_far, const char *update)
 {
+    if (t->reduce == NONE) {
+        memcpy(cell, update, t->dtype->size);
+        return;
+    }
     if (so_far->count == 0 && t->include_self)
         *so_far = (tally){.count = 1, .value = ref_load(t->dtype, cell)};
     bool first = so_far->count++ == 0;
@@ -243,8 +249,12 @@ static int64_t coordinate_at(const task *t, int64_t position, int64_t size)
 {
     int64_t value =
         ref_load(t->index_dtype, element_at(&t->index, t->index_dtype, position)).integer;
+    if (value < 0 && t->index_dtype->kind == REF_UNSIGNED)
+        value = INT64_MAX;
     if (value < 0 && t->bounds == WRAP)
         value += size;
+    if (t->bounds == CLIP)
+        value = value < 0 ? 0 : value >= size ? size - 1 : value;
     return value >= 0 && value < size ? value : -1;
 }
 

@@ -23,10 +23,10 @@ typedef struct ref_call {
     ref_tensor self;
     ref_tensor index;
     ref_tensor src;     /* scatters only */
-    bool src_is_scalar; /* Scatter only: every position takes the one element of `src` */
+    bool src_is_scalar; /* scatters only: every position takes the one element of `src` */
     int64_t dim;
     const char *reduce; /* "none", "add", "mul", "max", "min" or "mean"; scatters only */
-    const char *bounds; /* "strict", "wrap" or "skip" */
+    const char *bounds; /* "strict", "wrap", "skip" or "clip" */
     bool include_self;
 } ref_call;
 

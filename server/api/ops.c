@@ -103,19 +103,25 @@ static const char *const kind_names[] = {
     [SC_VALUE_BOOL] = "bool", [SC_VALUE_STRING] = "string", [SC_VALUE_INTS] = "int_list",
 };
 
+static void write_dtypes(wire_text *text, const char *key, uint32_t dtypes)
+{
+    wire_text_printf(text, ",\"%s\":[", key);
+    for (uint32_t rest = dtypes; rest; rest &= rest - 1)
+        wire_text_printf(text, "%s\"%s\"", rest == dtypes ? "" : ",",
+                         sc_dtype_name((sc_dtype)__builtin_ctz(rest)));
+    wire_text_add(text, "]");
+}
+
 static void write_port(wire_text *text, const sc_port *port)
 {
     wire_text_add(text, "{\"name\":");
     wire_text_quote(text, port->name);
-    wire_text_add(text, ",\"dtypes\":[");
-    const char *comma = "";
-    for (int dtype = 0; dtype < SC_DTYPE_COUNT; dtype++) {
-        if (port->dtypes & SC_DTYPE_BIT(dtype)) {
-            wire_text_printf(text, "%s\"%s\"", comma, sc_dtype_name((sc_dtype)dtype));
-            comma = ",";
-        }
-    }
-    wire_text_add(text, port->flags & SC_PORT_WRITTEN ? "],\"written\":true" : "]");
+    /* Version 0.1 of the Python client knows an index by its "dtypes" being just these two. */
+    bool is_index = port->dtypes == SC_INTEGER_DTYPES;
+    write_dtypes(text, "dtypes", is_index ? SC_INDEX_DTYPES : port->dtypes);
+    if (is_index)
+        write_dtypes(text, "more_dtypes", SC_INTEGER_DTYPES & ~SC_INDEX_DTYPES);
+    wire_text_add(text, port->flags & SC_PORT_WRITTEN ? ",\"written\":true" : "");
     wire_text_add(text, port->flags & SC_PORT_SCALAR_OK ? ",\"scalar\":true}" : "}");
 }
 

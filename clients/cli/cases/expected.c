@@ -12,7 +12,8 @@ typedef const char *const choice[4];
 
 static const choice reductions[] = {{"none"},        {"add", "sum"},  {"mul", "prod", "multiply"},
                                     {"max", "amax"}, {"min", "amin"}, {"mean"}};
-static const choice bounds[] = {{"strict", "error", "default", ""}, {"wrap"}, {"skip", "ignore"}};
+static const choice bounds[] = {
+    {"strict", "error", "default", ""}, {"wrap"}, {"skip", "ignore"}, {"clip"}};
 
 /* What a framework calls the attributes, and what it does with a negative index. */
 typedef struct dialect {

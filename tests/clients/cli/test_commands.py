@@ -162,7 +162,7 @@ def test_plan_shows_the_tiling_and_leaves_nothing(ctl):
 def test_the_daemon_and_its_operators_are_described(ctl):
     assert f"{ctl.json('info')['version']}\n" in ctl("info").out
     assert "GatherNd" in [line.split()[0] for line in ctl("ops").out.splitlines()]
-    assert "strict|wrap|skip (default strict)" in ctl("ops", "scatter_nd").out
+    assert "strict|wrap|skip|clip (default strict)" in ctl("ops", "scatter_nd").out
     assert json.loads(ctl("ops", "Gather", "--json").out)["name"] == "Gather"
     ctl("ops", "Scater", status=3)
 

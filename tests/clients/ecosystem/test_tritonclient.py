@@ -80,7 +80,7 @@ def test_every_operator_is_a_model(server, http):
         "name": "index",
         "datatype": "INT64",
         "shape": [-1],
-        "parameters": {"datatypes": "INT32,INT64"},
+        "parameters": {"datatypes": "UINT8,INT8,INT16,INT32,INT64,UINT16,UINT32,UINT64"},
     }
 
 

@@ -232,9 +232,11 @@ static void bits_survive_where_promised(void **state)
 static void every_operator_takes_every_dtype(void **state)
 {
     scd_client *client = client_of(state);
-    for (int i = 0; i < 2 * (SC_COMPLEX128 + 1); i++) {
-        sc_dtype dtype = (sc_dtype)(i / 2);
-        sc_dtype index_dtype = i % 2 ? SC_INT32 : SC_INT64;
+    for (int i = 0; i < SC_DTYPE_COUNT * SC_DTYPE_COUNT; i++) {
+        sc_dtype dtype = (sc_dtype)(i / SC_DTYPE_COUNT);
+        sc_dtype index_dtype = (sc_dtype)(i % SC_DTYPE_COUNT);
+        if (!(SC_DTYPE_BIT(index_dtype) & SC_INTEGER_DTYPES))
+            continue;
         size_t size = scd_dtype_size(dtype);
         const char element[] = "sixteen bytes...";
         scd_operand zero = scd_filled(dtype, SHAPE(1), NULL);
@@ -256,6 +258,29 @@ static void every_operator_takes_every_dtype(void **state)
     }
 }
 
+#define LARGEST "18446744073709551615"
+
+static void uint64_never_has_a_sign(void **state)
+{
+    raw_conn *c = raw_of(state);
+    static const char *const rows[][3] = {
+        {"Scatter", "'self': 'big', 'index': [0], 'src': [7], 'reduce': 'min'", "[7]"},
+        {"Scatter", "'self': 'big', 'index': [0], 'src': [7], 'reduce': 'max'", "[" LARGEST "]"},
+        {"Scatter", "'self': 'big', 'index': [0], 'src': [0], 'reduce': 'mean'",
+         "[9223372036854775807]"},
+        {"Gather", "'self': 'x', 'index': 'big', 'bounds': 'clip'", "[30]"},
+        {"Gather", "'self': 'x', 'index': 'big', 'bounds': 'skip'", "[0]"},
+    };
+    STORE(c, "x", "int8", "[10, 20, 30]");
+    STORE(c, "big", "uint64", "['" LARGEST "']");
+    for (size_t i = 0; i < SC_COUNT_OF(rows); i++) {
+        EXPECT(c, 200, "POST /v1/ops/%s?format=values {'dim': 0, %s}", rows[i][0], rows[i][1]);
+        assert_contains(c->body, FORMAT("\"data\":%s", rows[i][2]));
+    }
+    EXPECT_ERROR(c, 400, INVALID, "index[0] is " LARGEST,
+                 "POST /v1/ops/Gather {'dim': 0, 'self': 'x', 'index': 'big', 'bounds': 'wrap'}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,6 +296,7 @@ int main(void)
         cmocka_unit_test(a_destination_must_not_overlap_itself),
         cmocka_unit_test(bits_survive_where_promised),
         cmocka_unit_test(every_operator_takes_every_dtype),
+        cmocka_unit_test(uint64_never_has_a_sign),
     };
     return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
 }

@@ -22,11 +22,12 @@ static void operators_are_described(void **state)
 
     EXPECT(c, 200, "GET /v1/ops/scatter");
     EXPECT_JSON(c, "{'name': 'Scatter', 'inputs': [{'name': 'self'},"
-                   " {'name': 'index', 'dtypes': ['int32', 'int64']}, {'name': 'src'}],"
+                   " {'name': 'index', 'dtypes': ['int32', 'int64'], 'more_dtypes': ['uint8',"
+                   " 'int8', 'int16', 'uint16', 'uint32', 'uint64']}, {'name': 'src'}],"
                    " 'attributes': [{'name': 'dim'}, {'name': 'reduce', 'default': 'none'},"
                    " {'name': 'include_self', 'default': true},"
                    " {'name': 'bounds', 'default': 'strict'}]}");
-    assert_int_equal(json_array_size(raw_member(c, "inputs.0.dtypes")), SC_COMPLEX128 + 1);
+    assert_int_equal(json_array_size(raw_member(c, "inputs.0.dtypes")), SC_DTYPE_COUNT);
 }
 
 static void what_does_not_exist_is_404(void **state)

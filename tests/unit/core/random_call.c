@@ -141,11 +141,11 @@ static sc_layout values_shape(rng *source, const random_call *call)
 {
     const sc_layout *self = &call->self.layout;
     sc_layout shape = call->index.layout;
-    if (call->tuples) {
+    if (call->scalar) {
+        shape.rank = 0;
+    } else if (call->tuples) {
         for (int64_t axis = shape.shape[--shape.rank]; axis < self->rank; axis++)
             shape.shape[shape.rank++] = self->shape[axis];
-    } else if (call->scalar) {
-        shape.rank = 0;
     } else if (!call->gathers && shape.rank > 0 && one_in(source, 4)) {
         shape.shape[random_between(source, 0, shape.rank - 1)] += 1;
     }
@@ -162,10 +162,19 @@ static void overlay(rng *source, random_call *call, operand *input, int number)
     call->overlaps |= 1U << number;
 }
 
+/* Mostly the two that have fast paths of their own. */
+static sc_dtype any_index_dtype(rng *source)
+{
+    static const sc_dtype others[] = {SC_INT8, SC_INT16, SC_UINT8, SC_UINT16, SC_UINT32, SC_UINT64};
+    if (one_in(source, 4))
+        return others[random_between(source, 0, SC_COUNT_OF(others) - 1)];
+    return one_in(source, 2) ? SC_INT32 : SC_INT64;
+}
+
 static void place_operands(rng *source, random_call *call, const shapes *chosen, sc_dtype dtype,
                            int64_t view_odds)
 {
-    sc_dtype index_dtype = one_in(source, 2) ? SC_INT32 : SC_INT64;
+    sc_dtype index_dtype = any_index_dtype(source);
     call->index = place(source, call, &chosen->index, index_dtype, one_in(source, view_odds), true);
     call->self =
         place(source, call, &chosen->self, dtype, one_in(source, view_odds), !call->inplace);
@@ -264,9 +273,14 @@ static int64_t random_index(rng *source, const random_call *call, spread how, in
     else if (how == CONSTANT)
         value = size / 2;
 
-    if (call->bounds == SC_BOUNDS_SKIP && one_in(source, 9))
+    const sc_dtype_info *dtype = &sc_dtypes[call->index.layout.dtype];
+    bool is_signed = dtype->kind == SC_KIND_SIGNED;
+    int64_t held = dtype->size < 4 ? INT64_C(1) << (8 * dtype->size - is_signed) : INT64_MAX;
+    bool is_lenient = call->bounds == SC_BOUNDS_SKIP || call->bounds == SC_BOUNDS_CLIP;
+    if (is_lenient && one_in(source, 9))
         return one_in(source, 2) ? -1 : outside(source, size);
-    return call->bounds == SC_BOUNDS_WRAP && one_in(source, 3) ? value - size : value;
+    bool wraps = call->bounds == SC_BOUNDS_WRAP && is_signed && one_in(source, 3);
+    return (wraps ? value - size : value) % held;
 }
 
 static void fill_index(rng *source, random_call *call, int64_t repeats)
@@ -294,10 +308,10 @@ random_call make_call(rng *source, family kind, sc_dtype dtype, sc_reduce reduce
                         .tuples = chosen.tuples,
                         .dim = chosen.dim,
                         .reduce = reduce};
-    call.scalar = !gathers && !chosen.tuples && one_in(source, 8);
+    call.scalar = !gathers && one_in(source, 8);
     call.inplace = !gathers && one_in(source, 2);
     call.include_self = !one_in(source, 3);
-    call.bounds = (sc_bounds)random_between(source, SC_BOUNDS_STRICT, SC_BOUNDS_SKIP);
+    call.bounds = (sc_bounds)random_between(source, SC_BOUNDS_STRICT, SC_BOUNDS_CLIP);
 
     place_operands(source, &call, &chosen, dtype, kind >= ANY_ALONG ? 2 : 5);
     call.memory = memset(allocate(call.size), 0x5a, call.size);

@@ -267,13 +267,15 @@ static void check_call(bench *test, family kind, sc_dtype dtype, sc_reduce reduc
 static bool is_defined(sc_dtype dtype, sc_reduce reduce)
 {
     bool orders = reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN;
+    if (SC_DTYPE_BIT(dtype) & SC_FLOAT8_DTYPES)
+        return reduce == SC_REDUCE_NONE;
     return dtype == SC_BOOL ? reduce != SC_REDUCE_MEAN
                             : !orders || sc_dtypes[dtype].kind != SC_KIND_COMPLEX;
 }
 
 static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)
 {
-    bool integer = dtype >= SC_UINT8 && dtype <= SC_INT64;
+    bool integer = SC_DTYPE_BIT(dtype) & SC_INTEGER_DTYPES;
     if (reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN)
         return integer || sc_dtypes[dtype].kind == SC_KIND_FLOAT;
     return integer && (reduce == SC_REDUCE_ADD || reduce == SC_REDUCE_MUL);
@@ -299,7 +301,7 @@ static unsigned missing_modes(const bench *test, sc_dtype dtype, sc_reduce reduc
 
 static void every_mode_agrees_on(bench *test, sc_dtype dtype, sc_reduce reduce)
 {
-    static const family leads_to[] = {HISTOGRAM, MANY_LANES, COLUMNS,     ONE_LANE,
+    static const family leads_to[] = {HISTOGRAM, MANY_LANES,  COLUMNS,     ONE_LANE,
                                       SPARSE,    SMALL_TABLE, UNIFORM_ROWS};
     memset(test->reached, 0, sizeof test->reached);
     check_call(test, ROWS, dtype, reduce, false);
@@ -315,7 +317,7 @@ static void every_mode_agrees_on(bench *test, sc_dtype dtype, sc_reduce reduce)
 static void every_mode_agrees_with_the_reference(void **state)
 {
     bench *test = *state;
-    for (sc_dtype dtype = 0; dtype <= SC_COMPLEX128; dtype++)
+    for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
         for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
             if (is_defined(dtype, reduce))
                 every_mode_agrees_on(test, dtype, reduce);
@@ -327,7 +329,7 @@ static void variants_of_the_modes_agree(void **state)
 {
     static const family families[] = {HISTOGRAM,  SMALL_TABLE, LONG_LANES,  PLANES,  SHORT_ROWS,
                                       SHORT_ROWS, SHORT_LANES, FEW_COLUMNS, FEW_ROWS};
-    for (sc_dtype dtype = 0; dtype <= SC_COMPLEX128; dtype++)
+    for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
         for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
             for (size_t i = 0; i < SC_COUNT_OF(families) && is_defined(dtype, reduce); i++)
                 check_call(*state, families[i], dtype, reduce, false);
@@ -350,7 +352,7 @@ static void rows_longer_than_a_buffer_agree(void **state)
 static void scatters_of_any_shape_agree(void **state)
 {
     for (int round = 0; round < 16; round++)
-        for (sc_dtype dtype = 0; dtype <= SC_COMPLEX128; dtype++)
+        for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
             for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
                 if (is_defined(dtype, reduce))
                     check_call(*state, round % 2 ? ANY_ALONG : ANY_TUPLES, dtype, reduce, false);
@@ -358,7 +360,7 @@ static void scatters_of_any_shape_agree(void **state)
 
 static void gathers_of_any_shape_agree(void **state)
 {
-    for (sc_dtype dtype = 0; dtype <= SC_COMPLEX128; dtype++)
+    for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
         for (family kind = 0; kind < FAMILIES; kind++)
             for (int round = 0; round < (kind >= ANY_ALONG ? 16 : 1); round++)
                 check_call(*state, kind, dtype, SC_REDUCE_NONE, true);

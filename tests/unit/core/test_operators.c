@@ -64,7 +64,11 @@ static void update_few_cells(sc_runtime *runtime, sc_dtype dtype, sc_reduce redu
 
 static void few_updates_touch_few_pages_of_a_vast_table(void **state)
 {
-    for (sc_dtype dtype = 0; dtype <= SC_COMPLEX128; dtype++) {
+    for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++) {
+        if (SC_DTYPE_BIT(dtype) & SC_FLOAT8_DTYPES) {
+            update_few_cells(*state, dtype, SC_REDUCE_NONE, INT64_C(1) << 26);
+            continue;
+        }
         update_few_cells(*state, dtype, SC_REDUCE_ADD, INT64_C(1) << 26);
         update_few_cells(*state, dtype, dtype == SC_BOOL ? SC_REDUCE_MAX : SC_REDUCE_MEAN,
                          INT64_C(1) << 26);

@@ -30,7 +30,7 @@ static void bad_attributes_are_named(void **state)
          "reduce is 9, but it must be one of none (0), add (1), mul (2), max (3), min (4), mean "
          "(5)"},
         {{"reduce", SC_FLOAT(1.5)}, "reduce is 1.5"},
-        {{"bounds", SC_STRING("clip")}, "bounds is \"clip\", but it must be one of strict (0)"},
+        {{"bounds", SC_STRING("fold")}, "bounds is \"fold\", but it must be one of strict (0)"},
         {{"include_self", SC_STRING("no")}, "include_self is \"no\", but it must be true or false"},
     };
     for (size_t i = 0; i < SC_COUNT_OF(cases); i++)
@@ -50,7 +50,9 @@ static void bad_operands_are_named(void **state)
         sc_request request;
         const char *field, *message;
     } cases[] = {
-        {{.inputs = {&self, &src, &src}}, "index", "float32, but it must be int32 or int64"},
+        {{.inputs = {&self, &src, &src}},
+         "index",
+         "float32, but it must be uint8, int8, int16, int32, int64, uint16, uint32 or uint64"},
         {{.inputs = {&self, &positions, &positions}},
          "src",
          "must have the dtype of self, float32"},

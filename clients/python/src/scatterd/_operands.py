@@ -32,7 +32,7 @@ def _dtype_of_operand(operand: Any, look_up: LookUp) -> DType | None:
 
 
 def _input(port: Json, value: Any, first_dtype: Callable[[], DType | None]) -> Any:
-    name, allowed = port["name"], port["dtypes"]
+    name, allowed = port["name"], port["dtypes"] + port.get("more_dtypes", [])
     if value is None or isinstance(value, str | Tensor | View | Mapping):
         return value
     if port.get("scalar") and isinstance(value, int | float | complex | np.generic):

@@ -84,7 +84,10 @@ def test_an_empty_list_is_an_index(client):
     ("call", "message"),
     [
         (lambda c: c.gather(X, 0, [[0.0]]), "index has dtype float64, but must hold integers"),
-        (lambda c: c.gather(X[0], 0, np.array([2**63], np.uint64)), "int64 cannot hold"),
+        (
+            lambda c: c.gather(X[0], 0, np.array([2**63], np.uint64)),
+            "is 9223372036854775808, but self",
+        ),
         (lambda c: c.gather(X[0], 0, [True]), "must hold integers"),
         (lambda c: c.scatter([1, 2], 0, [0], [0.5]), r"src\[0\] is 0.5, which int64 cannot hold"),
         (lambda c: c.scatter(X[0], 0, [0], np.ones(1)), "src has dtype float64"),
