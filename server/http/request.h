@@ -83,7 +83,6 @@ struct http_request {
     http_target target;
     const http_route *route; /* NULL if none matched */
     const char *subject;     /* the path's {name} or {id} */
-    bool alone;              /* its I/O thread has lately served no other connection */
 
     request_feed_fn *feed; /* body_collect, unless the route's `prepare` sets another */
     request_body body;
@@ -94,16 +93,17 @@ struct http_request {
     request_trace trace;
 
     request_effect effect;
+    bool alone;     /* its I/O thread has lately served no other connection */
     wire_text text; /* where a handler writes its reply's body */
     http_reply reply;
 
     /* Private. */
     wire_text target_text;
     void (*release_work)(http_request *request);
-    int state; /* an exchange_state */
+    int state;    /* an exchange_state */
+    st_pool pool; /* where `job` runs */
     request_step *next;
     sc_job job;
-    st_pool pool; /* that the job goes to */
     request_idempotency idempotency;
     request_batch batch;
     bool admitted;
