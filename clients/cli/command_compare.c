@@ -28,16 +28,10 @@ static bool parse_threshold(const char *text, threshold *limit)
                     text);
 }
 
-/* `other` is NULL, or the tensor that gives a raw file its dtype and shape, and text its dtype. */
+/* `other` is NULL, or the tensor whose dtype, and for raw bytes shape, is the default. */
 static exit_status fetch(session *s, const char *word, const host_tensor *other, host_tensor *out)
 {
-    wire_fault fault;
-    if (*word == '{')
-        return memory_load((wire_span){word, strlen(word)}, "the inline tensor", (file_hints){0},
-                           out, &fault)
-                   ? EXIT_FINE
-                   : session_fail(s, &fault);
-    if (!looks_like_path(word) && access(word, F_OK) != 0) {
+    if (!is_inline_tensor(word) && !looks_like_path(word) && access(word, F_OK) != 0) {
         scd_buffer buffer = {0};
         exit_status status = session_check(s, scd_get(s->client, word, &buffer, NULL));
         *out = (host_tensor){buffer.layout, buffer.data, NULL};

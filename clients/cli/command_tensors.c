@@ -91,7 +91,8 @@ static bool agrees_with_options(const session *s, const sc_layout *layout, wire_
 exit_status command_put(session *s)
 {
     const char *source = s->arguments[1];
-    bool is_inline = source[strspn(source, " \t\r\n")] == '{';
+    /* An object goes to the daemon unread, so that a large "fill" takes no memory here. */
+    bool is_inline = is_inline_tensor(source) && !file_needs_dtype(source);
     uint32_t for_files =
         OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE) | OPTION_BIT(OPTION_FORMAT);
     uint32_t for_new =

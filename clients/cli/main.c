@@ -34,6 +34,7 @@ static const command commands[] = {
      "with --dtype and --shape, - for standard input, or inline JSON.\n\nExamples:\n"
      "  scatterctl put weights weights.npy\n"
      "  scatterctl put edges edges.csv --dtype int64\n"
+     "  scatterctl put ids '[3, 1, 4]' --dtype int32\n"
      "  scatterctl put x dump.bin --dtype float16 --shape 32,16\n"
      "  scatterctl put table '{\"dtype\": \"float32\", \"shape\": [1000, 64], \"fill\": 0}'\n"},
     {"get", "NAME [FILE]", "print a tensor, or save it", command_get, 1, 2,

@@ -22,7 +22,7 @@ static const struct {
     [OPTION_QUIET] = {"quiet", 'q', NULL, "no progress bar, confirmations or passed cases"},
     [OPTION_HELP] = {"help", 'h', NULL, "show help, for a command if one is named"},
     [OPTION_VERSION] = {"version", 'V', NULL, "show the version"},
-    [OPTION_DTYPE] = {"dtype", 0, "DTYPE", "the type of raw bytes, text or a void .npy"},
+    [OPTION_DTYPE] = {"dtype", 0, "DTYPE", "the type, where the input does not say it"},
     [OPTION_SHAPE] = {"shape", 0, "N,N", "the shape of raw bytes or text"},
     [OPTION_TTL] = {"ttl", 0, "SECONDS", "drop the tensor after that long unused"},
     [OPTION_METADATA] = {"metadata", 'm', "KEY=VALUE", "keep a note with the tensor; may repeat"},

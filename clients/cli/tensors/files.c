@@ -90,6 +90,15 @@ bool npy_choose_dtype(wire_span start, const char **dtype, wire_fault *fault)
                                "float8_e4m3fn or float8_e5m2");
 }
 
+/* By the first bracket or brace, which looks past a byte order mark and serves for UTF-16 too. */
+static bool is_bare_array(wire_span start)
+{
+    size_t at = 0;
+    while (at < start.size && start.at[at] != '[' && start.at[at] != '{')
+        at++;
+    return at < start.size && start.at[at] == '[';
+}
+
 static uint64_t length_of(FILE *file)
 {
     struct stat status;
@@ -104,7 +113,8 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
         return false;
     if (is_raw && (!hints.dtype || !hints.shape))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "raw bytes need --dtype and --shape");
-    if (!is_raw && !npy_choose_dtype((wire_span){chunk->at, chunk->size}, &hints.dtype, fault))
+    wire_span start = {chunk->at, chunk->size};
+    if (!is_raw && !is_bare_array(start) && !npy_choose_dtype(start, &hints.dtype, fault))
         return false;
     wire_upload_options options = {.dtype = hints.dtype,
                                    .shape = is_raw ? hints.shape : NULL,

@@ -19,7 +19,7 @@ void host_release(host_tensor *tensor);
 
 /* What a file may not say of itself, spelled as in a query. Either may be NULL. */
 typedef struct file_hints {
-    const char *dtype; /* of raw bytes, text, or a .npy file with a void type */
+    const char *dtype; /* of raw bytes, text, a bare JSON array, or a void .npy file */
     const char *shape; /* of raw bytes or text */
 } file_hints;
 

@@ -44,9 +44,19 @@ static bool is_text(file_kind kind)
     return kind == FILE_CSV || kind == FILE_TSV || kind == FILE_TXT;
 }
 
+static bool is_inline_array(const char *word)
+{
+    return *word == '[' && word[strlen(word) - 1] == ']';
+}
+
+bool is_inline_tensor(const char *word)
+{
+    return word[strspn(word, " \t\r\n")] == '{' || is_inline_array(word);
+}
+
 bool file_needs_dtype(const char *path)
 {
-    return file_kind_of(path) == FILE_RAW || is_text(file_kind_of(path));
+    return file_kind_of(path) == FILE_RAW || is_text(file_kind_of(path)) || is_inline_array(path);
 }
 
 /* The other extensions are left out, since stored tensors may already have such names. */
@@ -124,6 +134,9 @@ bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor
                  wire_fault *fault)
 {
     *tensor = (host_tensor){0};
+    if (is_inline_tensor(path))
+        return memory_load((wire_span){path, strlen(path)}, "the inline tensor", hints, tensor,
+                           fault);
     if (is_text(kind))
         return load_text(path, hints, tensor, fault);
     if (hints.shape && kind != FILE_NPY && kind != FILE_JSON && kind != FILE_RAW)

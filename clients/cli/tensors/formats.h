@@ -20,13 +20,16 @@ typedef enum file_kind {
 /* By its extension. */
 file_kind file_kind_of(const char *path);
 
-/* True for raw bytes and text. */
+/* Whether a word on the command line is itself a JSON tensor or array, and not a path. */
+bool is_inline_tensor(const char *word);
+
+/* True for raw bytes, text and an inline array. */
 bool file_needs_dtype(const char *path);
 
 /* By its extension, or a slash: whether a word on the command line is meant as a path. */
 bool looks_like_path(const char *word);
 
-/* "-" is standard input. NumPy's magic wins over any `kind` but FILE_RAW. */
+/* `path` may be "-" or an inline tensor. NumPy's magic wins over any `kind` but FILE_RAW. */
 bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor *tensor,
                  wire_fault *fault);
 

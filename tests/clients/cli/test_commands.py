@@ -208,3 +208,20 @@ def test_conditions_guard_every_command(ctl):
         ctl(*command, "--if-match", first, status=3)
     ctl(*add, "out=n", "--if-none-match=*", status=3)
     assert ctl.json("get", "n", "--if-match", second)["data"] == [1]
+
+
+def test_a_bare_array_takes_its_dtype_from_the_command(ctl):
+    expected = {"dtype": "uint16", "shape": [2, 2], "data": [1, 2, 3, 65535]}
+    text = "[[1, 2], [3, 65535]]"
+    Path("plain.json").write_text(text)
+    Path("windows.json").write_text(text, encoding="utf-16")
+    for source in text, "plain.json", "windows.json", "-":
+        assert "needs a dtype" in ctl("put", "b", source, stdin=text.encode(), status=2).err
+        ctl("put", "b", source, "--dtype=U16", stdin=text.encode())
+        assert ctl.json("get", "b") == expected
+        ctl("rm", "b")
+    ctl("put", "b", text, "--dtype=uint16")
+    ctl("compare", "b", text)
+    ctl("compare", "[[1, 2], [3, 4]]", "b", status=1)
+    call = ["run", "Scatter", "self=b", "dim=0", "index=[[1, 0]]", "src=[[7, 8]]"]
+    assert ctl.json(*call)["output"] == expected | {"data": [1, 8, 7, 65535]}
