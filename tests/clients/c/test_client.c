@@ -245,6 +245,9 @@ static void operands_and_results_of_every_kind(void **state)
     assert_contains(scd_last_reply(client)->text, "[1,9,1]");
     assert_ok(client, scd_gather(client, column, 0, index, scd_stored("picked"), wrap));
     assert_string_equal(scd_last_reply(client)->tensor->name, "picked");
+    assert_ok(client, scd_gather(client, column, 0, scd_host(SC_UINT8, SHAPE(2), "\377\1"),
+                                 scd_none(), OPTIONS(scd_call_options, .bounds = SC_BOUNDS_CLIP)));
+    assert_contains(scd_last_reply(client)->text, "[9,5]");
 
     assert_ok(client, scd_scatter(client, scd_filled(SC_FLOAT32, SHAPE(3), &(float){100}), 0, index,
                                   scd_stored("picked"), SC_REDUCE_ADD, column,

@@ -31,13 +31,21 @@ def _dtype_of_operand(operand: Any, look_up: LookUp) -> DType | None:
     return look_up(said["tensor"]).dtype if "tensor" in said else None
 
 
+def _dtypes_of(port: Json) -> list[str]:
+    return [*port["dtypes"], *port.get("more_dtypes", [])]
+
+
+def _is_index(port: Json) -> bool:
+    return set(_dtypes_of(port)) in (INDEX_DTYPES, INTEGER_DTYPES)
+
+
 def _input(port: Json, value: Any, first_dtype: Callable[[], DType | None]) -> Any:
-    name, allowed = port["name"], port["dtypes"] + port.get("more_dtypes", [])
+    name, allowed = port["name"], _dtypes_of(port)
     if value is None or isinstance(value, str | Tensor | View | Mapping):
         return value
     if port.get("scalar") and isinstance(value, int | float | complex | np.generic):
         return {"value": number(value)}
-    if set(allowed) in (INDEX_DTYPES, INTEGER_DTYPES):
+    if _is_index(port):
         return as_index(value, name, allowed)
     if not is_untyped(value):
         return as_array(value, name)
@@ -48,7 +56,10 @@ def _input(port: Json, value: Any, first_dtype: Callable[[], DType | None]) -> A
 def call_fields(
     prototype: Json, inputs: Sequence[Any], named: Mapping[str, Any], look_up: LookUp
 ) -> Json:
-    """Inputs that are not stored become arrays. Lists and numbers take the first input's dtype."""
+    """Inputs that are not stored become arrays.
+
+    Lists and numbers take the dtype of the first input that is no index.
+    """
     ports = prototype["inputs"]
     names = [port["name"] for port in ports]
     if len(inputs) > len(names) or any(name in named for name in names[: len(inputs)]):
@@ -57,7 +68,8 @@ def call_fields(
     operands: Json = {}
 
     def first_dtype() -> DType | None:
-        return _dtype_of_operand(operands.get(names[0]), look_up)
+        first = next(port["name"] for port in ports if not _is_index(port))
+        return _dtype_of_operand(operands.get(first), look_up)
 
     for port in ports:
         operands[port["name"]] = _input(port, given.pop(port["name"], None), first_dtype)

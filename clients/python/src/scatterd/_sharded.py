@@ -120,6 +120,8 @@ class ShardedTensor:
         """Updates in place. A bad index changes nothing. A ShardError can finish the call."""
         tuples, shape = self._tuples(indices, bounds)
         values = as_elements(updates, "updates", self.dtype)
+        if values.ndim == 0 and not isinstance(updates, np.ndarray):  # a plain number
+            values = np.broadcast_to(values, shape)
         if values.shape != shape:
             rule = f"indices.shape[:-1] + the table's shape[K:] is {shape}"
             raise invalid("updates", f"updates has shape {values.shape}, but {rule}")

@@ -236,3 +236,15 @@ def test_calls_and_executors_take_conditions(client):
         with refused(None, status=412):
             stale()
     assert_same(step.execute(if_match=second.etag).numpy(), [11])
+
+
+def test_a_list_never_takes_the_dtype_of_an_index(client):
+    result = client.run("tf.ScatterNd", [[2], [0]], [1.5, 2], shape=[3])
+    assert_same(result, [2, 0, 1.5])
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint64", "float8_e4m3fn", "float8_e5m2"])
+def test_clip_and_a_plain_number_as_updates(client, dtype):
+    table = client.fill("t", (3, 2), dtype)
+    client.scatter_nd(table, np.array([[9]], np.uint8), 3, bounds="clip", inplace=True)
+    assert_same(client.gather_nd(table, [[-5], [2]], bounds="clip"), [[0, 0], [3, 3]], dtype)

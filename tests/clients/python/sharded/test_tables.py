@@ -40,8 +40,10 @@ def holding(urls, array, name="t"):
 
 def random_tuples(rng, shape, positions, depth, bounds):
     ends = np.array(shape[:depth], int)
-    low, high = {"strict": (0, ends), "wrap": (-ends, ends), "skip": (-2, ends + 2)}[bounds]
-    return rng.integers(low, high, (*positions, depth)).astype(rng.choice(["int32", "int64"]))
+    low, high = {"strict": (0, ends), "wrap": (-ends, ends)}.get(bounds, (-2, ends + 2))
+    return rng.integers(low, high, (*positions, depth)).astype(
+        rng.choice(["int8", "int32", "int64"])
+    )
 
 
 def compare(client, table, array, rng, positions, depth, reduce, **options):
@@ -68,13 +70,23 @@ def test_every_reduction_has_the_bits_of_one_daemon(client, urls, rng, dtype):
 
 @pytest.mark.parametrize("shards", [1, 2, 5])
 @pytest.mark.parametrize("shape", [(7, 3, 2), (3,)])
-@pytest.mark.parametrize("bounds", ["strict", "wrap", "skip"])
+@pytest.mark.parametrize("bounds", ["strict", "wrap", "skip", "clip"])
 def test_every_depth_has_the_bits_of_one_daemon(client, urls, rng, shards, shape, bounds):
     array = random_array(rng, shape, "float32")
     table = holding(urls[:shards], array)
     for depth, positions in itertools.product(range(len(shape) + 1), [(), (0,), (4, 9)]):
         reduce = str(rng.choice(["none", "add", "mean"]))
         compare(client, table, array, rng, positions, depth, reduce, bounds=bounds)
+
+
+def test_an_unsigned_index_is_never_negative_and_updates_may_be_a_number(urls):
+    table = ShardedTensor.create(urls[:3], "t", (4, 2), "uint32")
+    indices = np.array([[1], [2**64 - 1], [1]], np.uint64)
+    with refused(str(2**64 - 1)):
+        table.scatter_nd(indices, 1, bounds="wrap")
+    table.scatter_nd(indices, 2, "add", bounds="skip")
+    table.scatter_nd(indices, 1, "add", bounds="clip")
+    assert_same(table.numpy(), [[0, 0], [6, 6], [0, 0], [1, 1]], "uint32")
 
 
 @pytest.mark.parametrize("order", "CF")
