@@ -2,7 +2,7 @@
 
 #include "plan/copy.h"
 
-enum { MAP_BITS = 15, PAGE = 4096 };
+enum { MAP_BITS = 15, PAGE = 4096, RECENT_KEYS = 4096 };
 
 /* Which groups of adjacent keys have an update. */
 typedef struct key_map {
@@ -59,21 +59,35 @@ static bool is_dense(const sc_problem *problem)
            (problem->count >= problem->span || sc_row_bytes(problem) < SC_CACHE_LINE);
 }
 
-void sc_announce_keys(const sc_call *call, sc_writes *writes, sc_kept_fn *kept, void *argument)
+/* Hot keys come again and again, so those seen lately are dropped first, without a branch. */
+static void announce_each(const sc_problem *problem, sc_writes *writes, sc_kept_fn *kept,
+                          void *argument)
 {
-    const sc_problem *problem = call->problem;
-    if (is_dense(problem)) {
-        announce_by_map(call, writes, kept, argument);
-        return;
-    }
+    uint32_t recent[RECENT_KEYS];
+    for (size_t i = 0; i < RECENT_KEYS; i++)
+        recent[i] = SC_SKIP;
     for (sc_range rest = {0, problem->count}; rest.count > 0;) {
         sc_range block = sc_take(&rest, SC_KEY_BLOCK);
-        uint32_t buffer[SC_KEY_BLOCK];
+        uint32_t buffer[SC_KEY_BLOCK], fresh[SC_KEY_BLOCK];
         const uint32_t *keys = kept(argument, block, buffer);
-        for (int64_t i = 0; i < block.count; i++)
-            if (keys[i] != SC_SKIP)
-                sc_writes_add(writes, keys[i] * sc_key_bytes(problem), sc_row_bytes(problem));
+        int64_t count = 0;
+        for (int64_t i = 0; i < block.count; i++) {
+            uint32_t key = keys[i], *seen = &recent[key % RECENT_KEYS];
+            fresh[count] = key;
+            count += (key != *seen) & (key != SC_SKIP);
+            *seen = key;
+        }
+        for (int64_t i = 0; i < count; i++)
+            sc_writes_add(writes, fresh[i] * sc_key_bytes(problem), sc_row_bytes(problem));
     }
+}
+
+void sc_announce_keys(const sc_call *call, sc_writes *writes, sc_kept_fn *kept, void *argument)
+{
+    if (is_dense(call->problem))
+        announce_by_map(call, writes, kept, argument);
+    else
+        announce_each(call->problem, writes, kept, argument);
 }
 
 static sc_range take_line(sc_range *rest)

@@ -16,6 +16,7 @@ enum {
 typedef struct st_block {
     st_buffer self;
     atomic_uint references;
+    uint64_t set_bits; /* of a bitmap */
     unsigned char bytes[];
 } st_block;
 
@@ -384,12 +385,21 @@ bool st_cow_begin(st_cow *cow, st_tensor *tensor, int64_t base)
     if (!cow->preserved)
         cow->preserved = new_block(tensor->memory, blocks_in(tensor->buffer.size) / 8 + 1,
                                    ST_NEED_OPTIONAL, true);
-    return true;
+    return !cow->preserved || cow->preserved->set_bits < blocks_in(tensor->buffer.size);
 }
 
 static bool is_preserved(const st_cow *cow, uint64_t block)
 {
     return cow->preserved && cow->preserved->bytes[block / 8] >> block % 8 & 1;
+}
+
+static void mark_preserved(st_cow *cow, uint64_t block)
+{
+    if (!cow->preserved)
+        return;
+    assert(!is_preserved(cow, block));
+    cow->preserved->bytes[block / 8] |= 1 << block % 8;
+    cow->preserved->set_bits++;
 }
 
 /* Kept out of line, so that st_cow_preserve saves no registers when there is nothing to copy. */
@@ -406,8 +416,7 @@ __attribute__((noinline)) static void preserve_blocks(st_cow *cow, uint64_t bloc
         pthread_rwlock_wrlock(&tensor->lock);
         do {
             preserve_block(tensor, block);
-            if (cow->preserved)
-                cow->preserved->bytes[block / 8] |= 1 << block % 8;
+            mark_preserved(cow, block);
         } while (++block < end && block % BLOCKS_PER_LOCK != 0 && !is_preserved(cow, block));
         st_tensor_unlock(tensor);
     }

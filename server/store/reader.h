@@ -64,7 +64,7 @@ typedef struct st_cow {
     struct st_block *preserved; /* the tensor's bitmap, or NULL if there was no room for one */
 } st_cow;
 
-/* False if the tensor has no readers, so that there is nothing to preserve. */
+/* False if there is nothing to preserve: the tensor has no readers, or they need none of it. */
 bool st_cow_begin(st_cow *cow, st_tensor *tensor, int64_t base);
 
 /* Copies what readers still need of a range, whose offset counts from `base`. */

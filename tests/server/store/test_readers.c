@@ -33,7 +33,7 @@ static uint64_t used(st_state *state)
     return st_state_stats(state).memory.used;
 }
 
-static void a_writer_sets_aside_only_what_it_changes(void **unused)
+static void a_writer_copies_only_what_it_changes(void **unused)
 {
     (void)unused;
     st_state *state = state_with((st_limits){0});
@@ -75,6 +75,27 @@ static void each_reader_has_its_own_moment(void **unused)
     state_finish(state);
 }
 
+static void a_call_copies_the_last_block_that_a_reader_needs(void **unused)
+{
+    (void)unused;
+    static const char last_cell[] = "'self': 'x', 'dim': 0, 'inplace': true,"
+                                    "'index': {'dtype': 'int32', 'data': [16777215]}";
+    st_state *state = state_with((st_limits){0});
+    put(state, "x", TABLE, 1);
+    st_reader *ones = reader_of(get(state, "x"));
+    static char zeros[SIZE - 16384];
+    patch(state, "x", 0, zeros, sizeof zeros);
+    assert_done(call(state, "Scatter", "{%s, 'src': 2}", last_cell));
+    assert_done(call(state, "Scatter", "{%s, 'src': 0}", last_cell));
+
+    /* Every block has been copied for the first reader, but none for this one. */
+    st_reader *late = reader_of(get(state, "x"));
+    assert_done(call(state, "Scatter", "{%s, 'src': 3}", last_cell));
+    assert_true(reads_as(ones, 0, SIZE, 1));
+    assert_true(reads_as(late, SIZE - 1, SIZE, 0));
+    state_finish(state);
+}
+
 static void what_is_given_up_costs_nothing(void **unused)
 {
     (void)unused;
@@ -105,7 +126,7 @@ static void the_download_is_cut_and_never_the_write(void **unused)
     assert_false(reads_as(twos, 0, SIZE, 2));
     assert_int_equal(st_state_stats(state).downloads_cut, 1);
 
-    /* A request that cannot fit anyway cuts nobody; one that can takes back what was set aside. */
+    /* A request that cannot fit anyway cuts nobody; one that can takes back the copied blocks. */
     assert_refused(
         put_if(state, "y", ALWAYS, 0, "{'dtype': 'int8', 'shape': [30000000], 'fill': 0}"),
         WIRE_NO_SPACE, "memory");
@@ -124,8 +145,9 @@ static void the_download_is_cut_and_never_the_write(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_writer_sets_aside_only_what_it_changes),
+        cmocka_unit_test(a_writer_copies_only_what_it_changes),
         cmocka_unit_test(each_reader_has_its_own_moment),
+        cmocka_unit_test(a_call_copies_the_last_block_that_a_reader_needs),
         cmocka_unit_test(what_is_given_up_costs_nothing),
         cmocka_unit_test(the_download_is_cut_and_never_the_write),
     };
