@@ -53,7 +53,9 @@ static bool find_bad_index(const sc_compute *compute, const sc_form *form, const
         machine->kernels->of[index->dtype].as_int64(values, 1, first, step, strip.length);
         for (int64_t i = 0; i < strip.length; i++, k = k + 1 == form->depth ? 0 : k + 1) {
             int64_t limit = form->coordinates[k].size;
-            if (sc_coordinate_of(values[i], limit, form->bounds) >= (uint64_t)limit) {
+            bool is_dropped = values[i] < 0 && form->bounds == SC_BOUNDS_SKIP;
+            if (!is_dropped &&
+                sc_coordinate_of(values[i], limit, form->bounds) >= (uint64_t)limit) {
                 *bad = (bad_index){strip.done + i, values[i], first + i * step * size};
                 return true;
             }
@@ -72,7 +74,7 @@ static text value_of(const bad_index *bad, sc_dtype dtype)
     return out;
 }
 
-sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_error *error)
+sc_status sc_check_index(const sc_compute *compute, const sc_form *form, sc_error *error)
 {
     const sc_signature *signature = compute->signature;
     const sc_layout *whole = &signature->inputs[SC_IN_INDEX];
@@ -81,8 +83,8 @@ sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_err
         index.shape[index.rank - 1] = form->depth;
 
     bad_index bad;
-    if (!find_bad_index(compute, form, &index, &bad))
-        return SC_FAIL(error, SC_ERR_INVALID, NULL, "the index changed during the call");
+    if (sc_layout_elements(&index) == 0 || !find_bad_index(compute, form, &index, &bad))
+        return SC_OK;
     const char *name = signature->op->inputs[SC_IN_INDEX].name;
     int k = (int)(bad.element % form->depth);
     bool would_wrap = bad.value < 0 && form->bounds == SC_BOUNDS_STRICT;
@@ -91,4 +93,12 @@ sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_err
         subscript_of(&index, bad.element).bytes, value_of(&bad, index.dtype).bytes,
         signature->op->inputs[SC_IN_TARGET].name, form->coordinates[k].size, form->first_dim + k,
         would_wrap ? "; a negative index needs bounds \"wrap\" or \"skip\"" : "");
+}
+
+sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_error *error)
+{
+    sc_status status = sc_check_index(compute, form, error);
+    return status != SC_OK
+               ? status
+               : SC_FAIL(error, SC_ERR_INVALID, NULL, "the index changed during the call");
 }

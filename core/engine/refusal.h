@@ -6,4 +6,10 @@
 /* For an index that the check pass has refused: names its first bad element in row-major order. */
 sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_error *error);
 
+/*
+ * The same search, for an index that may be good. It reads only the form's coordinates, bounds and
+ * fields for messages. Under SC_BOUNDS_SKIP it lets negative indices pass, and no others.
+ */
+sc_status sc_check_index(const sc_compute *compute, const sc_form *form, sc_error *error);
+
 #endif

@@ -1,2 +1,3 @@
 scatter_layer(ops sc_engine
-  frameworks.c gather.c gather_nd.c indexed.c registry.c scatter.c scatter_nd.c)
+  framework.c gather.c gather_nd.c indexed.c onnx.c registry.c scatter.c scatter_nd.c slices.c
+  tensorflow.c)

@@ -13,15 +13,15 @@ static const sc_attr attrs[] = {SC_ATTR_BOUNDS};
 static sc_status infer_shape(const sc_signature *signature, sc_layout *output, sc_error *error)
 {
     return sc_infer_slices(&signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
-                           output, error);
+                           SC_LEADING_TUPLES, output, error);
 }
 
 static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
 {
     (void)error;
     sc_form form = {.gathers = true, .bounds = signature->attrs[BOUNDS].as.integer};
-    sc_lower_tuples(&form, &signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
-                    signature->output);
+    sc_lower_slices(&form, &signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
+                    SC_LEADING_TUPLES, signature->output);
     sc_program_tile(signature, &form, tiling);
     return SC_OK;
 }

@@ -107,49 +107,72 @@ void sc_lower_along(sc_form *form, const sc_layout *self, int64_t dim, const sc_
                                                   [SC_INDEX] = positions.strides[i]}});
 }
 
-sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_layout *slices,
-                          sc_error *error)
+static int64_t depth_of(const sc_layout *indices, sc_slicing slicing)
 {
-    if (indices->rank == 0)
+    return slicing.tuples ? indices->shape[indices->rank - 1] : 1;
+}
+
+static void append_axes(sc_layout *to, const sc_layout *from, int first, int end)
+{
+    for (int axis = first; axis < end; axis++)
+        to->shape[to->rank++] = from->shape[axis];
+}
+
+sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_slicing slicing,
+                          sc_layout *slices, sc_error *error)
+{
+    if (slicing.tuples && indices->rank == 0)
         return SC_FAIL(error, SC_ERR_INVALID, "indices",
                        "indices is 0-d, but it needs a last axis that holds the tuples");
-    int batch = indices->rank - 1;
-    int64_t depth = indices->shape[batch];
-    if (depth > input->rank)
+    int64_t depth = depth_of(indices, slicing);
+    if (depth > input->rank - slicing.axis)
         return SC_FAIL(error, SC_ERR_INVALID, "indices",
-                       "indices holds tuples of %" PRId64 ", but input has only rank %d", depth,
-                       input->rank);
-    int rank = batch + input->rank - (int)depth;
+                       "indices holds tuples of %" PRId64 ", but input has only rank %d%s", depth,
+                       input->rank - slicing.axis, slicing.axis ? " after its batch axes" : "");
+    int listed = indices->rank - slicing.tuples;
+    int rank = listed - slicing.batch + input->rank - (int)depth;
     if (rank > SC_MAX_RANK)
         return SC_FAIL(error, SC_ERR_INVALID, "indices",
-                       "indices.shape[:-1] + input.shape[%" PRId64
-                       ":] has rank %d, but the most is %d",
-                       depth, rank, SC_MAX_RANK);
+                       "the tensor of all the slices that indices names has rank %d, but the most "
+                       "is %d",
+                       rank, SC_MAX_RANK);
 
-    *slices = (sc_layout){.dtype = input->dtype, .rank = rank};
-    for (int axis = 0; axis < rank; axis++)
-        slices->shape[axis] =
-            axis < batch ? indices->shape[axis] : input->shape[axis - batch + depth];
+    *slices = (sc_layout){.dtype = input->dtype};
+    append_axes(slices, input, 0, slicing.axis);
+    append_axes(slices, indices, slicing.batch, listed);
+    append_axes(slices, input, slicing.axis + (int)depth, input->rank);
     return SC_OK;
 }
 
-void sc_lower_tuples(sc_form *form, const sc_layout *input, const sc_layout *indices,
-                     const sc_layout *slices)
+/* Adds axis `axis` of the slices, along which the input and the index take these steps. */
+static void push_axis(sc_nest *nest, const sc_layout *slices, int axis, int64_t target_step,
+                      int64_t index_step)
 {
-    int batch = indices->rank - 1;
-    form->depth = (int)indices->shape[batch];
-    form->tuple_step = indices->strides[batch];
-    form->tuples = true;
-    for (int k = 0; k < form->depth; k++)
-        form->coordinates[k] = (sc_coordinate){input->shape[k], input->strides[k]};
+    sc_nest_push(nest, (sc_axis){slices->shape[axis],
+                                 {[SC_TARGET] = target_step,
+                                  [SC_VALUES] = slices->strides[axis],
+                                  [SC_INDEX] = index_step}});
+}
 
-    for (int i = 0; i < batch; i++)
-        sc_nest_push(
-            &form->positions,
-            (sc_axis){slices->shape[i],
-                      {[SC_VALUES] = slices->strides[i], [SC_INDEX] = indices->strides[i]}});
-    for (int i = batch; i < slices->rank; i++)
-        sc_nest_push(&form->slice, (sc_axis){slices->shape[i],
-                                             {[SC_TARGET] = input->strides[i - batch + form->depth],
-                                              [SC_VALUES] = slices->strides[i]}});
+void sc_lower_slices(sc_form *form, const sc_layout *input, const sc_layout *indices,
+                     sc_slicing slicing, const sc_layout *slices)
+{
+    int listed = indices->rank - slicing.tuples;
+    form->depth = (int)depth_of(indices, slicing);
+    form->tuple_step = slicing.tuples ? indices->strides[listed] : 0;
+    form->tuples = slicing.tuples;
+    form->first_dim = slicing.axis;
+    for (int k = 0; k < form->depth; k++)
+        form->coordinates[k] =
+            (sc_coordinate){input->shape[slicing.axis + k], input->strides[slicing.axis + k]};
+
+    int axis = 0;
+    for (; axis < slicing.batch; axis++)
+        push_axis(&form->positions, slices, axis, input->strides[axis], indices->strides[axis]);
+    for (; axis < slicing.axis; axis++)
+        push_axis(&form->slice, slices, axis, input->strides[axis], 0);
+    for (int i = slicing.batch; i < listed; i++)
+        push_axis(&form->positions, slices, axis++, 0, indices->strides[i]);
+    for (int i = slicing.axis + form->depth; i < input->rank; i++)
+        push_axis(&form->slice, slices, axis++, input->strides[i], 0);
 }

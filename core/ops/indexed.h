@@ -1,4 +1,4 @@
-/* What the four built-in operators share: attributes, shape rules and lowering. */
+/* What the built-in operators share: attributes, shape rules and lowering. */
 #ifndef OPS_INDEXED_H
 #define OPS_INDEXED_H
 
@@ -32,13 +32,27 @@ sc_status sc_verify_along(const sc_layout *self, int64_t dim, const sc_layout *i
 void sc_lower_along(sc_form *form, const sc_layout *self, int64_t dim, const sc_layout *index,
                     const sc_layout *values);
 
-/* ScatterNd and GatherNd: a tuple of leading coordinates for each slice. */
+/*
+ * The operators whose index names whole slices. These are the axes of their operands:
+ *
+ *     input     batch, outer, indexed, inner
+ *     indices   batch, positions, and with `tuples` one that holds a coordinate for each indexed
+ * axis slices    batch, outer, positions, inner
+ */
+typedef struct sc_slicing {
+    int batch;   /* how many axes the input and the index share */
+    int axis;    /* the first indexed axis */
+    bool tuples; /* otherwise just one axis is indexed */
+} sc_slicing;
 
-/* Gives the dtype and shape of all the slices that the tuples name, with strides of 0. */
-sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_layout *slices,
-                          sc_error *error);
+/* That of ScatterNd and GatherNd. */
+#define SC_LEADING_TUPLES ((sc_slicing){.tuples = true})
 
-void sc_lower_tuples(sc_form *form, const sc_layout *input, const sc_layout *indices,
-                     const sc_layout *slices);
+/* Gives the dtype and shape of all the slices that the index names, with strides of 0. */
+sc_status sc_infer_slices(const sc_layout *input, const sc_layout *indices, sc_slicing slicing,
+                          sc_layout *slices, sc_error *error);
+
+void sc_lower_slices(sc_form *form, const sc_layout *input, const sc_layout *indices,
+                     sc_slicing slicing, const sc_layout *slices);
 
 #endif

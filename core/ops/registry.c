@@ -4,10 +4,12 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/names.h"
+#include "ops/framework.h"
 #include "runtime/runtime.h"
 
 static const sc_op *const built_in[] = {&sc_scatter_op, &sc_scatter_nd_op, &sc_gather_op,
                                         &sc_gather_nd_op};
+static const sc_framework *const frameworks[] = {sc_onnx_ops, sc_tensorflow_ops};
 
 /* Fields that a request has whatever the operator. */
 static const char *const reserved[] = {"out",    "inplace",   "ttl",           "repeatable",
@@ -18,10 +20,12 @@ const sc_op *sc_op_at(const sc_runtime *runtime, size_t position)
     if (position < SC_COUNT_OF(built_in))
         return built_in[position];
     position -= SC_COUNT_OF(built_in);
-    if (position < sc_framework_op_count)
-        return sc_framework_op(position);
+    for (size_t i = 0; i < SC_COUNT_OF(frameworks); i++)
+        for (const sc_framework *row = frameworks[i]; row->base; row++)
+            if (position-- == 0)
+                return &row->op;
     const sc_registration *entry = runtime->registered;
-    for (position -= sc_framework_op_count; entry && position > 0; position--)
+    for (; entry && position > 0; position--)
         entry = entry->next;
     return entry ? entry->op : NULL;
 }
@@ -93,6 +97,10 @@ static const char *flaw_in_op(const sc_op *op)
         return "it needs 0 to SC_MAX_ATTRS attributes";
     if (op->inputs[0].flags & SC_PORT_SCALAR_OK)
         return "its first input cannot be a plain number";
+    for (size_t i = 0; i < op->input_count; i++)
+        if (op->inputs[i].flags & SC_PORT_OPTIONAL &&
+            (i == 0 || op->inputs[i].flags & SC_PORT_WRITTEN))
+            return "an optional input is neither the first nor written";
     bool updates = op->inputs[0].flags & SC_PORT_WRITTEN && op->flags & SC_OP_DIRECT &&
                    op->flags & SC_OP_INPLACE;
     for (size_t i = 0; i < op->input_count; i++)

@@ -24,7 +24,7 @@ static sc_status verify(const sc_signature *signature, sc_error *error)
     sc_status status = sc_verify_reduction(signature, signature->attrs[REDUCE].as.integer, error);
     if (status == SC_OK)
         status = sc_infer_slices(&signature->inputs[SC_IN_TARGET], &signature->inputs[SC_IN_INDEX],
-                                 &slices, error);
+                                 SC_LEADING_TUPLES, &slices, error);
     if (status == SC_OK && takes_number(signature))
         return sc_layout_check(&slices, "updates", error);
     if (status == SC_OK && !sc_layout_same_shape(updates, &slices))
@@ -44,8 +44,8 @@ static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error
     const sc_layout *indices = &signature->inputs[SC_IN_INDEX];
     sc_layout updates = signature->inputs[SC_IN_VALUES];
     if (takes_number(signature))
-        sc_infer_slices(signature->output, indices, &updates, NULL);
-    sc_lower_tuples(&form, signature->output, indices, &updates);
+        sc_infer_slices(signature->output, indices, SC_LEADING_TUPLES, &updates, NULL);
+    sc_lower_slices(&form, signature->output, indices, SC_LEADING_TUPLES, &updates);
     sc_program_tile(signature, &form, tiling);
     return SC_OK;
 }

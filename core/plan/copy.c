@@ -66,6 +66,17 @@ sc_layout sc_without_broadcasts(const sc_layout *layout)
     return distinct;
 }
 
+sc_layout sc_compacted(const sc_layout *layout)
+{
+    sc_layout distinct = sc_without_broadcasts(layout);
+    sc_layout compact = sc_layout_densified(&distinct);
+    for (int axis = 0; axis < layout->rank; axis++) {
+        compact.shape[axis] = layout->shape[axis];
+        compact.strides[axis] *= layout->strides[axis] != 0;
+    }
+    return compact;
+}
+
 static int64_t grains_in(const sc_signature *signature, uint64_t traffic)
 {
     const sc_machine *machine = signature->machine;

@@ -11,6 +11,9 @@ void sc_copy(const sc_compute *compute, void *to, const sc_layout *to_layout, co
 /* With every axis of stride 0 cut down to one element. */
 sc_layout sc_without_broadcasts(const sc_layout *layout);
 
+/* The smallest layout that holds the same elements: broadcast axes stay broadcast. */
+sc_layout sc_compacted(const sc_layout *layout);
+
 /* How many cores this many bytes of memory traffic are worth. */
 unsigned sc_cores_for(const sc_signature *signature, uint64_t traffic);
 

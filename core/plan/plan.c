@@ -64,6 +64,8 @@ static sc_plan *new_plan(sc_runtime *runtime, const sc_op *op, const sc_request 
                                      .scalars = request->scalars,
                                      .workers = runtime->workers,
                                      .machine = &runtime->machine};
+    for (size_t i = 0; i < op->input_count; i++)
+        plan->signature.absent |= (uint32_t)!request->inputs[i] << i;
     return plan;
 }
 
@@ -141,18 +143,6 @@ static sc_status place_output(sc_plan *plan, const sc_request *request, sc_error
     return status;
 }
 
-/* The smallest layout that holds the same elements: broadcast axes stay broadcast. */
-static sc_layout compacted(const sc_layout *layout)
-{
-    sc_layout distinct = sc_without_broadcasts(layout);
-    sc_layout compact = sc_layout_densified(&distinct);
-    for (int axis = 0; axis < layout->rank; axis++) {
-        compact.shape[axis] = layout->shape[axis];
-        compact.strides[axis] *= layout->strides[axis] != 0;
-    }
-    return compact;
-}
-
 static void choose_staging(sc_plan *plan, bool disposable_output)
 {
     bool direct = plan->op->flags & SC_OP_DIRECT;
@@ -168,7 +158,7 @@ static void choose_staging(sc_plan *plan, bool disposable_output)
         bool staged = direct ? overlaps : !sc_layout_is_dense(input);
         plan->staged_inputs |= (uint32_t)staged << i;
         plan->seen_inputs[i] = !direct  ? sc_layout_densified(input)
-                               : staged ? compacted(input)
+                               : staged ? sc_compacted(input)
                                         : *input;
     }
     plan->signature.inputs = plan->seen_inputs;

@@ -30,10 +30,14 @@ sc_status sc_bind_inputs(const sc_op *op, const sc_request *request, sc_layout *
 {
     /* As in aclnn, an absent operand is reported before anything that is wrong with another. */
     for (size_t i = 0; i < op->input_count; i++)
-        if (!request->inputs[i])
+        if (!request->inputs[i] && !(op->inputs[i].flags & SC_PORT_OPTIONAL))
             return check_input(&op->inputs[i], NULL, false, error);
 
     for (size_t i = 0; i < op->input_count; i++) {
+        if (!request->inputs[i]) {
+            inputs[i] = (sc_layout){(sc_dtype)__builtin_ctz(op->inputs[i].dtypes), 1, {0}, {1}};
+            continue;
+        }
         sc_status status =
             check_input(&op->inputs[i], request->inputs[i], request->scalars >> i & 1, error);
         if (status != SC_OK)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/checked.h"
+#include "base/element.h"
 #include "base/layout.h"
 #include "server/api/common.h"
 
@@ -20,6 +21,21 @@ static int64_t *make_integers(const call_fields *fields, const char *name, size_
         (void)WIRE_FAIL_MEMORY(fault, name);
     *out = (sc_value){SC_VALUE_INTS, {.ints = {items, count}}};
     return items;
+}
+
+static bool decode_integer(const wire_tensor *tensor, sc_value *out, wire_fault *fault)
+{
+    const sc_layout *layout = &tensor->layout;
+    if (!(SC_DTYPE_BIT(layout->dtype) & SC_INDEX_DTYPES) || sc_layout_elements(layout) != 1)
+        return WIRE_FAIL(fault, WIRE_INVALID, tensor->field,
+                         "%s is %s of shape %s, but must be one int32 or int64", tensor->field,
+                         sc_dtype_name(layout->dtype),
+                         sc_shape_text_of(layout->rank, layout->shape).text);
+    int64_t element;
+    if (!wire_tensor_decode(tensor, &element, fault))
+        return false;
+    *out = (sc_value)SC_INT((int64_t)sc_element_value(layout->dtype, &element));
+    return true;
 }
 
 static bool decode_integers(const call_fields *fields, const wire_tensor *tensor, sc_value *out,
@@ -45,22 +61,23 @@ static bool decode_integers(const call_fields *fields, const wire_tensor *tensor
     return true;
 }
 
-bool fields_add_list(call_fields *fields, const sc_attr *attr, const wire_tensor *tensor,
-                     wire_fault *fault)
+bool fields_takes_tensor(const sc_attr *attr)
+{
+    return attr->kind == SC_VALUE_INTS || (attr->kind == SC_VALUE_INT && !attr->choices);
+}
+
+bool fields_add_tensor(call_fields *fields, const sc_attr *attr, const wire_tensor *tensor,
+                       wire_fault *fault)
 {
     sc_arg *arg = &fields->call.args[fields->call.arg_count++];
     arg->name = attr->name;
-    return decode_integers(fields, tensor, &arg->value, fault);
+    return attr->kind == SC_VALUE_INT ? decode_integer(tensor, &arg->value, fault)
+                                      : decode_integers(fields, tensor, &arg->value, fault);
 }
 
-/* Takes an inline tensor too, since TensorFlow passes a shape as a tensor. */
 static bool read_integers(const call_fields *fields, const char *name, const json_t *value,
                           sc_value *out, wire_fault *fault)
 {
-    wire_tensor tensor;
-    if (wire_member(value, "dtype"))
-        return wire_tensor_read(fields->document, value, name, fields->binary, &tensor, fault) &&
-               decode_integers(fields, &tensor, out, fault);
     bool is_array = json_is_array(value);
     if (!is_array && !wire_read_integer(fields->document, value, name, &(int64_t){0}, fault))
         return wire_fail_value(fields->document, value, name, "an array of integers", fault);
@@ -92,6 +109,10 @@ bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char 
 {
     if (!value || json_is_null(value))
         return true;
+    wire_tensor tensor;
+    if (fields_takes_tensor(attr) && wire_member(value, "dtype"))
+        return wire_tensor_read(fields->document, value, name, fields->binary, &tensor, fault) &&
+               fields_add_tensor(fields, attr, &tensor, fault);
     sc_arg *arg = &fields->call.args[fields->call.arg_count++];
     sc_value *out = &arg->value;
     arg->name = attr->name;
@@ -215,6 +236,9 @@ bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *ob
 
 bool fields_read_input(call_fields *fields, size_t position, const json_t *value, wire_fault *fault)
 {
+    if (fields->call.op->inputs[position].flags & SC_PORT_OPTIONAL &&
+        (!value || json_is_null(value)))
+        return true;
     return wire_input_read(fields->document, value, fields->call.op, position, fields->binary,
                            &fields->call.inputs[position], fault);
 }

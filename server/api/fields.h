@@ -22,7 +22,7 @@ bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault);
 
 /* The parts of that, for protocols that arrange or name the fields differently. */
 
-/* Sets input `position` of the prototype. `value` may be NULL, which is refused. */
+/* Sets input `position` of the prototype. `value` may be NULL, which leaves it out. */
 bool fields_read_input(call_fields *fields, size_t position, const json_t *value,
                        wire_fault *fault);
 
@@ -30,9 +30,12 @@ bool fields_read_input(call_fields *fields, size_t position, const json_t *value
 bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char *name,
                            const json_t *value, wire_fault *fault);
 
-/* Adds `attr`, a list of integers, from an inline tensor. */
-bool fields_add_list(call_fields *fields, const sc_attr *attr, const wire_tensor *tensor,
-                     wire_fault *fault);
+/* Whether `attr` may come as an inline tensor, as a shape or an axis does in TensorFlow. */
+bool fields_takes_tensor(const sc_attr *attr);
+
+/* Adds such an attribute. */
+bool fields_add_tensor(call_fields *fields, const sc_attr *attr, const wire_tensor *tensor,
+                       wire_fault *fault);
 
 /* Reads those that every operator has ("out", "stream"...) from `object`, which may be NULL. */
 bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *object,

@@ -156,7 +156,7 @@ static bool read_tensor(reader *self, const json_t *input, const char *name, wir
     return take_bytes(self, size, tensor) || wire_fail_within(self->fault, name);
 }
 
-/* A parameter cannot be a list, so an attribute that is one may come as an input. */
+/* Some attributes may come as inputs too. A list must, since a parameter cannot be one. */
 static bool read_input(reader *self, const json_t *input, const json_t *parameters)
 {
     size_t field = 0;
@@ -173,12 +173,12 @@ static bool read_input(reader *self, const json_t *input, const json_t *paramete
         return read_tensor(self, input, name, &operand->tensor);
     }
     const sc_attr *attr = &self->op->attrs[field - self->op->input_count];
-    if (attr->kind != SC_VALUE_INTS)
+    if (!fields_takes_tensor(attr))
         return WIRE_FAIL(self->fault, WIRE_INVALID, name,
                          "%s is an attribute, so it belongs in parameters, not in inputs", name);
-    wire_tensor list;
-    return read_tensor(self, input, name, &list) &&
-           fields_add_list(self->fields, attr, &list, self->fault);
+    wire_tensor tensor;
+    return read_tensor(self, input, name, &tensor) &&
+           fields_add_tensor(self->fields, attr, &tensor, self->fault);
 }
 
 static bool read_inputs(reader *self, const json_t *inputs, const json_t *parameters)

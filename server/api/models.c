@@ -85,14 +85,15 @@ static sc_dtype usual_dtype(uint32_t dtypes)
                                              : (sc_dtype)__builtin_ctz(dtypes);
 }
 
-typedef void tensor_writer(wire_text *text, const char *name, uint32_t dtypes);
+typedef void tensor_writer(wire_text *text, const sc_port *port);
 
-static void write_metadata_tensor(wire_text *text, const char *name, uint32_t dtypes)
+static void write_metadata_tensor(wire_text *text, const sc_port *port)
 {
+    uint32_t dtypes = port->dtypes;
     wire_text_printf(text,
                      "{\"name\":\"%s\",\"datatype\":\"%s\",\"shape\":[-1],"
                      "\"parameters\":{\"datatypes\":\"",
-                     name, sc_dtypes[usual_dtype(dtypes)].inference);
+                     port->name, sc_dtypes[usual_dtype(dtypes)].inference);
     for (uint32_t rest = dtypes; rest; rest &= rest - 1)
         wire_text_printf(text, "%s%s", rest == dtypes ? "" : ",",
                          sc_dtypes[__builtin_ctz(rest)].inference);
@@ -100,12 +101,13 @@ static void write_metadata_tensor(wire_text *text, const char *name, uint32_t dt
 }
 
 /* Tools parse a configuration as Triton's protobuf message, which has no room for our datatypes. */
-static void write_config_tensor(wire_text *text, const char *name, uint32_t dtypes)
+static void write_config_tensor(wire_text *text, const sc_port *port)
 {
-    uint32_t known =
-        dtypes & ~(SC_FLOAT8_DTYPES | SC_DTYPE_BIT(SC_COMPLEX64) | SC_DTYPE_BIT(SC_COMPLEX128));
-    wire_text_printf(text, "{\"name\":\"%s\",\"data_type\":\"TYPE_%s\",\"dims\":[-1]}", name,
-                     known ? sc_dtypes[usual_dtype(known)].inference : "INVALID");
+    uint32_t known = port->dtypes &
+                     ~(SC_FLOAT8_DTYPES | SC_DTYPE_BIT(SC_COMPLEX64) | SC_DTYPE_BIT(SC_COMPLEX128));
+    wire_text_printf(text, "{\"name\":\"%s\",\"data_type\":\"TYPE_%s\",\"dims\":[-1]%s}",
+                     port->name, known ? sc_dtypes[usual_dtype(known)].inference : "INVALID",
+                     port->flags & SC_PORT_OPTIONAL ? ",\"optional\":true" : "");
 }
 
 /* An attribute that is a list counts as an input, since a parameter cannot be a list. */
@@ -113,12 +115,12 @@ static void write_inputs(wire_text *text, const sc_op *op, tensor_writer *write_
 {
     for (size_t i = 0; i < op->input_count; i++) {
         wire_text_add(text, i ? "," : "");
-        write_tensor(text, op->inputs[i].name, op->inputs[i].dtypes);
+        write_tensor(text, &op->inputs[i]);
     }
     for (size_t i = 0; i < op->attr_count; i++) {
         if (op->attrs[i].kind == SC_VALUE_INTS) {
             wire_text_add(text, ",");
-            write_tensor(text, op->attrs[i].name, SC_INDEX_DTYPES);
+            write_tensor(text, &(sc_port){op->attrs[i].name, SC_INDEX_DTYPES, 0});
         }
     }
 }
@@ -134,7 +136,7 @@ bool api_model_get(http_request *request)
                      op->name);
     write_inputs(text, op, write_metadata_tensor);
     wire_text_add(text, "],\"outputs\":[");
-    write_metadata_tensor(text, "out", op->output.dtypes);
+    write_metadata_tensor(text, &(sc_port){"out", op->output.dtypes, 0});
     wire_text_add(text, "]}");
     return request_answer(request, 200);
 }
@@ -152,7 +154,7 @@ bool api_model_config(http_request *request)
                      op->name);
     write_inputs(text, op, write_config_tensor);
     wire_text_add(text, "],\"output\":[");
-    write_config_tensor(text, "out", op->output.dtypes);
+    write_config_tensor(text, &(sc_port){"out", op->output.dtypes, 0});
     wire_text_add(text, "]}");
     return request_answer(request, 200);
 }

@@ -122,6 +122,7 @@ static void write_port(wire_text *text, const sc_port *port)
     if (is_index)
         write_dtypes(text, "more_dtypes", SC_INTEGER_DTYPES & ~SC_INDEX_DTYPES);
     wire_text_add(text, port->flags & SC_PORT_WRITTEN ? ",\"written\":true" : "");
+    wire_text_add(text, port->flags & SC_PORT_OPTIONAL ? ",\"optional\":true" : "");
     wire_text_add(text, port->flags & SC_PORT_SCALAR_OK ? ",\"scalar\":true}" : "}");
 }
 

@@ -15,6 +15,11 @@ static bool is_inplace(const st_call *call)
     return call->inplace || call->op->inputs[0].flags & SC_PORT_WRITTEN;
 }
 
+static bool is_absent(const wire_operand *operand)
+{
+    return operand->kind == WIRE_OPERAND_NAME && !operand->name;
+}
+
 const wire_operand *st_call_stored(const st_call *call, size_t slot)
 {
     const wire_operand *operand = slot < call->op->input_count ? &call->inputs[slot]
@@ -80,7 +85,7 @@ static bool resolve_input(st_prepared *prepared, const st_call *call, size_t pos
         if (!can_borrow(&operand->tensor, immediate))
             prepared->load_cost = sc_saturating_add(
                 prepared->load_cost, operand->tensor.payload.size + sc_layout_reach(&slot->layout));
-    } else {
+    } else if (!(call->op->inputs[position].flags & SC_PORT_OPTIONAL)) {
         return WIRE_FAIL(fault, WIRE_MISSING, slot->field, "%s: %s is required", call->op->name,
                          slot->field);
     }
@@ -154,7 +159,7 @@ static bool plan(st_prepared *prepared, const st_call *call, bool output_exists,
     if (output_exists && !request.inplace)
         request.output = &output->layout;
     for (size_t i = 0; i < call->op->input_count; i++) {
-        request.inputs[i] = &prepared->slots[i].layout;
+        request.inputs[i] = is_absent(&call->inputs[i]) ? NULL : &prepared->slots[i].layout;
         if (call->inputs[i].kind == WIRE_OPERAND_SCALAR)
             request.scalars |= 1U << i;
         if (output_exists && overlaps_write_set(prepared, i, request.inplace))
@@ -256,7 +261,7 @@ bool st_prepared_load(st_prepared *prepared, const st_call *call, bool immediate
     uint64_t start = st_now();
     bool loaded = true;
     for (size_t i = 0; i < prepared->op->input_count && loaded; i++)
-        if (!prepared->slots[i].name[0])
+        if (!prepared->slots[i].name[0] && !is_absent(&call->inputs[i]))
             loaded = load_slot(prepared->state->memory, &prepared->slots[i], &call->inputs[i],
                                immediate, &result->fault);
     result->timing.decode = st_now() - start;

@@ -31,6 +31,7 @@ enum {
      * SC_OP_INPLACE, its first input is one of them, and that input is always its output.
      */
     SC_PORT_WRITTEN = 1 << 2,
+    SC_PORT_OPTIONAL = 1 << 3, /* a call may leave it out; see sc_signature.absent */
 };
 
 /* An input or the output. */
@@ -68,6 +69,7 @@ typedef struct sc_signature {
     bool inplace;            /* the output is the first input; only with SC_OP_DIRECT */
     unsigned workers;        /* the most cores that tiling may ask for */
     const void *machine;     /* private to the built-in operators */
+    uint32_t absent;         /* bit i: input i was left out, and is held as an empty vector */
 } sc_signature;
 
 /* What tiling decides. It arrives filled with defaults that suit a simple operator. */

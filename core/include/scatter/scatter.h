@@ -106,7 +106,7 @@ typedef struct sc_arg {
 
 typedef struct sc_request {
     size_t size;
-    const sc_layout *inputs[SC_MAX_INPUTS]; /* in the prototype's order */
+    const sc_layout *inputs[SC_MAX_INPUTS]; /* in the prototype's order; NULL if left out */
     const sc_arg *args;
     size_t arg_count;
     const sc_layout *output; /* NULL: row-major, or in place the first input's layout */

@@ -1,4 +1,4 @@
-"""ONNX's and TensorFlow's names. The worked examples are those of the frameworks' manuals."""
+"""ONNX's and TensorFlow's names. Some worked examples are those of the frameworks' manuals."""
 
 import json
 
@@ -9,6 +9,7 @@ from rig import DTYPES, assert_same, random_array
 
 f32, i32, i64 = np.float32, np.int32, np.int64
 ROW = f32([[1, 2, 3, 4, 5]])
+GRID = f32([[1, 2, 3], [4, 5, 6]])
 ROWS = i32([[4], [3], [1], [7]])
 NEW = f32([9, 10, 11, 12])
 
@@ -28,6 +29,18 @@ def elements(indices, **fields):
 
 def rows(**fields):
     return {"indices": ROWS, "updates": NEW} | fields
+
+
+def cache(**fields):
+    return {"past_cache": GRID, "update": f32([[7, 8], [9, 0]]), "axis": 1} | fields
+
+
+def segments(**fields):
+    return {"data": NEW, "segment_ids": i32([2, -1, 2, 0]), "num_segments": 3} | fields
+
+
+def lookup(indices, name="params", **fields):
+    return {name: GRID, "indices": i64(indices)} | fields
 
 
 @pytest.mark.parametrize(
@@ -66,6 +79,24 @@ def rows(**fields):
         ("tf.ScatterNd", rows(shape=i64([2]), indices=ROWS % 2), [9, 33]),
         ("tf.ScatterNd", rows(shape=[4], bad_indices_policy="IGNORE"), [0, 11, 0, 10]),
         ("tf.ScatterNd", rows(shape=[2], indices=ROWS[:0], updates=NEW[:0]), [0, 0]),
+        ("onnx.Scatter", elements([1, -2]), [[1, 1.5, 3, 2.5, 5]]),
+        ("onnx.Gather", lookup(-1, "data"), [4, 5, 6]),
+        ("onnx.GatherND", lookup([[2], [0]], "data", batch_dims=1), [3, 4]),
+        ("onnx.TensorScatter", cache(), [[7, 8, 3], [9, 0, 6]]),
+        ("onnx.TensorScatter", cache(write_indices=None), [[7, 8, 3], [9, 0, 6]]),
+        (
+            "onnx.TensorScatter",
+            cache(write_indices=[2, 1], mode="circular"),
+            [[8, 2, 7], [4, 9, 0]],
+        ),
+        ("tf.GatherV2", lookup([2, 0], axis=i32(1)), [[3, 1], [6, 4]]),
+        ("tf.GatherV2", lookup([2, 0], axis=1, batch_dims=1), [3, 4]),
+        ("tf.GatherNd", lookup([[1, 2], [2, 0]], bad_indices_policy="IGNORE"), [6, 0]),
+        ("tf.TensorScatterSub", rows(tensor=f32([1, 1]), indices=ROWS % 2), [-8, -32]),
+        ("tf.TensorScatterMin", rows(tensor=f32([1, 20]), indices=ROWS % 2), [1, 10]),
+        ("tf.TensorScatterMax", rows(tensor=f32([1, 20]), indices=ROWS % 2), [9, 20]),
+        ("tf.UnsortedSegmentSum", segments(), [12, 0, 20]),
+        ("tf.UnsortedSegmentSum", segments(num_segments=i64(4)), [12, 0, 20, 0]),
         ("TF.scatter_nd", rows(shape=[8], bad_indices_policy=""), [0, 11, 0, 10, 9, 0, 0, 12]),
     ],
 )
@@ -124,6 +155,37 @@ def test_scatter_nd_adds_to_zeros_in_every_dtype(client, rng, dtype):
         ("tf.ScatterNd", rows(shape=f32([8])), "shape", "int32 or int64"),
         ("tf.ScatterNd", rows(shape="stored"), "shape", "an array of integers"),
         ("tf.ScatterNd", rows(shape=[7]), "indices", "indices[3][0] is 7, but out has size 7"),
+        ("onnx.Scatter", elements([1, 3], reduction="add"), "reduction", "unknown field"),
+        ("onnx.Gather", lookup([3], "data", axis=1), "indices", "data has size 3 along axis 1"),
+        ("onnx.Gather", lookup([0], "data", axis=2), "axis", "must be in [-2, 1]"),
+        ("onnx.Gather", {"data": f32(1), "indices": [0]}, "data", "data is 0-d"),
+        ("onnx.Gather", lookup(np.zeros([1] * 8), "data"), "indices", "has rank 9"),
+        ("onnx.GatherND", lookup([[0], [3]], "data", batch_dims=1), "indices", "3 along axis 1"),
+        ("onnx.GatherND", lookup([[0]], "data", batch_dims=1), "indices", "starts with [1]"),
+        ("onnx.GatherND", lookup([[0, 0]] * 2, "data", batch_dims=1), "indices", "after its batch"),
+        ("onnx.GatherND", lookup([0, 0], "data", batch_dims=1), "batch_dims", "less than the"),
+        ("onnx.TensorScatter", cache(axis=None), "axis", "axis is -2, but that is the batch axis"),
+        ("onnx.TensorScatter", cache(update=ROW), "update", "update has shape [1, 5]"),
+        ("onnx.TensorScatter", cache(update=i32(GRID)), "update", "the dtype of past_cache"),
+        ("onnx.TensorScatter", cache(write_indices=[0]), "write_indices", "must be [2]"),
+        ("onnx.TensorScatter", cache(write_indices=[0, 2]), "write_indices", "[1] is 2, but"),
+        ("onnx.TensorScatter", cache(write_indices=[-1, 0]), "write_indices", "[0] is -1, but"),
+        (
+            "onnx.TensorScatter",
+            cache(write_indices=np.uint64([0, 2**63]), mode="circular"),
+            "write_indices",
+            "[1] is 9223372036854775808",
+        ),
+        ("tf.GatherV2", lookup([-1]), "indices", "is -1, but params has size 2 along axis 0"),
+        ("tf.GatherV2", lookup([0, 0], batch_dims=1), "axis", "must be at least 1"),
+        ("tf.GatherV2", lookup([0, 0], batch_dims=2), "batch_dims", "indices has only rank 1"),
+        ("tf.GatherV2", lookup([0], axis=i32([0, 1])), "axis", "must be one int32 or int64"),
+        ("tf.GatherNd", lookup([[0, 3]]), "indices", "params has size 3"),
+        ("tf.TensorScatterSub", rows(tensor=NEW > 0), "tensor", "tensor has dtype bool"),
+        ("tf.UnsortedSegmentSum", segments(num_segments=2), "segment_ids", "[0] is 2, but out"),
+        ("tf.UnsortedSegmentSum", segments(num_segments=-1), "num_segments", "0 or more"),
+        ("tf.UnsortedSegmentSum", segments(segment_ids=[0]), "segment_ids", "starts with [1]"),
+        ("tf.UnsortedSegmentSum", segments(segment_ids=ROWS), "segment_ids", "has rank 2"),
     ],
 )
 def test_errors_use_the_frameworks_words(http, op, fields, field, message):
@@ -172,6 +234,19 @@ def test_they_are_listed_with_their_own_fields_and_defaults(http):
         "tf.TensorScatterUpdate": (["tensor", "indices", "updates"], policy),
         "tf.TensorScatterAdd": (["tensor", "indices", "updates"], policy),
         "tf.ScatterNd": (["indices", "updates"], policy | {"shape": None}),
+        "onnx.Gather": (["data", "indices"], {"axis": 0}),
+        "onnx.GatherND": (["data", "indices"], {"batch_dims": 0}),
+        "onnx.Scatter": (["data", "indices", "updates"], {"axis": 0}),
+        "onnx.TensorScatter": (
+            ["past_cache", "update", "write_indices"],
+            {"axis": -2, "mode": "linear"},
+        ),
+        "tf.TensorScatterSub": (["tensor", "indices", "updates"], policy),
+        "tf.TensorScatterMin": (["tensor", "indices", "updates"], policy),
+        "tf.TensorScatterMax": (["tensor", "indices", "updates"], policy),
+        "tf.UnsortedSegmentSum": (["data", "segment_ids"], {"num_segments": None}),
+        "tf.GatherV2": (["params", "indices"], {"axis": 0, "batch_dims": 0}),
+        "tf.GatherNd": (["params", "indices"], policy),
     }
 
 

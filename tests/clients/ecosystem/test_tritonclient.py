@@ -99,6 +99,7 @@ def test_the_index_and_the_configurations_are_tritons(server, http):
             for ours, theirs in ((config.input, "inputs"), (config.output, "outputs")):
                 assert [MessageToDict(tensor) for tensor in ours] == [
                     {"name": t["name"], "dataType": "TYPE_" + t["datatype"], "dims": ["-1"]}
+                    | ({"optional": True} if t["name"] == "write_indices" else {})
                     for t in model[theirs]
                 ]
     with refused(404, 'no version "2"'):

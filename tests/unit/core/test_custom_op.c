@@ -109,6 +109,8 @@ static void flawed_definitions_are_refused(void **state)
     assert_not_registered(*state, &op, "stream", "reserved");
     op.inputs = (sc_port[]){{"limit", SC_ALL_DTYPES, 0}};
     assert_not_registered(*state, &op, "limit", "used twice");
+    op.inputs = (sc_port[]){{"x", SC_ALL_DTYPES, SC_PORT_OPTIONAL}};
+    assert_not_registered(*state, &op, "", "an optional input is neither the first");
     op.compute = NULL;
     assert_not_registered(*state, &op, "", "needs infer_shape and compute");
     op.abi_version = 2;
@@ -120,12 +122,26 @@ static void flawed_definitions_are_refused(void **state)
     assert_ptr_equal(sc_op_at(*state, last), &reverse);
 }
 
+/* A plug-in's name has no dot, so a framework's operator can never take it away. */
+static void it_may_be_named_after_a_frameworks_operator(void **state)
+{
+    static const char *const names[] = {"GatherV2", "TensorScatter", "onnx_Gather"};
+    static sc_op ops[SC_COUNT_OF(names)];
+    for (size_t i = 0; i < SC_COUNT_OF(names); i++) {
+        ops[i] = reverse;
+        ops[i].name = names[i];
+        assert_int_equal(sc_op_register(*state, &ops[i], 0, NULL), SC_OK);
+        assert_ptr_equal(sc_op_find(*state, names[i]), &ops[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(views_and_overlap_are_handled_for_it),
         cmocka_unit_test(its_failure_changes_nothing_and_its_attributes_are_copied),
         cmocka_unit_test(flawed_definitions_are_refused),
+        cmocka_unit_test(it_may_be_named_after_a_frameworks_operator),
     };
     return cmocka_run_group_tests(tests, start, stop_runtime);
 }
