@@ -5,6 +5,7 @@
 #include "proto/text/unicode.h"
 
 #include <assert.h>
+#include <stdio.h>
 
 struct wire_document {
     json_t *root;
@@ -184,4 +185,24 @@ bool wire_is_object(const wire_document *document, const json_t *value)
 bool wire_bare_array(const wire_document *document, const json_t *value, wire_span *array)
 {
     return wire_document_source(document, value, array) && *array->at == '[';
+}
+
+wire_excerpt wire_describe(const wire_document *document, const json_t *value)
+{
+    wire_span source;
+    if (wire_document_source(document, value, &source))
+        return wire_excerpt_of(source.at, source.size);
+
+    char text[2 * sizeof(wire_excerpt)];
+    if (json_is_string(value))
+        snprintf(text, sizeof text, "\"%.64s\"", json_string_value(value));
+    else if (json_is_integer(value))
+        snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    else
+        snprintf(text, sizeof text, "%s",
+                 !value                  ? "missing"
+                 : json_is_array(value)  ? "an array"
+                 : json_is_object(value) ? "an object"
+                                         : "null");
+    return wire_shown(text);
 }

@@ -71,6 +71,9 @@ bool wire_is_object(const wire_document *document, const json_t *value);
 /* The text of a payload that is an array. */
 bool wire_bare_array(const wire_document *document, const json_t *value, wire_span *array);
 
+/* What `value` is, for a message: 1.5, "abc", null, an array. */
+wire_excerpt wire_describe(const wire_document *document, const json_t *value);
+
 /*
  * Readers of the envelope. Each failure names `field`, the value and the rule. R has no scalars, so
  * they take an array of one for its element, and one number for an array of sizes.
@@ -78,9 +81,6 @@ bool wire_bare_array(const wire_document *document, const json_t *value, wire_sp
 
 /* The element of an array of one string, number or bool. Any other value, NULL too, as it is. */
 const json_t *wire_unbox(const wire_document *document, const json_t *value);
-
-/* What `value` is, for a message: 1.5, "abc", null, an array. */
-wire_excerpt wire_describe(const wire_document *document, const json_t *value);
 
 /* Refuses `value`, which may be NULL: "FIELD is 1.5, but must be RULE". Always returns false. */
 bool wire_fail_value(const wire_document *document, const json_t *value, const char *field,

@@ -3,28 +3,7 @@
 
 #include "proto/number/number.h"
 
-#include <stdio.h>
 #include <string.h>
-
-wire_excerpt wire_describe(const wire_document *document, const json_t *value)
-{
-    wire_span source;
-    if (wire_document_source(document, value, &source))
-        return wire_excerpt_of(source.at, source.size);
-
-    char text[2 * sizeof(wire_excerpt)];
-    if (json_is_string(value))
-        snprintf(text, sizeof text, "\"%.64s\"", json_string_value(value));
-    else if (json_is_integer(value))
-        snprintf(text, sizeof text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
-    else
-        snprintf(text, sizeof text, "%s",
-                 !value                  ? "missing"
-                 : json_is_array(value)  ? "an array"
-                 : json_is_object(value) ? "an object"
-                                         : "null");
-    return wire_shown(text);
-}
 
 bool wire_fail_value(const wire_document *document, const json_t *value, const char *field,
                      const char *rule, wire_fault *fault)

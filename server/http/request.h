@@ -89,8 +89,8 @@ struct http_request {
 
     void *work; /* the handler's own: see request_attach */
     st_result result;
-    wire_fault fault;
     request_trace trace;
+    wire_fault fault;
 
     request_effect effect;
     bool alone;     /* its I/O thread has lately served no other connection */
