@@ -43,7 +43,8 @@ static void adopt(sc_call *call, const sc_strategy *strategy)
     call->problem = &strategy->problem;
     call->target = gathers ? (void *)compute->inputs[SC_IN_TARGET] : compute->output;
     call->values = gathers ? compute->output : (void *)compute->inputs[SC_IN_VALUES];
-    call->drafted = call->refused = false;
+    call->drafted = false;
+    call->refused = false;
     sc_tabulate_lanes(call);
 }
 
