@@ -109,7 +109,8 @@ static bool read_call(call_fields *fields, wire_span json, wire_document_kind ki
                       wire_fault *fault)
 {
     inference_options options;
-    fields->document = wire_document_parse(json, kind, NULL, NULL, fault);
+    const sc_op *op = kind == WIRE_DOCUMENT_CALL ? fields->call.op : NULL;
+    fields->document = wire_document_parse_for(op, json, kind, NULL, NULL, fault);
     return fields->document &&
            (kind == WIRE_DOCUMENT_CALL ? fields_read(fields, PHASE_ONE | PHASE_TWO, fault)
                                        : inference_read(fields, &options, fault));
