@@ -15,7 +15,7 @@ foreach(layer kernels runtime plan engine ops)
   list(APPEND objects $<TARGET_OBJECTS:sc_${layer}>)
 endforeach()
 if(TARGET sc_avx2)
-  list(APPEND objects $<TARGET_OBJECTS:sc_avx2>)
+  list(APPEND objects $<TARGET_OBJECTS:sc_avx2> $<TARGET_OBJECTS:sc_avx512>)
 endif()
 
 add_library(scatter SHARED ${objects})

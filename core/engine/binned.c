@@ -159,7 +159,7 @@ static void apply_directly(const sc_bins *bins, const sc_share *share)
     const sc_call *call = bins->call;
     int64_t bin = share->group;
     int64_t keys = is_hashed(bins) ? sc_bin_capacity(call->strategy) : range_of(bins, bin).count;
-    bool warming = sc_worth_warming(call, bins->weights[bin], keys);
+    bool warming = !bins->summary->cut.skewed && sc_worth_warming(call, bins->weights[bin], keys);
     sc_stage stage = sc_stage_target(call, share->cells, !warming);
     if (warming)
         for_each_granule(bins, bin, &stage, warm);

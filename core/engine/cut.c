@@ -31,16 +31,17 @@ static sample take_sample(const sc_call *call)
     return taken;
 }
 
-/* One range of keys a bin is kindest to the caches; under skew, bins take turns line by line. */
-static sc_bin_map choose_map(const sc_strategy *strategy, const sample *taken)
+/* One range of keys a bin is kindest to the caches, unless that leaves a core with too much. */
+static void choose_map(const sc_strategy *strategy, const sample *taken, sc_cut *cut)
 {
     sc_bin_map map = {sc_bits_for(sc_bin_capacity(strategy)), strategy->tuning.binned.bits};
     int line_bits = sc_bits_for(sc_ceil_div(SC_CACHE_LINE, sc_key_bytes(&strategy->problem)));
     int too_many = taken->count / 4 / (int)strategy->cores + 1;
     for (int i = too_many; i < taken->count && strategy->cores > 1; i++)
-        if (sc_bin_of(map, taken->keys[i]) == sc_bin_of(map, taken->keys[i - too_many]))
-            return (sc_bin_map){(int)sc_min(map.granule_bits, line_bits), map.bits};
-    return map;
+        cut->skewed |= sc_bin_of(map, taken->keys[i]) == sc_bin_of(map, taken->keys[i - too_many]);
+    if (cut->skewed)
+        map.granule_bits = (int)sc_min(map.granule_bits, line_bits);
+    cut->map = map;
 }
 
 /* The nearest key whose row starts a cache line, so that two cores do not fight over one. */
@@ -85,7 +86,7 @@ sc_cut sc_choose_cut(const sc_call *call)
     sample taken = take_sample(call);
     sc_cut cut = {0};
     if (call->strategy->tuning.binned.bits > 0)
-        cut.map = choose_map(call->strategy, &taken);
+        choose_map(call->strategy, &taken, &cut);
     else
         choose_pivots(call, &taken, cut.pivots);
     return cut;

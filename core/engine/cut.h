@@ -7,7 +7,8 @@
 enum { SC_MOST_RANGES = 4 };
 
 typedef struct sc_cut {
-    sc_bin_map map;                      /* if the bins are hashed */
+    sc_bin_map map; /* if the bins are hashed */
+    bool skewed;    /* a few keys get most updates, so the hashed bins take turns line by line */
     uint32_t pivots[SC_MOST_RANGES + 1]; /* if not: where each range starts, and then the span */
 } sc_cut;
 

@@ -6,7 +6,7 @@
 #include "engine/values.h"
 #include "plan/copy.h"
 
-enum { SHORTEST_STREAM = 256, ROWS_AHEAD = 16 };
+enum { SHORTEST_STREAM = 256, ROWS_AHEAD = 16, TINY_ROW = 16 };
 
 typedef struct gather_job {
     sc_call *call;
@@ -21,8 +21,9 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     const sc_problem *problem = &strategy->problem;
     /* Otherwise, reading the index again costs no more than storing keys and reading those. */
     strategy->tuning.gather.keeps_keys =
-        problem->span > 0 && problem->span <= machine->narrow_keys && sc_row_bytes(problem) <= 16 &&
-        sc_key_dtype(problem) != SC_UINT32 && problem->count > machine->shared_cache / 16;
+        problem->span > 0 && problem->span <= machine->narrow_keys &&
+        sc_row_bytes(problem) <= TINY_ROW && sc_key_dtype(problem) != SC_UINT32 &&
+        problem->count > machine->shared_cache / 16;
 }
 
 static gather_job carve(const sc_strategy *strategy, sc_space *space)
@@ -87,7 +88,7 @@ static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
         collected.values = buffer.bytes;
         collected.next_values = &buffer;
         collected.next_keys = sc_ahead(batch->next_keys, part.first * batch->next_key_size);
-        kernels->gather(&collected);
+        sc_gather_rows(kernels, &collected);
         kernels->stream(sc_values_of(batch, part.first), &buffer, part.count * batch->size,
                         &buffer);
     }
@@ -133,7 +134,7 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
             (batch.size == batch.value_step || batch.size >= SHORTEST_STREAM))
             stream_rows(call->kernels, &batch);
         else
-            call->kernels->gather(&batch);
+            sc_gather_rows(call->kernels, &batch);
         for (int64_t i = 0; i < skipped; i++)
             memset(sc_values_of(&batch, places[i]), 0, batch.size);
     }
@@ -187,7 +188,7 @@ static void apply(sc_call *call)
     job.warms = problem->reach > machine->core_cache && job.lanes.apart &&
                 sc_worth_warming(call, job.lanes.positions, job.lanes.step);
     job.streams = sc_values_are_direct(problem) &&
-                  problem->count > machine->shared_cache / 2 / sc_row_bytes(problem);
+                  problem->count > machine->shared_cache / sc_row_bytes(problem);
 
     int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
     job.parts = sc_min(tasks, problem->count);

@@ -76,13 +76,29 @@ void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys)
         memset(stage->counts + at, 0, keys.count * sizeof *stage->counts);
 }
 
-static void take_means(const sc_stage *stage, int64_t at, int64_t count)
+/* At most SC_BLOCK rows. Short ones are divided cell by cell, so as to fill the vectors. */
+static void take_means(const sc_stage *stage, int64_t at, int64_t rows)
 {
+    enum { SHORT = 8 };
     const sc_problem *problem = stage->call->problem;
     sc_dtype part = sc_dtypes[problem->accumulator].part;
-    stage->call->kernels->of[part].average(stage->rows + at * stage->step, stage->counts + at,
-                                           problem->form.include_self, count,
-                                           stage->step / sc_dtypes[part].size);
+    const sc_dtype_kernels *kernels = &stage->call->kernels->of[part];
+    int64_t length = stage->step / sc_dtypes[part].size;
+    char *first = stage->rows + at * stage->step;
+    const int32_t *counts = stage->counts + at;
+    if (length > SHORT) {
+        for (int64_t row = 0; row < rows; row++)
+            if (counts[row] > 0)
+                kernels->divide(first + row * stage->step, counts[row] + problem->form.include_self,
+                                length);
+        return;
+    }
+    int32_t by_cell[SC_BLOCK * SHORT]; /* Each row overwrites what the last had too many. */
+    for (int64_t row = 0; row < rows && length > 1; row++)
+        for (int i = 0; i < SHORT; i++)
+            by_cell[row * length + i] = counts[row];
+    kernels->average(first, length > 1 ? by_cell : counts, problem->form.include_self,
+                     rows * length);
 }
 
 void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys)
@@ -90,7 +106,7 @@ void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys)
     const sc_call *call = stage->call;
     const sc_problem *problem = call->problem;
     for (sc_range rest = {0, keys.count}; rest.count > 0;) {
-        sc_range part = sc_take(&rest, SC_BUFFER / stage->step);
+        sc_range part = sc_take(&rest, sc_min(SC_BLOCK, SC_BUFFER / stage->step));
         int64_t offset = (keys.first + part.first) * sc_key_bytes(problem);
         int64_t cells = part.count * problem->length;
         const void *result = stage->rows + (at + part.first) * stage->step;
@@ -151,16 +167,16 @@ static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
 static void collect_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
 {
     if (batch->places)
-        call->kernels->gather(&(sc_batch){.cells = batch->values,
-                                          .cell_step = batch->value_step,
-                                          .keys = batch->places,
-                                          .values = buffer->bytes,
-                                          .value_step = batch->size,
-                                          .count = batch->count,
-                                          .size = batch->size,
-                                          .far = true,
-                                          .next_keys = buffer,
-                                          .next_values = buffer});
+        sc_gather_rows(call->kernels, &(sc_batch){.cells = batch->values,
+                                                  .cell_step = batch->value_step,
+                                                  .keys = batch->places,
+                                                  .values = buffer->bytes,
+                                                  .value_step = batch->size,
+                                                  .count = batch->count,
+                                                  .size = batch->size,
+                                                  .far = true,
+                                                  .next_keys = buffer,
+                                                  .next_values = buffer});
     else
         for (size_t i = 0; i < batch->count; i++)
             memcpy(buffer->bytes + i * batch->size, sc_values_of(batch, i), batch->size);
@@ -179,21 +195,18 @@ static void widen_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer
 
 static void count_updates(const sc_stage *stage, const sc_batch *batch)
 {
-#define ONES_8 1, 1, 1, 1, 1, 1, 1, 1
-#define ONES_64 ONES_8, ONES_8, ONES_8, ONES_8, ONES_8, ONES_8, ONES_8, ONES_8
-#define ONES_512 ONES_64, ONES_64, ONES_64, ONES_64, ONES_64, ONES_64, ONES_64, ONES_64
-    static const int32_t ones[SC_KEY_BLOCK] = {ONES_512, ONES_512, ONES_512, ONES_512};
-    stage->call->kernels->of[SC_INT32].reduce[SC_REDUCE_ADD].scatter(
-        &(sc_batch){.cells = (char *)sc_ahead(stage->counts, -stage->origin * sizeof *ones),
-                    .cell_step = sizeof *ones,
-                    .values = (char *)ones,
-                    .value_step = sizeof *ones,
-                    .keys = batch->keys,
-                    .count = batch->count,
-                    .size = sizeof *ones,
-                    .far = stage->far,
-                    .next_keys = ones,
-                    .next_values = ones});
+    enum { GROUP = 8 }; /* read before the first store, as in the kernels */
+    int32_t *counts = (int32_t *)sc_ahead(stage->counts, -stage->origin * sizeof *counts);
+    const uint32_t *keys = batch->keys, *end = keys + batch->count;
+    for (; end - keys >= GROUP; keys += GROUP) {
+        size_t group[GROUP];
+        for (int j = 0; j < GROUP; j++)
+            group[j] = keys[j];
+        for (int j = 0; j < GROUP; j++)
+            counts[group[j]]++;
+    }
+    for (; keys < end; keys++)
+        counts[*keys]++;
 }
 
 /* Without include_self, a row's first update replaces it. The batch is left with the others. */
@@ -229,7 +242,7 @@ static void apply_through_buffers(const sc_stage *stage, sc_batch batch)
         count_updates(stage, &batch);
     else if (stage->counts)
         start_rows(stage, &batch, keys, places);
-    sc_reducer_of(call)->scatter(&batch);
+    sc_scatter_rows(sc_reducer_of(call), &batch);
 }
 
 /* The updates of `part`. */
@@ -254,7 +267,7 @@ static void apply_unskipped(const sc_stage *stage, const sc_updates *updates)
     if (should_stream(call, &batch)) {
         stream_rows(call->kernels, &batch);
     } else if (!call->problem->stateful && (!batch.places || batch.size > SC_SHORT_ROW)) {
-        sc_reducer_of(call)->scatter(&batch);
+        sc_scatter_rows(sc_reducer_of(call), &batch);
     } else {
         int64_t row = stage->cells.count * sc_dtypes[call->problem->accumulator].size;
         for (sc_range rest = {0, updates->count}; rest.count > 0;) {

@@ -3,9 +3,10 @@
  * the target would touch a new line, often of one cache set, at every step. So a task copies a few
  * columns of every row side by side, applies their updates there, and copies them back.
  */
+#include "engine/cut.h"
 #include "engine/stage.h"
 
-enum { ROWS_AHEAD = 16, WIDEST = 64, CELLS_AT_ONCE = 512 };
+enum { ROWS_AHEAD = 16, WIDEST = 64, CELLS_AT_ONCE = 512, FEWEST_COLUMNS = 96 };
 
 /* The positions, taken apart. */
 typedef struct tile_grid {
@@ -47,6 +48,9 @@ bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine)
         return false;
     int bits = narrowest_bits(problem);
     int64_t rows = problem->form.coordinates[0].size;
+    /* With few columns, a few cores do better by taking a range of keys each. */
+    if (strategy->cores <= SC_MOST_RANGES && grid.columns.size < FEWEST_COLUMNS)
+        return false;
     return grid.columns.size >> bits > 0 && rows / 2 <= grid.steps.size &&
            rows <= machine->shared_cache / sc_stage_row_size(problem) >> bits &&
            tile_count(&grid, bits) >= strategy->cores;

@@ -11,6 +11,8 @@ enum {
     /* Binning by hash costs about as much as this many cores applying updates that hit the cache.
      */
     CORES_TO_BIN = 4,
+    /* One core applies rows of up to so many bytes about as fast as a few could bin them. */
+    TINY_ROW = 32,
     /* Sorting an update costs a tenth of applying so many bytes, and each later run gains that. */
     BYTES_TO_SORT = 256,
 };
@@ -49,7 +51,7 @@ static bool is_too_small_to_bin(const sc_strategy *strategy, const sc_machine *m
     if (bytes > 2 * (uint64_t)machine->core_cache)
         return strategy->cores == 1 && !problem->stateful && !revisits_lines(problem);
     return strategy->cores == 1 || sc_room_for_bins(problem, machine) < CORES_TO_BIN ||
-           (strategy->cores < CORES_TO_BIN && sc_row_bytes(problem) <= 32 &&
+           (strategy->cores < CORES_TO_BIN && sc_row_bytes(problem) <= TINY_ROW &&
             (problem->length == 1 || !problem->stateful));
 }
 
@@ -63,13 +65,13 @@ static const sc_mode *choose_for_scatter(const sc_strategy *strategy, const sc_m
     uint64_t bytes = lane_bytes(problem, &lanes);
     bool by_lane = !problem->stateful || lanes.apart;
     bool divide = by_lane && lanes_divide(strategy, &lanes);
-    bool wide = !problem->stateful && sc_row_bytes(problem) / SC_LONG_PIECE >= strategy->cores;
+    bool wide = !problem->stateful && sc_row_bytes(problem) / SC_BUFFER >= strategy->cores;
     if (divide && bytes <= 2 * (uint64_t)machine->core_cache)
         return &sc_lanes_mode;
-    if (sc_tiles_fit(strategy, machine))
-        return &sc_tiles_mode;
     if (sc_copies_fit(strategy, machine))
         return &sc_copies_mode;
+    if (sc_tiles_fit(strategy, machine))
+        return &sc_tiles_mode;
     if (wide || (by_lane && is_too_small_to_bin(strategy, machine, bytes)))
         return &sc_lanes_mode;
     bool cached = bytes <= (uint64_t)machine->shared_cache / 2;

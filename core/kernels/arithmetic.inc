@@ -1,4 +1,4 @@
-/* What each reduction does to a vector of cells, and the division that ends a mean. */
+/* What each reduction does to a vector of cells, and to a row. */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 
@@ -66,47 +66,43 @@ FOR_UNSIGNED(COMBINE_ORDER) FOR_SIGNED(COMBINE_ORDER)
 FOR_FLOATS(COMBINE_FLOAT_ORDER) /* NOLINT(misc-redundant-expression): only a NaN differs from itself */
 COMBINE_HALF_ORDER(f16, 0x7c00) COMBINE_HALF_ORDER(bf16, 0x7f80)
 COMBINE_COMPLEX_PRODUCT(c64, f32) COMBINE_COMPLEX_PRODUCT(c128, f64)
-/* clang-format on */
-
-/* The divisor is positive. Integers round down. */
-#define QUOTIENT(type, cell, divisor) ((cell) / (type)(divisor))
-#define UNSIGNED_QUOTIENT(type, cell, divisor) ((type)((cell) / (u64)(divisor)))
-#define SIGNED_QUOTIENT(type, cell, divisor) ((type)((cell) / (divisor) - ((cell) % (divisor) < 0)))
-
-#define DEFINE_DIVISION(type, quotient)                                                            \
-    static void divide_##type(void *memory, i64 divisor, size_t count)                             \
-    {                                                                                              \
-        type *cells = memory;                                                                      \
-        for (size_t i = 0; i < count; i++)                                                         \
-            cells[i] = quotient(type, cells[i], divisor);                                          \
-    }                                                                                              \
-                                                                                                   \
-    INLINE void average_##type##_by(type *restrict cells, const i32 *restrict counts, i32 extra,   \
-                                    size_t rows, size_t length)                                    \
-    {                                                                                              \
-        for (size_t row = 0; row < rows; row++, cells += length) {                                 \
-            i32 divisor = counts[row] + (extra | (counts[row] == 0));                              \
-            for (size_t i = 0; i < length; i++) {                                                  \
-                type mean = quotient(type, cells[i], divisor);                                     \
-                cells[i] = counts[row] == 0 ? cells[i] : mean;                                     \
-            }                                                                                      \
-        }                                                                                          \
-    }                                                                                              \
-                                                                                                   \
-    static void average_##type(void *cells, const i32 *counts, i32 extra, size_t rows,             \
-                               size_t length)                                                      \
-    {                                                                                              \
-        if (length == 1)                                                                           \
-            average_##type##_by(cells, counts, extra, rows, 1);                                    \
-        else                                                                                       \
-            average_##type##_by(cells, counts, extra, rows, length);                               \
-    }
-
-#define DEFINE_UNSIGNED_DIVISION(type) DEFINE_DIVISION(type, UNSIGNED_QUOTIENT)
-#define DEFINE_SIGNED_DIVISION(type) DEFINE_DIVISION(type, SIGNED_QUOTIENT)
-#define DEFINE_FLOAT_DIVISION(type) DEFINE_DIVISION(type, QUOTIENT)
+    /* clang-format on */
 
     /* NOLINTEND(bugprone-macro-parentheses) */
 
-    FOR_UNSIGNED(DEFINE_UNSIGNED_DIVISION) FOR_SIGNED(DEFINE_SIGNED_DIVISION)
-        FOR_FLOATS(DEFINE_FLOAT_DIVISION)
+    /* Reduces `rows` rows of values, `step` apart, into one piece of a row that stays in a
+       register. */
+    INLINE void fold_piece(combine_fn *combine, char *cells, const char *values, size_t size,
+                           size_t rows, size_t step)
+{
+    vector total = load(cells, size);
+    for (size_t row = 0; row < rows; row++)
+        total = combine(total, load(values + row * step, size));
+    store(cells, total, size);
+}
+
+/* The same for a whole row. Pieces never overlap, so each can be forwarded to the next load. */
+INLINE void fold(combine_fn *combine, size_t element, char *cells, const char *values, size_t size,
+                 size_t rows)
+{
+    size_t done = 0;
+    for (; size - done >= 2 * VECTOR; done += 2 * VECTOR) {
+        fold_piece(combine, cells + done, values + done, VECTOR, rows, size);
+        fold_piece(combine, cells + done + VECTOR, values + done + VECTOR, VECTOR, rows, size);
+    }
+    if (done == size)
+        return;
+    UNROLLED for (size_t piece = VECTOR; piece >= element; piece /= 2)
+    {
+        if (size & piece) {
+            fold_piece(combine, cells + done, values + done, piece, rows, size);
+            done += piece;
+        }
+    }
+}
+
+#define DEFINE_ROW(name, combine, type)                                                            \
+    FLATTEN static void name##_row(char *cells, const char *values, size_t size)                   \
+    {                                                                                              \
+        fold(combine, sizeof(type), cells, values, size, 1);                                       \
+    }

@@ -20,35 +20,25 @@ INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
     return i;
 }
 
-static void gather_long(const sc_batch *batch, size_t i)
-{
-    for (size_t ahead = rows_ahead(batch->size); i < batch->count; i++) {
-        if (batch->far && i + ahead < batch->count)
-            prefetch_row(sc_cells_of(batch, i + ahead), batch->size);
-        memcpy(sc_values_of(batch, i), sc_cells_of(batch, i), batch->size);
-    }
-}
-
 #define GATHER_CASES(piece)                                                                        \
-    if (size == (piece))                                                                           \
-        done = gather_short(&batch, piece, piece);                                                 \
-    else if (size > (piece) && size < 2 * (piece))                                                 \
-    done = gather_short(&batch, size, piece)
+    if (batch.size == (piece))                                                                     \
+        return gather_short(&batch, piece, piece);                                                 \
+    if (batch.size > (piece) && batch.size < 2 * (piece))                                          \
+    return gather_short(&batch, batch.size, piece)
 
-static void gather(const sc_batch *shared)
+static size_t gather_short_rows(const sc_batch *shared)
 {
     const sc_batch batch = *shared;
-    size_t done = 0, size = batch.size;
-    if (is_packed(&batch)) {
-        GATHER_CASES(1);
-        GATHER_CASES(2);
-        GATHER_CASES(4);
-        GATHER_CASES(8);
-        GATHER_CASES(16);
-        GATHER_CASES(32);
-        GATHER_CASES(64);
-    }
-    gather_long(&batch, done);
+    if (!is_packed(&batch))
+        return 0;
+    GATHER_CASES(1);
+    GATHER_CASES(2);
+    GATHER_CASES(4);
+    GATHER_CASES(8);
+    GATHER_CASES(16);
+    GATHER_CASES(32);
+    GATHER_CASES(64);
+    return 0;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */

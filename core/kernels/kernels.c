@@ -8,7 +8,6 @@
 #include <string.h>
 
 #ifdef SC_BUILD_AVX2
-#include <immintrin.h>
 #define KERNELS sc_kernels_avx2
 #define ISA "avx2"
 #else
@@ -16,22 +15,13 @@
 #define ISA "portable"
 #endif
 
-/* A template's arguments become constants where it is inlined. A debugging build only calls it. */
-#if defined(__OPTIMIZE__) && !defined(SC_SANITIZED)
-#define INLINE __attribute__((always_inline)) static inline
-#define FLATTEN __attribute__((flatten))
-#else
-#define INLINE static inline
-#define FLATTEN
-#endif
-#define UNROLLED _Pragma("GCC unroll 8")
-
 #include "kernels/vector.inc"
 
 #include "kernels/arithmetic.inc"
 
 #include "kernels/scatter.inc"
 
+#include "kernels/division.inc"
 #include "kernels/gather.inc"
 #include "kernels/halves.inc"
 #include "kernels/indices.inc"
@@ -40,7 +30,7 @@
 
 /* clang-format off */
 #define REDUCER(which, name, identity) \
-    .reduce[SC_REDUCE_##which] = {name##_scatter, name##_row, identity}
+    .reduce[SC_REDUCE_##which] = {name##_short_rows, name##_row, identity}
 #define EXACT(type, identity) &(const type){identity}
 #define MOVES(type, part) REDUCER(NONE, replace_##part, NULL), .copy = copy_##type
 #define SUMS(add, mul, zero, one) \
@@ -83,7 +73,7 @@ const sc_kernels KERNELS = {
         [SC_COMPLEX64]     = {COMPLEX(c64, f32)},
         [SC_COMPLEX128]    = {COMPLEX(c128, f64)},
     },
-    .gather = gather,
+    .gather_short_rows = gather_short_rows,
     .bins_of = bins_of,
     .sift = sift,
     .stream = stream,

@@ -46,9 +46,10 @@ typedef struct sc_batch {
 } sc_batch;
 
 typedef struct sc_reducer {
-    /* Reduces each row of values into the row of its key, in order. */
-    void (*scatter)(const sc_batch *batch);
-    /* The same for one row of `size` bytes. */
+    /* The start of sc_scatter_rows, if it has a loop for the batch. Returns how many rows it did.
+     */
+    size_t (*short_rows)(const sc_batch *batch);
+    /* Reduces `size` bytes of values into as many cells. */
     void (*row)(char *cells, const char *values, size_t size);
     /* A value that changes no cell. Given only if regrouping a cell's updates keeps its bits. */
     const void *identity;
@@ -62,8 +63,8 @@ typedef struct sc_dtype_kernels {
 
     /* These take a complex number as two of its parts, and are found under the part's dtype. */
     void (*divide)(void *cells, int64_t divisor, size_t count);
-    /* Divides each row whose count is not 0 by that count plus `extra`. */
-    void (*average)(void *cells, const int32_t *counts, int32_t extra, size_t rows, size_t length);
+    /* Divides each cell whose count is not 0 by that count plus `extra`. */
+    void (*average)(void *cells, const int32_t *counts, int32_t extra, size_t count);
 
     /* For the 16-bit floats. `narrow` leaves a cell as it is if that widens to the new value. */
     void (*widen)(float *wide, const void *cells, size_t count);
@@ -87,8 +88,8 @@ typedef struct sc_dtype_kernels {
 typedef struct sc_kernels {
     const char *isa;
     sc_dtype_kernels of[SC_DTYPE_COUNT];
-    /* Copies the row of each key to the values. */
-    void (*gather)(const sc_batch *batch);
+    /* The start of sc_gather_rows, if it has a loop for the batch. Returns how many rows it did. */
+    size_t (*gather_short_rows)(const sc_batch *batch);
     /* The bin of each key; for SC_SKIP, the one past the last. True if they never descend. */
     bool (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
     /*
@@ -105,6 +106,13 @@ typedef struct sc_kernels {
 
 extern const sc_kernels sc_kernels_portable;
 extern const sc_kernels sc_kernels_avx2;
+void sc_make_avx512_kernels(sc_kernels *kernels);
+
+/* Reduces each row of values into the row of its key, in order. */
+void sc_scatter_rows(const sc_reducer *reducer, const sc_batch *batch);
+
+/* Copies the row of each key to the values. */
+void sc_gather_rows(const sc_kernels *kernels, const sc_batch *batch);
 
 /* How far ahead of a sequential read to prefetch. The hardware stops at the end of each page. */
 enum { SC_READ_AHEAD = 2048 };

@@ -1,5 +1,5 @@
 /*
- * The loops that reduce rows into a table, written once over the reduction.
+ * The loops that reduce short rows into a table, written once over the reduction.
  *
  * A short row costs less than finding its place, so the common sizes get a loop of their own in
  * which the size is a constant. Such a loop reads a group's keys before its first store, because
@@ -8,11 +8,8 @@
 
 enum { GROUP = 8 };
 
-/* How far ahead a prefetch covers a trip to memory: so many short rows, or bytes of long ones. */
-enum { SHORT_ROWS_AHEAD = 48, BYTES_AHEAD = 2048, MOST_ROWS_AHEAD = 24 };
-
-/* Software prefetching covers the start of a long row, and the hardware's takes over from there. */
-enum { MOST_PREFETCHED = 512 };
+/* How far ahead a prefetch covers a trip to memory. */
+enum { SHORT_ROWS_AHEAD = 48 };
 
 /* Prefetches a group's rows some way ahead, and a share of what the next batch will read. */
 INLINE void look_ahead(const sc_batch *batch, size_t i, size_t size)
@@ -30,49 +27,9 @@ INLINE void look_ahead(const sc_batch *batch, size_t i, size_t size)
     }
 }
 
-static inline size_t rows_ahead(size_t size)
-{
-    return (size_t)sc_clamp(BYTES_AHEAD / (i64)size, 1, MOST_ROWS_AHEAD);
-}
-
-INLINE void prefetch_row(const char *row, size_t size)
-{
-    sc_prefetch(row, sc_min((i64)size, MOST_PREFETCHED) + (uintptr_t)row % 64);
-}
-
 static inline bool is_packed(const sc_batch *batch)
 {
     return batch->cell_step == batch->size && batch->value_step == batch->size && !batch->places;
-}
-
-/* Reduces `rows` rows of values, `step` apart, into one piece of a row that stays in a register. */
-INLINE void fold_piece(combine_fn *combine, char *cells, const char *values, size_t size,
-                       size_t rows, size_t step)
-{
-    vector total = load(cells, size);
-    for (size_t row = 0; row < rows; row++)
-        total = combine(total, load(values + row * step, size));
-    store(cells, total, size);
-}
-
-/* The same for a whole row. Pieces never overlap, so each can be forwarded to the next load. */
-INLINE void fold(combine_fn *combine, size_t element, char *cells, const char *values, size_t size,
-                 size_t rows)
-{
-    size_t done = 0;
-    for (; size - done >= 2 * VECTOR; done += 2 * VECTOR) {
-        fold_piece(combine, cells + done, values + done, VECTOR, rows, size);
-        fold_piece(combine, cells + done + VECTOR, values + done + VECTOR, VECTOR, rows, size);
-    }
-    if (done == size)
-        return;
-    UNROLLED for (size_t piece = VECTOR; piece >= element; piece /= 2)
-    {
-        if (size & piece) {
-            fold_piece(combine, cells + done, values + done, piece, rows, size);
-            done += piece;
-        }
-    }
 }
 
 /* How many keys from the first are equal to it, in whole groups. */
@@ -88,102 +45,151 @@ static inline size_t run_length(const u32 *keys, size_t count)
     return length;
 }
 
+/* The single cells that so many keys name, side by side. */
+INLINE vector collect(const char *cells, const size_t *keys, size_t size, size_t count)
+{
+    VECTOR_OF(u16) halves = {0};
+    VECTOR_OF(u32) words = {0};
+    vector doubles = {0};
+    UNROLLED for (size_t j = 0; j < count; j++)
+    {
+        const void *cell = sc_ahead(cells, keys[j] * size);
+        if (size == 2)
+            halves[j] = *(const u16 *)cell;
+        else if (size == 4)
+            words[j] = *(const u32 *)cell;
+        else
+            doubles[j] = *(const u64 *)cell;
+    }
+    return size == 2 ? (vector)halves : size == 4 ? (vector)words : doubles;
+}
+
+/* `after`, but by a branch, so that the next step need not wait for it if it is seldom new. */
+INLINE vector seldom_new(vector before, vector after)
+{
+    if (__builtin_expect(is_zero(before ^ after), 1))
+        return before;
+    __asm__ volatile(""); /* keeps the branch */
+    return after;
+}
+
+/* Whether any of a group's updates, on its own, would change its cell. */
+INLINE bool changes_any(combine_fn *combine, const char *cells, const size_t *keys,
+                        const char *values, size_t size)
+{
+    size_t count = GROUP * size < VECTOR ? GROUP : VECTOR / size;
+    vector changes = {0};
+    UNROLLED for (size_t j = 0; j < GROUP; j += count)
+    {
+        vector before = collect(cells, keys + j, size, count);
+        changes |= before ^ combine(before, load(values + j * size, count * size));
+    }
+    return !is_zero(changes);
+}
+
 typedef void fold_fn(char *cells, const char *values, size_t size, size_t rows);
 
+/* What the loops know about a reducer. It is all constant where they are inlined. */
+typedef struct reduction {
+    combine_fn *combine;
+    fold_fn *fold_run;
+    size_t element;
+    size_t longest; /* elements in a row that has a loop of its own; a lower limit saves code */
+    /* A maximum or minimum: most updates soon change nothing, which one vector can show for many.
+     */
+    bool settles;
+} reduction;
+
 /* Applies the whole groups of a packed batch, and returns how many rows that was. */
-INLINE size_t scatter_short(combine_fn *combine, size_t element, fold_fn *fold_run,
-                            const sc_batch *batch, size_t size)
+INLINE size_t scatter_short(reduction how, const sc_batch *batch, size_t size)
 {
-    size_t i = 0;
+    enum { UNTESTED = 3 * GROUP }; /* after a group that changed something */
+    size_t i = 0, test_from = 0;
     while (batch->count - i >= GROUP) {
         const u32 *keys = batch->keys + i;
         const char *values = batch->values + i * size;
-        size_t run = keys[0] == keys[GROUP - 1] ? run_length(keys, batch->count - i) : 0;
+        bool tests = how.settles && size == how.element;
+        size_t run = !tests && keys[0] == keys[GROUP - 1] ? run_length(keys, batch->count - i) : 0;
         if (__builtin_expect(run > 0, 0)) { /* Each of these would wait for the last one's store. */
-            fold_run((char *)sc_ahead(batch->cells, keys[0] * size), values, size, run);
+            how.fold_run((char *)sc_ahead(batch->cells, keys[0] * size), values, size, run);
             i += run;
             continue;
         }
         look_ahead(batch, i, size);
         size_t group[GROUP];
         UNROLLED for (size_t j = 0; j < GROUP; j++) group[j] = keys[j];
+        if (tests && i >= test_from) {
+            if (!changes_any(how.combine, batch->cells, group, values, size)) {
+                i += GROUP;
+                continue;
+            }
+            test_from = i + UNTESTED;
+        }
         UNROLLED for (size_t j = 0; j < GROUP; j++)
-            fold(combine, element, (char *)sc_ahead(batch->cells, group[j] * size),
+            fold(how.combine, how.element, (char *)sc_ahead(batch->cells, group[j] * size),
                  values + j * size, size, 1);
         i += GROUP;
     }
     return i;
 }
 
-typedef void row_fn(char *cells, const char *values, size_t size);
-
-/* Any size and steps, from row `i` on. Each row's addresses are found before the last's stores. */
-__attribute__((noinline)) static void scatter_long(row_fn *reduce, const sc_batch *shared, size_t i)
-{
-    const sc_batch batch = *shared;
-    size_t ahead = rows_ahead(batch.size), last = batch.count - 1;
-    char *cells = sc_cells_of(&batch, i), *values = sc_values_of(&batch, i);
-    for (; i <= last; i++) {
-        size_t next = i < last ? i + 1 : last, later = i + ahead < last ? i + ahead : last;
-        char *next_cells = sc_cells_of(&batch, next), *next_values = sc_values_of(&batch, next);
-        if (batch.far)
-            prefetch_row(sc_cells_of(&batch, later), batch.size);
-        prefetch_row(sc_values_of(&batch, later), batch.size);
-        reduce(cells, values, batch.size);
-        cells = next_cells;
-        values = next_values;
-    }
-}
-
 /* The sizes that have a loop of their own: up to a cache line, 1, 2, 3, 4, 8 or 16 elements. */
 #define SHORT_CASE(elements)                                                                       \
-    if ((elements)*element <= 64 && batch.size == (elements)*element)                              \
-    done = scatter_short(combine, element, fold_run, &batch, (elements)*element)
+    if ((elements) <= how.longest && (elements)*how.element <= 64 &&                               \
+        batch.size == (elements)*how.element)                                                      \
+    return scatter_short(how, &batch, (elements)*how.element)
 
-INLINE void scatter(combine_fn *combine, size_t element, fold_fn *fold_run, row_fn *reduce,
-                    const sc_batch *shared)
+INLINE size_t short_rows(reduction how, const sc_batch *shared)
 {
     const sc_batch batch = *shared; /* which the stores, unlike `shared`, are known not to change */
-    size_t done = 0;
-    if (is_packed(&batch)) {
-        SHORT_CASE(1);
-        SHORT_CASE(2);
-        SHORT_CASE(3);
-        SHORT_CASE(4);
-        SHORT_CASE(8);
-        SHORT_CASE(16);
-    }
-    if (done < batch.count)
-        scatter_long(reduce, shared, done);
+    if (!is_packed(&batch))
+        return 0;
+    SHORT_CASE(1);
+    SHORT_CASE(2);
+    SHORT_CASE(3);
+    SHORT_CASE(4);
+    SHORT_CASE(8);
+    SHORT_CASE(16);
+    return 0;
 }
 
-#define DEFINE_REDUCER(name, combine, type)                                                        \
+#define DEFINE_REDUCER(name, combine, type, longest, settles)                                      \
+    DEFINE_ROW(name, combine, type)                                                                \
+                                                                                                   \
+    static inline vector name##_step(vector cells, vector values)                                  \
+    {                                                                                              \
+        return (settles) ? seldom_new(cells, combine(cells, values)) : combine(cells, values);     \
+    }                                                                                              \
+                                                                                                   \
     FLATTEN __attribute__((noinline)) static void name##_fold(char *cells, const char *values,     \
                                                               size_t size, size_t rows)            \
     {                                                                                              \
-        fold(combine, sizeof(type), cells, values, size, rows);                                    \
+        fold(name##_step, sizeof(type), cells, values, size, rows);                                \
     }                                                                                              \
                                                                                                    \
-    FLATTEN static void name##_row(char *cells, const char *values, size_t size)                   \
+    FLATTEN static size_t name##_short_rows(const sc_batch *batch)                                 \
     {                                                                                              \
-        fold(combine, sizeof(type), cells, values, size, 1);                                       \
-    }                                                                                              \
-                                                                                                   \
-    FLATTEN static void name##_scatter(const sc_batch *batch)                                      \
-    {                                                                                              \
-        scatter(combine, sizeof(type), name##_fold, name##_row, batch);                            \
+        return short_rows((reduction){combine, name##_fold, sizeof(type), longest, settles},       \
+                          batch);                                                                  \
     }
 
-#define DEFINE_ONE(verb, type) DEFINE_REDUCER(verb##_##type, verb##_##type, type)
-#define DEFINE_SUMS(type) DEFINE_ONE(add, type) DEFINE_ONE(mul, type)
-#define DEFINE_ORDER(type) DEFINE_ONE(max, type) DEFINE_ONE(min, type)
-#define DEFINE_REPLACE(type) DEFINE_REDUCER(replace_##type, replace, type)
+#define DEFINE_COMMON(verb, type) DEFINE_REDUCER(verb##_##type, verb##_##type, type, 16, false)
+#define DEFINE_RARE(verb, type) DEFINE_REDUCER(verb##_##type, verb##_##type, type, 2, false)
+#define DEFINE_SUMS(type) DEFINE_COMMON(add, type) DEFINE_RARE(mul, type)
+#define DEFINE_ORDER(type) DEFINE_COMMON(max, type) DEFINE_COMMON(min, type)
+#define DEFINE_FLOAT_ORDER(type)                                                                   \
+    DEFINE_REDUCER(max_##type, max_##type, type, 16, true)                                         \
+    DEFINE_REDUCER(min_##type, min_##type, type, 16, true)
+#define DEFINE_RARE_ORDER(type) DEFINE_RARE(max, type) DEFINE_RARE(min, type)
+#define DEFINE_REPLACE(type) DEFINE_REDUCER(replace_##type, replace, type, 16, false)
 
 typedef u16 f16, bf16;
 
 /* clang-format off */
 FOR_UNSIGNED(DEFINE_REPLACE)
-FOR_UNSIGNED(DEFINE_SUMS) FOR_FLOATS(DEFINE_SUMS) DEFINE_ONE(mul, c64) DEFINE_ONE(mul, c128)
-FOR_UNSIGNED(DEFINE_ORDER) FOR_SIGNED(DEFINE_ORDER) FOR_FLOATS(DEFINE_ORDER)
-DEFINE_ORDER(f16) DEFINE_ORDER(bf16) DEFINE_ONE(any, u8) DEFINE_ONE(all, u8)
+FOR_UNSIGNED(DEFINE_SUMS) FOR_FLOATS(DEFINE_SUMS) DEFINE_RARE(mul, c64) DEFINE_RARE(mul, c128)
+DEFINE_ORDER(u8) DEFINE_RARE_ORDER(u16) DEFINE_RARE_ORDER(u32) DEFINE_RARE_ORDER(u64)
+DEFINE_RARE_ORDER(i8) DEFINE_RARE_ORDER(i16) DEFINE_ORDER(i32) DEFINE_ORDER(i64)
+FOR_FLOATS(DEFINE_FLOAT_ORDER) DEFINE_FLOAT_ORDER(f16) DEFINE_FLOAT_ORDER(bf16)
+DEFINE_RARE(any, u8) DEFINE_RARE(all, u8)
     /* clang-format on */

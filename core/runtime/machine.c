@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -11,22 +12,44 @@
 
 enum { KIB = 1024, MIB = 1024 * KIB };
 
-static const sc_kernels *best_kernels(void)
+#if defined(__x86_64__)
+static sc_kernels avx512_kernels;
+
+static void make_avx512_kernels(void)
 {
+    sc_make_avx512_kernels(&avx512_kernels);
+}
+#endif
+
+/* The builds that this processor can run, best last. Returns how many. */
+static int list_kernels(const sc_kernels **list)
+{
+    int count = 0;
+    list[count++] = &sc_kernels_portable;
 #if defined(__x86_64__)
     unsigned eax, ebx, ecx, edx;
-    if (__builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && ecx & bit_F16C)
-        return &sc_kernels_avx2;
+    if (!__builtin_cpu_supports("avx2") || !__get_cpuid(1, &eax, &ebx, &ecx, &edx) ||
+        !(ecx & bit_F16C))
+        return count;
+    list[count++] = &sc_kernels_avx2;
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl")) {
+        static pthread_once_t once = PTHREAD_ONCE_INIT;
+        pthread_once(&once, make_avx512_kernels);
+        list[count++] = &avx512_kernels;
+    }
 #endif
-    return &sc_kernels_portable;
+    return count;
 }
 
+/* The best if `isa` is NULL or empty. NULL if the processor cannot run it. */
 static const sc_kernels *kernels_named(const char *isa)
 {
-    const sc_kernels *best = best_kernels();
-    if (!isa || !*isa || strcasecmp(isa, best->isa) == 0)
-        return best;
-    return strcasecmp(isa, sc_kernels_portable.isa) == 0 ? &sc_kernels_portable : NULL;
+    const sc_kernels *list[3];
+    for (int i = list_kernels(list) - 1; i >= 0; i--)
+        if (!isa || !*isa || strcasecmp(isa, list[i]->isa) == 0)
+            return list[i];
+    return NULL;
 }
 
 /*
@@ -56,9 +79,9 @@ sc_status sc_machine_detect(sc_machine *machine, const char *isa, sc_error *erro
         .narrow_keys = SC_SKIP,
     };
     if (!machine->kernels)
-        return SC_FAIL(
-            error, SC_ERR_INVALID, "isa",
-            "%s is \"%.40s\", but it must be \"portable\" or this processor's best, \"%s\"",
-            isa ? "isa" : "SCATTER_ISA", wanted, best_kernels()->isa);
+        return SC_FAIL(error, SC_ERR_INVALID, "isa",
+                       "%s is \"%.40s\", but it must be one from \"portable\" up to this "
+                       "processor's best, \"%s\"",
+                       isa ? "isa" : "SCATTER_ISA", wanted, kernels_named(NULL)->isa);
     return SC_OK;
 }

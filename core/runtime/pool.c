@@ -5,6 +5,7 @@
 #include "runtime/cpu.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
@@ -15,12 +16,24 @@ enum {
     /* Bridges the gap between the phases of one call; waking a sleeper takes about as long. */
     SPIN_NANOSECONDS = 40000,
     BACKGROUND_NICENESS = 5,
+    MOST_QUEUES = 32,
 };
 
-/* Lives on its caller's stack. */
+/* Adjacent tasks of a loop. */
+typedef struct task_queue {
+    _Alignas(SC_CACHE_LINE) atomic_size_t next;
+    size_t end;
+} task_queue;
+
+/*
+ * A thread starts with the queue of the CPU that it is on, and then helps with the others. So a CPU
+ * tends to get the same data in each loop of a call, and in each call, and finds it in its cache.
+ * A loop lives on its caller's stack.
+ */
 typedef struct parallel_loop {
-    _Alignas(SC_CACHE_LINE) atomic_size_t next_task;
-    _Alignas(SC_CACHE_LINE) size_t count;
+    task_queue queues[MOST_QUEUES];
+    unsigned queue_count;
+    atomic_bool drained; /* every task has been taken */
     sc_task_fn *task;
     void *argument;
     unsigned cores;
@@ -62,13 +75,21 @@ static void spin_while_equal(const atomic_uint *word, unsigned value)
         sc_cpu_relax();
 }
 
-static bool run_next_task(parallel_loop *loop, unsigned slot)
+/* Runs tasks until none is left, or `stop` is given and becomes positive. */
+static void run_tasks(parallel_loop *loop, unsigned slot, const atomic_size_t *stop)
 {
-    size_t task = atomic_fetch_add_explicit(&loop->next_task, 1, memory_order_relaxed);
-    if (task >= loop->count)
-        return false;
-    loop->task(loop->argument, task, slot);
-    return true;
+    unsigned home = (unsigned)sched_getcpu();
+    for (unsigned turn = 0; turn < loop->queue_count; turn++) {
+        task_queue *queue = &loop->queues[(home + turn) % loop->queue_count];
+        while (queue->next < queue->end) {
+            if (stop && *stop > 0)
+                return;
+            size_t task = atomic_fetch_add_explicit(&queue->next, 1, memory_order_relaxed);
+            if (task < queue->end)
+                loop->task(loop->argument, task, slot);
+        }
+    }
+    loop->drained = true;
 }
 
 /* The functions from here to `work` are entered and left with the lock held. */
@@ -99,7 +120,7 @@ static void run_first_job(sc_pool *pool)
 static parallel_loop *find_open_loop(const sc_pool *pool)
 {
     for (parallel_loop *loop = pool->loops; loop; loop = loop->next)
-        if (loop->helpers + 1 < loop->cores && loop->next_task < loop->count)
+        if (loop->helpers + 1 < loop->cores && !loop->drained)
             return loop;
     return NULL;
 }
@@ -118,8 +139,7 @@ static void help(sc_pool *pool, parallel_loop *loop)
     loop->helpers++;
 
     int64_t began = begin_work(pool);
-    while (pool->queued == 0 && run_next_task(loop, slot))
-        continue;
+    run_tasks(loop, slot, &pool->queued);
     end_work(pool, began);
 
     flip_slot(loop, slot);
@@ -261,13 +281,16 @@ void sc_pool_for(sc_pool *pool, unsigned cores, size_t count, sc_task_fn *task, 
             task(argument, i, 0);
         return;
     }
-    parallel_loop loop = {.count = count,
-                          .task = task,
-                          .argument = argument,
-                          .cores = count < cores ? (unsigned)count : cores};
+    parallel_loop loop = {
+        .task = task, .argument = argument, .cores = count < cores ? (unsigned)count : cores};
+    loop.queue_count = (unsigned)sc_min(loop.cores, MOST_QUEUES);
+    size_t each = count / loop.queue_count, longer = count % loop.queue_count;
+    for (size_t i = 0, end = 0; i < loop.queue_count; i++) {
+        atomic_init(&loop.queues[i].next, end);
+        loop.queues[i].end = end += each + (i < longer);
+    }
     open_loop(pool, &loop);
-    while (run_next_task(&loop, 0))
-        continue;
+    run_tasks(&loop, 0, NULL);
     close_loop(pool, &loop);
 }
 

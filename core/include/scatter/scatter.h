@@ -45,7 +45,7 @@ typedef struct sc_runtime_options {
     size_t size;
     unsigned workers; /* 0: the CPUs that the process may use, cgroup quota included */
     bool background;  /* the workers give way to the process's other threads */
-    /* "portable", "avx2", or NULL for $SCATTER_ISA and failing that the best at hand. */
+    /* "portable", "avx2", "avx512", or NULL for $SCATTER_ISA and then the best at hand. */
     const char *isa;
     const sc_allocator *allocator; /* for the runtime and its plans; copied; NULL: malloc */
 } sc_runtime_options;

@@ -30,10 +30,14 @@ static struct {
 #define RETURN_bool return
 #define RETURN_size_t return
 
-#define CELLS_OF(batch) ((batch)->count * (batch)->size / sizeof(float))
+#define CELLS_OF(rows, batch) ((rows) * (batch)->size / sizeof(float))
 #define COUNTING_REDUCER(name, dtype, how)                                                         \
-    COUNTING(void, name##_scatter, of[dtype].reduce[how].scatter, CELLS_OF(batch),                 \
-             (const sc_batch *batch), batch)                                                       \
+    static size_t name##_short_rows(const sc_batch *batch)                                         \
+    {                                                                                              \
+        size_t done = tally.real.of[dtype].reduce[how].short_rows(batch);                          \
+        tally.items += (int64_t)CELLS_OF(done, batch);                                             \
+        return done;                                                                               \
+    }                                                                                              \
     COUNTING(void, name##_row, of[dtype].reduce[how].row, size / sizeof(float),                    \
              (char *cells, const char *values, size_t size), cells, values, size)
 
@@ -41,8 +45,8 @@ static struct {
 COUNTING_REDUCER(add, SC_FLOAT32, SC_REDUCE_ADD)
 COUNTING_REDUCER(max, SC_FLOAT32, SC_REDUCE_MAX)
 COUNTING_REDUCER(deal, SC_UINT32, SC_REDUCE_NONE)
-COUNTING_REDUCER(tally, SC_INT32, SC_REDUCE_ADD)
-COUNTING(void, gather, gather, CELLS_OF(batch), (const sc_batch *batch), batch)
+COUNTING(size_t, gather, gather_short_rows, CELLS_OF(batch->count, batch), (const sc_batch *batch),
+         batch)
 COUNTING(bool, resolve, of[SC_INT32].resolve, count,
          (uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule),
          keys, tuples, count, rule)
@@ -52,9 +56,11 @@ COUNTING(void, as_int64, of[SC_INT32].as_int64, count,
 COUNTING(void, copy, of[SC_FLOAT32].copy, count,
          (void *to, int64_t to_step, const void *from, int64_t from_step, size_t count),
          to, to_step, from, from_step, count)
-COUNTING(void, average, of[SC_FLOAT32].average, rows * length,
-         (void *cells, const int32_t *counts, int32_t extra, size_t rows, size_t length),
-         cells, counts, extra, rows, length)
+COUNTING(void, average, of[SC_FLOAT32].average, count,
+         (void *cells, const int32_t *counts, int32_t extra, size_t count),
+         cells, counts, extra, count)
+COUNTING(void, divide, of[SC_FLOAT32].divide, count, (void *cells, int64_t divisor, size_t count),
+         cells, divisor, count)
 COUNTING(bool, bins_of, bins_of, count,
          (uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count),
          bins, keys, map, count)
@@ -68,7 +74,7 @@ COUNTING(void, stream, stream, size / sizeof(float),
 
 static void count_in(sc_reducer *reducer, sc_reducer counting)
 {
-    reducer->scatter = counting.scatter;
+    reducer->short_rows = counting.short_rows;
     reducer->row = counting.row;
 }
 
@@ -78,17 +84,17 @@ static const sc_kernels *counting_kernels(const sc_kernels *real)
     sc_dtype_kernels *floats = &kernels->of[SC_FLOAT32], *indices = &kernels->of[SC_INT32];
     tally.real = tally.counting = *real;
     tally.items = tally.path = tally.in_loops = 0;
-    count_in(&floats->reduce[SC_REDUCE_ADD], (sc_reducer){add_scatter, add_row, NULL});
-    count_in(&floats->reduce[SC_REDUCE_MEAN], (sc_reducer){add_scatter, add_row, NULL});
-    count_in(&floats->reduce[SC_REDUCE_MAX], (sc_reducer){max_scatter, max_row, NULL});
-    count_in(&floats->reduce[SC_REDUCE_NONE], (sc_reducer){deal_scatter, deal_row, NULL});
-    count_in(&indices->reduce[SC_REDUCE_ADD], (sc_reducer){tally_scatter, tally_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_ADD], (sc_reducer){add_short_rows, add_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_MEAN], (sc_reducer){add_short_rows, add_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_MAX], (sc_reducer){max_short_rows, max_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_NONE], (sc_reducer){deal_short_rows, deal_row, NULL});
     kernels->of[SC_UINT32].reduce[SC_REDUCE_NONE] = floats->reduce[SC_REDUCE_NONE];
     floats->copy = copy;
     floats->average = average;
+    floats->divide = divide;
     indices->resolve = resolve;
     indices->as_int64 = as_int64;
-    kernels->gather = gather;
+    kernels->gather_short_rows = gather;
     kernels->bins_of = bins_of;
     kernels->sift = sift;
     kernels->stream = stream;
@@ -200,8 +206,9 @@ static void run_counted(const workload *load, unsigned workers)
 }
 
 /*
- * A few workers may get a mode with fewer passes than many do, but the passes then stay as they are.
- * Tasks are whole, so the busiest worker can have one more than the others: 75 tiles on 64 workers.
+ * A few workers may get a mode with fewer passes than many do, but the passes then stay as they
+ * are. Tasks are whole, so the busiest worker can have one more than the others: 75 tiles on 64
+ * workers.
  */
 static void work_stays_balanced_and_does_not_grow(void **state)
 {

@@ -372,8 +372,13 @@ static int start(void **state)
     const char *seed = getenv("SCATTER_TEST_SEED");
     bench *test = memset(allocate(sizeof *test), 0, sizeof *test);
     test->source.state = seed ? strtoull(seed, NULL, 10) : 1;
-    for (int i = 0; i < RUNTIMES; i++)
-        test->runtimes[i] = new_runtime(workers[i % POOLS], i < POOLS ? "portable" : "");
+    for (int i = 0; i < RUNTIMES; i++) {
+        /* The AVX-512 kernels are mostly the AVX2 ones, so the two take turns. */
+        bool avx2 = i > POOLS && strcmp(sc_runtime_isa(test->runtimes[i - 1]), "avx512") == 0;
+        test->runtimes[i] = new_runtime(workers[i % POOLS], i < POOLS ? "portable"
+                                                            : avx2    ? "avx2"
+                                                                      : "");
+    }
     print_message("seed %" PRIu64 ", instruction sets %s and %s\n", test->source.state,
                   sc_runtime_isa(test->runtimes[0]), sc_runtime_isa(test->runtimes[POOLS]));
     *state = test;

@@ -9,14 +9,14 @@ enum { CELLS = 1000, UPDATES = 1 << 20 };
 
 static struct {
     sc_kernels kernels;
-    void (*scatter)(const sc_batch *batch);
+    size_t (*short_rows)(const sc_batch *batch);
     atomic_size_t applied;
 } spy;
 
-static void count_scatter(const sc_batch *batch)
+static size_t count_rows(const sc_batch *batch)
 {
     spy.applied += batch->count;
-    spy.scatter(batch);
+    return spy.short_rows(batch);
 }
 
 static void assert_all(const int32_t *cells, int64_t count, int32_t value)
@@ -30,8 +30,8 @@ static void count_into(sc_dtype dtype, int64_t lanes, unsigned workers)
 {
     sc_runtime *runtime = new_runtime(workers, NULL);
     spy.kernels = *runtime->machine.kernels;
-    spy.scatter = spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].scatter;
-    spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].scatter = count_scatter;
+    spy.short_rows = spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].short_rows;
+    spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].short_rows = count_rows;
     runtime->machine.kernels = &spy.kernels;
 
     int64_t each = UPDATES / lanes / CELLS * CELLS, count = lanes * each;
