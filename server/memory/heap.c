@@ -27,6 +27,16 @@ static int64_t resident_bytes(void)
     return (pages[RESIDENT] - pages[SHARED]) * getpagesize();
 }
 
+/*
+ * malloc_trim leaves the free end of each thread's arena alone. Only the trim threshold bounds it,
+ * and left to itself glibc raises that to 64 MiB. Setting it also freezes the other threshold.
+ */
+void st_heap_configure(void)
+{
+    mallopt(M_TRIM_THRESHOLD, 4 << 20);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+}
+
 uint64_t st_heap_trim(uint64_t counted)
 {
     malloc_trim(0);
@@ -36,6 +46,10 @@ uint64_t st_heap_trim(uint64_t counted)
 }
 
 #else
+
+void st_heap_configure(void)
+{
+}
 
 uint64_t st_heap_trim(uint64_t counted)
 {

@@ -155,13 +155,12 @@ bool st_memory_has_room(st_memory *memory, wire_fault *fault)
 
 /* The heap */
 
-static void *heap_take(st_memory *memory, uint64_t size, bool aligned, uint64_t ceiling,
-                       st_need need)
+static void *heap_take(st_memory *memory, uint64_t size, uint64_t ceiling, st_need need)
 {
     uint64_t cost = sc_saturating_add(size, MALLOC_OVERHEAD);
     if (!charge(memory, cost, ceiling, need))
         return NULL;
-    void *block = aligned ? aligned_alloc(ALIGNMENT, size) : malloc(size);
+    void *block = malloc(size);
     if (!block) {
         memory->used -= cost;
         return NULL;
@@ -193,7 +192,7 @@ static void *take_block(st_memory *memory, size_t size, st_need need)
         return NULL;
     uint64_t total = sc_saturating_add(size, sizeof(block_header));
     uint64_t ceiling = memory->limit + (size <= RESERVE_BLOCK ? RESERVE : 0);
-    block_header *header = heap_take(memory, total, false, ceiling, need);
+    block_header *header = heap_take(memory, total, ceiling, need);
     if (!header)
         return NULL;
     header->size = total;
@@ -267,6 +266,25 @@ static uint64_t capacity_for(uint64_t size)
     return is_mapped(capacity) ? st_pages_round(size) : capacity;
 }
 
+/*
+ * Not aligned_alloc, which in glibc 2.41 does not reuse the hole that a block of the same size has
+ * left. The byte before the aligned address holds its distance from the start of the block.
+ */
+static void *aligned_take(st_memory *memory, uint64_t capacity, st_need need)
+{
+    unsigned char *block = heap_take(memory, capacity + ALIGNMENT, memory->limit, need);
+    if (!block)
+        return NULL;
+    unsigned char distance = ALIGNMENT - (uintptr_t)block % ALIGNMENT;
+    block[distance - 1] = distance;
+    return block + distance;
+}
+
+static void aligned_give(st_memory *memory, unsigned char *data, uint64_t capacity)
+{
+    heap_give(memory, data - data[-1], capacity + ALIGNMENT, true);
+}
+
 static void *pages_take(st_memory *memory, uint64_t capacity, st_need need, bool zeroed)
 {
     /* Taken before the charge, which might otherwise shed these very pages. */
@@ -293,7 +311,7 @@ bool st_buffer_acquire(st_memory *memory, st_buffer *buffer, uint64_t size, st_n
 
     uint64_t capacity = capacity_for(size);
     void *data = is_mapped(capacity) ? pages_take(memory, capacity, need, zeroed)
-                                     : heap_take(memory, capacity, true, memory->limit, need);
+                                     : aligned_take(memory, capacity, need);
     if (!data)
         return false;
     if (zeroed && !is_mapped(capacity))
@@ -355,7 +373,7 @@ void st_buffer_release(st_memory *memory, st_buffer *buffer)
         st_warm_put(&memory->warm, buffer->data, buffer->capacity);
         memory->used -= buffer->capacity;
     } else if (buffer->data) {
-        heap_give(memory, buffer->data, buffer->capacity, true);
+        aligned_give(memory, buffer->data, buffer->capacity);
     }
     *buffer = (st_buffer){0};
 }
@@ -367,6 +385,7 @@ st_memory *st_memory_create(uint64_t limit)
     st_memory *memory = calloc(1, sizeof *memory);
     if (!memory)
         return NULL;
+    st_heap_configure();
     memory->limit = limit < PTRDIFF_MAX / 2 ? limit : PTRDIFF_MAX / 2; /* so that sums fit */
     memory->allocator = (sc_allocator){allocate_block, release_block, memory};
     memory->warm.capacity = memory->limit / 4;
