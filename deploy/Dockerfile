@@ -1,5 +1,5 @@
 # From the top of the source tree: docker build -f deploy/Dockerfile -t scatterd .
-# The base may be a Debian or an Ubuntu. Only Debian 12 has been tested.
+# The base must have apt. Only Debian 12 has been tested.
 ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS build
