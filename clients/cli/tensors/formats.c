@@ -15,19 +15,17 @@
 
 file_kind file_kind_of(const char *path)
 {
+    /* In these lists each extension stands between two dots. */
+    static const char foreign[] =
+        ".pt.pth.ckpt.pkl.pickle.joblib.onnx.pb.tflite.keras.gguf.msgpack.h5.hdf5.hdf.nc.mat.mtx."
+        "zarr.rds.parquet.arrow.feather.avro.orc.xls.xlsx.ods.jsonl.yaml.yml.xml.png.jpg.jpeg.tif."
+        "tiff.wav.zip.tar.tgz.gz.bz2.xz.zst.7z.";
     static const char *const extensions[] = {
-        [FILE_NPY] = ".npy.",
-        [FILE_JSON] = ".json.",
-        [FILE_RAW] = ".bin.raw.",
-        [FILE_CSV] = ".csv.",
-        [FILE_TSV] = ".tsv.",
-        [FILE_TXT] = ".txt.",
-        [FILE_NPZ] = ".npz.",
-        [FILE_SAFETENSORS] = ".safetensors.",
-        [FILE_FOREIGN] =
-            ".pt.pth.ckpt.pkl.pickle.joblib.onnx.pb.tflite.keras.gguf.msgpack.h5.hdf5."
-            "hdf.nc.mat.mtx.zarr.rds.parquet.arrow.feather.avro.orc.xls.xlsx.ods.jsonl."
-            "yaml.yml.xml.png.jpg.jpeg.tif.tiff.wav.zip.tar.tgz.gz.bz2.xz.zst.7z.",
+        [FILE_NPY] = ".npy.",     [FILE_JSON] = ".json.",
+        [FILE_RAW] = ".bin.raw.", [FILE_CSV] = ".csv.",
+        [FILE_TSV] = ".tsv.",     [FILE_TXT] = ".txt.",
+        [FILE_NPZ] = ".npz.",     [FILE_SAFETENSORS] = ".safetensors.",
+        [FILE_FOREIGN] = foreign,
     };
     const char *dot = strrchr(path, '.');
     char word[16];

@@ -20,6 +20,7 @@ from scatterd._transport import Json, Request, Transport, json_of
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 BINARY = {"Content-Type": "application/octet-stream"}
+OTHER_FORMATS = {".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".pt", ".pth", ".h5", ".gz"}
 
 
 def _tensor_route(tensor: Tensor | str, **query: object) -> str:
@@ -134,6 +135,8 @@ class Client(Operators):
         target = Path(path).resolve()
         if target.exists() and not target.is_file():
             raise invalid("path", f"{target} is not a regular file")
+        if Path(path).suffix.lower() in OTHER_FORMATS:
+            raise invalid("path", f"{path} names another format, but an export is safetensors")
         partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}")
         try:
             with FileIO(partial, "x") as file:

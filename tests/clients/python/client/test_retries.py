@@ -173,6 +173,8 @@ def test_an_export_starts_again_and_replaces_a_file_only_when_whole(proxy, clien
     proxy.fail("GET /v1/export", "cut reply")
     with refused("cut short"):
         scatterd.Client(proxy.url, retries=0).export(path)
+    with refused("another format"):
+        client.export(path.with_suffix(".npz"))
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
     proxy.fail("GET /v1/export", "cut reply")
