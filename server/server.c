@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "base/checked.h"
 #include "server/api/routes.h"
 #include "server/http/clock.h"
 #include "server/net/acceptor.h"
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     LAST_REPLIES_MS = 500, /* past the grace period, for the refusals to reach their clients */
@@ -23,6 +25,7 @@ struct server {
     http_transport *transport;
     http_acceptor acceptor;
     plugin_set plugins;
+    st_durability durability;
 };
 
 /* Raises the limit on descriptors as far as needed, or else lowers the one on connections. */
@@ -65,13 +68,26 @@ static bool create_state(server *daemon, wire_fault *fault)
     return service->replays || WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
 }
 
+static bool parse_durability(const char *text, st_durability *durability, wire_fault *fault)
+{
+    static const char *const names[] = {[ST_DURABILITY_SNAPSHOT] = "snapshot",
+                                        [ST_DURABILITY_LAZY] = "lazy",
+                                        [ST_DURABILITY_SYNC] = "sync"};
+    for (*durability = 0; *durability < SC_COUNT_OF(names); ++*durability)
+        if (strcmp(text, names[*durability]) == 0)
+            return true;
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "--durability is \"%s\", but must be sync, lazy or snapshot", text);
+}
+
 static bool configure(server *daemon, wire_fault *fault)
 {
     const server_options *options = &daemon->options;
     http_service *service = &daemon->service;
     service->options = options;
     service->routes = api_routes;
-    if (!listener_resolve(&daemon->listener, options->listen, fault))
+    if (!listener_resolve(&daemon->listener, options->listen, fault) ||
+        !parse_durability(options->durability, &daemon->durability, fault))
         return false;
     if (!log_level_parse(options->log_level, &service->log.level))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
@@ -122,6 +138,29 @@ static void log_snapshot(void *log, const st_snapshot_info *info, const wire_fau
                  info->tensors, info->written, info->seconds);
 }
 
+/*
+ * The tensors are now ahead of the disk, so nothing may be answered or saved from them. Those who
+ * wait lose their connections, which tells them rightly that their calls are in doubt.
+ */
+static void exit_for_log(void *log, const wire_fault *fault)
+{
+    log_line(log, LOG_ERROR, "the log failed, so the daemon stops: %s", fault->message);
+    _exit(EXIT_FAILURE);
+}
+
+static bool take_up_log(http_service *service, wire_fault *fault)
+{
+    service->wal = st_snapshots_wal(service->snapshots);
+    if (!service->wal)
+        return true;
+    st_state_set_store_id(service->state, st_snapshots_store_id(service->snapshots));
+    if (st_snapshots_each_receipt(service->snapshots, replay_cache_restore, service->replays))
+        return true;
+    st_snapshots_stop(service->snapshots);
+    return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL,
+                     "the idempotency keys in the data folder do not fit in --max-memory");
+}
+
 /* The daemon already listens, so that a probe can tell a daemon that is loading from a dead one. */
 static bool load_tensors(server *daemon, wire_fault *fault)
 {
@@ -129,6 +168,10 @@ static bool load_tensors(server *daemon, wire_fault *fault)
     st_snapshot_options options = {.folder = daemon->options.data_dir,
                                    .interval = (double)daemon->options.snapshot_interval_ms / 1000,
                                    .report = log_snapshot,
+                                   .durability = daemon->durability,
+                                   .new_id = st_state_instance(service->state),
+                                   .key_ttl_ms = daemon->options.idempotency_ttl_ms,
+                                   .failed = exit_for_log,
                                    .context = &service->log};
     if (!options.folder)
         return true;
@@ -136,7 +179,7 @@ static bool load_tensors(server *daemon, wire_fault *fault)
     if (service->snapshots)
         log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
                  st_state_stats(service->state).tensors);
-    return service->snapshots != NULL;
+    return service->snapshots && take_up_log(service, fault);
 }
 
 static void destroy(server *daemon)

@@ -18,6 +18,7 @@ typedef struct scd_answer {
     char field[64];
     char etag[128];
     char instance[128];
+    char store[128]; /* "" from a daemon that is loading, or older than the header */
     char name[129];
     long retry_after; /* seconds */
     wire_text text;

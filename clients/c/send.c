@@ -2,10 +2,11 @@
  * Sends a request, and decides whether it may be sent again.
  *
  * A read can always be retried. A write is sent once, unless the client has retries: then it
- * carries an idempotency key. Only the instance of the daemon that saw a key knows it, and only
- * until it expires. So once an attempt may have arrived, the call is "in doubt": later attempts
- * name that instance and start well before the key expires, and only that instance's answer ends
- * the doubt.
+ * carries an idempotency key. Only the store that saw a key knows it, and only until it expires. A
+ * store outlasts a restart if its log has lost nothing. So once an attempt may have arrived, the
+ * call is "in doubt": later attempts name that store and start well before the key expires, and
+ * only that store's answer ends the doubt. The instance takes the store's place for a pinned
+ * client, and for a daemon that names no store.
  */
 #include "send.h"
 
@@ -41,6 +42,8 @@ static scd_status check_reply(scd_client *client, const scd_request *request)
                                client->connection.url.at, reply->http, body.text);
     if (!client->pinned || !*client->instance)
         memcpy(client->instance, answer->instance, sizeof client->instance);
+    if (*answer->store || reply->http != 503)
+        memcpy(client->store, answer->store, sizeof client->store);
 
     if (reply->http / 100 == 2) {
         if (request->buffer && !reply->tensor)
@@ -112,7 +115,8 @@ static double seconds_since_boot(void)
 static scd_status send_keyed(scd_client *client, scd_request *request)
 {
     const scd_reply *reply = &client->answer->reply;
-    char instance[sizeof client->instance];
+    char keeper[sizeof client->instance]; /* the store or the instance that may know the key */
+    bool by_store = false;
     bool in_doubt = false;
     double deadline = 0;
     for (unsigned i = 0; !in_doubt || seconds_since_boot() < deadline; i++) {
@@ -122,13 +126,16 @@ static scd_status send_keyed(scd_client *client, scd_request *request)
             break;
         if (!in_doubt && leaves_doubt(reply)) {
             in_doubt = true;
-            memcpy(instance, client->instance, sizeof instance);
-            scd_request_header(request, "Scatterd-Instance", client->pinned ? NULL : instance);
+            by_store = *client->store && !client->pinned;
+            memcpy(keeper, by_store ? client->store : client->instance, sizeof keeper);
+            scd_request_header(request, by_store ? "Scatterd-Store" : "Scatterd-Instance",
+                               client->pinned ? NULL : keeper);
         }
         back_off(i, client->answer->retry_after);
     }
     if (!in_doubt || reply->status == SCD_OK || leaves_doubt(reply) ||
-        (reply->http != 503 && strcmp(reply->instance, instance) == 0))
+        (reply->http != 503 &&
+         strcmp(by_store ? client->answer->store : reply->instance, keeper) == 0))
         return reply->status;
 
     char last[sizeof client->answer->message];

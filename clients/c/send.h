@@ -12,6 +12,7 @@ struct scd_client {
     double key_ttl; /* seconds for which the daemon remembers a key; 0 until it was asked */
     bool pinned;
     char instance[sizeof((scd_answer){0}.instance)]; /* the one pinned, or else last seen */
+    char store[sizeof((scd_answer){0}.store)];       /* the one last seen */
 
     /* Used alternately, so that a call's arguments may point into the previous reply. */
     scd_answer answers[2];

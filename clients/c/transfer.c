@@ -141,6 +141,7 @@ static size_t take_header(char *text, size_t one, size_t size, void *context)
     wire_span line = {text, size};
     keep_header(line, "ETag", t->answer->etag, sizeof t->answer->etag);
     keep_header(line, "Scatterd-Instance", t->answer->instance, sizeof t->answer->instance);
+    keep_header(line, "Scatterd-Store", t->answer->store, sizeof t->answer->store);
     keep_header(line, WIRE_HEADER_DTYPE, t->dtype, sizeof t->dtype);
     keep_header(line, WIRE_HEADER_SHAPE, t->shape, sizeof t->shape);
     bool is_blank = size > 0 && (text[0] == '\r' || text[0] == '\n');

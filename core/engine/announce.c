@@ -52,11 +52,11 @@ static void announce_by_map(const sc_call *call, sc_writes *writes, sc_kept_fn *
 }
 
 /* Whether an even spread would change every row, or if they are short, every page. */
-static bool is_dense(const sc_problem *problem)
+static bool is_dense(const sc_problem *problem, bool exact)
 {
     uint64_t pages = sc_bytes_of_keys(problem, problem->span) / PAGE;
     return problem->count > 1 << MAP_BITS && (uint64_t)problem->count >= pages &&
-           (problem->count >= problem->span || sc_row_bytes(problem) < SC_CACHE_LINE);
+           (problem->count >= problem->span || (!exact && sc_row_bytes(problem) < SC_CACHE_LINE));
 }
 
 /* Hot keys come again and again, so those seen lately are dropped first, without a branch. */
@@ -84,7 +84,7 @@ static void announce_each(const sc_problem *problem, sc_writes *writes, sc_kept_
 
 void sc_announce_keys(const sc_call *call, sc_writes *writes, sc_kept_fn *kept, void *argument)
 {
-    if (is_dense(call->problem))
+    if (is_dense(call->problem, call->compute->exact_writes))
         announce_by_map(call, writes, kept, argument);
     else
         announce_each(call->problem, writes, kept, argument);

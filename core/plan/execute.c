@@ -115,7 +115,8 @@ static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *e
                           .will_write_context = binding->will_write_context,
                           .scheduler = plan->runtime->pool,
                           .written = written,
-                          .written_contexts = contexts};
+                          .written_contexts = contexts,
+                          .exact_writes = binding->exact_writes};
 
     for (size_t i = 0; i < plan->op->input_count; i++) {
         inputs[i] = plan->staged_inputs >> i & 1 ? parts.inputs[i] : binding->inputs[i];

@@ -18,9 +18,9 @@ void sc_writes_end(sc_writes *writes)
 
 void sc_writes_add(sc_writes *writes, int64_t offset, int64_t size)
 {
-    int64_t start = offset & -SC_CACHE_LINE;
-    int64_t end =
-        offset + sc_min(size + (-(offset + size) & (SC_CACHE_LINE - 1)), writes->reach - offset);
+    int64_t grain = writes->compute->exact_writes ? 1 : SC_CACHE_LINE;
+    int64_t start = offset & -grain;
+    int64_t end = offset + sc_min(size + (-(offset + size) & (grain - 1)), writes->reach - offset);
     if (start >= writes->start && start <= writes->end) {
         writes->end = sc_max(writes->end, end);
         return;

@@ -1,6 +1,7 @@
 /*
- * Tells sc_compute.will_write what is about to change. Ranges are widened to whole cache lines,
- * counted from the output's first element, and those that arrive side by side are joined.
+ * Tells sc_compute.will_write what is about to change. Unless `exact_writes` is set, ranges are
+ * widened to whole cache lines, counted from the output's first element. Those that arrive side by
+ * side are joined.
  */
 #ifndef PLAN_WRITES_H
 #define PLAN_WRITES_H

@@ -2,6 +2,7 @@
 
 #include "server/api/common.h"
 #include "server/api/download.h"
+#include "server/api/routes.h"
 #include "server/http/body.h"
 #include "server/http/clock.h"
 
@@ -153,4 +154,13 @@ bool call_answer(http_request *request)
     encoding.before = "{\"output\":";
     encoding.after = "}";
     return download_answer(request, &encoding);
+}
+
+bool api_call_recall(http_request *request)
+{
+    const st_tensor_info *tensor = &request->result.tensor;
+    if (tensor->etag[0])
+        reply_header(&request->reply, "ETag", tensor->etag);
+    write_output(request, false);
+    return request_answer(request, request->idempotency.queued ? 202 : 200);
 }

@@ -3,6 +3,7 @@
 #include "proto/tensor/encoder.h"
 #include "server/common/quantity.h"
 #include "server/http/body.h"
+#include "server/http/idempotency.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -12,7 +13,7 @@
 st_condition api_condition(const http_request *request)
 {
     return (st_condition){request_header(request, "If-Match"),
-                          request_header(request, "If-None-Match")};
+                          request_header(request, "If-None-Match"), idempotency_key(request)};
 }
 
 wire_limits api_json_limits(const http_request *request)

@@ -46,6 +46,9 @@ bool api_about(http_request *request)
     wire_text *text = &request->text;
     wire_text_printf(text, "{\"version\":\"%s\",\"instance\":\"%s\",", sc_version(),
                      st_state_instance(service->state));
+    wire_text_printf(text, "\"store\":\"%s\",\"durability\":\"%s\",",
+                     st_state_store_id(service->state),
+                     service->snapshots ? service->options->durability : "none");
     wire_text_printf(text, "\"workers\":%u,\"io_threads\":%" PRIu64 ",\"isa\":\"%s\",",
                      sc_runtime_workers(runtime), service->options->io_threads,
                      sc_runtime_isa(runtime));

@@ -14,10 +14,9 @@
 /* All that comes before the elements of "outputs". */
 static void write_opening(wire_text *text, const http_request *request, const char *id)
 {
-    const api_call *call = request->work;
     const st_tensor_info *tensor = &request->result.tensor;
     wire_text_add(text, "{\"model_name\":");
-    wire_text_quote(text, call->fields.call.op->name);
+    wire_text_quote(text, request->trace.op ? request->trace.op->name : request->subject);
     wire_text_add(text, ",\"model_version\":\"1\",");
     if (id) {
         wire_text_add(text, "\"id\":");
@@ -97,6 +96,17 @@ static bool answer(http_request *request)
     if (call->fields.launch.read_stored)
         return answer_output(request);
     write_without_outputs(request, id);
+    return request_answer(request, 200);
+}
+
+/* The body has been read only if the key was in it. */
+bool api_model_recall(http_request *request)
+{
+    const api_call *call = request->work;
+    const st_tensor_info *tensor = &request->result.tensor;
+    if (tensor->etag[0])
+        reply_header(&request->reply, "ETag", tensor->etag);
+    write_without_outputs(request, call ? call->inference.id : NULL);
     return request_answer(request, 200);
 }
 

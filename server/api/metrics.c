@@ -2,6 +2,8 @@
 #include "server/api/routes.h"
 #include "server/http/request.h"
 
+#include <inttypes.h>
+
 static void write_work(wire_text *text, const http_service *service, const st_stats *stats)
 {
     const sc_runtime *runtime = st_state_runtime(service->state);
@@ -46,9 +48,31 @@ static void write_snapshots(wire_text *text, st_snapshots *snapshots)
                       stats.age);
     metrics_write_one(text, "snapshot_stale", "1 if a tensor has changed since then.",
                       stats.changed);
+    metrics_write_one(text, "snapshot_duration_seconds", "The time that it took.", stats.seconds);
     metrics_write_one(text, "snapshots_total", "Snapshots written.", (double)stats.succeeded);
     metrics_write_one(text, "snapshot_failures_total", "Snapshots that failed.",
                       (double)stats.failed);
+}
+
+static void write_log(wire_text *text, const http_service *service)
+{
+    st_wal_stats stats = st_wal_stats_of(service->wal);
+    metrics_write_one(text, "log_bytes", "The log since the last checkpoint.",
+                      (double)st_snapshots_stats(service->snapshots).log_bytes);
+    metrics_write_one(text, "log_unflushed_bytes", "The part of it that is not yet on disk.",
+                      (double)(stats.end - stats.flushed));
+    metrics_write_one(text, "log_refusals_total", "Writes that the disk had no room for.",
+                      (double)stats.refusals);
+    wire_text_add(text, "# HELP scatterd_log_flush_seconds The time of each flush of the log.\n"
+                        "# TYPE scatterd_log_flush_seconds histogram\n");
+    for (size_t i = 0; i < ST_FLUSH_BUCKETS; i++)
+        wire_text_printf(text, "scatterd_log_flush_seconds_bucket{le=\"%g\"} %" PRIu64 "\n",
+                         st_flush_bounds[i], stats.flushes_within[i]);
+    wire_text_printf(text,
+                     "scatterd_log_flush_seconds_bucket{le=\"+Inf\"} %" PRIu64 "\n"
+                     "scatterd_log_flush_seconds_sum %.6f\n"
+                     "scatterd_log_flush_seconds_count %" PRIu64 "\n",
+                     stats.flushes, stats.flush_seconds, stats.flushes);
 }
 
 static void write_state(wire_text *text, const http_service *service)
@@ -61,6 +85,8 @@ static void write_state(wire_text *text, const http_service *service)
     write_store(text, &stats);
     if (service->snapshots)
         write_snapshots(text, service->snapshots);
+    if (service->wal)
+        write_log(text, service);
 }
 
 bool api_metrics(http_request *request)

@@ -1,5 +1,7 @@
 #include "server/api/routes.h"
 
+#include "server/api/common.h"
+
 #define UPLOAD_PARAMETERS "dtype", "shape", "ttl", "metadata"
 #define INFER_FLAGS (ROUTE_BULK | ROUTE_BODY_KEY | ROUTE_CODED)
 
@@ -12,27 +14,32 @@ const http_route api_routes[] = {
     {"GET",    "/v1/export",                  .handle = api_export, 0, {"prefix"}},
 
     {"POST",   "/v1/ops/{op}",                .handle = api_op_run, ROUTE_BULK, {"format"},
-                                              .prepare = api_op_prepare},
+                                              .prepare = api_op_prepare, .recall = api_call_recall},
     {"POST",   "/v1/ops/{op}/workspace-size", .handle = api_op_plan, ROUTE_BULK,
                                               .prepare = api_op_prepare},
     {"GET",    "/v1/ops",                     .handle = api_op_list},
     {"GET",    "/v1/ops/{op}",                .handle = api_op_get},
 
-    {"POST",   "/v1/executors/{id}/execute",  .handle = api_executor_run, 0, {"format"}},
+    {"POST",   "/v1/executors/{id}/execute",  .handle = api_executor_run, 0, {"format"},
+                                              .recall = api_call_recall},
     {"GET",    "/v1/executors/{id}",          .handle = api_executor_get},
     {"DELETE", "/v1/executors/{id}",          .handle = api_executor_delete, ROUTE_NO_ETAG},
 
     {"GET",    "/v1/tensors/{name}",          .handle = api_tensor_get, 0, {"format", "rows"}},
     {"PUT",    "/v1/tensors/{name}",          .handle = api_upload, ROUTE_BULK, {UPLOAD_PARAMETERS},
-                                              .prepare = api_upload_prepare},
+                                              .prepare = api_upload_prepare,
+                                              .recall = api_upload_answer},
     {"PATCH",  "/v1/tensors/{name}",          .handle = api_patch, ROUTE_BULK,
                                               {"offset", "row", "dtype", "shape"},
-                                              .prepare = api_patch_prepare},
-    {"DELETE", "/v1/tensors/{name}",          .handle = api_tensor_delete},
+                                              .prepare = api_patch_prepare,
+                                              .recall = api_answer_tensor},
+    {"DELETE", "/v1/tensors/{name}",          .handle = api_tensor_delete,
+                                              .recall = api_answer_nothing},
     {"GET",    "/v1/tensors",                 .handle = api_tensor_list, 0,
                                               {"prefix", "after", "limit"}},
     {"POST",   "/v1/tensors",                 .handle = api_upload, ROUTE_BULK, {UPLOAD_PARAMETERS},
-                                              .prepare = api_upload_prepare},
+                                              .prepare = api_upload_prepare,
+                                              .recall = api_upload_answer},
 
     {"POST",   "/v1/streams",                 .handle = api_stream_create, ROUTE_NO_ETAG},
     {"GET",    "/v1/streams/{id}",            .handle = api_stream_get},
@@ -53,13 +60,15 @@ const http_route api_routes[] = {
     {"GET",    "/v2/models/{op}/config",      .handle = api_model_config},
     {"GET",    "/v2/models/{op}/stats",       .handle = api_model_stats},
     {"POST",   "/v2/models/{op}/infer",       .handle = api_model_infer, INFER_FLAGS,
-                                              .prepare = api_model_prepare},
+                                              .prepare = api_model_prepare,
+                                              .recall = api_model_recall},
     {"GET",    "/v2/models/{op}/versions/{version}",       .handle = api_model_get},
     {"GET",    "/v2/models/{op}/versions/{version}/ready", .handle = api_model_ready},
     {"GET",    "/v2/models/{op}/versions/{version}/config", .handle = api_model_config},
     {"GET",    "/v2/models/{op}/versions/{version}/stats", .handle = api_model_stats},
     {"POST",   "/v2/models/{op}/versions/{version}/infer", .handle = api_model_infer, INFER_FLAGS,
-                                                           .prepare = api_model_prepare},
+                                                           .prepare = api_model_prepare,
+                                                           .recall = api_model_recall},
     {0},
 };
 /* clang-format on */

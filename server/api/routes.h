@@ -38,4 +38,7 @@ request_step api_model_get, api_model_ready, api_model_config, api_model_stats;
 /* inference.c */
 request_step api_model_prepare, api_model_infer;
 
+/* These answer a repeat of a request that took effect before a restart. */
+request_step api_upload_answer, api_call_recall, api_model_recall;
+
 #endif

@@ -206,7 +206,7 @@ bool api_upload_prepare(http_request *request)
            start_decoding(request, NULL);
 }
 
-static bool answer(http_request *request)
+bool api_upload_answer(http_request *request)
 {
     if (!request->subject) {
         char location[sizeof "/v1/tensors/" + WIRE_NAME_MAX];
@@ -222,8 +222,9 @@ static bool store(http_request *request)
     json_t *metadata;
     if (!finish_decoding(request, &metadata) || (metadata && !keep_metadata(request, metadata)))
         return false;
+    state->put.condition = api_condition(request); /* which by now has the key */
     st_tensor_put(request->service->state, &state->put, &request->result);
-    return request_await(request, answer);
+    return request_await(request, api_upload_answer);
 }
 
 bool api_upload(http_request *request)
@@ -277,7 +278,7 @@ bool api_patch_prepare(http_request *request)
     upload *state = request_attach(request, sizeof *state, release_upload);
     if (!state)
         return false;
-    state->patch = (st_patch){.name = request->subject, .condition = api_condition(request)};
+    state->patch = (st_patch){.name = request->subject};
     return request_parameter(request, "row") ? prepare_rows(request, state)
                                              : prepare_bytes(request, &state->patch);
 }
@@ -285,6 +286,7 @@ bool api_patch_prepare(http_request *request)
 static bool overwrite(http_request *request, wire_span bytes)
 {
     upload *state = request->work;
+    state->patch.condition = api_condition(request);
     state->patch.bytes = bytes.at;
     state->patch.size = bytes.size;
     st_tensor_patch(request->service->state, &state->patch, &request->result);

@@ -51,6 +51,8 @@ static void conclude(st_command *command, st_ready_queue *ready)
     bool was_queued = command->waiting_since != 0;
     if (command->claims.count > 0) {
         st_store_lock(state->store);
+        command->result->dated = true;
+        command->result->logged_at = st_claims_logged_at(state->store, &command->claims);
         st_claims_release(state->store, &command->claims, ready);
         st_store_unlock(state->store);
     }

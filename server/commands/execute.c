@@ -1,5 +1,6 @@
 #include "server/commands/execute.h"
 
+#include "base/checked.h"
 #include "base/layout.h"
 #include "server/common/clock.h"
 #include "server/store/commit.h"
@@ -106,28 +107,86 @@ static void return_cache(st_prepared *prepared, st_buffer *cache, bool filled)
 
 /* The kernel */
 
-/* Begins an overwrite of each existing tensor in the write set, and returns how many there are. */
-static size_t begin_overwrites(const st_execution *execution, st_change *changes,
-                               sc_binding *binding)
+/* The existing tensors that a call writes to. */
+typedef struct overwrites {
+    st_change changes[ST_MAX_CLAIMS];
+    size_t count;
+    size_t scratch; /* 1 if the first is a stored workspace, which even a failed call changes */
+} overwrites;
+
+/* At most how much the ranges that a call changes in one operand can cost the log. */
+static uint64_t most_logged(const st_prepared *prepared, const st_slot *slot)
+{
+    enum { WIDEST_GAP = 64 }; /* between elements that are announced as one range */
+    if (prepared->is_plugin)
+        return UINT64_MAX;
+    uint64_t element = sc_dtype_size(slot->layout.dtype) + ST_RANGE_COST +
+                       (sc_layout_is_dense(&slot->layout) ? 0 : WIDEST_GAP);
+    return sc_saturating_mul(prepared->info->cost, element);
+}
+
+static bool overwrite_workspace(const st_execution *execution, overwrites *self,
+                                sc_binding *binding, wire_fault *fault)
+{
+    st_store *store = execution->prepared->state->store;
+    st_change *change = &self->changes[self->count++];
+    self->scratch = 1;
+    st_change_overwrite(change, store, execution->workspace, execution->workspace_offset);
+    if (!st_change_reserve(store, change, binding->workspace_size, fault))
+        return false;
+    st_change_will_write(change, 0, binding->workspace_size);
+    binding->workspace =
+        st_tensor_at(st_claim_tensor(execution->workspace), execution->workspace_offset);
+    return true;
+}
+
+static bool overwrite_slot(const st_execution *execution, size_t i, overwrites *self,
+                           sc_binding *binding, wire_fault *fault)
 {
     const st_prepared *prepared = execution->prepared;
-    size_t count = 0;
+    st_store *store = prepared->state->store;
+    st_change *change = &self->changes[self->count++];
+    if (st_change_overwrite(change, store, execution->claims[i], prepared->slots[i].offset))
+        binding->will_write = st_change_will_write;
+    binding->exact_writes |= change->logged;
+    change->receipt = execution->receipt;
+    if (i == prepared->op->input_count)
+        binding->will_write_context = change;
+    else
+        binding->written_contexts[i] = change;
+    return st_change_reserve(store, change, most_logged(prepared, &prepared->slots[i]), fault);
+}
+
+/* On failure, abort the changes that it has begun. */
+static bool begin_overwrites(const st_execution *execution, overwrites *self, sc_binding *binding,
+                             wire_fault *fault)
+{
+    const st_prepared *prepared = execution->prepared;
+    self->count = self->scratch = 0;
+    bool begun = !execution->workspace || binding->workspace_size == 0 ||
+                 overwrite_workspace(execution, self, binding, fault);
+    for (size_t i = 0; i < prepared->slot_count && begun; i++)
+        if (st_slot_is_written(prepared->op, i) && tensor_in(execution, i))
+            begun = overwrite_slot(execution, i, self, binding, fault);
+    return begun;
+}
+
+/* A plug-in that announced nothing may have ignored will_write, so all of its operand is logged. */
+static void distrust_silence(const st_execution *execution, overwrites *self)
+{
+    const st_prepared *prepared = execution->prepared;
+    st_change *change = self->changes + self->scratch;
     for (size_t i = 0; i < prepared->slot_count; i++) {
         if (!st_slot_is_written(prepared->op, i) || !tensor_in(execution, i))
             continue;
-        st_change *change = &changes[count++];
-        if (st_change_overwrite(change, prepared->state->store, execution->claims[i],
-                                prepared->slots[i].offset))
-            binding->will_write = st_change_will_write;
-        if (i == prepared->op->input_count)
-            binding->will_write_context = change;
-        else
-            binding->written_contexts[i] = change;
+        if (change->logged && change->ranges.high == 0)
+            st_ranges_add(&change->ranges, prepared->slots[i].offset,
+                          sc_layout_reach(&prepared->slots[i].layout));
+        change++;
     }
-    return count;
 }
 
-static bool compute(const st_execution *execution, sc_binding *binding, st_result *result)
+static bool run_kernel(const st_execution *execution, sc_binding *binding, st_result *result)
 {
     st_prepared *prepared = execution->prepared;
     for (size_t i = 0; i < prepared->op->input_count; i++) {
@@ -135,8 +194,6 @@ static bool compute(const st_execution *execution, sc_binding *binding, st_resul
         const st_tensor *tensor = tensor_in(execution, i);
         binding->inputs[i] = tensor ? st_tensor_at(tensor, slot->offset) : slot->bytes;
     }
-    st_change changes[ST_MAX_SLOTS];
-    size_t count = begin_overwrites(execution, changes, binding);
     st_buffer cache;
     bool cached = take_cache(execution, &cache, binding);
 
@@ -148,35 +205,38 @@ static bool compute(const st_execution *execution, sc_binding *binding, st_resul
 
     if (cached)
         return_cache(prepared, &cache, computed);
-    if (computed)
-        return count == 0 || st_commit(prepared->state->store, changes, count, &result->fault);
-    st_changes_abort(changes, count);
-    return wire_fail_with(&result->fault, &error);
+    return computed || wire_fail_with(&result->fault, &error);
+}
+
+static bool compute(const st_execution *execution, sc_binding *binding, st_result *result)
+{
+    st_store *store = execution->prepared->state->store;
+    overwrites self;
+    if (!begin_overwrites(execution, &self, binding, &result->fault)) {
+        st_changes_abort(store, self.changes, self.count);
+        return false;
+    }
+    bool computed = run_kernel(execution, binding, result);
+    if (computed && execution->prepared->is_plugin)
+        distrust_silence(execution, &self);
+    size_t made = computed ? self.count : self.scratch;
+    st_changes_abort(store, self.changes + made, self.count - made);
+    return (made == 0 || st_commit(store, self.changes, made, &result->fault)) && computed;
 }
 
 static bool compute_into(const st_execution *execution, void *output, st_result *result)
 {
-    st_state *state = execution->prepared->state;
+    st_memory *memory = execution->prepared->state->memory;
     uint64_t size = execution->prepared->info->workspace_size;
-    sc_binding binding = {.size = sizeof binding, .output = output, .workspace_size = size};
-
-    /* A stored workspace is a change of its own, since even a call that fails writes to it. */
-    if (execution->workspace && size > 0) {
-        st_change change;
-        int64_t offset = execution->workspace_offset;
-        st_change_overwrite(&change, state->store, execution->workspace, offset);
-        st_change_will_write(&change, 0, size);
-        binding.workspace = st_tensor_at(st_claim_tensor(execution->workspace), offset);
-        bool computed = compute(execution, &binding, result);
-        return st_commit(state->store, &change, 1, &result->fault) && computed;
-    }
-
     st_buffer scratch = {0};
-    if (!st_buffer_resize(state->memory, &scratch, size, &result->fault))
+    if (!execution->workspace && !st_buffer_resize(memory, &scratch, size, &result->fault))
         return false;
-    binding.workspace = scratch.data;
+    sc_binding binding = {.size = sizeof binding,
+                          .output = output,
+                          .workspace = scratch.data,
+                          .workspace_size = size};
     bool computed = compute(execution, &binding, result);
-    st_buffer_release(state->memory, &scratch);
+    st_buffer_release(memory, &scratch);
     return computed;
 }
 
@@ -217,6 +277,7 @@ static bool into_new_tensor(const st_execution *execution, const st_claim *claim
     if (!tensor)
         return false;
     st_change change = st_change_put(state->store, claim, tensor);
+    change.receipt = execution->receipt;
     result->created = st_commit(state->store, &change, 1, &result->fault);
     return result->created;
 }

@@ -12,6 +12,7 @@ typedef struct st_execution {
     const st_claim *workspace; /* NULL: from the budget */
     int64_t workspace_offset;
     bool read_stored;
+    const st_receipt *receipt; /* NULL without an idempotency key */
 } st_execution;
 
 /* Where it is to run. Clears `may_block` if it may take more than a few milliseconds. */

@@ -108,6 +108,7 @@ static void finish(st_command *command, st_ready_queue *ready)
     (void)ready;
     st_export *self = (st_export *)command;
     st_result *result = command->result;
+    result->dated = false; /* it shows more than the name that it last waited for */
     if (result->fault.cause != WIRE_OK || !self->scan.blocked_at[0]) {
         st_scan_end(&self->scan, &result->fault);
         st_result_complete(result);

@@ -15,6 +15,7 @@ enum { ST_INSTANCE_DIGITS = 16 };
 struct st_state {
     st_limits limits;
     char instance[ST_INSTANCE_DIGITS + 1];
+    char store_id[ST_INSTANCE_DIGITS + 1]; /* begins the ETags of tensors without a ttl */
     st_memory *memory;
     st_store *store;
     sc_runtime *pools[ST_POOL_COUNT]; /* calls are planned on that of the workers */

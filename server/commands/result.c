@@ -71,12 +71,12 @@ bool st_id_create(st_id *id, wire_fault *fault)
     return true;
 }
 
-/* It includes the instance, so that an ETag from before a restart never matches. */
-static void write_etag(const st_state *state, uint64_t version, char *out)
+/* `history` changes whenever versions may be used again, so that an old ETag never matches. */
+static void write_etag(const char *history, uint64_t version, char *out)
 {
     assert(version > 0);
     *out++ = '"';
-    out = mempcpy(out, state->instance, ST_INSTANCE_DIGITS);
+    out = mempcpy(out, history, ST_INSTANCE_DIGITS);
     *out++ = '-';
     for (int shift = (63 - __builtin_clzll(version)) / 4 * 4; shift >= 0; shift -= 4)
         *out++ = "0123456789abcdef"[version >> shift & 15];
@@ -87,7 +87,19 @@ void st_tensor_describe(const st_state *state, const st_tensor *tensor, const ch
                         st_tensor_info *info)
 {
     memmove(info->name, name, strlen(name) + 1);
-    write_etag(state, tensor->version, info->etag);
+    write_etag(st_tensor_is_durable(tensor) ? state->store_id : state->instance, tensor->version,
+               info->etag);
     info->layout = tensor->layout;
     info->ttl = tensor->ttl;
+}
+
+void st_result_recall(st_state *state, const st_receipt *receipt, st_result *result)
+{
+    st_result_begin(state, result);
+    memcpy(result->tensor.name, receipt->name, strlen(receipt->name) + 1);
+    if (receipt->version && !receipt->queued)
+        write_etag(state->store_id, receipt->version, result->tensor.etag);
+    result->tensor.layout = receipt->layout;
+    result->created = receipt->created;
+    st_result_complete(result);
 }

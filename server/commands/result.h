@@ -53,6 +53,10 @@ typedef struct st_result {
     wire_fault fault; /* unless its cause is WIRE_OK, nothing changed and only `timing` is set */
     st_timing timing;
 
+    /* If it is `dated`, it shows no change past that position of the log, even with a fault. */
+    bool dated;
+    uint64_t logged_at;
+
     st_executor_info executor; /* of any call; only an executor has an id */
 
     st_tensor_info tensor;
@@ -80,6 +84,9 @@ void st_result_wait(st_result *result);
 
 /* For a result that is ready, released or all zero. */
 void st_result_release(st_result *result);
+
+/* Makes a ready result of what a receipt tells. It has no metadata and no reader. */
+void st_result_recall(st_state *state, const st_receipt *receipt, st_result *result);
 
 /* The rest is for the commands themselves. */
 

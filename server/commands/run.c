@@ -18,6 +18,7 @@ typedef struct run {
     st_execution execution;
     bool is_inline;
     st_condition condition; /* borrowed, so never on a stream */
+    st_receipt receipt;     /* if the condition has a key */
 
     /* What is needed of st_launch, which a run on a stream outlives. */
     st_claim *workspace_claim;
@@ -153,6 +154,10 @@ static void perform(st_command *command)
 {
     run *self = (run *)command;
     const st_call *call = self->source.call;
+    if (self->condition.key) {
+        self->receipt.layout = self->prepared->info->output;
+        self->execution.receipt = &self->receipt;
+    }
     if ((!call || st_prepared_load(self->prepared, call, true, command->result)) &&
         st_execute(&self->execution, command->result) && self->is_inline)
         command->state->inline_calls++;
@@ -194,6 +199,10 @@ static void claim_names(run *self, const st_launch *launch)
     self->read_stored = launch->read_stored && !launch->stream;
     self->command.may_block = launch->may_block;
     self->condition = launch->condition;
+    if (launch->condition.key) {
+        self->receipt = (st_receipt){*launch->condition.key, .queued = launch->stream != NULL};
+        self->condition.key = &self->receipt.key;
+    }
     assert(!launch->stream || (!launch->condition.if_match && !launch->condition.if_none_match));
 }
 
@@ -261,6 +270,7 @@ static void start_streamed(streamed_run *self, const char *id, st_result *result
     }
     if (!joined)
         free_streamed(self);
+    result->dated = joined; /* being queued promises nothing, so the answer waits for no flush */
     st_result_complete(result);
     st_commands_run(&ready);
 }

@@ -19,6 +19,7 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
     if (!st_id_create(&instance, fault) || !st_id_create(&secret, fault))
         return false;
     memcpy(state->instance, instance.text, ST_INSTANCE_DIGITS);
+    st_state_set_store_id(state, state->instance);
     /* The trees' seed is secret, so that no choice of names can unbalance them. */
     uint64_t seed = strtoull(secret.text + ST_ID_SIZE / 2, NULL, 16);
 
@@ -102,6 +103,17 @@ void st_state_submit(st_state *state, st_pool pool, sc_job *job)
 const char *st_state_instance(const st_state *state)
 {
     return state->instance;
+}
+
+const char *st_state_store_id(const st_state *state)
+{
+    return state->store_id;
+}
+
+void st_state_set_store_id(st_state *state, const char *id)
+{
+    _Static_assert((int)ST_STORE_ID_DIGITS == (int)ST_INSTANCE_DIGITS, "either can begin an ETag");
+    memcpy(state->store_id, id, ST_INSTANCE_DIGITS);
 }
 
 st_stats st_state_stats(st_state *state)

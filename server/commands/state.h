@@ -44,6 +44,10 @@ void st_state_submit(st_state *state, st_pool pool, sc_job *job);
 /* Hexadecimal, and new at each start. */
 const char *st_state_instance(const st_state *state);
 
+/* The instance, unless a log has given one that outlasts restarts. Set it before any command. */
+const char *st_state_store_id(const st_state *state);
+void st_state_set_store_id(st_state *state, const char *id);
+
 st_stats st_state_stats(st_state *state);
 
 /* Ready once a snapshot that began after this call is on disk. Fills `info`. */

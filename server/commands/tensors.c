@@ -57,7 +57,26 @@ static bool exists_and_holds(const st_state *state, const st_tensor *tensor, con
     return st_condition_holds(state, condition, name, tensor, unmodified, fault);
 }
 
+/* Commits the command's one change. `layout` is what the reply states. */
+static bool commit(tensor_command *self, st_change *change, const sc_layout *layout)
+{
+    st_receipt receipt = {.layout = *layout};
+    if (self->condition.key) {
+        receipt.key = *self->condition.key;
+        change->receipt = &receipt;
+    }
+    return st_commit(self->command.state->store, change, 1, &self->command.result->fault);
+}
+
 /* PUT */
+
+/* Only the log has to read the tensor's bytes. */
+static st_pool place_put(st_command *command)
+{
+    const st_tensor *tensor = ((tensor_command *)command)->incoming;
+    bool is_logged = st_store_has_journal(command->state->store) && st_tensor_is_durable(tensor);
+    return is_logged ? st_pool_or_inline(tensor->buffer.size) : ST_INLINE;
+}
 
 static void perform_put(st_command *command)
 {
@@ -72,7 +91,7 @@ static void perform_put(st_command *command)
     result->created = !old;
     st_change change = st_change_put(state->store, claim, self->incoming);
     self->incoming = NULL;
-    if (st_commit(state->store, &change, 1, &result->fault))
+    if (commit(self, &change, &change.owned->layout))
         st_tensor_describe(state, st_claim_tensor(claim), self->name, &result->tensor);
 }
 
@@ -90,7 +109,7 @@ static st_tensor *adopt(st_state *state, st_put *put, wire_fault *fault)
 
 void st_tensor_put(st_state *state, st_put *put, st_result *result)
 {
-    static const st_command_kind kind = {.perform = perform_put, .finish = finish};
+    static const st_command_kind kind = {place_put, perform_put, .finish = finish};
     st_result_begin(state, result);
     st_tensor *tensor = adopt(state, put, &result->fault);
     st_id picked;
@@ -245,10 +264,14 @@ static void perform_patch(st_command *command)
     uint64_t offset = patch->rows ? row_offset(&tensor->layout, patch->offset) : patch->offset;
     st_change change;
     st_change_overwrite(&change, state->store, &command->claims.items[0], 0);
+    if (!st_change_reserve(state->store, &change, patch->size, &result->fault)) {
+        st_changes_abort(state->store, &change, 1);
+        return;
+    }
     st_change_will_write(&change, offset, patch->size);
     if (patch->size > 0)
         memcpy(st_tensor_at(tensor, (int64_t)offset), patch->bytes, patch->size);
-    st_commit(state->store, &change, 1, &result->fault);
+    commit((tensor_command *)command, &change, &tensor->layout);
     st_tensor_describe(state, tensor, patch->name, &result->tensor);
 }
 
@@ -273,7 +296,7 @@ static void perform_delete(st_command *command)
     wire_fault *fault = &command->result->fault;
     if (exists_and_holds(state, st_claim_tensor(claim), self->name, self->condition, NULL, fault)) {
         st_change change = st_change_remove(state->store, claim);
-        st_commit(state->store, &change, 1, fault);
+        commit(self, &change, &st_claim_tensor(claim)->layout);
     }
 }
 

@@ -3,6 +3,7 @@
 #define SERVER_COMMANDS_TYPES_H
 
 #include "proto/tensor/operand.h"
+#include "server/store/receipt.h"
 
 #include <scatter/scatter.h>
 
@@ -19,10 +20,13 @@ typedef struct st_limits {
     double idle_seconds; /* after which an executor or a stream expires */
 } st_limits;
 
-/* The values of the two headers, or NULL. They are judged in the same instant as the command. */
+/* The values of the headers, or NULL. The first two are judged in the same instant as the command.
+ */
 typedef struct st_condition {
     const char *if_match;
     const char *if_none_match;
+    const st_key
+        *key; /* of a request that is to take effect once; the log keeps it with the change */
 } st_condition;
 
 /* What phase one is told. */
@@ -42,7 +46,8 @@ typedef struct st_launch {
     bool has_workspace_size;
     uint64_t workspace_size;
     const char *stream; /* its id, or NULL */
-    /* On the tensor that the call writes, or else on its first stored input. Not with a stream. */
+    /* On the tensor that the call writes, or else on its first stored input. With a stream, only a
+     * key. */
     st_condition condition;
     bool read_stored; /* the reply will hold the result's bytes even if it is stored */
     bool may_block;   /* the calling thread has nothing else to do for a few milliseconds */

@@ -16,6 +16,14 @@ static inline uint64_t st_now(void)
     return (uint64_t)now.tv_sec * ST_SECOND + (uint64_t)now.tv_nsec;
 }
 
+/* The time of day, which unlike st_now means the same after a restart. */
+static inline uint64_t st_unix_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
 /* At most ST_FOREVER, so that adding it to the time cannot overflow. */
 static inline uint64_t st_duration(double seconds)
 {

@@ -12,6 +12,7 @@
 #include <strings.h>
 
 #define MIB (UINT64_C(1) << 20)
+#define NOT_GIVEN UINT64_MAX
 #define YEAR_MS (UINT64_C(365) * 86400000)
 
 typedef enum option_kind { TEXT, SWITCH, COUNT, SIZE, TIME } option_kind;
@@ -39,9 +40,11 @@ static const option table[] = {
      "threads that serve sockets (default: the usable CPUs, at most 16)"},
     {"plugin-dir", GENERAL, TEXT, AT(plugin_dir), "DIR", NULL, 0, 0,
      "load the operators that its .ini files describe"},
-    {"data-dir", GENERAL, TEXT, AT(data_dir), "DIR", NULL, 0, 0, "keep snapshots here"},
-    {"snapshot-interval", GENERAL, TIME, AT(snapshot_interval_ms), "TIME", "60s", 0, YEAR_MS,
-     "save changed tensors this often; 0 never does"},
+    {"data-dir", GENERAL, TEXT, AT(data_dir), "DIR", NULL, 0, 0, "keep the tensors here"},
+    {"durability", GENERAL, TEXT, AT(durability), "MODE", "sync", 0, 0,
+     "what an answered write survives: sync, lazy or snapshot"},
+    {"snapshot-interval", GENERAL, TIME, AT(snapshot_interval_ms), "TIME", NULL, 0, YEAR_MS,
+     "save changed tensors this often; 0 never does (default: 60s without a log, else 0)"},
     {"grace", GENERAL, TIME, AT(grace_ms), "TIME", "25s", 0, YEAR_MS,
      "how long accepted work may take after SIGTERM"},
     {"log-level", GENERAL, TEXT, AT(log_level), "LEVEL", "info", 0, 0,
@@ -221,6 +224,8 @@ static bool read_arguments(server_options *options, const char *const *arguments
 
 static void derive_defaults(server_options *options)
 {
+    if (options->snapshot_interval_ms == NOT_GIVEN)
+        options->snapshot_interval_ms = strcmp(options->durability, "snapshot") == 0 ? 60000 : 0;
     if (!options->workers)
         options->workers = (uint64_t)sc_min(sc_usable_cpus(), 1024);
     if (!options->io_threads)
@@ -235,7 +240,7 @@ static void derive_defaults(server_options *options)
 bool options_parse(server_options *options, const char *const *arguments,
                    const char *const *environment, wire_fault *fault)
 {
-    *options = (server_options){0};
+    *options = (server_options){.snapshot_interval_ms = NOT_GIVEN};
     if (!read_environment(options, environment, fault) ||
         !read_arguments(options, arguments, fault))
         return false;

@@ -13,6 +13,7 @@ typedef struct server_options {
     uint64_t io_threads;
     const char *plugin_dir;
     const char *data_dir;
+    const char *durability;
     uint64_t snapshot_interval_ms;
     uint64_t grace_ms;
     const char *log_level;

@@ -47,6 +47,20 @@ static bool check_instance(http_request *request)
                      wire_shown(expected).text, instance);
 }
 
+/* While it loads, the daemon does not know its store yet, and refuses with 503. */
+static bool check_store(http_request *request)
+{
+    const char *expected = request_header(request, "Scatterd-Store");
+    if (!expected || request->service->phase == SERVICE_LOADING)
+        return true;
+    const char *store = st_state_store_id(request->service->state);
+    return strcmp(expected, store) == 0 ||
+           WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
+                     "Scatterd-Store is \"%s\", but this is %s: another daemon, or a restart that "
+                     "may have lost answered writes",
+                     wire_shown(expected).text, store);
+}
+
 bool admission_check_ready(http_request *request)
 {
     service_phase phase = request->service->phase;
@@ -151,6 +165,6 @@ bool admission_check(http_request *request)
     request->subject = match.subject;
     unsigned flags = match.route ? match.route->flags : 0;
     return check_access(request, flags) && check_instance(request) &&
-           check_capacity(request, flags) && check_route(request, &match) &&
+           check_capacity(request, flags) && check_store(request) && check_route(request, &match) &&
            check_meaning(request, flags) && check_body(request, flags);
 }

@@ -2,8 +2,8 @@
  * The life of a request. `exchange_state` lists its states, and `step` makes every move between
  * them that is not a handler's choice of what comes next.
  *
- *   ADMITTING -> RECEIVING -> RECEIVED -> CLAIMING -> RUNNING -> CONCLUDING -> REPLYING
- *                 (HASHING)                 ^            |
+ *   ADMITTING -> RECEIVING -> RECEIVED -> CLAIMING -> RUNNING -> CONCLUDING -> FLUSHING
+ *                 (HASHING)                 ^            |                     -> REPLYING
  *                                           +------------+-> OFFLOADING -> RUNNING, in a pool
  *                                                        +-> AWAITING -> COMPLETED, as RUNNING
  *
@@ -15,6 +15,8 @@
  *   request. The transport never finishes a paused request, even if its client has gone.
  * - Every reply is concluded exactly once, on the I/O thread, before any of it is sent. That is so
  *   even if the client has gone after its operation completed, since a repeat is due the reply.
+ * - No reply is sent before the log is safe as far as the reply may show. That goes for reads,
+ *   refusals and repeats too.
  */
 #include "server/http/exchange.h"
 
@@ -38,6 +40,7 @@ typedef enum exchange_state {
     AWAITING,   /* an operation is under way on request->result */
     COMPLETED,  /* it is over, and `next` runs if it succeeded */
     CONCLUDING, /* there is an answer or a fault */
+    FLUSHING,   /* the reply is final, but shows changes that a crash could still take back */
     REPLYING,   /* the reply is final; what is left of the body is dropped */
 } exchange_state;
 
@@ -145,6 +148,8 @@ static void conclude(http_request *request)
     idempotency_end(request);
     release_input(request);
     reply_header(&request->reply, "Scatterd-Instance", st_state_instance(request->service->state));
+    if (request->service->phase != SERVICE_LOADING)
+        reply_header(&request->reply, "Scatterd-Store", st_state_store_id(request->service->state));
     trace_add_headers(request);
     /* The replay cache has kept the uncompressed reply, since a repeat may accept another coding.
      */
@@ -154,6 +159,21 @@ static void conclude(http_request *request)
                         coding_negotiate(request_header(request, "Accept-Encoding")),
                         &request->output.allocator);
     }
+}
+
+/* Only an admitted request has seen any tensor. One that is too large must not be read to its end.
+ */
+static exchange_state hold_reply(http_request *request)
+{
+    st_wal *wal = request->admitted ? request->service->wal : NULL;
+    if (!wal || request->fault.cause == WIRE_TOO_LARGE)
+        return REPLYING;
+    const st_result *result = &request->result;
+    request->waiter =
+        (st_wal_waiter){.position = result->dated ? result->logged_at : st_wal_end(wal),
+                        .wake = resume_connection,
+                        .context = request};
+    return FLUSHING;
 }
 
 /*
@@ -212,6 +232,7 @@ static bool claim_key(http_request *request)
         idempotency_await(request, resume_connection);
         return false;
     case REPLAY_ANSWERED:
+    case REPLAY_RECALLED:
         request->fault.cause = WIRE_OK;
         break;
     case REPLAY_REFUSED:
@@ -286,8 +307,18 @@ static bool step(http_request *request)
             return false;
         }
         conclude(request);
-        request->state = REPLYING;
+        request->state = hold_reply(request);
         return true;
+    case FLUSHING:
+        if (st_wal_is_safe(request->service->wal, request->waiter.position)) {
+            request->state = REPLYING;
+            return true;
+        }
+        if (request->may_wait) {
+            pause_connection(request);
+            st_wal_await(request->service->wal, &request->waiter);
+        }
+        return false;
     case RECEIVING:
     case HASHING:
     case REPLYING:
@@ -367,6 +398,7 @@ bool exchange_advance(http_request *request)
 {
     if (is_receiving(request))
         request->state = RECEIVED;
+    request->may_wait = true;
     return run_until_reply(request);
 }
 
@@ -413,6 +445,7 @@ int64_t exchange_pull(http_request *request, void *out, size_t capacity)
 void exchange_finish(http_request *request, bool delivered)
 {
     assert(!request->paused);
+    request->may_wait = false;
     if (request->state == COMPLETED)
         run_until_reply(request);
     trace_end(request, delivered);

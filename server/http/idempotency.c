@@ -1,5 +1,7 @@
 #include "server/http/idempotency.h"
 
+#include "server/persist/record.h"
+
 #include <string.h>
 #include <xxhash.h>
 
@@ -16,7 +18,7 @@ bool idempotency_set_key(http_request *request, const char *key)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "the idempotency key has %zu bytes, but must have 1 to %d", length,
                          LONGEST_KEY);
-    request->idempotency.id = replay_cache_id_of(request->service->replays, key);
+    request->idempotency.id = replay_cache_id_of(key);
     request->idempotency.has_key = true;
     return true;
 }
@@ -56,6 +58,21 @@ bool idempotency_may_repeat(const http_request *request)
            replay_cache_has(request->service->replays, request->idempotency.id);
 }
 
+/* Has the route answer as it would have, from the receipt in request->text. */
+static replay_verdict recall(http_request *request)
+{
+    st_item item;
+    wire_span encoded = {request->text.at, request->text.size};
+    if (!st_item_take(&encoded, &item) || !request->route->recall) {
+        wire_fault_set(&request->fault, WIRE_BUG, NULL, "the key's receipt does not fit its route");
+        return REPLAY_REFUSED;
+    }
+    st_result_recall(request->service->state, &item.receipt, &request->result);
+    request->idempotency.queued = item.receipt.queued;
+    wire_text_release(&request->text);
+    return request->route->recall(request) ? REPLAY_ANSWERED : REPLAY_REFUSED;
+}
+
 replay_verdict idempotency_claim(http_request *request)
 {
     request_idempotency *own = &request->idempotency;
@@ -70,9 +87,17 @@ replay_verdict idempotency_claim(http_request *request)
     };
     replay_verdict verdict = replay_cache_claim(request->service->replays, &claim, &request->fault);
     own->claimed = verdict == REPLAY_CLAIMED;
+    own->key = (st_key){{own->id.low, own->id.high}, claim.fingerprint};
+    if (verdict == REPLAY_RECALLED)
+        verdict = recall(request);
     if (verdict == REPLAY_ANSWERED)
         reply_header(&request->reply, "Idempotent-Replayed", "true");
     return verdict;
+}
+
+const st_key *idempotency_key(const http_request *request)
+{
+    return request->idempotency.claimed ? &request->idempotency.key : NULL;
 }
 
 void idempotency_await(http_request *request, void (*wake)(void *request))

@@ -18,8 +18,12 @@ bool idempotency_set_key(http_request *request, const char *key);
 /* True if the key has been used, so that this request may be due the first reply. */
 bool idempotency_may_repeat(const http_request *request);
 
-/* As replay_cache_claim, which may fill the reply or the fault. With no key, REPLAY_CLAIMED. */
+/* As replay_cache_claim, which may fill the reply or the fault. With no key, REPLAY_CLAIMED. It
+ * answers a recalled request itself, and so never returns REPLAY_RECALLED. */
 replay_verdict idempotency_claim(http_request *request);
+
+/* What the log is to keep with the request's change. NULL unless it has claimed a key. */
+const st_key *idempotency_key(const http_request *request);
 
 /* After REPLAY_RUNNING: has `wake` called, on any thread, when it is time to claim again. */
 void idempotency_await(http_request *request, void (*wake)(void *request));

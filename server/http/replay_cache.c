@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "server/http/clock.h"
+#include "server/persist/record.h"
 
 #include <assert.h>
 #include <inttypes.h>
@@ -31,7 +32,8 @@ typedef struct entry {
     uint16_t headers_size;
     uint16_t status; /* 0 while it runs */
     bool in_budget;
-    char data[]; /* the headers, then the body */
+    bool is_receipt; /* in place of a reply */
+    char data[];     /* the headers, then the body */
 } entry;
 
 struct replay_cache {
@@ -89,7 +91,8 @@ static void destroy_entry(replay_cache *cache, entry *old)
 /* The link that leads to the entry, or the NULL at the end of its bucket. */
 static entry **find(replay_cache *cache, replay_id id)
 {
-    entry **link = &cache->buckets[id.low % cache->bucket_count];
+    uint64_t hash = XXH3_64bits_withSeed(&id, sizeof id, cache->seed);
+    entry **link = &cache->buckets[hash % cache->bucket_count];
     while (*link && ((*link)->id.low != id.low || (*link)->id.high != id.high))
         link = &(*link)->next;
     return link;
@@ -144,9 +147,9 @@ void replay_cache_expire(replay_cache *cache)
     pthread_mutex_unlock(&cache->lock);
 }
 
-replay_id replay_cache_id_of(const replay_cache *cache, const char *key)
+replay_id replay_cache_id_of(const char *key)
 {
-    XXH128_hash_t hash = XXH3_128bits_withSeed(key, strlen(key), cache->seed);
+    XXH128_hash_t hash = XXH3_128bits(key, strlen(key));
     return (replay_id){hash.low64, hash.high64};
 }
 
@@ -177,6 +180,8 @@ static bool replay(const entry *known, const replay_claim *claim, wire_fault *fa
     wire_text_append(claim->text, known->data + known->headers_size, known->body_size);
     if (claim->text->failed)
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL, "no memory to repeat the first answer");
+    if (known->is_receipt)
+        return true;
     http_reply *reply = claim->reply;
     reply->status = known->status;
     reply->media_type = known->media_type;
@@ -198,7 +203,9 @@ static replay_verdict decide(replay_cache *cache, const replay_claim *claim, wir
     }
     if ((*link)->status == 0)
         return REPLAY_RUNNING;
-    return replay(*link, claim, fault) ? REPLAY_ANSWERED : REPLAY_REFUSED;
+    if (!replay(*link, claim, fault))
+        return REPLAY_REFUSED;
+    return (*link)->is_receipt ? REPLAY_RECALLED : REPLAY_ANSWERED;
 }
 
 replay_verdict replay_cache_claim(replay_cache *cache, const replay_claim *claim, wire_fault *fault)
@@ -238,6 +245,13 @@ static void refit(replay_cache *cache, entry **link, size_t room)
     destroy_entry(cache, old);
 }
 
+static void keep_for(replay_cache *cache, entry *kept, uint64_t milliseconds)
+{
+    kept->expires_ms = clock_ms() + milliseconds;
+    *(cache->oldest ? &cache->newest->newer : &cache->oldest) = kept;
+    cache->newest = kept;
+}
+
 /* False, with the entry still running, if there is no room for the reply. */
 static bool store(replay_cache *cache, entry **link, const http_reply *reply)
 {
@@ -260,9 +274,7 @@ static bool store(replay_cache *cache, entry **link, const http_reply *reply)
     if (reply->body.size > 0)
         memcpy(kept->data + reply->headers_size, reply->body.at, reply->body.size);
 
-    kept->expires_ms = clock_ms() + cache->ttl_ms;
-    *(cache->oldest ? &cache->newest->newer : &cache->oldest) = kept;
-    cache->newest = kept;
+    keep_for(cache, kept, cache->ttl_ms);
     return true;
 }
 
@@ -303,4 +315,33 @@ void replay_cache_settle(replay_cache *cache, replay_id id, const http_reply *re
         waiter->wake(waiter->context);
         waiter = next;
     }
+}
+
+bool replay_cache_restore(void *context, wire_span encoded)
+{
+    replay_cache *cache = context;
+    st_item item;
+    wire_span rest = encoded;
+    if (!st_item_take(&rest, &item))
+        return false;
+    const st_receipt *receipt = &item.receipt;
+    replay_id id = {receipt->key.id[0], receipt->key.id[1]};
+    uint64_t now = st_unix_ms();
+    uint64_t left = receipt->expires > now ? receipt->expires - now : 0;
+
+    pthread_mutex_lock(&cache->lock);
+    entry **link = find(cache, id);
+    bool is_known = *link != NULL; /* only if the clock has been set back */
+    entry *made = is_known ? NULL : create_entry(cache, encoded.size, true);
+    if (made) {
+        made->id = id;
+        made->fingerprint = receipt->key.fingerprint;
+        made->status = 200;
+        made->is_receipt = true;
+        made->body_size = (uint32_t)encoded.size;
+        memcpy(made->data, encoded.at, encoded.size);
+        keep_for(cache, *link = made, left < cache->ttl_ms ? left : cache->ttl_ms);
+    }
+    pthread_mutex_unlock(&cache->lock);
+    return is_known || made;
 }

@@ -17,7 +17,7 @@
 
 typedef struct replay_cache replay_cache;
 
-/* A 128-bit hash of the client's text. */
+/* A 128-bit hash of the client's text. The log keeps it, so it is the same in every run. */
 typedef struct replay_id {
     uint64_t low, high;
 } replay_id;
@@ -28,7 +28,10 @@ replay_cache *replay_cache_create(st_memory *memory, uint64_t capacity, uint64_t
 /* Accepts NULL. No entry is running. */
 void replay_cache_destroy(replay_cache *cache);
 
-replay_id replay_cache_id_of(const replay_cache *cache, const char *key);
+replay_id replay_cache_id_of(const char *key);
+
+/* An st_receipt_fn: remembers a request from before the restart, whatever the capacity. */
+bool replay_cache_restore(void *cache, wire_span receipt);
 
 bool replay_cache_has(replay_cache *cache, replay_id id);
 
@@ -36,6 +39,7 @@ typedef enum replay_verdict {
     REPLAY_CLAIMED, /* go ahead, then call replay_cache_settle */
     REPLAY_RUNNING, /* the same request is under way: call replay_cache_await, then claim again */
     REPLAY_ANSWERED,
+    REPLAY_RECALLED, /* it took effect before a restart: its encoded receipt is in `text` */
     REPLAY_REFUSED,
 } replay_verdict;
 

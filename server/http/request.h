@@ -49,7 +49,9 @@ typedef struct request_body {
 typedef struct request_idempotency {
     bool has_key;
     bool claimed; /* this request runs under the key, and must settle it */
+    bool queued;  /* of a recalled request: it was answered as one on a stream */
     replay_id id;
+    st_key key; /* once it is claimed */
     struct XXH3_state_s *fingerprint;
     replay_waiter waiter;
 } request_idempotency;
@@ -106,8 +108,10 @@ struct http_request {
     sc_job job;
     request_idempotency idempotency;
     request_batch batch;
+    st_wal_waiter waiter;
     bool admitted;
     bool paused;
+    bool may_wait; /* for the log; until the body has ended, the transport cannot pause */
 
     /* From here on nothing is cleared between requests. */
     http_arena scratch; /* for decoding; released before the reply is sent */

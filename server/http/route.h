@@ -25,6 +25,8 @@ typedef struct http_route {
     unsigned flags;
     const char *parameters[TARGET_MAX_PARAMETERS]; /* the query's, ended by NULL */
     request_step *prepare;                         /* NULL, or runs before the body; may not wait */
+    /* For a route that changes tensors: answers a repeat from the result that its receipt gives. */
+    request_step *recall;
 } http_route;
 
 typedef struct route_match {

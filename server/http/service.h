@@ -21,6 +21,7 @@ typedef struct http_service {
     replay_cache *replays;
     metrics *metrics;
     st_snapshots *snapshots; /* NULL without a data folder; not to be looked at while loading */
+    st_wal *wal;             /* NULL without a log; likewise */
 
     _Atomic service_phase phase;
     atomic_size_t admitted; /* requests that were admitted and are not finished */

@@ -3,10 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -107,9 +109,11 @@ static bool make_folders(const char *path)
     return true;
 }
 
-bool st_folder_open(st_folder *folder, st_store *store, const char *path, wire_fault *fault)
+bool st_folder_open(st_folder *folder, st_store *store, const st_disk *disk, const char *path,
+                    wire_fault *fault)
 {
-    *folder = (st_folder){.store = store, .path = path, .root = -1, .lock = -1, .next_serial = 1};
+    *folder = (st_folder){
+        .store = store, .disk = disk, .path = path, .root = -1, .lock = -1, .next_serial = 1};
     if (make_folders(path))
         folder->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->root < 0)
@@ -143,13 +147,13 @@ st_file_path st_file_path_of(const st_listing *listing)
     return path;
 }
 
-static DIR *open_tensors(const st_folder *folder)
+static DIR *open_subfolder(const st_folder *folder, const char *name)
 {
-    int descriptor = openat(folder->root, ST_TENSORS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *tensors = descriptor >= 0 ? fdopendir(descriptor) : NULL;
-    if (!tensors && descriptor >= 0)
+    int descriptor = openat(folder->root, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *subfolder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
+    if (!subfolder && descriptor >= 0)
         close(descriptor);
-    return tensors;
+    return subfolder;
 }
 
 /* Skips files whose names a snapshot would not have given. */
@@ -164,9 +168,9 @@ static bool next_file(DIR *tensors, st_listing *listing)
 
 bool st_folder_list(const st_folder *folder, st_serials *found, wire_fault *fault)
 {
-    if (mkdirat(folder->root, ST_TENSORS, 0777) != 0 && errno != EEXIST)
+    if (folder->disk->make_folder(folder->root, ST_TENSORS) != 0 && errno != EEXIST)
         return st_folder_fail(folder, ST_TENSORS, "be created", fault);
-    DIR *tensors = open_tensors(folder);
+    DIR *tensors = open_subfolder(folder, ST_TENSORS);
     bool listed = tensors != NULL;
     st_listing listing;
     while (listed && next_file(tensors, &listing))
@@ -181,12 +185,102 @@ bool st_folder_list(const st_folder *folder, st_serials *found, wire_fault *faul
 
 void st_folder_sweep(const st_folder *folder, uint64_t first)
 {
-    DIR *tensors = open_tensors(folder);
+    DIR *tensors = open_subfolder(folder, ST_TENSORS);
     if (!tensors)
         return;
     st_listing listing;
     while (next_file(tensors, &listing))
         if (listing.serial >= first && !st_serials_has(&folder->current, listing.serial))
-            unlinkat(dirfd(tensors), st_file_name_of(&listing).text, 0);
+            folder->disk->remove(folder->root, st_file_path_of(&listing).text);
     closedir(tensors);
+}
+
+/* The log's files */
+
+st_file_path st_log_path(uint64_t number, const char *suffix)
+{
+    st_file_path path;
+    snprintf(path.text, sizeof path.text, ST_LOG "/%016" PRIx64 "%s", number, suffix);
+    return path;
+}
+
+bool st_folder_publish(const st_folder *folder, int file, const st_file_path *path)
+{
+    const st_disk *disk = folder->disk;
+    return disk->flush(file) == 0 && disk->rename(folder->root, ST_LOG_DRAFT, path->text) == 0 &&
+           disk->flush_folder(folder->root, ST_LOG) == 0;
+}
+
+typedef struct log_file {
+    uint64_t number;
+    bool is_segment; /* or else a state file */
+} log_file;
+
+/* Skips files whose names the log would not have given. Accepts NULL. */
+static bool next_log_file(DIR *log, log_file *file)
+{
+    for (const struct dirent *entry; log && (entry = readdir(log));) {
+        if (!st_hex_parse(entry->d_name, &file->number))
+            continue;
+        const char *suffix = entry->d_name + strcspn(entry->d_name, ".");
+        file->is_segment = strcmp(suffix, ST_SEGMENT_SUFFIX) == 0;
+        if (file->is_segment || strcmp(suffix, ST_STATE_SUFFIX) == 0)
+            return true;
+    }
+    return false;
+}
+
+st_log_survey st_folder_survey_log(const st_folder *folder)
+{
+    st_log_survey survey = {0};
+    DIR *log = open_subfolder(folder, ST_LOG);
+    for (log_file file; next_log_file(log, &file); survey.files++)
+        if (file.is_segment && file.number > survey.last_segment)
+            survey.last_segment = file.number;
+    if (log)
+        closedir(log);
+    return survey;
+}
+
+bool st_folder_sweep_log(const st_folder *folder, uint64_t first, const uint64_t *manifest)
+{
+    DIR *log = open_subfolder(folder, ST_LOG);
+    if (!log)
+        return errno == ENOENT;
+    bool swept = true;
+    for (log_file file; swept && next_log_file(log, &file);) {
+        bool stays = file.is_segment ? file.number >= first : manifest && file.number == *manifest;
+        const char *suffix = file.is_segment ? ST_SEGMENT_SUFFIX : ST_STATE_SUFFIX;
+        swept =
+            stays || folder->disk->remove(folder->root, st_log_path(file.number, suffix).text) == 0;
+    }
+    closedir(log);
+    return swept;
+}
+
+bool st_folder_map(const st_folder *folder, const char *file, wire_span *bytes)
+{
+    *bytes = (wire_span){"", 0};
+    int descriptor = openat(folder->root, file, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    struct stat status;
+    bool mapped = fstat(descriptor, &status) == 0;
+    if (mapped && status.st_size > 0) {
+        size_t size = (size_t)status.st_size;
+        void *pages = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        mapped = pages != MAP_FAILED;
+        if (mapped) {
+            madvise(pages, size, MADV_SEQUENTIAL);
+            *bytes = (wire_span){pages, size};
+        }
+    }
+    close(descriptor);
+    return mapped;
+}
+
+void st_folder_unmap(wire_span bytes)
+{
+    if (bytes.size > 0)
+        munmap((void *)bytes.at, bytes.size);
 }

@@ -1,15 +1,19 @@
-/* Reads a snapshot back, trusting nothing that its checksums do not cover. */
+#include "server/persist/load.h"
+
 #include "base/checked.h"
 #include "base/layout.h"
-#include "server/persist/folder.h"
+#include "server/persist/recover.h"
+#include "server/persist/replay.h"
 #include "server/persist/safetensors.h"
-#include "server/store/commit.h"
+#include "server/persist/save.h"
+#include "server/persist/state_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -17,7 +21,8 @@ typedef struct loading {
     st_folder *folder;
     wire_fault *fault;
     XXH3_state_t *hash;
-    char *header; /* room for the largest */
+    char *header;         /* room for the largest */
+    const char *versions; /* of the tensors that are still to be loaded, or NULL */
 } loading;
 
 static bool damaged(const loading *load, const char *how)
@@ -75,33 +80,21 @@ static bool read_data(const loading *load, int file, const st_header *header, st
            damaged(load, "its data does not match its checksum");
 }
 
-/* Takes over `tensor`. No request is served yet, so the claim is granted at once. */
-static bool restore(st_store *store, const st_listing *listing, st_tensor *tensor,
-                    wire_fault *fault)
+/* Takes over `tensor`. */
+static bool restore(loading *load, const st_listing *listing, st_tensor *tensor)
 {
-    st_claim_set claims = {0};
-    st_ready_queue ready = STAILQ_HEAD_INITIALIZER(ready);
-    const st_claim *claim = st_claims_add(&claims, listing->name, true);
-    st_store_lock(store);
-    bool opened = st_claims_open(store, &claims, fault);
-    if (opened)
-        st_claims_enqueue(store, &claims, &ready);
-    st_store_unlock(store);
-    if (!opened) {
-        st_tensor_drop(tensor);
-        return false;
+    uint64_t version = 0;
+    if (load->versions) {
+        memcpy(&version, load->versions, sizeof version);
+        load->versions += sizeof version;
     }
-    st_change change = st_change_put(store, claim, tensor);
-    bool stored = st_commit(store, &change, 1, fault);
-    if (stored)
-        tensor->saved = (st_saved){tensor->version, listing->serial, listing->checksum};
-    st_store_lock(store);
-    st_claims_release(store, &claims, &ready);
-    st_store_unlock(store);
-    return stored;
+    if (!st_restore(load->folder->store, listing->name, tensor, version, load->fault))
+        return false;
+    tensor->saved = (st_saved){tensor->version, listing->serial, listing->checksum};
+    return true;
 }
 
-static bool read_file(const loading *load, int file, const st_listing *listing)
+static bool read_file(loading *load, int file, const st_listing *listing)
 {
     st_memory *memory = st_store_memory(load->folder->store);
     st_header header = {.name = listing->name};
@@ -112,12 +105,12 @@ static bool read_file(const loading *load, int file, const st_listing *listing)
         tensor = st_tensor_create(memory, &header.layout, &buffer, header.metadata, 0, load->fault);
     st_buffer_release(memory, &buffer);
     json_decref(owner);
-    return tensor && restore(load->folder->store, listing, tensor, load->fault);
+    return tensor && restore(load, listing, tensor);
 }
 
 static bool load_tensor(void *context, const st_listing *listing)
 {
-    const loading *load = context;
+    loading *load = context;
     st_folder *folder = load->folder;
     st_file_path path = st_file_path_of(listing);
     int file = openat(folder->root, path.text, O_RDONLY | O_CLOEXEC);
@@ -129,13 +122,13 @@ static bool load_tensor(void *context, const st_listing *listing)
                       st_folder_fail(folder, path.text, "be loaded", load->fault));
 }
 
-static bool load_listed(st_folder *folder, FILE *manifest, wire_fault *fault)
+static bool load_listed(st_folder *folder, FILE *manifest, const char *versions, wire_fault *fault)
 {
-    if (!st_manifest_read(manifest, NULL, NULL, fault))
-        return st_folder_blame(folder, ST_MANIFEST, fault);
-    loading load = {folder, fault, XXH3_createState(), malloc(ST_HEADER_PREFIX + ST_HEADER_MAX)};
+    loading load = {folder, fault, XXH3_createState(), malloc(ST_HEADER_PREFIX + ST_HEADER_MAX),
+                    versions};
+    st_manifest_info ignored;
     bool loaded = load.hash && load.header && fseek(manifest, 0, SEEK_SET) == 0
-                      ? st_manifest_read(manifest, load_tensor, &load, fault)
+                      ? st_manifest_read(manifest, load_tensor, &load, &ignored, fault)
                       : st_folder_fail(folder, ST_MANIFEST, "be read", fault);
     XXH3_freeState(load.hash);
     free(load.header);
@@ -143,18 +136,90 @@ static bool load_listed(st_folder *folder, FILE *manifest, wire_fault *fault)
     return loaded;
 }
 
-/* A new folder gets an empty snapshot at once, so tensor files without a manifest mean damage. */
-static bool start_afresh(st_folder *folder, size_t files, wire_fault *fault)
+/* The snapshot as a whole */
+
+/* A manifest, and its state file. */
+typedef struct snapshot {
+    st_manifest_info manifest;
+    wire_span mapped;
+    st_state_file state; /* all zero if there is none */
+} snapshot;
+
+static bool parse_state(snapshot *self, st_redo *redo, wire_fault *fault)
+{
+    const st_checkpoint *checkpoint = &self->state.checkpoint;
+    wire_span receipts;
+    if (!st_state_file_parse(self->mapped, self->manifest.checksum, &self->state, &receipts) ||
+        checkpoint->versions.size != self->manifest.count * sizeof(uint64_t))
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "damaged: it does not match its checksum");
+    redo->identity = self->state.identity;
+    st_store_lock(redo->store);
+    st_store_skip_versions(redo->store, checkpoint->last_version);
+    st_store_unlock(redo->store);
+    return st_replay(redo, receipts, 0, fault);
+}
+
+/* A manifest of format 1 has a state file only if a daemon with a log has left it. */
+static bool read_state(const st_folder *folder, snapshot *self, st_redo *redo, wire_fault *fault)
+{
+    st_file_path path = st_log_path(self->manifest.checksum, ST_STATE_SUFFIX);
+    if (st_folder_map(folder, path.text, &self->mapped))
+        return parse_state(self, redo, fault) || st_folder_blame(folder, path.text, fault);
+    return (errno == ENOENT && !self->manifest.has_log) ||
+           st_folder_fail(folder, path.text, "be opened", fault);
+}
+
+/* The daemon that made the folder's names may have been killed before it flushed them. */
+static bool flush_names(const st_folder *folder, bool has_log, wire_fault *fault)
+{
+    return (folder->disk->flush_folder(folder->root, ".") == 0 &&
+            (!has_log || folder->disk->flush_folder(folder->root, ST_LOG) == 0)) ||
+           st_folder_fail(folder, "", "be flushed", fault);
+}
+
+static bool take_up_log(st_folder *folder, const snapshot *self, st_redo *redo, st_loaded *loaded,
+                        wire_fault *fault)
+{
+    const st_checkpoint *checkpoint = &self->state.checkpoint;
+    bool has_log = self->manifest.has_log;
+    loaded->saved_changes = st_store_stats_of(folder->store).durable_changes;
+    folder->log_start = loaded->end = checkpoint->start;
+    if ((has_log && !st_recover(folder, redo, checkpoint, &loaded->last, &loaded->end, fault)) ||
+        !flush_names(folder, has_log, fault))
+        return false;
+    st_folder_sweep(folder, 0);
+    return st_folder_sweep_log(folder, has_log ? checkpoint->segment : UINT64_MAX,
+                               &self->manifest.checksum) ||
+           st_folder_fail(folder, ST_LOG, "be tidied", fault);
+}
+
+static bool load_snapshot(st_folder *folder, FILE *manifest, st_redo *redo, st_loaded *loaded,
+                          wire_fault *fault)
+{
+    snapshot self = {0};
+    if (!st_manifest_read(manifest, NULL, NULL, &self.manifest, fault))
+        return st_folder_blame(folder, ST_MANIFEST, fault);
+    bool done = read_state(folder, &self, redo, fault) &&
+                load_listed(folder, manifest, self.state.checkpoint.versions.at, fault) &&
+                take_up_log(folder, &self, redo, loaded, fault);
+    st_folder_unmap(self.mapped);
+    return done;
+}
+
+/* A new folder gets an empty snapshot at once, so other files without a manifest mean damage. */
+static bool start_afresh(st_folder *folder, size_t tensor_files, wire_fault *fault)
 {
     st_snapshot_info ignored;
-    if (files == 0)
-        return st_folder_save(folder, &ignored, fault);
-    wire_fault_set(fault, WIRE_INVALID, NULL, "missing, though " ST_TENSORS "/ holds tensor files");
+    if (tensor_files == 0 && st_folder_survey_log(folder).files == 0)
+        return st_folder_save(folder, NULL, ST_SAVE_EXACT, &ignored, fault);
+    wire_fault_set(fault, WIRE_INVALID, NULL, "missing, though %s",
+                   tensor_files ? ST_TENSORS "/ holds tensor files" : ST_LOG "/ holds a log");
     return st_folder_blame(folder, ST_MANIFEST, fault);
 }
 
-bool st_folder_load(st_folder *folder, double *finished_at, wire_fault *fault)
+bool st_folder_load(st_folder *folder, st_redo *redo, st_loaded *loaded, wire_fault *fault)
 {
+    *loaded = (st_loaded){.saved_at = (double)time(NULL), .last.file = -1};
     st_serials present = {0};
     bool listed = st_folder_list(folder, &present, fault);
     size_t files = present.count;
@@ -176,12 +241,8 @@ bool st_folder_load(st_folder *folder, double *finished_at, wire_fault *fault)
     }
     struct stat status;
     if (fstat(descriptor, &status) == 0)
-        *finished_at = (double)status.st_mtime;
-    bool loaded = load_listed(folder, manifest, fault);
+        loaded->saved_at = (double)status.st_mtime;
+    bool done = load_snapshot(folder, manifest, redo, loaded, fault);
     fclose(manifest);
-
-    /* The daemon that renamed this manifest may have been killed before it flushed that. */
-    if (loaded && fsync(folder->root) == 0)
-        st_folder_sweep(folder, 0);
-    return loaded;
+    return done;
 }

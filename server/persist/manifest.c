@@ -1,7 +1,5 @@
 #include "server/persist/manifest.h"
 
-#include "proto/text/text.h"
-
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
@@ -53,13 +51,12 @@ static uint64_t chain(uint64_t checksum, const char *line)
 static void write_line(st_manifest_writer *writer, const char *line)
 {
     writer->checksum = chain(writer->checksum, line);
-    fprintf(writer->file, "%s\n", line);
+    wire_text_printf(&writer->text, "%s\n", line);
 }
 
-void st_manifest_begin(st_manifest_writer *writer, FILE *file)
+void st_manifest_begin(st_manifest_writer *writer, bool has_log)
 {
-    *writer = (st_manifest_writer){.file = file};
-    write_line(writer, TITLE ST_SNAPSHOT_FORMAT);
+    write_line(writer, has_log ? TITLE ST_LOGGED_FORMAT : TITLE ST_SNAPSHOT_FORMAT);
 }
 
 void st_manifest_add(st_manifest_writer *writer, const st_listing *listing)
@@ -72,7 +69,7 @@ void st_manifest_add(st_manifest_writer *writer, const st_listing *listing)
 
 void st_manifest_end(st_manifest_writer *writer)
 {
-    fprintf(writer->file, END "%016" PRIx64 "\n", writer->checksum);
+    wire_text_printf(&writer->text, END "%016" PRIx64 "\n", writer->checksum);
 }
 
 /* Without its end, which may have become CRLF on the way through a backup. */
@@ -84,22 +81,26 @@ static bool read_line(FILE *file, char line[LINE_SIZE + 2])
     return end != NULL;
 }
 
-static bool read_title(FILE *file, char line[LINE_SIZE + 2], wire_fault *fault)
+static bool read_title(FILE *file, char line[LINE_SIZE + 2], bool *has_log, wire_fault *fault)
 {
     if (!read_line(file, line) || strncmp(line, TITLE, strlen(TITLE)) != 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "damaged: it does not start as a manifest does");
     const char *format = line + strlen(TITLE);
-    return strcmp(format, ST_SNAPSHOT_FORMAT) == 0 ||
+    *has_log = strcmp(format, ST_LOGGED_FORMAT) == 0;
+    return *has_log || strcmp(format, ST_SNAPSHOT_FORMAT) == 0 ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                     "it has format %s, but this version reads only format " ST_SNAPSHOT_FORMAT,
+                     "it has format %s, but this version reads only formats " ST_SNAPSHOT_FORMAT
+                     " and " ST_LOGGED_FORMAT,
                      wire_excerpt_of(format, strlen(format)).text);
 }
 
-bool st_manifest_read(FILE *file, st_listing_fn *visit, void *context, wire_fault *fault)
+bool st_manifest_read(FILE *file, st_listing_fn *visit, void *context, st_manifest_info *info,
+                      wire_fault *fault)
 {
     char line[LINE_SIZE + 2];
-    if (!read_title(file, line, fault))
+    *info = (st_manifest_info){0};
+    if (!read_title(file, line, &info->has_log, fault))
         return false;
 
     uint64_t checksum = 0;
@@ -117,10 +118,10 @@ bool st_manifest_read(FILE *file, st_listing_fn *visit, void *context, wire_faul
                              "damaged: line %zu is not a checksum and a file name", number);
         if (visit && !visit(context, &listing))
             return false;
+        info->count++;
     }
 
-    uint64_t stated;
-    return (st_hex_parse(line + strlen(END), &stated) && stated == checksum &&
+    return (st_hex_parse(line + strlen(END), &info->checksum) && info->checksum == checksum &&
             line[strlen(END) + DIGITS] == '\0' && fgetc(file) == EOF) ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL, "damaged: it does not match its checksum");
 }

@@ -3,10 +3,12 @@
 #define SERVER_PERSIST_MANIFEST_H
 
 #include "proto/tensor/params.h"
+#include "proto/text/text.h"
 
 #include <stdio.h>
 
-#define ST_SNAPSHOT_FORMAT "1"
+#define ST_SNAPSHOT_FORMAT "1" /* of a tensor's file, and of a manifest that stands alone */
+#define ST_LOGGED_FORMAT "2"   /* of a manifest that is incomplete without the log */
 
 /* A tensor's file. */
 typedef struct st_listing {
@@ -27,19 +29,26 @@ bool st_file_name_parse(const char *text, st_listing *listing);
 /* Reads exactly 16 lower-case hexadecimal digits. */
 bool st_hex_parse(const char *text, uint64_t *value);
 
-/* Errors in writing show in ferror. */
+/* Zero it first, and release its text. */
 typedef struct st_manifest_writer {
-    FILE *file;
+    wire_text text;
     uint64_t checksum;
 } st_manifest_writer;
 
-void st_manifest_begin(st_manifest_writer *writer, FILE *file);
+void st_manifest_begin(st_manifest_writer *writer, bool has_log);
 void st_manifest_add(st_manifest_writer *writer, const st_listing *listing);
 void st_manifest_end(st_manifest_writer *writer);
+
+typedef struct st_manifest_info {
+    bool has_log;
+    uint64_t checksum;
+    size_t count; /* of its files */
+} st_manifest_info;
 
 typedef bool st_listing_fn(void *context, const st_listing *listing);
 
 /* Damage may show only at the end, so read it first with no `visit`. That reports its own fault. */
-bool st_manifest_read(FILE *file, st_listing_fn *visit, void *context, wire_fault *fault);
+bool st_manifest_read(FILE *file, st_listing_fn *visit, void *context, st_manifest_info *info,
+                      wire_fault *fault);
 
 #endif

@@ -77,8 +77,7 @@ static bool read_layout(const char *dtype_name, const char *code, const json_t *
     return sc_layout_init(layout, dtype, (int)rank, shape, NULL) == SC_OK;
 }
 
-/* Metadata goes into replies unchanged, so it must be valid JSON. */
-static bool is_object_text(const char *text)
+bool st_is_metadata(const char *text)
 {
     json_t *parsed = json_loads(text, JSON_ALLOW_NUL, NULL);
     bool is_object = json_is_object(parsed);
@@ -103,7 +102,7 @@ static bool read_fields(json_t *root, st_header *header)
            strcmp(format, ST_SNAPSHOT_FORMAT) == 0 && st_hex_parse(checksum, &header->checksum) &&
            read_layout(dtype, code, shape, &header->layout) && begin == 0 &&
            end == sc_layout_bytes(&header->layout) &&
-           (!header->metadata || is_object_text(header->metadata));
+           (!header->metadata || st_is_metadata(header->metadata));
 }
 
 json_t *st_header_read(wire_span bytes, st_header *header, wire_fault *fault)

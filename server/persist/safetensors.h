@@ -22,6 +22,9 @@ typedef struct st_header {
 /* Appends all that comes before the data. Its size does not depend on the checksum. */
 void st_header_write(const st_header *header, wire_text *out);
 
+/* Metadata goes into replies unchanged, so it must be the JSON text of an object. */
+bool st_is_metadata(const char *text);
+
 /* Of the whole header, from its prefix. False if that is past ST_HEADER_MAX. */
 bool st_header_size(const char prefix[ST_HEADER_PREFIX], size_t *size);
 

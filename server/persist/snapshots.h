@@ -1,46 +1,80 @@
 /*
- * Keeps the tensors that have no ttl in a folder. docs/snapshots.md describes the files.
+ * Keeps the tensors that have no ttl in a folder: as a snapshot and, unless the durability is
+ * ST_DURABILITY_SNAPSHOT, a log of the changes since. docs/data-folder.md describes the files.
+ *
+ *   commit -> redo.h -> record.h -> wal.h -> segment.h           while serving
+ *   this thread -> save.h -> manifest.h, state_file.h            now and then
+ *   load.h -> recover.h -> replay.h                              at start-up
  *
  * One thread takes the snapshots. It scans the store (scan.h), writes a new file for each tensor
  * that has changed, flushes them, and then renames a new manifest over the old one.
  *
- * Invariants: a file is never changed once written, and is removed only after a manifest that does
- * not list it is on disk. So a crash at any point leaves one complete snapshot.
+ * Invariants: a tensor's file is never changed once written. It, or a segment of the log, is
+ * removed only after a manifest that does not need it is on disk. The manifest has format 2 before
+ * the first record is written, so that a release without a log refuses the folder. So a crash at
+ * any point leaves one complete snapshot, and all the log that follows it.
  */
 #ifndef SERVER_PERSIST_SNAPSHOTS_H
 #define SERVER_PERSIST_SNAPSHOTS_H
 
-#include "server/persist/folder.h"
+#include "server/persist/save.h"
 
 typedef struct st_snapshots st_snapshots;
 
 /* Told of each snapshot, on the snapshots' thread. `fault` is NULL if it succeeded. */
 typedef void st_snapshot_fn(void *context, const st_snapshot_info *info, const wire_fault *fault);
 
+typedef enum st_durability {
+    ST_DURABILITY_SNAPSHOT,
+    ST_DURABILITY_LAZY,
+    ST_DURABILITY_SYNC,
+} st_durability;
+
 typedef struct st_snapshot_options {
     const char *folder; /* created if missing; borrowed */
     double interval;    /* seconds; 0 for snapshots only on demand and at the stop */
     st_snapshot_fn *report;
+    const st_disk *disk; /* NULL for the real one */
+
+    /* The three after it are needed only with a log. */
+    st_durability durability;
+    const char *new_id; /* for the store, if it has none or may have lost an answered write */
+    uint64_t key_ttl_ms;
+    st_wal_failure_fn *failed;
+
     void *context;
 } st_snapshot_options;
 
 typedef struct st_snapshot_stats {
     uint64_t succeeded;
     uint64_t failed;
-    double age;   /* seconds since the last snapshot was finished, also by an earlier daemon */
-    bool changed; /* since then */
+    double age;     /* seconds since the last snapshot was finished, also by an earlier daemon */
+    bool changed;   /* since then */
+    double seconds; /* that it took */
+    uint64_t log_bytes; /* that a restart would replay */
 } st_snapshot_stats;
 
 /*
  * Locks the folder, loads its tensors into `store`, which is empty, and starts a thread. NULL on
- * failure, with a message that names the file; the snapshot in the folder is then untouched.
+ * failure, with a message that names the file; a damaged folder is left untouched.
  */
 st_snapshots *st_snapshots_open(st_store *store, const st_snapshot_options *options,
                                 wire_fault *fault);
 
+/* Both are NULL without a log. The id says which history the tensors and their ETags belong to. */
+st_wal *st_snapshots_wal(const st_snapshots *snapshots);
+const char *st_snapshots_store_id(const st_snapshots *snapshots);
+
+/* Takes an encoded ST_ITEM_RECEIPT. */
+typedef bool st_receipt_fn(void *context, wire_span item);
+
+/* Visits the receipts that were recovered, oldest first, until `visit` fails. Before any write. */
+bool st_snapshots_each_receipt(st_snapshots *snapshots, st_receipt_fn *visit, void *context);
+
 typedef struct st_snapshot_request {
     st_snapshot_fn *done;
     void *context;
+    bool fuzzy;                            /* a checkpoint will do, if there is a log */
     SLIST_ENTRY(st_snapshot_request) link; /* private */
 } st_snapshot_request;
 
@@ -49,7 +83,8 @@ bool st_snapshots_request(st_snapshots *snapshots, st_snapshot_request *request)
 
 st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots);
 
-/* Takes a last snapshot if anything changed, and refuses any more. False if that one failed. */
+/* Takes a last snapshot if anything changed or there is a log, and refuses any more. False if that
+ * one failed. */
 bool st_snapshots_stop(st_snapshots *snapshots);
 
 /* Unlocks the folder, once it is stopped. Both accept NULL. */

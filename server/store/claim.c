@@ -63,6 +63,17 @@ void st_claims_enqueue(st_store *store, st_claim_set *set, st_ready_queue *ready
         STAILQ_INSERT_TAIL(ready, set, link);
 }
 
+uint64_t st_claims_logged_at(const st_store *store, const st_claim_set *set)
+{
+    uint64_t latest = 0;
+    for (const st_claim *claim = set->items; claim < set->items + set->count; claim++) {
+        const st_tensor *tensor = st_claim_tensor(claim);
+        uint64_t position = tensor ? tensor->logged_at : store->removed_at;
+        latest = position > latest ? position : latest;
+    }
+    return latest;
+}
+
 /* Grants the writer at the front, or all the readers there. */
 static void grant_front(st_entry *entry, st_ready_queue *ready)
 {

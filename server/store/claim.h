@@ -41,6 +41,9 @@ void st_claims_close(st_store *store, st_claim_set *set);
 bool st_claims_would_wait(const st_claim_set *set);
 void st_claims_enqueue(st_store *store, st_claim_set *set, st_ready_queue *ready);
 
+/* For a granted set: the log's position up to which it has all that these names show. */
+uint64_t st_claims_logged_at(const st_store *store, const st_claim_set *set);
+
 /* Gives up and closes a granted set. The sets that it held up go on `ready`. */
 void st_claims_release(st_store *store, st_claim_set *set, st_ready_queue *ready);
 

@@ -3,29 +3,46 @@
  *
  *   create, replace   st_change_put, st_commit
  *   delete            st_change_remove, st_commit
- *   overwrite         st_change_overwrite, st_change_will_write for each range, write, st_commit
+ *   overwrite         st_change_overwrite, st_change_reserve, st_change_will_write for each
+ *                     range, write, st_commit
  *   expire            a removal that the sweeper commits, once no command uses the name
  *
  * Beginning a change hands the old tensor to the scans that still need it, and announcing a range
  * copies it for the readers that still need it. Committing gives each change its version, and
- * updates the index, the leases and the count by which snapshots know that they are stale.
+ * updates the index, the leases and the count by which snapshots know that they are stale. With a
+ * log (journal.h), the changes of one commit to tensors without a ttl become one record.
  *
  * Invariants: a change is made under a granted write claim on its name, so nobody sees it half
- * done. Commits run under the store's lock, so they have one order, which versions follow. The
- * changes of one commit take effect together or not at all.
+ * done. Commits run under the store's lock, so they have one order, which versions and records
+ * follow. The changes of one commit take effect together or not at all.
  */
 #ifndef SERVER_STORE_COMMIT_H
 #define SERVER_STORE_COMMIT_H
 
 #include "server/store/claim.h"
+#include "server/store/ranges.h"
+#include "server/store/receipt.h"
 
 typedef enum st_change_kind { ST_CHANGE_PUT, ST_CHANGE_REMOVE, ST_CHANGE_OVERWRITE } st_change_kind;
+
+/* Disk space that the log has set aside. All zero is none. */
+typedef struct st_room {
+    uint64_t bytes;
+    unsigned round; /* private to the log */
+} st_room;
 
 typedef struct st_change {
     st_change_kind kind;
     st_entry *entry;
     st_tensor *owned; /* the tensor to put; once committed, the one that the change displaced */
     st_cow cow;       /* the tensor that is overwritten */
+    bool has_readers; /* that still need some of its blocks */
+    uint64_t version; /* set by the commit, unless recovery has set it before */
+
+    const st_receipt *receipt; /* the caller may set it, on the change that its reply is about */
+    bool logged;               /* it goes to the log, and so the next two are in use */
+    st_ranges ranges;
+    st_room room;
 } st_change;
 
 /* Takes over `tensor`. */
@@ -38,6 +55,14 @@ st_change st_change_remove(st_store *store, const st_claim *claim);
  */
 bool st_change_overwrite(st_change *change, st_store *store, const st_claim *claim, int64_t base);
 
+/*
+ * Sets aside room in the log for ranges that take at most `bytes`, counting ST_RANGE_COST for each.
+ * After a refusal, abort the change.
+ */
+bool st_change_reserve(st_store *store, st_change *change, uint64_t bytes, wire_fault *fault);
+
+enum { ST_RANGE_COST = 12 };
+
 /* An sc_write_fn on an overwrite. A range with nothing left to copy takes a few nanoseconds. */
 void st_change_will_write(void *change, uint64_t offset, uint64_t size);
 
@@ -45,12 +70,12 @@ void st_change_will_write(void *change, uint64_t offset, uint64_t size);
 bool st_overwrite_may_copy(const st_claim *claim);
 
 /*
- * Commits and ends the changes, without the lock. Only creating a tensor can be refused, and an
+ * Commits and ends the changes, without the lock. A put or a removal can be refused, and an
  * overwrite cannot be undone, so one commit never has both.
  */
 bool st_commit(st_store *store, st_change *changes, size_t count, wire_fault *fault);
 
 /* Ends changes without committing them. Nothing may have been written. */
-void st_changes_abort(st_change *changes, size_t count);
+void st_changes_abort(st_store *store, st_change *changes, size_t count);
 
 #endif

@@ -13,6 +13,7 @@ struct st_store {
     st_memory *memory;
     uint64_t max_tensors;
     st_readers readers;
+    st_journal *journal; /* or NULL */
 
     pthread_mutex_t scan_lock; /* guards the scans, and the `epoch` of each entry */
     LIST_HEAD(, st_scan) scans;
@@ -27,6 +28,10 @@ struct st_store {
     uint64_t tensor_bytes;
     uint64_t last_version;
     uint64_t durable_changes;
+    uint64_t durable_bytes;
+    uint64_t dropped_bytes;
+    uint64_t logged_at;  /* where the log's last record ends */
+    uint64_t removed_at; /* what that was at the last removal */
 };
 
 #endif

@@ -65,11 +65,22 @@ void st_store_unlock(st_store *store)
     pthread_mutex_unlock(&store->lock);
 }
 
+bool st_store_has_journal(const st_store *store)
+{
+    return store->journal != NULL;
+}
+
 st_store_stats st_store_stats_of(st_store *store)
 {
     st_store_lock(store);
-    st_store_stats stats = {store->tensor_count, store->tensor_bytes, store->durable_changes,
-                            store->sweeper.expired, store->readers.evicted};
+    st_store_stats stats = {.tensors = store->tensor_count,
+                            .tensor_bytes = store->tensor_bytes,
+                            .durable_changes = store->durable_changes,
+                            .durable_bytes = store->durable_bytes,
+                            .dropped_bytes = store->dropped_bytes,
+                            .last_version = store->last_version,
+                            .expired_leases = store->sweeper.expired,
+                            .evicted_readers = store->readers.evicted};
     st_store_unlock(store);
     return stats;
 }

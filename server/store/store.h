@@ -14,6 +14,7 @@
 
 typedef struct st_store st_store;
 typedef struct st_entry st_entry;
+typedef struct st_journal st_journal;
 
 /* The right to read or write one name, or a place in the queue for that right. */
 typedef struct st_claim {
@@ -42,6 +43,9 @@ typedef struct st_store_stats {
     uint64_t tensors;
     uint64_t tensor_bytes;
     uint64_t durable_changes; /* rises with each change that a snapshot would show */
+    uint64_t durable_bytes;   /* of the tensors without a ttl */
+    uint64_t dropped_bytes;   /* of all such tensors that were ever deleted or replaced */
+    uint64_t last_version;
     uint64_t expired_leases;
     uint64_t evicted_readers;
 } st_store_stats;
@@ -57,6 +61,9 @@ st_memory *st_store_memory(st_store *store);
 st_readers *st_store_readers(st_store *store);
 st_sweeper *st_store_sweeper(st_store *store);
 st_store_stats st_store_stats_of(st_store *store);
+
+/* Whether changes to tensors without a ttl go to a log. */
+bool st_store_has_journal(const st_store *store);
 
 /* Always returns false. */
 bool st_fail_no_tensor(wire_fault *fault, const char *field, const char *name);

@@ -33,6 +33,14 @@ st_tensor *st_tensor_hold(st_tensor *tensor)
     return tensor;
 }
 
+bool st_tensor_try_hold(st_tensor *tensor)
+{
+    unsigned holders = tensor->holders;
+    while (holders > 0 && !atomic_compare_exchange_weak(&tensor->holders, &holders, holders + 1))
+        continue;
+    return holders > 0;
+}
+
 void st_tensor_unlock(st_tensor *tensor)
 {
     st_buffer unwanted = {0};

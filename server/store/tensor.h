@@ -28,6 +28,7 @@ typedef struct st_tensor {
     char *metadata;
     double ttl;
     _Atomic uint64_t version; /* set by st_commit; never repeats, among all tensors */
+    uint64_t logged_at;       /* set with it: the log has all that it depends on up to here */
     st_saved saved;
 
     atomic_uint holders;
@@ -48,6 +49,9 @@ st_tensor *st_tensor_create(st_memory *memory, const sc_layout *layout, st_buffe
 /* Both accept NULL. Dropping may unmap memory, so it is not done under the store's lock. */
 st_tensor *st_tensor_hold(st_tensor *tensor);
 void st_tensor_drop(st_tensor *tensor);
+
+/* For the owner of a reference: holds the tensor, unless its last holder has dropped it. */
+bool st_tensor_try_hold(st_tensor *tensor);
 
 /* Gives up a reference. The last one frees the struct. */
 void st_tensor_unreference(st_tensor *tensor);

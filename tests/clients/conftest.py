@@ -44,9 +44,10 @@ def cleanup():
 
 @pytest.fixture
 def new_node(cleanup):
-    def make(*flags, durable=False):
+    def make(*flags, durable=False, durability="snapshot"):
         folder = cleanup.enter_context(tempfile.TemporaryDirectory())  # short enough for a socket
-        node = Node(folder, *flags, *(["--data-dir", f"{folder}/data"] if durable else []))
+        kept = ["--data-dir", f"{folder}/data", "--durability", durability]
+        node = Node(folder, *flags, *(kept if durable else []))
         cleanup.callback(node.stop)
         return node
 

@@ -21,7 +21,9 @@ static void read_manifest(const uint8_t *data, size_t size)
     FILE *file = fmemopen((void *)data, size, "r");
     REQUIRE(file);
     wire_fault fault = {0};
-    REQUIRE(st_manifest_read(file, check_listing, NULL, &fault) || fault.cause == WIRE_INVALID);
+    st_manifest_info info;
+    REQUIRE(st_manifest_read(file, check_listing, NULL, &info, &fault) ||
+            fault.cause == WIRE_INVALID);
     fclose(file);
 }
 

@@ -11,6 +11,9 @@ foreach(path memory/memory store/readers store/store persist/snapshots commands/
   scatterd_test(state_${topic} SOURCES ${folder}/test_${topic}.c LIBRARIES state_fixture)
 endforeach()
 
+scatterd_test(state_power_cuts SOURCES persist/test_power_cuts.c persist/recorder.c
+              LIBRARIES state_fixture PkgConfig::XXHASH)
+
 scatterd_test(http_pools SOURCES commands/test_pools.c LIBRARIES http_fixture)
 target_compile_definitions(http_pools PRIVATE SPECIMENS="$<TARGET_FILE:specimens>")
 add_dependencies(http_pools specimens)

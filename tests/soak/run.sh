@@ -15,4 +15,6 @@ build=$root/build/soak-${flavour//,/-}
 install_packages build test
 configure "$build" -DSCATTERD_SANITIZE="$sanitize"
 compile "$build" --target scatterd
-SCATTERD_BIN=$build/bin/scatterd PYTHONPATH=$root/tests exec python3 -u -m soak "$@"
+make_venv "$root/build/soak-venv" "$root/tests/soak/requirements.txt"
+export SCATTERD_BIN=$build/bin/scatterd PYTHONPATH=$root/tests:$root/clients/python/src
+exec "$root/build/soak-venv/bin/python" -u -m soak "$@"

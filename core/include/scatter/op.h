@@ -114,6 +114,8 @@ struct sc_compute {
     /* For each SC_PORT_WRITTEN input: its first element, and will_write's context for it. */
     void *const *written;
     void *const *written_contexts;
+
+    bool exact_writes; /* announced ranges are logged, so widening them has a cost */
 };
 
 enum {

@@ -162,6 +162,7 @@ typedef struct sc_binding {
     void *will_write_context;
     /* will_write's context for each SC_PORT_WRITTEN input after the first, which is the output. */
     void *written_contexts[SC_MAX_INPUTS];
+    bool exact_writes; /* tell will_write of few bytes, and not in few calls: for a log */
 } sc_binding;
 
 /*

@@ -2,6 +2,7 @@
 #include "support/fixture.h"
 #include "support/proxy.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -189,6 +190,55 @@ static void a_restart_is_noticed(void **state)
     fixture_teardown(&restarted);
 }
 
+typedef struct restart {
+    test_daemon daemon;
+    short_text folder;
+    test_proxy *proxy;
+    scd_client *client;
+    scd_status status;
+} restart;
+
+static void *add_across_restart(void *argument)
+{
+    restart *self = argument;
+    self->status = add_one(self->client);
+    return NULL;
+}
+
+/* Every reply is lost until the daemon has been killed and started again. */
+static void a_call_applies_once_across_a_restart_with_a_log(void **unused)
+{
+    (void)unused;
+    restart self = {.folder = scratch_create()};
+    const char *url = FORMAT("unix:%s/socket", self.folder.text);
+    self.daemon = DAEMON_START("--data-dir", self.folder.text, "--listen", url);
+    self.proxy = proxy_start(url);
+    self.client = client_open(proxy_url(self.proxy), OPTIONS(scd_client_options, .retries = 100));
+    raw_conn *direct = raw_open(url);
+    STORE(direct, "sum", "int32", "[0]");
+    assert_ok(self.client, add_one(self.client));
+
+    int before = proxy_report(self.proxy).requests;
+    proxy_break(self.proxy, PROXY_CUT_BEFORE_REPLY, 1000);
+    pthread_t caller;
+    REQUIRE(pthread_create(&caller, NULL, add_across_restart, &self) == 0);
+    AWAIT(proxy_report(self.proxy).requests >= before + 2);
+    raw_close(direct);
+    daemon_finish(&self.daemon, SIGKILL, NULL);
+    self.daemon = DAEMON_START("--data-dir", self.folder.text, "--listen", url);
+    proxy_break(self.proxy, PROXY_CUT_BEFORE_REPLY, 0);
+    pthread_join(caller, NULL);
+
+    assert_ok(self.client, self.status);
+    direct = raw_open(url);
+    EXPECT_VALUES(direct, "sum", "[2]");
+    raw_close(direct);
+    scd_client_destroy(self.client);
+    proxy_stop(self.proxy);
+    daemon_stop(&self.daemon);
+    scratch_remove(self.folder.text);
+}
+
 static void silence_is_a_time_out(void **state)
 {
     test_proxy *proxy = proxy_start(url_of(state));
@@ -355,6 +405,7 @@ int main(void)
         cmocka_unit_test(retries_take_effect_once),
         cmocka_unit_test(a_key_that_may_be_forgotten_is_not_relied_on),
         cmocka_unit_test(a_restart_is_noticed),
+        cmocka_unit_test(a_call_applies_once_across_a_restart_with_a_log),
         cmocka_unit_test(silence_is_a_time_out),
         cmocka_unit_test(progress_is_reported_and_may_cancel),
         cmocka_unit_test(no_daemon_differs_from_a_refusal),

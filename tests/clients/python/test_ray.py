@@ -133,7 +133,7 @@ def test_a_shard_is_killed_under_the_workers(ray):
             time.sleep(0.01)
         return steps
 
-    with scatterd.ray.start(flags=FLAGS) as cluster:
+    with scatterd.ray.start(flags=[*FLAGS, "--durability", "snapshot"]) as cluster:
         table = cluster.create("t", (6, 3), "int64", fill=1000)
         workers = [count.remote(table, column) for column in range(3)]
         wait_for(lambda: table.numpy().min() > 1005)
@@ -149,6 +149,31 @@ def test_a_shard_is_killed_under_the_workers(ray):
         assert_same(table.numpy() - 1000, [steps, [10] * 3, steps] * 2)
 
 
+def test_a_training_run_whose_daemons_are_killed_ends_with_the_same_bits(ray):
+    @ray.remote
+    def train(table, worker):
+        """Each worker has rows of its own on every shard, so timing does not decide the bits."""
+        rng = np.random.default_rng(worker)
+        for _ in range(150):
+            rows = 30 * worker + rng.integers(0, 30, (16, 1))
+            error = table.gather_nd(rows) - rng.normal(size=(16, 8)).astype("float32")
+            table.scatter_nd(rows, np.float32(-0.1) * error, "add")
+
+    def run(cluster, name, kills):
+        table = cluster.create(name, (90, 8), retries=20)
+        workers = [train.remote(table, worker) for worker in range(3)]
+        wait_for(lambda: table.numpy().any())
+        for shard in kills:
+            assert ray.wait(workers, num_returns=3, timeout=0)[1]
+            os.kill(cluster.daemons()[shard].pid, signal.SIGKILL)
+        ray.get(workers, timeout=180)
+        return table.numpy()
+
+    with scatterd.ray.start(flags=FLAGS) as cluster:
+        assert_same(run(cluster, "killed", [0, 2]), run(cluster, "calm", []))
+        assert [daemon.restarts for daemon in cluster.daemons()] == [1, 0, 1]
+
+
 def test_a_dead_actor_comes_back_and_the_data_outlives_the_cluster(ray, tmp_path):
     with scatterd.ray.start(2, cpus=1, data_dir=tmp_path) as cluster:
         assert [client.info()["workers"] for client in cluster.clients()] == [1, 1]
@@ -157,7 +182,7 @@ def test_a_dead_actor_comes_back_and_the_data_outlives_the_cluster(ray, tmp_path
         os.kill(status_of(before.pid)[1], signal.SIGKILL)
         wait_for(lambda: have_ended([before.pid]))
         assert cluster.urls[0] == before.url
-        assert table.accept_restarts() == [0]
+        assert table.accept_restarts() == []
         table.scatter_nd([[0], [1]], [1, 2], "add")
     with scatterd.ray.start(2, data_dir=tmp_path) as cluster:
         assert_same(cluster.open("t").numpy(), [4, 5, 3, 3, 3, 3])

@@ -40,7 +40,7 @@ static void a_stop_saves_and_a_crash_loses_only_what_came_after(void **folder)
     raw_close(c);
     daemon_stop(&daemon);
 
-    daemon = DAEMON_START("--data-dir", *folder, "--snapshot-interval", "0");
+    daemon = DAEMON_START("--data-dir", *folder, "--durability", "snapshot");
     c = raw_open(daemon.url);
     EXPECT(c, 404, "GET /v1/tensors/passing");
     EXPECT(c, 201, "PUT /v1/tensors/saved {'dtype':'int32','data':[2]}");
@@ -170,7 +170,8 @@ static void a_kill_at_any_moment_leaves_one_whole_snapshot(void **folder)
     int taken = 0;
     unsigned seed = 1;
     for (int round = 0; round <= KILLS; round++) {
-        test_daemon daemon = DAEMON_START("--data-dir", *folder, "--snapshot-interval", "1ms");
+        test_daemon daemon = DAEMON_START("--data-dir", *folder, "--snapshot-interval", "1ms",
+                                          "--durability", "snapshot");
         raw_conn *c = raw_open(daemon.url);
         if (round == 0) {
             EXPECT(c, 201, "PUT /v1/tensors/one {'dtype':'int32','data':[1]}");

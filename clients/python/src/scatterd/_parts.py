@@ -135,7 +135,7 @@ class ShardError(Error):
             outcome = f"applied {self.applied}, pending {self.pending}, unknown {self.unknown}"
             lines.append(f"parts by shard: {outcome}; finish() sends what is left")
         if self.restarted:
-            lost = "may have lost the updates since their last snapshots"
+            lost = "may have lost the updates that were not yet on disk"
             lines.append(f"shards {self.restarted} {lost}; accept_restarts() goes on regardless")
         return "\n".join(lines)
 
@@ -143,7 +143,7 @@ class ShardError(Error):
         """Sends the parts that are left, none of which is then applied twice.
 
         Raises a new ShardError while any is left. An unknown part stays unknown for good once its
-        shard has restarted or may have forgotten its key. Of pickled copies, finish only one.
+        shard is `restarted` or may have forgotten its key. Of pickled copies, finish only one.
         """
         if self._write is None:
             raise Error("this call left nothing to finish: make it again")

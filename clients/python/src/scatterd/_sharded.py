@@ -265,7 +265,8 @@ class ShardedTensor:
     def accept_restarts(self) -> list[int]:
         """Goes on with what the restarted shards have now, and gives their numbers.
 
-        Raises if one is down or no longer has its part of this table.
+        A restart that lost no answered write is not counted, and needs no such call. Raises if
+        one is down or no longer has its part of this table.
         """
 
         def look(at: int) -> Instance:
@@ -277,10 +278,10 @@ class ShardedTensor:
             return instance
 
         found = on_all(range(len(self._shards)), look)
-        restarted = [at for at, shard in enumerate(self._shards) if shard.instance != found[at]]
-        for at in restarted:
+        restarted = [at for at in found if not found[at].carries_on(self._shards[at].instance)]
+        for at in found:
             self._shards[at].instance = found[at]
-        return restarted
+        return sorted(restarted)
 
     def delete(self) -> None:
         """Frees the table on every shard. After a failure it can be called again."""

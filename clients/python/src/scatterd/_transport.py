@@ -3,6 +3,9 @@
 A request that changes something carries an idempotency key. Only the instance of the daemon that
 saw a key knows it, and only until it expires. So once a request may have arrived, it is "in doubt",
 and is retried only on that instance and within that time, until that instance answers.
+
+A daemon with a log names its store, which keeps its writes and keys through a restart. Unless the
+client is pinned, any instance of the same store will do.
 """
 
 import json
@@ -19,7 +22,7 @@ from scatterd._errors import INVALID, RUNTIME, Error, RestartError, invalid
 
 Json = dict[str, Any]
 
-INSTANCE = "Scatterd-Instance"
+INSTANCE, STORE = "Scatterd-Instance", "Scatterd-Store"
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 KEY_LIFE_USED = 0.5  # of the daemon's idempotency_ttl; the rest allows for delay and clock skew
 TRANSIENT = (502, 503, 504)
@@ -48,6 +51,11 @@ class Instance:
 
     id: str
     key_seconds: float
+    store: str | None = None  # only with a log
+
+    def carries_on(self, earlier: "Instance") -> bool:
+        """Whether it has all the writes that `earlier` answered."""
+        return (self.store or self.id) == (earlier.store or earlier.id)
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,8 @@ class Transport:
     def refresh(self) -> Instance:
         """Asks which instance answers now, and remembers it."""
         about = json_of(self._send(Request("GET", "/v1"), None))
-        self._instance = Instance(about["instance"], about["limits"]["idempotency_ttl"])
+        store = about["store"] if about.get("durability") in ("sync", "lazy") else None
+        self._instance = Instance(about["instance"], about["limits"]["idempotency_ttl"], store)
         return self._instance
 
     def send(self, request: Request, pin: Instance | None = None) -> Reply:
@@ -165,16 +174,25 @@ class Transport:
             time.sleep(min(pause, LONGEST_PAUSE) * (1 + random.SystemRandom().random() / 4))
             failures += 1
 
+    def _naming(self, instance: Instance) -> tuple[str, str]:
+        """The header by which a request insists on this daemon, and its value."""
+        by_store = instance.store and not self._pinned
+        return (STORE, str(instance.store)) if by_store else (INSTANCE, instance.id)
+
+    def _is_from(self, reply: Reply, instance: Instance) -> bool:
+        header, expected = self._naming(instance)
+        is_loading = reply.headers[header] is None and reply.status in TRANSIENT
+        return is_loading or reply.headers[header] == expected
+
     def _attempt(self, request: Request, instance: Instance | None) -> Reply:
         earlier = request.doubt
         reply = self._exchange(request, instance)
-        answered_by = reply.headers[INSTANCE]
-        if answered_by is None:  # a gateway's error says nothing about the call
+        if reply.headers[INSTANCE] is None:  # a gateway's error says nothing about the call
             error = _refusal(self.url, reply)
             raise _Transient(error) if reply.status in TRANSIENT else error
 
         request.doubt = earlier
-        if instance and answered_by != instance.id:
+        if instance and not self._is_from(reply, instance):
             message = f"the daemon at {self.url} has restarted, or another one answers there"
             raise RestartError(message, code=INVALID, status=409)
         if reply.status < 300 or reply.status in FINAL:
@@ -196,7 +214,7 @@ class Transport:
 
         headers = self._headers | request.headers
         if instance:
-            headers[INSTANCE] = instance.id
+            headers.update([self._naming(instance)])
         if request.key:
             headers["Idempotency-Key"] = request.key
         if request.doubt:

@@ -170,9 +170,9 @@ def start(
     Args:
         shards: How many nodes to use. Default: all that have the CPUs.
         cpus: The CPUs to reserve for each daemon, and its workers. 0 shares the node's with Ray.
-        data_dir: Shard N keeps its snapshots in `shard-N` under it, and they outlast the daemons.
+        data_dir: Shard N keeps its data in `shard-N` under it, and they outlast the daemons.
             Default: a temporary folder on each node, which `shutdown` removes.
-        flags: More flags for the daemons, such as `["--snapshot-interval", "10s"]`.
+        flags: More flags for the daemons, such as `["--durability", "lazy"]`.
         program: The daemon on the nodes: a name on PATH, or a path.
         timeout: Seconds to wait for the nodes, and for a daemon to load or to write its snapshot.
     """

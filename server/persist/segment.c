@@ -1,0 +1,74 @@
+#include "server/persist/segment.h"
+
+#include <string.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define TITLE "scatterd-log 2\n"
+
+enum { SECTOR = 512 };
+
+typedef struct stored_mark {
+    st_mark mark;
+    uint64_t checksum;
+} stored_mark;
+
+static stored_mark seal(st_mark mark, uint64_t number)
+{
+    return (stored_mark){mark, XXH3_64bits_withSeed(&mark, sizeof mark, number)};
+}
+
+static size_t mark_offset(uint64_t turn)
+{
+    return SECTOR * (1 + turn % 2);
+}
+
+st_file_path st_segment_path(uint64_t number)
+{
+    return st_log_path(number, ST_SEGMENT_SUFFIX);
+}
+
+int st_segment_create(const st_folder *folder, uint64_t number, uint64_t room, wire_fault *fault)
+{
+    const st_disk *disk = folder->disk;
+    char header[ST_SEGMENT_HEADER] = TITLE;
+    stored_mark mark = seal((st_mark){0, number}, number);
+    memcpy(header + mark_offset(0), &mark, sizeof mark);
+
+    st_file_path path = st_segment_path(number);
+    int file = disk->create(folder->root, ST_LOG_DRAFT);
+    if (file >= 0 && disk->allocate(file, 0, sizeof header + room) == 0 &&
+        disk->write(file, header, sizeof header, 0) == 0 && st_folder_publish(folder, file, &path))
+        return file;
+    st_folder_fail(folder, path.text, "be created", fault);
+    if (file >= 0)
+        close(file);
+    disk->remove(folder->root, ST_LOG_DRAFT);
+    return -1;
+}
+
+bool st_segment_mark(const st_folder *folder, const st_segment *segment, st_mark mark,
+                     uint64_t turn)
+{
+    stored_mark stored = seal(mark, segment->number);
+    return folder->disk->write(segment->file, &stored, sizeof stored, mark_offset(turn)) == 0;
+}
+
+bool st_segment_parse(wire_span bytes, uint64_t number, st_mark *mark, wire_span *records)
+{
+    if (bytes.size < ST_SEGMENT_HEADER || memcmp(bytes.at, TITLE, sizeof TITLE) != 0)
+        return false;
+    *records = (wire_span){bytes.at + ST_SEGMENT_HEADER, bytes.size - ST_SEGMENT_HEADER};
+    *mark = (st_mark){0};
+    for (uint64_t turn = 0; turn < 2; turn++) {
+        stored_mark stored;
+        memcpy(&stored, bytes.at + mark_offset(turn), sizeof stored);
+        if (stored.checksum != seal(stored.mark, number).checksum)
+            continue;
+        if (stored.mark.flushed > mark->flushed)
+            mark->flushed = stored.mark.flushed;
+        if (stored.mark.last_segment > mark->last_segment)
+            mark->last_segment = stored.mark.last_segment;
+    }
+    return mark->last_segment >= number;
+}

@@ -1,0 +1,43 @@
+/*
+ * One file of the log: a header, and then records from ST_SEGMENT_HEADER on.
+ *
+ * The header holds a mark, which is rewritten after each flush and says how far the log is known
+ * to have been flushed. That is how recovery tells damage from a tail that a crash has torn. There
+ * are two copies, in different sectors and written in turn, so that one of them is always whole.
+ */
+#ifndef SERVER_PERSIST_SEGMENT_H
+#define SERVER_PERSIST_SEGMENT_H
+
+#include "server/persist/folder.h"
+
+enum { ST_SEGMENT_HEADER = 4096 };
+
+typedef struct st_segment {
+    int file;
+    uint64_t number;
+    uint64_t start; /* the position of its first record */
+} st_segment;
+
+typedef struct st_mark {
+    uint64_t flushed;      /* a position */
+    uint64_t last_segment; /* the newest one that is known to exist */
+} st_mark;
+
+static inline uint64_t st_segment_offset(const st_segment *segment, uint64_t position)
+{
+    return ST_SEGMENT_HEADER + position - segment->start;
+}
+
+st_file_path st_segment_path(uint64_t number);
+
+/* Makes an empty one with `room` bytes for records, and flushes it. Returns its file, or -1. */
+int st_segment_create(const st_folder *folder, uint64_t number, uint64_t room, wire_fault *fault);
+
+/* Writes copy `turn` % 2 of the mark. */
+bool st_segment_mark(const st_folder *folder, const st_segment *segment, st_mark mark,
+                     uint64_t turn);
+
+/* Splits a file's bytes into the later of its marks and its records. False if it is damaged. */
+bool st_segment_parse(wire_span bytes, uint64_t number, st_mark *mark, wire_span *records);
+
+#endif

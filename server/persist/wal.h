@@ -1,0 +1,115 @@
+/*
+ * The write-ahead log, as a sequence of bytes. redo.h says what they mean.
+ *
+ *            flushed           written                end                  limit
+ *   ... on disk | in the page cache | being written by | room: reserved, and |
+ *                                     their own threads  then spare
+ *
+ * An append has three steps. It reserves room, which the file system has already allocated, so a
+ * full disk refuses a call before the call changes anything. It takes its place at the end, which
+ * is quick enough for the store's lock. Then its own thread writes it, beside any others. One more
+ * thread flushes all that has been written, so appends that arrive during one flush share the next.
+ *
+ * A position is *safe* once a reply may show what lies before it: when it is flushed or, for a lazy
+ * log, when it is written and the flushes are keeping up.
+ *
+ * Invariants:
+ * - flushed <= written <= end, and end + reserved <= limit.
+ * - A record lies in one segment. Only a checkpoint starts a new segment.
+ * - A segment's mark is written after the flush that it tells of, so it is never ahead of the disk.
+ * - A write or a flush that failed is never tried again, since the system may have dropped the
+ *   pages and would report success. From then on no further position becomes safe.
+ *
+ * Any thread may call these, but only one at a time may rotate or settle.
+ */
+#ifndef SERVER_PERSIST_WAL_H
+#define SERVER_PERSIST_WAL_H
+
+#include "server/persist/segment.h"
+#include "server/store/commit.h"
+
+typedef struct st_wal st_wal;
+
+/* Told once, on any thread, that the log has failed. Those who await it wait for ever. */
+typedef void st_wal_failure_fn(void *context, const wire_fault *fault);
+
+typedef struct st_wal_options {
+    bool lazy;
+    st_wal_failure_fn *failed;
+    void *context;
+} st_wal_options;
+
+/* Takes over `last`, which is flushed and ends at position `end`. NULL on failure. */
+st_wal *st_wal_open(const st_folder *folder, st_segment last, uint64_t end,
+                    const st_wal_options *options, wire_fault *fault);
+
+/* Accepts NULL. It does not flush. No room or append is left. */
+void st_wal_close(st_wal *wal);
+
+/* Grows `room` to `bytes`. Only what `frees` disk space may use the last of it. */
+bool st_wal_reserve(st_wal *wal, st_room *room, uint64_t bytes, bool frees, wire_fault *fault);
+void st_wal_release(st_wal *wal, st_room *room);
+
+/* Adds `other` to `room`, and leaves it empty. */
+void st_wal_merge(st_wal *wal, st_room *room, st_room *other);
+
+typedef struct st_append {
+    st_wal *wal;
+    uint64_t size;
+    st_room *room; /* has at least `size` */
+
+    /* Set by st_wal_place. */
+    uint64_t position;
+    st_segment segment;
+    TAILQ_ENTRY(st_append) link;
+} st_append;
+
+/* The steps of an append: an st_place_fn, an st_output_fn for each piece, and its end. */
+uint64_t st_wal_place(void *append);
+bool st_wal_write(void *append, const void *bytes, size_t size, uint64_t offset);
+void st_wal_finish(st_append *append);
+
+uint64_t st_wal_end(st_wal *wal);
+bool st_wal_is_safe(st_wal *wal, uint64_t position);
+
+typedef struct st_wal_waiter {
+    uint64_t position;
+    void (*wake)(void *context); /* must not block */
+    void *context;
+    STAILQ_ENTRY(st_wal_waiter) link; /* private */
+} st_wal_waiter;
+
+/* Wakes the waiter once its position is safe: here, or later on any thread. */
+void st_wal_await(st_wal *wal, st_wal_waiter *waiter);
+
+/* The rest block. */
+
+/* Waits until all that has been placed is flushed. */
+bool st_wal_flush(st_wal *wal, wire_fault *fault);
+
+/* The same, but first waits until all who hold room now have released it. */
+bool st_wal_settle(st_wal *wal, wire_fault *fault);
+
+/* Goes on in a new segment, unless the last is empty, and sets `*last` to that. */
+bool st_wal_rotate(st_wal *wal, st_segment *last, wire_fault *fault);
+
+/* Gives up on the log, as a failed flush does. */
+void st_wal_fail(st_wal *wal, const wire_fault *fault);
+
+enum { ST_FLUSH_BUCKETS = 8 };
+
+/* The upper bounds of the buckets of flush times, in seconds. */
+extern const double st_flush_bounds[ST_FLUSH_BUCKETS];
+
+typedef struct st_wal_stats {
+    uint64_t end;
+    uint64_t flushed;
+    uint64_t refusals; /* for lack of disk space */
+    uint64_t flushes;
+    uint64_t flushes_within[ST_FLUSH_BUCKETS];
+    double flush_seconds;
+} st_wal_stats;
+
+st_wal_stats st_wal_stats_of(st_wal *wal);
+
+#endif
