@@ -16,6 +16,7 @@ from pathlib import Path
 from bench import (
     busy,
     crosscheck,
+    durability,
     imports,
     kernels,
     peers,
@@ -29,6 +30,7 @@ from bench import (
 from bench.arrays import WrongResultError
 from bench.connection import Connection
 from bench.context import Context
+from bench.peers import redis
 
 SECTIONS: dict[str, Callable[[Context], None]] = {
     "sweep": sweep.plain,
@@ -45,6 +47,9 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "rate": small.rate,
     "latency": busy.latency,
     "download": busy.beside_a_download,
+    "durability": durability.rate,
+    "checkpoints": durability.checkpoints,
+    "checkpoints-10x": durability.large_checkpoints,
     "shards": shards.figures,
     "crosscheck": crosscheck.against_pytorch,
 }
@@ -75,7 +80,7 @@ def _arguments() -> argparse.Namespace:
     add("--build", type=Path, required=True, metavar="DIR", help="default: build/bench")
     _add_list(parser, "--sections", SECTIONS)
     _add_list(parser, "--workloads", workloads.ALL)
-    _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi"))
+    _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi", "redis"))
     add("--rounds", type=_positive, default=7, help="turns for each contender (default: 7)")
     cpus = len(os.sched_getaffinity(0))
     add("--workers", type=_positive, default=cpus, help="threads, ours and theirs (default: all)")
@@ -86,13 +91,17 @@ def _arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def _version(peer: str) -> str:
+    return redis.version() if peer == "redis" else version(peer)
+
+
 def _describe(bench: Context) -> None:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     with bench.daemon() as server, closing(Connection(server)) as connection:
         about = connection.json("GET", "/v1")
     print(f"- {models[0] if models else platform.machine()}, Linux {platform.release()}")
     print(f"- scatterd {about['version']}, {bench.workers} workers, {about['isa']} kernels")
-    print(f"- Peers: {', '.join(f'{name} {version(name)}' for name in bench.peers) or 'none'}")
+    print(f"- Peers: {', '.join(f'{name} {_version(name)}' for name in bench.peers) or 'none'}")
     print(f"- Load average {os.getloadavg()[0]:.1f} at the start")
 
 
