@@ -7,10 +7,11 @@ services:
       dockerfile: deploy/Dockerfile
     environment:
       SCATTERD_TOKEN: ${SCATTERD_TOKEN:?choose a token}
+      SCATTERD_DURABILITY: ${SCATTERD_DURABILITY:-sync}
     ports:
       - "127.0.0.1:8470:8470"
     volumes:
-      - data:/data
+      - data:/data # needs four times the size of the tensors
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

@@ -86,8 +86,9 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          # A new snapshot is written before the old one is removed.
-          requests: {storage: 32Gi}
+          # Four times the data: two checkpoints and the log. Each write waits for a flush, so choose
+          # a storage class of SSDs.
+          requests: {storage: 64Gi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

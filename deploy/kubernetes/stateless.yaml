@@ -67,7 +67,7 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 2
           env:
-            - {name: SCATTERD_DATA_DIR, value: ""} # no snapshots
+            - {name: SCATTERD_DATA_DIR, value: ""} # no log and no snapshots
           lifecycle:
             # Keeps serving until the Service has stopped sending calls here.
             preStop:
