@@ -2,6 +2,8 @@
 
 import http.client
 import json
+import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -19,6 +21,7 @@ class Connection:
     def __init__(self, server: Server) -> None:
         self.server = server
         self._http = http.client.HTTPConnection(server.address, timeout=300)
+        self.replies: deque[http.client.HTTPResponse] = deque(maxlen=100)  # the latest
 
     def close(self) -> None:
         self._http.close()
@@ -60,6 +63,7 @@ class Connection:
     ) -> http.client.HTTPResponse:
         self._http.request(method, path, body)
         response = self._http.getresponse()
+        self.replies.append(response)
         if response.status >= http.client.MULTIPLE_CHOICES:
             raise RuntimeError(f"{method} {path}: {response.status} {response.read()!r}")
         return response
@@ -84,12 +88,18 @@ class StoredCall:
         self.plan = connection.json(
             "POST", f"{self._path}/workspace-size", request | {"repeatable": True}
         )
+        connection.replies.clear()
 
     def one_shot(self) -> None:
         self._connection.request("POST", self._path, self._body)
 
     def repeated(self) -> None:
         self._connection.request("POST", f"/v1/executors/{self.plan['executor']}/execute")
+
+    def kernel_seconds(self) -> float:
+        """The least time that the daemon says a recent run took, without the round trip."""
+        timings = " ".join(r.getheader("Server-Timing", "") for r in self._connection.replies)
+        return min(float(ms) for ms in re.findall(r"kernel;dur=([\d.]+)", timings)) / 1000
 
     def result(self) -> Array:
         """Its bytes."""

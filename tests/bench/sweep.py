@@ -13,7 +13,8 @@ from bench.report import milliseconds, row, table, times
 from support.daemon import Server
 
 WORST_SHOWN = 10
-CALL_HEADINGS = ("Call", "Mode", "Ours, ms", "Peer, ms", "Speed-up", "Fastest peer")
+SHORT_SECONDS = 0.001  # below this, the round trip is much of a call
+CALL_HEADINGS = ("Call", "Mode", "Ours, ms", "Kernel", "Peer, ms", "Speed-up", "Fastest peer")
 SUMMARY_HEADINGS = ("Calls", "Geometric mean", "Behind", "Worst", "Best")
 
 
@@ -22,6 +23,7 @@ class Outcome:
     recipe: Recipe
     mode: str
     ours: float  # seconds
+    kernel: float  # the part of `ours` that is not the round trip
     peer: float
     peer_name: str
 
@@ -30,7 +32,7 @@ class Outcome:
         return self.peer / self.ours
 
     def print(self) -> None:
-        durations = milliseconds(self.ours), milliseconds(self.peer)
+        durations = map(milliseconds, (self.ours, self.kernel, self.peer))
         row(self.recipe, self.mode, *durations, times(self.speedup), self.peer_name)
 
 
@@ -42,14 +44,14 @@ def _measure(bench: Context, server: Server, recipe: Recipe) -> Outcome:
         require_same_bits(str(recipe), ours.result(), expected)
         rivals, _ = peers.contenders(bench.peers, call, expected, bench.workers)
         took = bench.best_times({"ours": ours.one_shot, **rivals})
+        mode, kernel = ours.plan["tiling"]["mode"], ours.kernel_seconds()
     fastest = min(rivals, key=took.__getitem__)
-    outcome = Outcome(recipe, ours.plan["tiling"]["mode"], took["ours"], took[fastest], fastest)
+    outcome = Outcome(recipe, mode, took["ours"], kernel, took[fastest], fastest)
     outcome.print()
     return outcome
 
 
-def _summary(outcomes: Sequence[Outcome]) -> tuple[object, ...]:
-    speedups = [outcome.speedup for outcome in outcomes]
+def _summary(speedups: Sequence[float]) -> tuple[object, ...]:
     behind = sum(speedup < 1 for speedup in speedups) / len(speedups)
     extremes = times(min(speedups)), times(max(speedups))
     return len(speedups), times(geometric_mean(speedups)), f"{behind:.0%}", *extremes
@@ -62,8 +64,11 @@ def _report(bench: Context, title: str, groups: dict[str, list[Outcome]]) -> lis
     for outcome in ranked[:WORST_SHOWN]:
         outcome.print()
     table(f"{title} with seed {bench.seed}", "Kind", *SUMMARY_HEADINGS)
-    for name, group in {**groups, "All": ranked}.items():
-        row(name, *_summary(group))
+    long = [outcome for outcome in ranked if outcome.peer >= SHORT_SECONDS]
+    for name, group in {**groups, "All": ranked, "Those that take the peer 1 ms": long}.items():
+        if group:
+            row(name, *_summary([outcome.speedup for outcome in group]))
+    row("All, without the round trip", *_summary([o.peer / max(o.kernel, 1e-6) for o in ranked]))
     return ranked
 
 
