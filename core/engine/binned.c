@@ -97,10 +97,8 @@ static void feed_block(const sc_bins *bins, const sc_stage *stage, sc_range bloc
     if (bins->in_order[chunk]) {
         sc_feed_range(stage, block, keys, false, next_keys);
     } else if (bins->order) {
-        sc_prefetch(sc_ahead(bins->order, next * sizeof *bins->order),
-                    sc_min(block.count, SC_BLOCK / 2) * sizeof *bins->order);
         sc_feed_places(stage, chunk * bins->chunk, bins->order + block.first, keys, block.count,
-                       next_keys);
+                       next_keys, sc_ahead(bins->order, next * sizeof *bins->order));
     } else {
         sc_stage_apply(stage, &(sc_updates){.keys = keys,
                                             .values = bins->values + block.first * row,
@@ -118,7 +116,7 @@ static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
         int64_t ahead = rest.count > SC_BLOCK ? 1 : RUNS_AHEAD;
         sc_range later = sc_bin_run(bins, bin, sc_min(chunk + ahead, bins->chunks - 1));
         while (rest.count > 0) {
-            sc_range block = sc_take(&rest, SC_KEY_BLOCK);
+            sc_range block = sc_take(&rest, is_hashed(bins) ? SC_KEY_BLOCK : SC_RANGE_CHUNK);
             feed_block(bins, stage, block, rest.count > 0 ? rest.first : later.first);
         }
     }

@@ -40,8 +40,9 @@ void sc_feed(sc_call *call, const sc_stage *stage, sc_range positions, sc_keys k
 {
     while (positions.count > 0) {
         sc_range block = sc_take(&positions, SC_KEY_BLOCK);
-        uint32_t whole[SC_KEY_BLOCK];
-        sc_upcoming next = sc_keys_read(call, keys, block, whole);
+        uint32_t buffer[SC_KEY_BLOCK];
+        sc_upcoming next;
+        const uint32_t *whole = sc_keys_read(call, keys, block, buffer, &next);
         if (call->refused)
             return;
         sc_feed_range(stage, block, whole, call->problem->form.bounds == SC_BOUNDS_SKIP, next);
@@ -49,7 +50,8 @@ void sc_feed(sc_call *call, const sc_stage *stage, sc_range positions, sc_keys k
 }
 
 void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places,
-                    const uint32_t *keys, int64_t count, sc_upcoming next_keys)
+                    const uint32_t *keys, int64_t count, sc_upcoming next_keys,
+                    const void *next_places)
 {
     const sc_call *call = stage->call;
     const sc_problem *problem = call->problem;
@@ -65,18 +67,13 @@ void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places
 
     int64_t step = problem->values.axes[0].step[SC_VALUES] * problem->size;
     const char *values = call->values + first * step + stage->cells.first * problem->size;
-    for (sc_range rest = {0, count}; rest.count > 0;) {
-        sc_range block = sc_take(&rest, SC_KEY_BLOCK);
-        uint32_t wide[SC_KEY_BLOCK];
-        sc_widen_places(wide, places + block.first, block.count);
-        sc_stage_apply(stage, &(sc_updates){.keys = keys + block.first,
-                                            .places = wide,
-                                            .values = values,
-                                            .value_step = step,
-                                            .count = block.count,
-                                            .next_keys = next_keys,
-                                            .next_values = places + rest.first});
-    }
+    sc_stage_apply(stage, &(sc_updates){.keys = keys,
+                                        .places = places,
+                                        .values = values,
+                                        .value_step = step,
+                                        .count = count,
+                                        .next_keys = next_keys,
+                                        .next_values = next_places});
 }
 
 typedef struct relay_leg {
@@ -89,13 +86,18 @@ typedef struct relay_job {
     const sc_stage *stage;
     relay_leg checked, next;
     int64_t checkers;
+    atomic_int_fast64_t front, back; /* how many tasks have been taken from each end */
 } relay_job;
 
-/* Task 0 as a rule falls to the calling thread, so the stage stays in one core's cache. */
-static void run_leg(void *argument, size_t task, unsigned slot)
+/*
+ * Task 0 applies, and the others check. The calling thread takes them from the front and its
+ * helpers from the back, so that the stage stays in one core's cache.
+ */
+static void run_leg(void *argument, size_t turn, unsigned slot)
 {
-    (void)slot;
-    const relay_job *relay = argument;
+    (void)turn;
+    relay_job *relay = argument;
+    int64_t task = slot == 0 ? relay->front++ : relay->checkers - relay->back++;
     if (task == 0) {
         const uint32_t *keys = relay->checked.keys;
         sc_feed_range(relay->stage, relay->checked.positions, keys,
@@ -103,7 +105,7 @@ static void run_leg(void *argument, size_t task, unsigned slot)
                       (sc_upcoming){sc_ahead(keys, SC_READ_AHEAD), sizeof *keys});
         return;
     }
-    sc_range part = sc_part(relay->next.positions.count, relay->checkers, (int64_t)task - 1);
+    sc_range part = sc_part(relay->next.positions.count, relay->checkers, task - 1);
     sc_range positions = {relay->next.positions.first + part.first, part.count};
     if (!sc_resolve(relay->call, positions, relay->next.keys + part.first))
         relay->call->refused = true;
@@ -119,6 +121,7 @@ void sc_feed_in_relay(sc_call *call, const sc_stage *stage, uint32_t *keys, int6
     sc_range rest = {0, call->problem->count};
     do {
         relay.next.positions = sc_take(&rest, leg);
+        relay.front = relay.back = 0;
         sc_run_tasks(call, 1 + relay.checkers, run_leg, &relay);
         relay_leg applied = relay.checked;
         relay.checked = relay.next;

@@ -21,6 +21,7 @@ void sc_feed_in_relay(sc_call *call, const sc_stage *stage, uint32_t *keys, int6
 
 /* The positions first + places[i], none of which is skipped. */
 void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places,
-                    const uint32_t *keys, int64_t count, sc_upcoming next_keys);
+                    const uint32_t *keys, int64_t count, sc_upcoming next_keys,
+                    const void *next_places);
 
 #endif

@@ -114,7 +114,8 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
         sc_range block = sc_take(&rest, SC_KEY_BLOCK - rest.first % SC_KEY_BLOCK);
         uint32_t keys[SC_KEY_BLOCK];
         uint16_t places[SC_KEY_BLOCK];
-        sc_upcoming next = sc_keys_read(call, job->keys, block, keys);
+        sc_upcoming next;
+        sc_keys_read(call, job->keys, block, keys, &next); /* Whole keys are never kept here. */
         if (call->refused) /* The caller has changed the index since it was checked. */
             return;
         int64_t skipped =

@@ -26,7 +26,10 @@ static void store_keys(void *argument, sc_range positions, const uint32_t *keys)
     const sc_call *call = store->call;
     int64_t size = sc_dtypes[store->keys.dtype].size;
     uint32_t packed[SC_BLOCK];
-    call->kernels->of[store->keys.dtype].pack(packed, keys, positions.count);
+    if (store->keys.dtype == SC_UINT32)
+        sc_add_lanes(call, positions, packed, keys, SC_UINT32);
+    else
+        call->kernels->of[store->keys.dtype].pack(packed, keys, positions.count);
     sc_store_for_later(call, store->keys.packed + positions.first * size, packed,
                        positions.count * size, call->problem->count * size);
 }
@@ -36,23 +39,28 @@ void sc_keys_fill(sc_call *call, sc_keys keys)
     sc_resolve_all(call, keys.packed ? store_keys : NULL, &(key_store){call, keys});
 }
 
-sc_upcoming sc_keys_read(sc_call *call, sc_keys keys, sc_range positions, uint32_t *whole)
+const uint32_t *sc_keys_read(sc_call *call, sc_keys keys, sc_range positions, uint32_t *buffer,
+                             sc_upcoming *next)
 {
     int64_t end = positions.first + positions.count, size = sc_dtypes[keys.dtype].size;
-    if (keys.packed) {
-        sc_add_lanes(call, positions, whole, keys.packed + positions.first * size, keys.dtype);
-        return (sc_upcoming){keys.packed + end * size, size};
+    if (!keys.packed) {
+        if (!sc_resolve(call, positions, buffer))
+            call->refused = true;
+        *next = sc_index_from(call, end);
+        return buffer;
     }
-    if (!sc_resolve(call, positions, whole))
-        call->refused = true;
-    return sc_index_from(call, end);
+    const void *first = keys.packed + positions.first * size;
+    *next = (sc_upcoming){keys.packed + end * size, size};
+    if (keys.dtype == SC_UINT32)
+        return first;
+    sc_add_lanes(call, positions, buffer, first, keys.dtype);
+    return buffer;
 }
 
 static const uint32_t *read_keys(void *argument, sc_range positions, uint32_t *buffer)
 {
     const key_store *store = argument;
-    sc_keys_read(store->call, store->keys, positions, buffer);
-    return buffer;
+    return sc_keys_read(store->call, store->keys, positions, buffer, &(sc_upcoming){0});
 }
 
 void sc_keys_announce(sc_call *call, sc_keys keys, sc_writes *writes)

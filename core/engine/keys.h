@@ -1,6 +1,6 @@
 /*
- * The checked index, kept in the order of the positions. A key is stored without its lane and in
- * as few bytes as the indexed axes allow, since writing and reading it is much of a call's traffic.
+ * The checked index, kept in the order of the positions. Writing and reading it is much of a
+ * call's traffic, so a key is stored without its lane if it then fits one or two bytes.
  */
 #ifndef ENGINE_KEYS_H
 #define ENGINE_KEYS_H
@@ -23,8 +23,9 @@ void sc_keys_fill(sc_call *call, sc_keys keys);
 /* An sc_mode's `announce`, for keys that are kept. */
 void sc_keys_announce(sc_call *call, sc_keys keys, sc_writes *writes);
 
-/* Gives the whole keys of some positions, and says where the next ones are. If they are not kept
- * and the index is refused, it sets call->refused. */
-sc_upcoming sc_keys_read(sc_call *call, sc_keys keys, sc_range positions, uint32_t *whole);
+/* Gives the whole keys of some positions, in `buffer` or where they are kept, and says where the
+ * next ones are. If they are not kept and the index is refused, it sets call->refused. */
+const uint32_t *sc_keys_read(sc_call *call, sc_keys keys, sc_range positions, uint32_t *buffer,
+                             sc_upcoming *next);
 
 #endif

@@ -66,7 +66,8 @@ static bool tuples_are_packed(const sc_problem *problem)
            (form->depth == 1 || form->tuple_step == 1);
 }
 
-static bool resolve_without_lanes(const sc_call *call, sc_range rest, uint32_t *keys)
+/* Gives keys that have `base` in place of their lanes. */
+static bool resolve_from(const sc_call *call, sc_range rest, uint32_t base, uint32_t *keys)
 {
     const sc_problem *problem = call->problem;
     const sc_form *form = &problem->form;
@@ -74,7 +75,7 @@ static bool resolve_without_lanes(const sc_call *call, sc_range rest, uint32_t *
                     sc_has_long_runs(&problem->index);
     const sc_dtype_kernels *kernels =
         &call->kernels->of[in_place ? problem->index_dtype : SC_INT64];
-    sc_key_rule rule = {form->coordinates, form->depth, form->bounds};
+    sc_key_rule rule = {form->coordinates, form->depth, form->bounds, base};
     if (!all_uniform(call, rest)) /* First, since it reads the index in order. */
         return false;
 
@@ -135,10 +136,19 @@ void sc_add_lanes(const sc_call *call, sc_range positions, uint32_t *keys, const
 
 bool sc_resolve(const sc_call *call, sc_range positions, uint32_t *keys)
 {
-    if (!resolve_without_lanes(call, positions, keys))
-        return false;
-    if (call->lane_table->period)
+    const sc_nest *lanes = &call->problem->lanes;
+    const sc_axis *inner = sc_nest_inner(lanes);
+    if (call->lane_table->period && (inner->step[SC_TARGET] != 0 || inner->size < SC_BLOCK / 2)) {
+        if (!resolve_from(call, positions, 0, keys))
+            return false;
         sc_add_lanes(call, positions, keys, keys, SC_UINT32);
+        return true;
+    }
+    for (sc_range run; positions.count > 0; keys += run.count) { /* one lane at a time */
+        run = sc_take_run(lanes, &positions);
+        if (!resolve_from(call, run, (uint32_t)sc_nest_offset(lanes, SC_TARGET, run.first), keys))
+            return false;
+    }
     return true;
 }
 
@@ -159,7 +169,7 @@ static void check_part(void *argument, size_t task, unsigned slot)
         /* Blocks end on multiples of their size, so that they stream whole cache lines. */
         sc_range block = sc_take(&rest, SC_BLOCK - rest.first % SC_BLOCK);
         uint32_t keys[SC_BLOCK];
-        if (!resolve_without_lanes(call, block, keys))
+        if (!resolve_from(call, block, 0, keys))
             call->refused = true;
         else if (check->keep)
             check->keep(check->argument, block, keys);

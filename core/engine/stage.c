@@ -166,23 +166,28 @@ static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
 /* Copies the batch's values side by side, as the kernels for short rows and for widening need. */
 static void collect_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
 {
-    if (batch->places)
+    uint32_t places[SC_KEY_BLOCK];
+    if (batch->places) {
+        sc_widen_places(places, batch->places, (int64_t)batch->count);
         sc_gather_rows(call->kernels, &(sc_batch){.cells = batch->values,
                                                   .cell_step = batch->value_step,
-                                                  .keys = batch->places,
+                                                  .keys = places,
                                                   .values = buffer->bytes,
                                                   .value_step = batch->size,
                                                   .count = batch->count,
                                                   .size = batch->size,
                                                   .far = true,
-                                                  .next_keys = buffer,
+                                                  .next_keys = batch->next_values,
+                                                  .next_key_size = sizeof *batch->places,
                                                   .next_values = buffer});
-    else
+    } else {
         for (size_t i = 0; i < batch->count; i++)
             memcpy(buffer->bytes + i * batch->size, sc_values_of(batch, i), batch->size);
+    }
     batch->values = buffer->bytes;
     batch->value_step = batch->size;
     batch->places = NULL;
+    batch->next_values = buffer;
 }
 
 static void widen_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
@@ -210,7 +215,7 @@ static void count_updates(const sc_stage *stage, const sc_batch *batch)
 }
 
 /* Without include_self, a row's first update replaces it. The batch is left with the others. */
-static void start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, uint32_t *places)
+static void start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, uint16_t *places)
 {
     bool is_bool = stage->call->problem->dtype == SC_BOOL;
     size_t left = 0;
@@ -219,7 +224,7 @@ static void start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, u
         if (first)
             memcpy(sc_cells_of(batch, i), sc_values_of(batch, i), batch->size);
         keys[left] = batch->keys[i];
-        places[left] = batch->places ? batch->places[i] : (uint32_t)i;
+        places[left] = batch->places ? batch->places[i] : (uint16_t)i;
         left += !first || is_bool; /* Reduced with itself, a bool becomes 0 or 1. */
     }
     batch->keys = keys;
@@ -232,7 +237,8 @@ static void apply_through_buffers(const sc_stage *stage, sc_batch batch)
 {
     const sc_call *call = stage->call;
     sc_buffer collected, wide;
-    uint32_t keys[SC_KEY_BLOCK], places[SC_KEY_BLOCK];
+    uint32_t keys[SC_KEY_BLOCK];
+    uint16_t places[SC_KEY_BLOCK];
     bool widened = is_widened(call->problem);
     if ((batch.places || batch.value_step != batch.size) && (widened || batch.size <= SC_SHORT_ROW))
         collect_values(call, &batch, &collected);
@@ -251,12 +257,13 @@ static sc_updates part_of(const sc_updates *all, sc_range part)
     sc_updates updates = *all;
     updates.keys += part.first;
     updates.count = part.count;
+    int64_t step = all->places ? (int64_t)sizeof *all->places : all->value_step;
     if (all->places)
         updates.places += part.first;
     else
-        updates.values += part.first * all->value_step;
+        updates.values += part.first * step;
     updates.next_keys.first = sc_ahead(all->next_keys.first, part.first * all->next_keys.size);
-    updates.next_values = sc_ahead(all->next_values, part.first * all->value_step);
+    updates.next_values = sc_ahead(all->next_values, part.first * step);
     return updates;
 }
 
@@ -266,15 +273,20 @@ static void apply_unskipped(const sc_stage *stage, const sc_updates *updates)
     sc_batch batch = batch_of(stage, updates);
     if (should_stream(call, &batch)) {
         stream_rows(call->kernels, &batch);
-    } else if (!call->problem->stateful && (!batch.places || batch.size > SC_SHORT_ROW)) {
-        sc_scatter_rows(sc_reducer_of(call), &batch);
-    } else {
-        int64_t row = stage->cells.count * sc_dtypes[call->problem->accumulator].size;
-        for (sc_range rest = {0, updates->count}; rest.count > 0;) {
-            sc_updates part =
-                part_of(updates, sc_take(&rest, sc_min(SC_KEY_BLOCK, SC_BUFFER / row)));
-            apply_through_buffers(stage, batch_of(stage, &part));
+        return;
+    }
+    sc_range rest = {0, updates->count};
+    if (!call->problem->stateful) {
+        if (!batch.places || batch.size > SC_SHORT_ROW) {
+            sc_scatter_rows(sc_reducer_of(call), &batch);
+            return;
         }
+        sc_take(&rest, (int64_t)sc_reducer_of(call)->short_rows(&batch));
+    }
+    int64_t row = stage->cells.count * sc_dtypes[call->problem->accumulator].size;
+    while (rest.count > 0) {
+        sc_updates part = part_of(updates, sc_take(&rest, sc_min(SC_KEY_BLOCK, SC_BUFFER / row)));
+        apply_through_buffers(stage, batch_of(stage, &part));
     }
 }
 
@@ -287,12 +299,11 @@ void sc_stage_apply(const sc_stage *stage, const sc_updates *updates)
     assert(!updates->places);
     for (sc_range rest = {0, updates->count}; rest.count > 0;) {
         sc_updates part = part_of(updates, sc_take(&rest, SC_KEY_BLOCK));
-        uint32_t keys[SC_KEY_BLOCK], places[SC_KEY_BLOCK];
-        uint16_t packed[SC_KEY_BLOCK];
+        uint32_t keys[SC_KEY_BLOCK];
+        uint16_t places[SC_KEY_BLOCK];
         int64_t kept =
-            (int64_t)stage->call->kernels->sift(keys, packed, part.keys, part.count, 0, SC_SKIP);
+            (int64_t)stage->call->kernels->sift(keys, places, part.keys, part.count, 0, SC_SKIP);
         if (kept < part.count) {
-            sc_widen_places(places, packed, kept);
             part.keys = keys;
             part.places = places;
             part.count = kept;

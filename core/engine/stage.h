@@ -39,7 +39,7 @@ void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys);
 
 typedef struct sc_updates {
     const uint32_t *keys;
-    const uint32_t *places; /* which row of the values each key has; NULL if they are in order */
+    const uint16_t *places; /* which row of the values each key has; NULL if they are in order */
     const char *values;     /* the stage's cells of the first row, in the problem's dtype */
     int64_t value_step;
     int64_t count;

@@ -3,6 +3,7 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */
 
 typedef vector combine_fn(vector cells, vector values);
+typedef void cell_fn(char *cell, const char *value);
 
 /* Defines a combine_fn whose result is an expression in `cell` and `value`, lanes of `type`. */
 #define COMBINE(name, type, result)                                                                \
@@ -12,15 +13,28 @@ typedef vector combine_fn(vector cells, vector values);
         return (vector)(result);                                                                   \
     }
 
+/* The same for one cell, where that takes fewer instructions than a vector with one lane. */
+#define COMBINE_CELL(name, type, result)                                                           \
+    static inline void name##_cell(char *to, const char *from)                                     \
+    {                                                                                              \
+        type cell = *(type *)to, value = *(const type *)from;                                      \
+        *(type *)to = (type)(result);                                                              \
+    }
+
 #define VALUE_IF(condition) choose((vector)(condition), values, cells)
 
 /* Signed integers use the unsigned kernels of their width, where wrapping is defined. */
 #define COMBINE_SUMS(type)                                                                         \
-    COMBINE(add_##type, type, cell + value) COMBINE(mul_##type, type, cell *value)
+    COMBINE(add_##type, type, cell + value)                                                        \
+    COMBINE_CELL(add_##type, type, cell + value) COMBINE(mul_##type, type, cell *value)
 
 #define COMBINE_ORDER(type)                                                                        \
     COMBINE(max_##type, type, VALUE_IF(value > cell))                                              \
-    COMBINE(min_##type, type, VALUE_IF(value < cell))
+    COMBINE(min_##type, type, VALUE_IF(value < cell))                                              \
+    COMBINE_CELL(max_##type, type, value > cell ? value : cell)                                    \
+    COMBINE_CELL(min_##type, type, value < cell ? value : cell)
+
+#define COMBINE_REPLACE(type) COMBINE_CELL(replace_##type, type, ((void)cell, value))
 
 /* The first NaN stays, and so does the earlier of two equal values, such as 0 and -0. */
 #define COMBINE_FLOAT_ORDER(type)                                                                  \
@@ -61,7 +75,7 @@ COMBINE(all_u8, u8, (cell != 0) & (value != 0) & 1)
 #define FOR_FLOATS(define) define(f32) define(f64)
 
 /* clang-format off */
-FOR_UNSIGNED(COMBINE_SUMS) FOR_FLOATS(COMBINE_SUMS)
+FOR_UNSIGNED(COMBINE_REPLACE) FOR_UNSIGNED(COMBINE_SUMS) FOR_FLOATS(COMBINE_SUMS)
 FOR_UNSIGNED(COMBINE_ORDER) FOR_SIGNED(COMBINE_ORDER)
 FOR_FLOATS(COMBINE_FLOAT_ORDER) /* NOLINT(misc-redundant-expression): only a NaN differs from itself */
 COMBINE_HALF_ORDER(f16, 0x7c00) COMBINE_HALF_ORDER(bf16, 0x7f80)

@@ -11,13 +11,12 @@ INLINE void copy_in_two(char *to, const char *from, size_t size, size_t piece)
 /* Copies the whole groups of a packed batch, and returns how many rows that was. */
 INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
 {
-    size_t i = 0;
-    for (; batch->count - i >= GROUP; i += GROUP) {
-        look_ahead(batch, i, size);
-        UNROLLED for (size_t j = i; j < i + GROUP; j++) copy_in_two(
-            batch->values + j * size, sc_ahead(batch->cells, batch->keys[j] * size), size, piece);
+    for (cursor at = cursor_at(batch, 0, size); at.keys < at.end; next_group(&at, batch, size)) {
+        look_ahead(&at, batch, size);
+        ROW_BY_ROW for (size_t j = 0; j < GROUP; j++) copy_in_two(
+            at.values + j * size, sc_ahead(batch->cells, at.keys[j] * size), size, piece);
     }
-    return i;
+    return batch->count / GROUP * GROUP;
 }
 
 #define GATHER_CASES(piece)                                                                        \
@@ -28,8 +27,8 @@ INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
 
 static size_t gather_short_rows(const sc_batch *shared)
 {
-    const sc_batch batch = *shared;
-    if (!is_packed(&batch))
+    const sc_batch batch = own_copy(shared);
+    if (batch.cell_step != batch.size || batch.value_step != batch.size || batch.places)
         return 0;
     GATHER_CASES(1);
     GATHER_CASES(2);

@@ -7,11 +7,12 @@ enum { INDICES_AT_ONCE = 64 };
 #define DEFINE_INDEX(type, unsigned_type, largest)                                                 \
     /* For the usual index, whose coordinates are all within [0, size). */                         \
     INLINE bool plain_##type(uint32_t *restrict keys, const unsigned_type *restrict tuples,        \
-                             size_t count, const sc_coordinate *restrict axes, int depth)          \
+                             size_t count, const sc_coordinate *restrict axes, int depth,          \
+                             u32 base)                                                             \
     {                                                                                              \
         unsigned_type faults = 0;                                                                  \
         for (size_t i = 0; i < count; i++) {                                                       \
-            uint32_t key = 0;                                                                      \
+            uint32_t key = base;                                                                   \
             for (int k = 0; k < depth; k++) {                                                      \
                 unsigned_type index = tuples[i * depth + k];                                       \
                 faults |= index | ((unsigned_type)sc_min(axes[k].size - 1, largest) - index);      \
@@ -23,12 +24,13 @@ enum { INDICES_AT_ONCE = 64 };
     }                                                                                              \
                                                                                                    \
     INLINE bool lenient_##type(uint32_t *restrict keys, const type *restrict tuples, size_t count, \
-                               const sc_coordinate *restrict axes, int depth, sc_bounds bounds)    \
+                               const sc_coordinate *restrict axes, int depth, u32 base,            \
+                               sc_bounds bounds)                                                   \
     {                                                                                              \
         u64 faults = 0, wrapping = -(u64)(bounds == SC_BOUNDS_WRAP);                               \
         for (size_t i = 0; i < count; i++) {                                                       \
             u64 fault = 0;                                                                         \
-            uint32_t key = 0;                                                                      \
+            uint32_t key = base;                                                                   \
             for (int k = 0; k < depth; k++) {                                                      \
                 u64 index = (u64)tuples[i * depth + k], size = (u64)axes[k].size;                  \
                 index += -(index >> 63) & wrapping & size;                                         \
@@ -51,9 +53,10 @@ enum { INDICES_AT_ONCE = 64 };
             const void *first = tuples + done * depth;                                             \
             size_t length = sc_min(INDICES_AT_ONCE, count - done);                                 \
             sc_prefetch(sc_ahead(first, SC_READ_AHEAD), length *depth * sizeof(type));             \
-            if (!plain_##type(keys + done, first, length, axes, depth) &&                          \
+            if (!plain_##type(keys + done, first, length, axes, depth, rule.base) &&               \
                 (rule.bounds == SC_BOUNDS_STRICT ||                                                \
-                 !lenient_##type(keys + done, first, length, axes, depth, rule.bounds)))           \
+                 !lenient_##type(keys + done, first, length, axes, depth, rule.base,               \
+                                 rule.bounds)))                                                    \
                 return false;                                                                      \
         }                                                                                          \
         return true;                                                                               \
@@ -95,9 +98,10 @@ DEFINE_INDEX(i64, u64, INT64_MAX)
  * The commonest index: int64 along one axis, within [0, size). Checking the halves of each apart
  * takes a third of the instructions that a compiler finds. `count` is a multiple of 8.
  */
-static bool resolve_halves(uint32_t *keys, const i64 *indices, size_t count, sc_coordinate axis)
+static bool resolve_halves(uint32_t *keys, const i64 *indices, size_t count, sc_coordinate axis,
+                           u32 base)
 {
-    __m256i steps = _mm256_set1_epi32((i32)axis.step);
+    __m256i steps = _mm256_set1_epi32((i32)axis.step), bases = _mm256_set1_epi32((i32)base);
     __m256i highs = _mm256_setzero_si256(), largest = highs;
 #pragma GCC unroll 4
     for (size_t i = 0; i < count; i += 8) {
@@ -108,7 +112,8 @@ static bool resolve_halves(uint32_t *keys, const i64 *indices, size_t count, sc_
         highs |= _mm256_castps_si256(_mm256_shuffle_ps(front, back, _MM_SHUFFLE(3, 1, 3, 1)));
         largest = _mm256_max_epu32(largest, lows);
         lows = _mm256_permute4x64_epi64(lows, _MM_SHUFFLE(3, 1, 2, 0));
-        _mm256_storeu_si256((void *)(keys + i), _mm256_mullo_epi32(lows, steps));
+        _mm256_storeu_si256((void *)(keys + i),
+                            _mm256_add_epi32(_mm256_mullo_epi32(lows, steps), bases));
     }
     __m256i last = _mm256_set1_epi32((i32)sc_min(axis.size - 1, UINT32_MAX));
     __m256i faults = highs | (_mm256_max_epu32(largest, last) ^ last);
@@ -121,7 +126,8 @@ static bool resolve_wide(uint32_t *keys, const void *tuples, size_t count, const
 {
     size_t done = 0;
 #ifdef SC_BUILD_AVX2
-    if (rule->depth == 1 && resolve_halves(keys, tuples, count / 8 * 8, *rule->coordinates))
+    if (rule->depth == 1 &&
+        resolve_halves(keys, tuples, count / 8 * 8, *rule->coordinates, rule->base))
         done = count / 8 * 8;
 #endif
     return resolve_i64(keys + done, (const i64 *)tuples + done, count - done, rule);

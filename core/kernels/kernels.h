@@ -26,6 +26,7 @@ typedef struct sc_key_rule {
     const sc_coordinate *coordinates;
     int depth;
     sc_bounds bounds;
+    uint32_t base; /* added to every key */
 } sc_key_rule;
 
 /* Rows to move between a table and a list of values. Sizes and steps count bytes. */
@@ -35,14 +36,15 @@ typedef struct sc_batch {
     char *values;
     size_t value_step;
     const uint32_t *keys;   /* none is SC_SKIP */
-    const uint32_t *places; /* which row of the values each key has; NULL if they are in order */
+    const uint16_t *places; /* which row of the values each key has; NULL if they are in order */
     size_t count;
     size_t size; /* of a row */
     bool far;    /* the table is unlikely to be in cache, so its rows are worth prefetching */
 
     /* What the next batch will read. It is only prefetched, a little with each row. */
-    const void *next_keys, *next_values;
-    size_t next_key_size; /* differs from a key's if they are still indices, or packed */
+    const void *next_keys;
+    const void *next_values; /* or its places, if this one has places */
+    size_t next_key_size;    /* differs from a key's if they are still indices, or packed */
 } sc_batch;
 
 typedef struct sc_reducer {

@@ -13,6 +13,11 @@
 #define FLATTEN
 #endif
 #define UNROLLED _Pragma("GCC unroll 8")
+#ifdef SC_BUILD_COMPACT
+#define ROW_BY_ROW _Pragma("GCC unroll 1")
+#else
+#define ROW_BY_ROW UNROLLED
+#endif
 
 typedef uint8_t u8;
 typedef uint16_t u16;
