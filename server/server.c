@@ -121,7 +121,8 @@ static bool load_plugins(server *daemon, wire_fault *fault)
     const char *folder = daemon->options.plugin_dir;
     if (!folder)
         return true;
-    if (!plugins_load(&daemon->plugins, st_state_runtime(daemon->service.state), folder, fault))
+    if (!plugins_load(&daemon->plugins, st_state_runtime(daemon->service.state), folder,
+                      &daemon->service.log, fault))
         return false;
     log_line(&daemon->service.log, LOG_INFO, "operators loaded from %s: %zu", folder,
              daemon->plugins.count);

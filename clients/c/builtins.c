@@ -18,6 +18,19 @@
     CALL("Gather", INPUTS({"self", self}, {"index", index}), ATTRS({"dim", SC_INT(dim)}),          \
          .out = out)
 #define GATHER_ND CALL("GatherNd", INPUTS({"input", input}, {"indices", indices}), .out = out)
+#define INDEX_SELECT                                                                               \
+    CALL("IndexSelect", INPUTS({"self", self}, {"index", index}), ATTRS({"dim", SC_INT(dim)}),     \
+         .out = out)
+#define INDEX_REDUCE                                                                               \
+    CALL("IndexReduce",                                                                            \
+         INPUTS({"self", self}, {"index", index}, {"src", src}, {"src_index", src_index},          \
+                {"weights", weights}),                                                             \
+         ATTRS({"dim", SC_INT(dim)}, {"reduce", SC_INT(reduce)}), .out = out)
+#define SEGMENT_REDUCE                                                                             \
+    CALL("SegmentReduce",                                                                          \
+         INPUTS({"src", src}, {"offsets", offsets}, {"src_index", src_index},                      \
+                {"weights", weights}),                                                             \
+         ATTRS({"reduce", SC_INT(reduce)}), .out = out)
 
 scd_status scd_scatter_get_workspace_size(scd_client *client, scd_operand self, int64_t dim,
                                           scd_operand index, scd_operand src, sc_reduce reduce,
@@ -76,4 +89,51 @@ scd_status scd_gather_nd(scd_client *client, scd_operand input, scd_operand indi
                          scd_operand out, const scd_call_options *options)
 {
     return scd_call(client, GATHER_ND, options);
+}
+
+scd_status scd_index_select_get_workspace_size(scd_client *client, scd_operand self, int64_t dim,
+                                               scd_operand index, scd_operand out,
+                                               const scd_call_options *options,
+                                               uint64_t *workspace_size, scd_executor **executor)
+{
+    return scd_call_get_workspace_size(client, INDEX_SELECT, options, workspace_size, executor);
+}
+
+scd_status scd_index_select(scd_client *client, scd_operand self, int64_t dim, scd_operand index,
+                            scd_operand out, const scd_call_options *options)
+{
+    return scd_call(client, INDEX_SELECT, options);
+}
+
+scd_status scd_index_reduce_get_workspace_size(scd_client *client, scd_operand self, int64_t dim,
+                                               scd_operand index, scd_operand src,
+                                               scd_operand src_index, scd_operand weights,
+                                               sc_reduce reduce, scd_operand out,
+                                               const scd_call_options *options,
+                                               uint64_t *workspace_size, scd_executor **executor)
+{
+    return scd_call_get_workspace_size(client, INDEX_REDUCE, options, workspace_size, executor);
+}
+
+scd_status scd_index_reduce(scd_client *client, scd_operand self, int64_t dim, scd_operand index,
+                            scd_operand src, scd_operand src_index, scd_operand weights,
+                            sc_reduce reduce, scd_operand out, const scd_call_options *options)
+{
+    return scd_call(client, INDEX_REDUCE, options);
+}
+
+scd_status scd_segment_reduce_get_workspace_size(scd_client *client, scd_operand src,
+                                                 scd_operand offsets, scd_operand src_index,
+                                                 scd_operand weights, sc_reduce reduce,
+                                                 scd_operand out, const scd_call_options *options,
+                                                 uint64_t *workspace_size, scd_executor **executor)
+{
+    return scd_call_get_workspace_size(client, SEGMENT_REDUCE, options, workspace_size, executor);
+}
+
+scd_status scd_segment_reduce(scd_client *client, scd_operand src, scd_operand offsets,
+                              scd_operand src_index, scd_operand weights, sc_reduce reduce,
+                              scd_operand out, const scd_call_options *options)
+{
+    return scd_call(client, SEGMENT_REDUCE, options);
 }

@@ -3,6 +3,7 @@
 #include "operand.h"
 
 #include "base/layout.h"
+#include "base/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,6 +18,13 @@ typedef struct call_request {
 static bool is_stored(scd_operand_kind out)
 {
     return out != SCD_NONE && out != SCD_INTO;
+}
+
+/* The optimisers write whatever `out` is, and a retry must not take a second step. */
+static bool always_writes(const char *op)
+{
+    return sc_names_match(op, "SparseSgd") || sc_names_match(op, "SparseAdagrad") ||
+           sc_names_match(op, "SparseAdam");
 }
 
 /* A caller may also write the reserved fields by name, among the inputs or attributes. */
@@ -68,7 +76,7 @@ static void begin(call_request *d, const scd_op_call *call, const scd_call_optio
     scd_request_copy(request, &d->call, sizeof d->call, call, "scd_op_call");
     scd_request_copy(request, &d->options, sizeof d->options, options, "scd_call_options");
     request->key = d->options.idempotency_key;
-    request->mutates = false;
+    request->mutates = d->call.op && always_writes(d->call.op);
     if (scd_request_require(request, d->call.op, "op"))
         scd_request_segment(request, d->call.op);
 

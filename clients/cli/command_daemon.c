@@ -100,6 +100,8 @@ static void print_port(const json_t *port)
         print_value(json_array_get(dtypes, i));
     }
     fputs(json_object_get(port, "more_dtypes") ? " or any other integer" : "", stdout);
+    fputs(json_object_get(port, "written") ? "; stored, and updated in place" : "", stdout);
+    fputs(json_object_get(port, "optional") ? "; optional" : "", stdout);
     puts(json_is_true(json_object_get(port, "scalar")) ? ", or a plain number" : "");
 }
 

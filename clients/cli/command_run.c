@@ -111,9 +111,23 @@ static exit_status plan(session *s, draft *d)
     return status;
 }
 
+/* An operator that updates its inputs works in place without being told. */
+static exit_status notice_updates(session *s, draft *d)
+{
+    exit_status status = session_check(s, scd_ops(s->client, d->call.op));
+    json_t *prototype = status == EXIT_FINE ? json_loads(session_reply(s)->text, 0, NULL) : NULL;
+    if (prototype_writes(prototype, NULL))
+        d->call.out = scd_inplace();
+    json_decref(prototype);
+    return status;
+}
+
 static exit_status run(session *s, draft *d)
 {
     const char *path = session_option(s, OPTION_OUTPUT);
+    exit_status status = session_check_delivery(s, path);
+    if (status == EXIT_FINE && d->call.out.kind == SCD_INTO)
+        status = notice_updates(s, d);
     bool is_stored = d->call.out.kind != SCD_INTO;
     uint32_t delivery = OPTION_BIT(OPTION_OUTPUT) | OPTION_BIT(OPTION_FORMAT);
     if (is_stored && !options_check(&s->line, "a run that stores its result", ~delivery))
@@ -121,7 +135,6 @@ static exit_status run(session *s, draft *d)
     scd_call_options options = {.size = sizeof options,
                                 .if_match = session_option(s, OPTION_IF_MATCH),
                                 .if_none_match = session_option(s, OPTION_IF_NONE_MATCH)};
-    exit_status status = session_check_delivery(s, path);
     if (status == EXIT_FINE)
         status = session_check(s, scd_call(s->client, &d->call, &options));
     if (status != EXIT_FINE)

@@ -18,6 +18,7 @@ typedef struct trial {
     json_t *prototype;
     const char *names[SC_MAX_INPUTS];
     host_tensor inputs[SC_MAX_INPUTS];
+    char stored[SC_MAX_INPUTS][WIRE_NAME_MAX + 1]; /* "" for an input that is sent inline */
     host_tensor actual;
     host_tensor expected;
 } trial;
@@ -71,6 +72,14 @@ static bool conclude_from_reply(trial *t)
     return conclude(t, VERDICT_PASSED, "refused: %s", reply->message);
 }
 
+static bool describe_op(trial *t)
+{
+    if (scd_ops(t->session->client, t->test->op) != SCD_OK)
+        return conclude_from_reply(t);
+    t->prototype = json_loads(session_reply(t->session)->text, 0, NULL);
+    return true;
+}
+
 /* An input without a name has that of the operator's input at its position. */
 static bool name_inputs(trial *t)
 {
@@ -78,15 +87,24 @@ static bool name_inputs(trial *t)
         t->names[i] = t->test->inputs[i].name;
         if (t->names[i])
             continue;
-        if (!t->prototype && scd_ops(t->session->client, t->test->op) != SCD_OK)
-            return conclude_from_reply(t);
-        if (!t->prototype)
-            t->prototype = json_loads(session_reply(t->session)->text, 0, NULL);
         const json_t *port = json_array_get(json_object_get(t->prototype, "inputs"), i);
         t->names[i] = json_string_value(json_object_get(port, "name"));
         if (!t->names[i])
             return conclude(t, VERDICT_FAILED, "input_desc[%zu] has no name, and %s has %zu inputs",
                             i, t->test->op, i);
+    }
+    return true;
+}
+
+/* An input that the operator updates cannot be inline. */
+static bool store_written_inputs(trial *t)
+{
+    for (size_t i = 0; i < t->test->input_count; i++) {
+        if (!prototype_writes(t->prototype, t->names[i]))
+            continue;
+        if (scd_put(t->session->client, NULL, operand_of(&t->inputs[i]), NULL) != SCD_OK)
+            return conclude_from_reply(t);
+        snprintf(t->stored[i], sizeof t->stored[i], "%s", session_reply(t->session)->tensor->name);
     }
     return true;
 }
@@ -97,7 +115,8 @@ static bool call_daemon(trial *t)
     scd_input inputs[SC_MAX_INPUTS];
     scd_attr attrs[SC_MAX_ATTRS];
     for (size_t i = 0; i < test->input_count; i++)
-        inputs[i] = (scd_input){t->names[i], operand_of(&t->inputs[i])};
+        inputs[i] = (scd_input){t->names[i], t->stored[i][0] ? scd_stored(t->stored[i])
+                                                             : operand_of(&t->inputs[i])};
     for (size_t i = 0; i < test->attr_count; i++) {
         attrs[i] = (scd_attr){test->attrs[i].name, test->attrs[i].value};
         if (attrs[i].value.kind == SC_VALUE_INTS)
@@ -161,13 +180,17 @@ static exit_status run_case(session *s, uint64_t seed, result *row)
     double started = seconds_now();
     if (t.test->unsupported[0])
         conclude(&t, VERDICT_UNSUPPORTED, "%s", t.test->unsupported);
-    else if (make_tensors(&t) && name_inputs(&t) && call_daemon(&t) && check_description(&t) &&
-             find_expected(&t) && check_layout(&t, &t.expected.layout))
+    else if (make_tensors(&t) && describe_op(&t) && name_inputs(&t) && store_written_inputs(&t) &&
+             call_daemon(&t) && check_description(&t) && find_expected(&t) &&
+             check_layout(&t, &t.expected.layout))
         compare(&t);
     row->seconds = seconds_now() - started;
 
-    for (size_t i = 0; i < SC_MAX_INPUTS; i++)
+    for (size_t i = 0; i < SC_MAX_INPUTS; i++) {
         host_release(&t.inputs[i]);
+        if (t.stored[i][0])
+            scd_delete(s->client, t.stored[i], NULL);
+    }
     host_release(&t.actual);
     host_release(&t.expected);
     json_decref(t.prototype);

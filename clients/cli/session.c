@@ -297,3 +297,16 @@ void session_confirm(session *s, const char *verb)
         printf(": %s\n", layout_phrase(&reply->tensor->layout).text);
     }
 }
+
+bool prototype_writes(const json_t *prototype, const char *name)
+{
+    const json_t *ports = json_object_get(prototype, "inputs");
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+        const char *own = json_string_value(json_object_get(port, "name"));
+        if (own && json_is_true(json_object_get(port, "written")) &&
+            (!name || strcmp(own, name) == 0))
+            return true;
+    }
+    return false;
+}

@@ -64,6 +64,9 @@ void session_confirm(session *s, const char *verb);
 /* Stores a tensor, with --ttl and the conditions. `metadata` is NULL, or an object of strings. */
 exit_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata);
 
+/* Whether the operator that `prototype` describes updates the input `name`, or with NULL any. */
+bool prototype_writes(const json_t *prototype, const char *name);
+
 /* An object that describes a stored tensor, for --json. */
 json_t *json_of(const scd_tensor_info *tensor);
 

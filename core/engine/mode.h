@@ -7,6 +7,7 @@
 #define ENGINE_MODE_H
 
 #include "engine/problem.h"
+#include "engine/sort.h"
 #include "plan/arena.h"
 #include "plan/writes.h"
 #include "runtime/machine.h"
@@ -50,9 +51,7 @@ typedef struct sc_strategy {
             bool
                 moves_values; /* they are binned beside the keys, not fetched from where they lie */
         } binned;
-        struct {
-            int passes, digit_bits;
-        } sorted;
+        sc_sort sorted;
         struct {
             bool keeps_keys;
         } gather;

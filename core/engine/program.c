@@ -83,7 +83,7 @@ sc_status sc_program_run(const sc_compute *compute, sc_error *error)
     if (compute->cache_valid)
         adopt(&call, &program->strategies[*choice]);
     else if ((*choice = prepare(&call, program)) < 0)
-        return sc_refuse_index(compute, &call.problem->form, error);
+        return sc_refuse_index(compute, &call.problem->form, SC_IN_INDEX, SC_IN_TARGET, error);
     write_result(&call);
     return SC_OK;
 }

@@ -34,7 +34,7 @@ typedef struct bad_index {
 } bad_index;
 
 static bool find_bad_index(const sc_compute *compute, const sc_form *form, const sc_layout *index,
-                           bad_index *bad)
+                           const char *data, bad_index *bad)
 {
     const sc_machine *machine = compute->signature->machine;
     int64_t size = sc_dtypes[index->dtype].size;
@@ -47,8 +47,7 @@ static bool find_bad_index(const sc_compute *compute, const sc_form *form, const
     sc_range all = {0, sc_layout_elements(index)};
     int k = 0;
     for (sc_strip strip = sc_strips(&nest, all, SC_BLOCK); sc_next_strip(&strip);) {
-        const char *first =
-            (const char *)compute->inputs[SC_IN_INDEX] + strip.offset[SC_INDEX] * size;
+        const char *first = data + strip.offset[SC_INDEX] * size;
         int64_t values[SC_BLOCK];
         machine->kernels->of[index->dtype].as_int64(values, 1, first, step, strip.length);
         for (int64_t i = 0; i < strip.length; i++, k = k + 1 == form->depth ? 0 : k + 1) {
@@ -74,30 +73,38 @@ static text value_of(const bad_index *bad, sc_dtype dtype)
     return out;
 }
 
-sc_status sc_check_index(const sc_compute *compute, const sc_form *form, sc_error *error)
+static sc_status check_input(const sc_compute *compute, const sc_form *form, int input, int indexed,
+                             sc_error *error)
 {
     const sc_signature *signature = compute->signature;
-    const sc_layout *whole = &signature->inputs[SC_IN_INDEX];
+    const sc_layout *whole = &signature->inputs[input];
     sc_layout index = sc_without_broadcasts(whole);
     if (form->tuples) /* Each coordinate has a limit of its own, even if they are one element. */
         index.shape[index.rank - 1] = form->depth;
 
     bad_index bad;
-    if (sc_layout_elements(&index) == 0 || !find_bad_index(compute, form, &index, &bad))
+    if (sc_layout_elements(&index) == 0 ||
+        !find_bad_index(compute, form, &index, compute->inputs[input], &bad))
         return SC_OK;
-    const char *name = signature->op->inputs[SC_IN_INDEX].name;
+    const char *name = signature->op->inputs[input].name;
     int k = (int)(bad.element % form->depth);
     bool would_wrap = bad.value < 0 && form->bounds == SC_BOUNDS_STRICT;
     return SC_FAIL(
         error, SC_ERR_INVALID, name, "%s%s is %s, but %s has size %" PRId64 " along dim %d%s", name,
         subscript_of(&index, bad.element).bytes, value_of(&bad, index.dtype).bytes,
-        signature->op->inputs[SC_IN_TARGET].name, form->coordinates[k].size, form->first_dim + k,
+        signature->op->inputs[indexed].name, form->coordinates[k].size, form->first_dim + k,
         would_wrap ? "; a negative index needs bounds \"wrap\" or \"skip\"" : "");
 }
 
-sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_error *error)
+sc_status sc_check_index(const sc_compute *compute, const sc_form *form, sc_error *error)
 {
-    sc_status status = sc_check_index(compute, form, error);
+    return check_input(compute, form, SC_IN_INDEX, SC_IN_TARGET, error);
+}
+
+sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, int input, int indexed,
+                          sc_error *error)
+{
+    sc_status status = check_input(compute, form, input, indexed, error);
     return status != SC_OK
                ? status
                : SC_FAIL(error, SC_ERR_INVALID, NULL, "the index changed during the call");

@@ -3,12 +3,17 @@
 
 #include "engine/problem.h"
 
-/* For an index that the check pass has refused: names its first bad element in row-major order. */
-sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, sc_error *error);
+/*
+ * For an input that the check pass has refused as an index into the input `indexed`: names its
+ * first bad element in row-major order.
+ */
+sc_status sc_refuse_index(const sc_compute *compute, const sc_form *form, int input, int indexed,
+                          sc_error *error);
 
 /*
- * The same search, for an index that may be good. It reads only the form's coordinates, bounds and
- * fields for messages. Under SC_BOUNDS_SKIP it lets negative indices pass, and no others.
+ * The same search, for the usual index, which may be good. It reads only the form's coordinates,
+ * bounds and fields for messages. Under SC_BOUNDS_SKIP it lets negative indices pass, and no
+ * others.
  */
 sc_status sc_check_index(const sc_compute *compute, const sc_form *form, sc_error *error);
 

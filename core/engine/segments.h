@@ -4,11 +4,6 @@
 
 #include "engine/mode.h"
 
-typedef struct sc_move {
-    int64_t key;
-    int64_t values; /* the offset of the position's row of them */
-} sc_move;
-
 /* Takes whole segments, and changes the same range of cells in each row. */
 void sc_apply_segments(const sc_call *call, const sc_move *moves, int64_t count, sc_range cells);
 

@@ -4,11 +4,15 @@
  */
 #include "kernels/kernels.h"
 
+#include "base/checked.h"
+
 #include <string.h>
 
 #include "kernels/vector.inc"
 
 #include "kernels/arithmetic.inc"
+
+#include "kernels/fold.inc"
 
 #define DEFINE_ROWS(type)                                                                          \
     DEFINE_ROW(add_##type, add_##type, type)                                                       \
@@ -30,4 +34,6 @@ void sc_make_avx512_kernels(sc_kernels *kernels)
     kernels->isa = "avx512";
     use_f32_rows(kernels->of[SC_FLOAT32].reduce);
     use_f64_rows(kernels->of[SC_FLOAT64].reduce);
+    kernels->of[SC_FLOAT32].fold[SC_REDUCE_ADD] = fold_add_f32;
+    kernels->of[SC_FLOAT32].fold[SC_REDUCE_MEAN] = fold_add_f32;
 }

@@ -22,10 +22,12 @@
 #include "kernels/scatter.inc"
 
 #include "kernels/division.inc"
+#include "kernels/fold.inc"
 #include "kernels/gather.inc"
 #include "kernels/halves.inc"
 #include "kernels/indices.inc"
 #include "kernels/keys.inc"
+#include "kernels/steps.inc"
 #include "kernels/stream.inc"
 
 /* clang-format off */
@@ -41,8 +43,10 @@
     ORDER(type, least, most), .divide = divide_##type, .average = average_##type
 #define INTEGER(type, bits, least, most) MOVES(bits, bits), NUMBER(type, least, most), \
     SUMS(add_##bits, mul_##bits, EXACT(bits, 0), EXACT(bits, 1)), .as_int64 = as_int64_##type
+#define FOLD(which, name) .fold[SC_REDUCE_##which] = fold_##name
 #define FLOAT(type, bits) MOVES(bits, bits), NUMBER(type, -INFINITY, INFINITY), \
-    SUMS(add_##type, mul_##type, NULL, NULL)
+    SUMS(add_##type, mul_##type, NULL, NULL), FOLD(ADD, add_##type), FOLD(MEAN, add_##type), \
+    .step = {sgd_##type, adagrad_##type, row_adagrad_##type, adam_##type}
 #define HALF(type, name, infinity) MOVES(u16, u16), ORDER(type, 0x8000 | (infinity), infinity), \
     .widen = widen_##name, .narrow = narrow_##name
 #define COMPLEX(type, part) MOVES(type, u64), SUMS(add_##part, mul_##type, NULL, NULL)
@@ -68,7 +72,7 @@ const sc_kernels KERNELS = {
         [SC_FLOAT8_E5M2]   = {MOVES(u8, u8)},
         [SC_FLOAT16]       = {HALF(f16, float16, 0x7c00)},
         [SC_BFLOAT16]      = {HALF(bf16, bfloat16, 0x7f80)},
-        [SC_FLOAT32]       = {FLOAT(f32, u32)},
+        [SC_FLOAT32]       = {FLOAT(f32, u32), FOLD(MAX, max_f32), FOLD(MIN, min_f32)},
         [SC_FLOAT64]       = {FLOAT(f64, u64)},
         [SC_COMPLEX64]     = {COMPLEX(c64, f32)},
         [SC_COMPLEX128]    = {COMPLEX(c128, f64)},

@@ -47,6 +47,43 @@ typedef struct sc_batch {
     size_t next_key_size;    /* differs from a key's if they are still indices, or packed */
 } sc_batch;
 
+/* The lists of an sc_fold are read this many items past their ends, to prefetch. */
+enum { SC_FOLD_AHEAD = 32 };
+
+/* Segments of messages, each to be reduced into one row. Sizes and steps count bytes. */
+typedef struct sc_fold {
+    char *cells;
+    size_t cell_step;
+    const uint32_t *rows;   /* of each segment; NULL if segment s has row s */
+    const uint32_t *starts; /* each segment's first message, and the end of the last */
+    size_t count;           /* of segments */
+    bool resumes;           /* from the row's cells; otherwise an empty segment gives 0 */
+
+    const char *values;
+    size_t value_step;
+    const uint32_t *sources; /* which row of the values each message has */
+    const char *weights;
+    size_t weight_step;
+    size_t size; /* of a row */
+} sc_fold;
+
+typedef enum sc_optimiser {
+    SC_SGD,
+    SC_ADAGRAD,
+    SC_ROW_ADAGRAD,
+    SC_ADAM,
+    SC_OPTIMISERS
+} sc_optimiser;
+
+typedef struct sc_rates {
+    double rate, eps;
+    double gains[2]; /* 1 - beta */
+} sc_rates;
+
+/* Updates `count` cells of one row, and that row of each state that the optimiser has. */
+typedef void sc_step_fn(void *row, const void *gradient, void *first, void *second, size_t count,
+                        const sc_rates *rates);
+
 typedef struct sc_reducer {
     /* The start of sc_scatter_rows, if it has a loop for the batch. Returns how many rows it did.
      */
@@ -60,6 +97,10 @@ typedef struct sc_reducer {
 typedef struct sc_dtype_kernels {
     /* `mean` holds `add`. The 16-bit floats have no sums: they are widened to float32 for those. */
     sc_reducer reduce[SC_REDUCE_COUNT];
+    /* Only for the commonest reductions. `max` and `min` ignore the weights. */
+    void (*fold[SC_REDUCE_COUNT])(const sc_fold *segments);
+    /* For float32 and float64. */
+    sc_step_fn *step[SC_OPTIMISERS];
     /* Steps count elements. */
     void (*copy)(void *to, int64_t to_step, const void *from, int64_t from_step, size_t count);
 

@@ -28,6 +28,14 @@ static bool is_defined(sc_reduce reduce, sc_dtype dtype)
     return dtype != SC_BOOL || reduce != SC_REDUCE_MEAN;
 }
 
+sc_status sc_verify_defined(sc_reduce reduce, sc_dtype dtype, sc_error *error)
+{
+    if (is_defined(reduce, dtype))
+        return SC_OK;
+    return SC_FAIL(error, SC_ERR_INVALID, "reduce", "reduce is %s, which is not defined for %s",
+                   sc_reduce_choices[reduce].name, sc_dtype_name(dtype));
+}
+
 sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, sc_error *error)
 {
     const sc_port *ports = signature->op->inputs;
@@ -38,10 +46,7 @@ sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, s
                        "%s has dtype %s, but it must have the dtype of %s, %s",
                        ports[SC_IN_VALUES].name, sc_dtype_name(given), ports[SC_IN_TARGET].name,
                        sc_dtype_name(dtype));
-    if (!is_defined(reduce, dtype))
-        return SC_FAIL(error, SC_ERR_INVALID, "reduce", "reduce is %s, which is not defined for %s",
-                       sc_reduce_choices[reduce].name, sc_dtype_name(dtype));
-    return SC_OK;
+    return sc_verify_defined(reduce, dtype, error);
 }
 
 sc_status sc_infer_like_target(const sc_signature *signature, sc_layout *output, sc_error *error)

@@ -14,6 +14,8 @@ extern const sc_choice sc_reduce_choices[], sc_bounds_choices[];
 #define SC_ATTR_BOUNDS {"bounds", SC_VALUE_INT, SC_INT(SC_BOUNDS_STRICT), sc_bounds_choices}
 /* clang-format on */
 
+sc_status sc_verify_defined(sc_reduce reduce, sc_dtype dtype, sc_error *error);
+
 /* The updates have the target's dtype, and the reduction is defined for it. */
 sc_status sc_verify_reduction(const sc_signature *signature, sc_reduce reduce, sc_error *error);
 

@@ -7,19 +7,29 @@
 #include "ops/framework.h"
 #include "runtime/runtime.h"
 
-static const sc_op *const built_in[] = {&sc_scatter_op, &sc_scatter_nd_op, &sc_gather_op,
-                                        &sc_gather_nd_op};
+static const sc_op *const built_in[] = {
+    &sc_scatter_op,        &sc_scatter_nd_op,   &sc_gather_op,         &sc_gather_nd_op,
+    &sc_index_select_op,   &sc_index_reduce_op, &sc_segment_reduce_op, &sc_sparse_sgd_op,
+    &sc_sparse_adagrad_op, &sc_sparse_adam_op};
 static const sc_framework *const frameworks[] = {sc_onnx_ops, sc_tensorflow_ops};
 
 /* Fields that a request has whatever the operator. */
 static const char *const reserved[] = {"out",    "inplace",   "ttl",           "repeatable",
                                        "stream", "workspace", "workspace_size"};
 
+static bool has_yielded(const sc_runtime *runtime, const sc_op *op)
+{
+    const sc_registration *entry = op->flags & SC_OP_YIELDS ? runtime->registered : NULL;
+    while (entry && !sc_names_match(entry->op->name, op->name))
+        entry = entry->next;
+    return entry != NULL;
+}
+
 const sc_op *sc_op_at(const sc_runtime *runtime, size_t position)
 {
-    if (position < SC_COUNT_OF(built_in))
-        return built_in[position];
-    position -= SC_COUNT_OF(built_in);
+    for (size_t i = 0; i < SC_COUNT_OF(built_in); i++)
+        if (!has_yielded(runtime, built_in[i]) && position-- == 0)
+            return built_in[i];
     for (size_t i = 0; i < SC_COUNT_OF(frameworks); i++)
         for (const sc_framework *row = frameworks[i]; row->base; row++)
             if (position-- == 0)
@@ -89,6 +99,8 @@ static const char *flaw_in_op(const sc_op *op)
 {
     if (!is_identifier(op->name))
         return "its name must have 1 to 63 letters, digits and underscores";
+    if (op->flags & SC_OP_YIELDS)
+        return "only a built-in operator has SC_OP_YIELDS";
     if (!op->infer_shape || !op->compute)
         return "it needs infer_shape and compute";
     if (!op->inputs || op->input_count == 0 || op->input_count > SC_MAX_INPUTS)
@@ -146,7 +158,7 @@ sc_status sc_op_register(sc_runtime *runtime, const sc_op *op, uint64_t min_work
     if (status != SC_OK)
         return status;
     const sc_op *twin = sc_op_find(runtime, op->name);
-    if (twin)
+    if (twin && !(twin->flags & SC_OP_YIELDS))
         return SC_FAIL(error, SC_ERR_INVALID, NULL,
                        "operator \"%s\" is a duplicate: \"%s\" is already registered", op->name,
                        twin->name);

@@ -35,10 +35,22 @@ static sc_status verify_src_covers(const sc_layout *src, const sc_layout *index,
     return SC_OK;
 }
 
+static bool names_rows(const sc_signature *signature)
+{
+    const sc_layout *index = &signature->inputs[SC_IN_INDEX];
+    return index->rank == 1 && index->shape[0] > 0 && signature->inputs[SC_IN_TARGET].rank > 1 &&
+           signature->inputs[SC_IN_VALUES].rank > 1;
+}
+
 static sc_status verify(const sc_signature *signature, sc_error *error)
 {
     const sc_layout *index = &signature->inputs[SC_IN_INDEX], *src = src_of(signature);
     sc_status status = sc_verify_reduction(signature, signature->attrs[REDUCE].as.integer, error);
+    if (status == SC_OK && src && names_rows(signature))
+        return SC_FAIL(error, SC_ERR_INVALID, "index",
+                       "index has rank 1, but it must have the rank of self, %d; to scatter whole "
+                       "rows of src by a vector, use IndexReduce",
+                       signature->inputs[SC_IN_TARGET].rank);
     if (status == SC_OK)
         status = sc_verify_along(&signature->inputs[SC_IN_TARGET], signature->attrs[DIM].as.integer,
                                  index, error);

@@ -131,7 +131,7 @@ static ref_number wrapped(const ref_dtype *dtype, uint64_t bits)
  * Volatile, because GCC 12 drops a vectorised conversion to float and back, and may fuse a product
  * into the sum that follows.
  */
-static double rounded(const ref_dtype *dtype, double value)
+double ref_round(const ref_dtype *dtype, double value)
 {
     volatile double wide = value;
     volatile float narrow = (float)value;
@@ -165,7 +165,7 @@ ref_number ref_add(const ref_dtype *dtype, ref_number a, ref_number b)
 {
     if (!is_floating(dtype))
         return wrapped(dtype, (uint64_t)a.integer + (uint64_t)b.integer);
-    return (ref_number){.re = rounded(dtype, a.re + b.re), .im = rounded(dtype, a.im + b.im)};
+    return (ref_number){.re = ref_round(dtype, a.re + b.re), .im = ref_round(dtype, a.im + b.im)};
 }
 
 ref_number ref_multiply(const ref_dtype *dtype, ref_number a, ref_number b)
@@ -173,10 +173,10 @@ ref_number ref_multiply(const ref_dtype *dtype, ref_number a, ref_number b)
     if (!is_floating(dtype))
         return wrapped(dtype, (uint64_t)a.integer * (uint64_t)b.integer);
     if (dtype->kind == REF_REAL)
-        return (ref_number){.re = rounded(dtype, a.re * b.re)};
+        return (ref_number){.re = ref_round(dtype, a.re * b.re)};
     return (ref_number){
-        .re = rounded(dtype, rounded(dtype, a.re * b.re) - rounded(dtype, a.im * b.im)),
-        .im = rounded(dtype, rounded(dtype, a.re * b.im) + rounded(dtype, a.im * b.re)),
+        .re = ref_round(dtype, ref_round(dtype, a.re * b.re) - ref_round(dtype, a.im * b.im)),
+        .im = ref_round(dtype, ref_round(dtype, a.re * b.im) + ref_round(dtype, a.im * b.re)),
     };
 }
 
@@ -186,9 +186,9 @@ ref_number ref_divide(const ref_dtype *dtype, ref_number sum, int64_t count)
         return wrapped(dtype, (uint64_t)sum.integer / (uint64_t)count);
     if (!is_floating(dtype))
         return (ref_number){.integer = sum.integer / count - (sum.integer % count < 0)};
-    double divisor = rounded(dtype, (double)count);
-    return (ref_number){.re = rounded(dtype, sum.re / divisor),
-                        .im = rounded(dtype, sum.im / divisor)};
+    double divisor = ref_round(dtype, (double)count);
+    return (ref_number){.re = ref_round(dtype, sum.re / divisor),
+                        .im = ref_round(dtype, sum.im / divisor)};
 }
 
 bool ref_less(const ref_dtype *dtype, ref_number a, ref_number b)

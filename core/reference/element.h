@@ -37,6 +37,9 @@ const ref_dtype *ref_dtype_find(const char *name);
 ref_number ref_load(const ref_dtype *dtype, const void *element);
 void ref_store(const ref_dtype *dtype, void *element, ref_number number);
 
+/* To float64 if that is the dtype, and else to float32. */
+double ref_round(const ref_dtype *dtype, double value);
+
 /* Integers wrap to the dtype. Reals round to float64 if that is the dtype, and else to float32. */
 ref_number ref_add(const ref_dtype *dtype, ref_number a, ref_number b);
 ref_number ref_multiply(const ref_dtype *dtype, ref_number a, ref_number b);

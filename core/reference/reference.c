@@ -4,20 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "element.h"
-
-enum { MAX_RANK = 8 };
+#include "rows.h"
+#include "view.h"
 
 enum { SCATTER, SCATTER_ND, GATHER, GATHER_ND };
 static const char *const op_names[] = {"Scatter", "ScatterNd", "Gather", "GatherNd", NULL};
 
 enum { NONE, ADD, MUL, MAX, MIN, MEAN };
 static const char *const reduce_names[] = {"none", "add", "mul", "max", "min", "mean", NULL};
-
-enum { STRICT, WRAP, SKIP, CLIP };
-static const char *const bounds_names[] = {"strict", "wrap", "skip", "clip", NULL};
-
-static const char out_of_memory[] = "the result does not fit in memory";
 
 /* What has reached one cell of a scatter's result. */
 typedef struct tally {
@@ -28,7 +22,7 @@ typedef struct tally {
 /* A call with its names resolved. */
 typedef struct task {
     ref_tensor self, index, src;
-    const ref_dtype *dtype, *index_dtype;
+    const ref_dtype *dtype;
     int reduce, bounds;
     bool gathers, by_tuple, src_is_scalar, include_self;
     int64_t dim;
@@ -37,49 +31,6 @@ typedef struct task {
 } task;
 
 /* Shapes */
-
-static int find(const char *const *names, const char *name)
-{
-    for (int i = 0; name && names[i]; i++) {
-        if (strcmp(names[i], name) == 0)
-            return i;
-    }
-    return -1;
-}
-
-/* -1 for a negative size, and for a count that no memory could hold. */
-static int64_t count_of(int rank, const int64_t *shape)
-{
-    int64_t count = 1;
-    for (int d = 0; d < rank; d++) {
-        if (shape[d] < 0)
-            return -1;
-        if (shape[d] == 0)
-            count = 0;
-    }
-    for (int d = 0; d < rank; d++) {
-        if (__builtin_mul_overflow(count, shape[d], &count) || count > INT64_MAX / 64)
-            return -1;
-    }
-    return count;
-}
-
-static bool well_formed(const ref_tensor *tensor)
-{
-    return tensor->rank >= 0 && tensor->rank <= MAX_RANK &&
-           count_of(tensor->rank, tensor->shape) >= 0;
-}
-
-/* The element of a view that comes `position`th in row-major order. */
-static const char *element_at(const ref_tensor *tensor, const ref_dtype *dtype, int64_t position)
-{
-    int64_t offset = 0;
-    for (int d = tensor->rank - 1; d >= 0; d--) {
-        offset += position % tensor->shape[d] * tensor->strides[d];
-        position /= tensor->shape[d];
-    }
-    return (const char *)tensor->data + (size_t)offset * dtype->size;
-}
 
 static void promote_0d(ref_tensor *tensor)
 {
@@ -94,14 +45,14 @@ static void promote_0d(ref_tensor *tensor)
 
 static const char *check_reduction(task *t, const ref_call *call)
 {
-    t->reduce = find(reduce_names, call->reduce);
+    t->reduce = ref_find(reduce_names, call->reduce);
     if (t->reduce < 0)
         return "reduce is not none, add, mul, max, min or mean";
-    if (!well_formed(&t->src))
+    if (!ref_well_formed(&t->src))
         return "the updates have a bad shape";
     if (ref_dtype_find(t->src.dtype) != t->dtype)
         return "the updates and the target differ in dtype";
-    if (t->src_is_scalar && count_of(t->src.rank, t->src.shape) != 1)
+    if (t->src_is_scalar && ref_count(t->src.rank, t->src.shape) != 1)
         return "a plain number has one element";
     if (t->dtype->kind == REF_OPAQUE && t->reduce != NONE)
         return "the 8-bit floats have no arithmetic";
@@ -116,14 +67,13 @@ static const char *check_reduction(task *t, const ref_call *call)
 
 static const char *read_call(task *t, const ref_call *call)
 {
-    int op = find(op_names, call->op);
+    int op = ref_find(op_names, call->op);
     *t = (task){
         .self = call->self,
         .index = call->index,
         .src = call->src,
         .dtype = ref_dtype_find(call->self.dtype),
-        .index_dtype = ref_dtype_find(call->index.dtype),
-        .bounds = find(bounds_names, call->bounds),
+        .bounds = ref_find(ref_bounds_names, call->bounds),
         .gathers = op == GATHER || op == GATHER_ND,
         .by_tuple = op == SCATTER_ND || op == GATHER_ND,
         .src_is_scalar = call->src_is_scalar,
@@ -131,15 +81,14 @@ static const char *read_call(task *t, const ref_call *call)
         .dim = call->dim,
     };
     if (op < 0)
-        return "the operator is not Scatter, ScatterNd, Gather or GatherNd";
+        return "the operator is unknown";
     if (t->bounds < 0)
         return "bounds is not strict, wrap, skip or clip";
     if (!t->dtype)
         return "the dtype is unknown";
-    if (!t->index_dtype ||
-        (t->index_dtype->kind != REF_SIGNED && t->index_dtype->kind != REF_UNSIGNED))
+    if (!ref_holds_integers(&t->index))
         return "the index does not hold integers";
-    if (!well_formed(&t->self) || !well_formed(&t->index))
+    if (!ref_well_formed(&t->self) || !ref_well_formed(&t->index))
         return "an operand has a bad shape";
     return t->gathers ? NULL : check_reduction(t, call);
 }
@@ -154,7 +103,7 @@ static const char *check_along_dim(task *t)
         return "dim is outside [-rank, rank - 1]";
     if (t->dim < 0)
         t->dim += t->self.rank;
-    if (count_of(t->index.rank, t->index.shape) == 0)
+    if (ref_count(t->index.rank, t->index.shape) == 0)
         return NULL;
 
     bool has_src = !t->gathers && !t->src_is_scalar;
@@ -187,8 +136,8 @@ static const char *check_tuples(const task *t, ref_tensor *slices)
         slices->shape[slices->rank++] = t->index.shape[d];
     for (int64_t d = depth; d < t->self.rank; d++)
         slices->shape[slices->rank++] = t->self.shape[d];
-    if (!well_formed(slices) || count_of(t->index.rank - 1, t->index.shape) < 0)
-        return out_of_memory;
+    if (!ref_well_formed(slices) || ref_count(t->index.rank - 1, t->index.shape) < 0)
+        return ref_out_of_memory;
     if (!t->gathers && !t->src_is_scalar &&
         (t->src.rank != slices->rank ||
          memcmp(t->src.shape, slices->shape, slices->rank * sizeof(int64_t)) != 0))
@@ -238,33 +187,19 @@ static void transfer(const task *t, int64_t cell, int64_t position)
 {
     size_t size = t->dtype->size;
     if (t->gathers)
-        memcpy(t->output + position * size, element_at(&t->self, t->dtype, cell), size);
+        memcpy(t->output + position * size, ref_element(&t->self, t->dtype, cell), size);
     else
         reduce_into(t, t->output + cell * size, &t->tallies[cell],
-                    element_at(&t->src, t->dtype, position));
-}
-
-/* The index at `position`, as a coordinate on an axis of `size`; -1 if it is out of bounds. */
-static int64_t coordinate_at(const task *t, int64_t position, int64_t size)
-{
-    int64_t value =
-        ref_load(t->index_dtype, element_at(&t->index, t->index_dtype, position)).integer;
-    if (value < 0 && t->index_dtype->kind == REF_UNSIGNED)
-        value = INT64_MAX;
-    if (value < 0 && t->bounds == WRAP)
-        value += size;
-    if (t->bounds == CLIP)
-        value = value < 0 ? 0 : value >= size ? size - 1 : value;
-    return value >= 0 && value < size ? value : -1;
+                    ref_element(&t->src, t->dtype, position));
 }
 
 /* The loops. Each returns false at an index that is refused. */
 
 static bool walk_along_dim(const task *t)
 {
-    int64_t count = count_of(t->index.rank, t->index.shape);
+    int64_t count = ref_count(t->index.rank, t->index.shape);
     for (int64_t position = 0; position < count; position++) {
-        int64_t target = coordinate_at(t, position, t->self.shape[t->dim]);
+        int64_t target = ref_coordinate(&t->index, position, t->self.shape[t->dim], t->bounds);
         if (target < 0 && t->bounds != SKIP)
             return false;
         if (target < 0)
@@ -283,13 +218,14 @@ static bool walk_along_dim(const task *t)
 static bool walk_tuples(const task *t)
 {
     int depth = (int)t->index.shape[t->index.rank - 1];
-    int64_t tuples = count_of(t->index.rank - 1, t->index.shape);
-    int64_t length = count_of(t->self.rank - depth, t->self.shape + depth);
+    int64_t tuples = ref_count(t->index.rank - 1, t->index.shape);
+    int64_t length = ref_count(t->self.rank - depth, t->self.shape + depth);
     for (int64_t tuple = 0; tuple < tuples; tuple++) {
         uint64_t slice = 0; /* unsigned, as it may wrap where input is empty */
         bool inside = true;
         for (int d = 0; d < depth && inside; d++) {
-            int64_t coordinate = coordinate_at(t, tuple * depth + d, t->self.shape[d]);
+            int64_t coordinate =
+                ref_coordinate(&t->index, tuple * depth + d, t->self.shape[d], t->bounds);
             inside = coordinate >= 0;
             slice = slice * t->self.shape[d] + coordinate;
         }
@@ -311,9 +247,9 @@ static const char *scatter(task *t, int64_t cells)
     size_t size = t->dtype->size;
     t->tallies = calloc(cells > 0 ? cells : 1, sizeof *t->tallies);
     if (!t->tallies)
-        return out_of_memory;
+        return ref_out_of_memory;
     for (int64_t cell = 0; cell < cells; cell++)
-        memcpy(t->output + cell * size, element_at(&t->self, t->dtype, cell), size);
+        memcpy(t->output + cell * size, ref_element(&t->self, t->dtype, cell), size);
 
     const char *refusal = walk(t);
     for (int64_t cell = 0; computes(t) && cell < cells; cell++) {
@@ -331,6 +267,8 @@ static const char *scatter(task *t, int64_t cells)
 const char *ref_run(const ref_call *call, ref_result *result)
 {
     *result = (ref_result){0};
+    if (ref_is_row_operator(call->op))
+        return ref_run_rows(call, result);
     task t;
     ref_tensor gathered = call->index;
     const char *refusal = read_call(&t, call);
@@ -340,10 +278,10 @@ const char *ref_run(const ref_call *call, ref_result *result)
         return refusal;
 
     const ref_tensor *like = t.gathers ? &gathered : &call->self;
-    int64_t cells = count_of(like->rank, like->shape);
+    int64_t cells = ref_count(like->rank, like->shape);
     t.output = calloc(cells > 0 ? cells : 1, t.dtype->size); /* zeros, for what a gather skips */
     if (!t.output)
-        return out_of_memory;
+        return ref_out_of_memory;
     refusal = t.gathers ? walk(&t) : scatter(&t, cells);
     if (refusal) {
         free(t.output);

@@ -19,7 +19,6 @@ struct st_state {
     st_memory *memory;
     st_store *store;
     sc_runtime *pools[ST_POOL_COUNT]; /* calls are planned on that of the workers */
-    size_t built_in_ops;              /* the registry's first operators; plug-ins come after them */
     struct st_executors *executors;
     struct st_streams *streams;
 

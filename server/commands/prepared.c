@@ -136,10 +136,12 @@ static bool overlaps_write_set(const st_prepared *prepared, size_t input, bool i
     return false;
 }
 
+/* Plug-ins are registered with the workers' runtime alone, so any other lists the built-in ones. */
 static bool is_plugin(const st_state *state, const sc_op *op)
 {
-    for (size_t i = 0; i < state->built_in_ops; i++)
-        if (sc_op_at(state->pools[ST_POOL_WORKERS], i) == op)
+    const sc_op *built_in;
+    for (size_t i = 0; (built_in = sc_op_at(state->pools[ST_POOL_SHORT], i)); i++)
+        if (built_in == op)
             return false;
     return true;
 }

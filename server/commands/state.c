@@ -41,8 +41,6 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
         if (sc_runtime_create(&options, &state->pools[pool], &error) != SC_OK)
             return wire_fail_with(fault, &error);
     }
-    while (sc_op_at(st_state_runtime(state), state->built_in_ops))
-        state->built_in_ops++;
     return true;
 }
 

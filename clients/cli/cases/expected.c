@@ -41,6 +41,12 @@ static const known_op known_ops[] = {
     {"ScatterNd", "ScatterNd", {"input", "indices", "updates"}, &own, "none"},
     {"Gather", "Gather", {"self", "index"}, &own, "none"},
     {"GatherNd", "GatherNd", {"input", "indices"}, &own, "none"},
+    {"IndexSelect", "IndexSelect", {"self", "index"}, &own, "none"},
+    {"IndexReduce", "IndexReduce", {"self", "index", "src"}, &own, "add"},
+    {"SegmentReduce", "SegmentReduce", {"src", "offsets", "src"}, &own, "add"},
+    {"SparseSgd", "SparseSgd", {"table", "index", "grad"}, &own, "add"},
+    {"SparseAdagrad", "SparseAdagrad", {"table", "index", "grad"}, &own, "add"},
+    {"SparseAdam", "SparseAdam", {"table", "index", "grad"}, &own, "add"},
     {"onnx.ScatterElements", "Scatter", {"data", "indices", "updates"}, &onnx, "none"},
     {"onnx.ScatterND", "ScatterNd", {"data", "indices", "updates"}, &onnx, "none"},
     {"onnx.GatherElements", "Gather", {"data", "indices"}, &onnx, "none"},
@@ -156,7 +162,28 @@ static ref_call read_attrs(const test_case *test, const known_op *op)
         .bounds = choose(find_attr(test, words->bounds), bounds, SC_COUNT_OF(bounds),
                          words->usual_bounds),
         .include_self = number_or(find_attr(test, "include_self"), 1) != 0,
+        .lr = (double)number_or(find_attr(test, "lr"), 0),
+        .eps = (double)number_or(find_attr(test, "eps"),
+                                 strcmp(op->name, "SparseAdam") == 0 ? 1e-8 : 1e-10),
+        .beta1 = (double)number_or(find_attr(test, "beta1"), 0.9),
+        .beta2 = (double)number_or(find_attr(test, "beta2"), 0.999),
     };
+}
+
+static void find_row_inputs(const test_case *test, const char *const *names,
+                            const host_tensor *inputs, ref_call *call)
+{
+    const struct {
+        const char *name;
+        ref_tensor *tensor;
+    } further[] = {
+        {"src_index", &call->src_index}, {"grad_index", &call->src_index},
+        {"weights", &call->weights},     {"state", &call->states[0]},
+        {"m", &call->states[0]},         {"v", &call->states[1]},
+        {"step", &call->states[2]},
+    };
+    for (size_t i = 0; i < SC_COUNT_OF(further); i++)
+        find_input(test, names, inputs, further[i].name, further[i].tensor);
 }
 
 const char *expected_compute(const test_case *test, const char *const *names,
@@ -164,6 +191,7 @@ const char *expected_compute(const test_case *test, const char *const *names,
 {
     const known_op *op = find_op(test->op);
     ref_call call = read_attrs(test, op);
+    find_row_inputs(test, names, inputs, &call);
     bool has_src = find_input(test, names, inputs, op->inputs[2], &call.src);
     bool has_self = op->inputs[0] ? find_input(test, names, inputs, op->inputs[0], &call.self)
                                   : has_src && make_zeros(test, call.src.dtype, &call.self);

@@ -9,7 +9,7 @@ sources, targets = np.array([[0, 1, 2, 3, 0], [1, 2, 0, 0, 2]])
 
 client = scatterd.Client()
 for _ in range(2):
-    messages = client.gather_nd(features, sources[:, None])
-    index = np.broadcast_to(targets[:, None], messages.shape)  # travels as one number an edge
-    features = client.scatter(features, 0, index, messages, reduce="mean", include_self=False)
+    features = client.index_reduce(
+        features, targets, features, "mean", src_index=sources, include_self=False
+    )
 print(features.tolist())

@@ -126,6 +126,8 @@ enum {
      * Without this flag it sees only row-major tensors, and a zeroed output that is safe to spoil.
      */
     SC_OP_DIRECT = 1 << 1,
+    /* Of a built-in operator that is newer than plug-ins: one that has its name replaces it. */
+    SC_OP_YIELDS = 1 << 2,
 };
 
 struct sc_op {

@@ -82,8 +82,8 @@ SC_API double sc_runtime_busy_seconds(const sc_runtime *runtime);
 
 /*
  * Adds an operator, which is borrowed until the runtime is destroyed and always gets at least
- * `min_workspace` bytes. Refuses another ABI version, a malformed prototype and a name in use.
- * No other call on the runtime may run meanwhile.
+ * `min_workspace` bytes. Refuses another ABI version, a malformed prototype and a name in use,
+ * unless by an operator with SC_OP_YIELDS. No other call on the runtime may run meanwhile.
  */
 SC_API sc_status sc_op_register(sc_runtime *runtime, const sc_op *op, uint64_t min_workspace,
                                 sc_error *error);

@@ -88,6 +88,7 @@ def test_the_index_and_the_configurations_are_tritons(server, http):
     # By its path, since importing the package would need gRPC.
     messages = runpy.run_path(str(Path(triton.__file__).parents[1] / "grpc/model_config_pb2.py"))
     names = [op["name"] for op in http.ask("GET /v1/ops").json["ops"]]
+    optional = ("write_indices", "src_index", "grad_index", "weights")
     index = [{"name": name, "version": "1", "state": "READY"} for name in names]
     assert server.get_model_repository_index() == index
     assert json.loads(http.expect(200, "POST /v2/repository/index", {"ready": True}).body) == index
@@ -99,7 +100,7 @@ def test_the_index_and_the_configurations_are_tritons(server, http):
             for ours, theirs in ((config.input, "inputs"), (config.output, "outputs")):
                 assert [MessageToDict(tensor) for tensor in ours] == [
                     {"name": t["name"], "dataType": "TYPE_" + t["datatype"], "dims": ["-1"]}
-                    | ({"optional": True} if t["name"] == "write_indices" else {})
+                    | ({"optional": True} if t["name"] in optional else {})
                     for t in model[theirs]
                 ]
     with refused(404, 'no version "2"'):

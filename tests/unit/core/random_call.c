@@ -109,8 +109,7 @@ static shapes shapes_for(rng *source, family kind)
     }
 }
 
-/* Permutes the axes and leaves gaps; an input may also be broadcast. */
-static void scramble_strides(rng *source, sc_layout *layout, bool may_broadcast)
+void scramble_strides(rng *source, sc_layout *layout, bool may_broadcast)
 {
     int order[SC_MAX_RANK] = {0};
     for (int i = 0; i < layout->rank; i++) {
@@ -162,8 +161,7 @@ static void overlay(rng *source, random_call *call, operand *input, int number)
     call->overlaps |= 1U << number;
 }
 
-/* Mostly the two that have fast paths of their own. */
-static sc_dtype any_index_dtype(rng *source)
+sc_dtype any_index_dtype(rng *source)
 {
     static const sc_dtype others[] = {SC_INT8, SC_INT16, SC_UINT8, SC_UINT16, SC_UINT32, SC_UINT64};
     if (one_in(source, 4))
@@ -201,7 +199,7 @@ static double random_real(rng *source, bool wild)
     return one_in(source, 2) ? magnitude : -magnitude;
 }
 
-static uint64_t random_part(rng *source, sc_dtype dtype, bool wild)
+uint64_t random_part(rng *source, sc_dtype dtype, bool wild)
 {
     uint64_t bits = random_bits(source);
     double real = random_real(source, wild);
@@ -318,4 +316,34 @@ random_call make_call(rng *source, family kind, sc_dtype dtype, sc_reduce reduce
     refill_call(source, &call);
     fill_index(source, &call, kind == UNIFORM_ROWS ? chosen.index.shape[1] : 1);
     return call;
+}
+
+ref_tensor as_reference(const sc_layout *layout, const void *data)
+{
+    ref_tensor tensor = {.dtype = sc_dtype_name(layout->dtype), .rank = layout->rank, .data = data};
+    memcpy(tensor.shape, layout->shape, sizeof tensor.shape);
+    memcpy(tensor.strides, layout->strides, sizeof tensor.strides);
+    return tensor;
+}
+
+bool is_nan(sc_dtype part, const unsigned char *cell)
+{
+    union {
+        uint16_t half;
+        float single;
+        double wide;
+    } value;
+    memcpy(&value, cell, sc_dtype_size(part));
+    return (part == SC_FLOAT16 && isnan(sc_float16_widen(value.half))) ||
+           (part == SC_BFLOAT16 && isnan(sc_bfloat16_widen(value.half))) ||
+           (part == SC_FLOAT32 && isnan(value.single)) || (part == SC_FLOAT64 && isnan(value.wide));
+}
+
+bool is_defined(sc_dtype dtype, sc_reduce reduce)
+{
+    bool orders = reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN;
+    if (SC_DTYPE_BIT(dtype) & SC_FLOAT8_DTYPES)
+        return reduce == SC_REDUCE_NONE;
+    return dtype == SC_BOOL ? reduce != SC_REDUCE_MEAN
+                            : !orders || sc_dtypes[dtype].kind != SC_KIND_COMPLEX;
 }

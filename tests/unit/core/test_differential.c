@@ -35,14 +35,6 @@ typedef struct bench {
     int refusals, reruns;
 } bench;
 
-static ref_tensor as_reference(const sc_layout *layout, const void *data)
-{
-    ref_tensor tensor = {.dtype = sc_dtype_name(layout->dtype), .rank = layout->rank, .data = data};
-    memcpy(tensor.shape, layout->shape, sizeof tensor.shape);
-    memcpy(tensor.strides, layout->strides, sizeof tensor.strides);
-    return tensor;
-}
-
 static ref_call reference_call(const random_call *call)
 {
     return (ref_call){.op = call->op,
@@ -101,19 +93,6 @@ static expectation expect(const random_call *call)
     free(touched);
     free(result.data);
     return expected;
-}
-
-static bool is_nan(sc_dtype part, const unsigned char *cell)
-{
-    union {
-        uint16_t half;
-        float single;
-        double wide;
-    } value;
-    memcpy(&value, cell, sc_dtype_size(part));
-    return (part == SC_FLOAT16 && isnan(sc_float16_widen(value.half))) ||
-           (part == SC_BFLOAT16 && isnan(sc_bfloat16_widen(value.half))) ||
-           (part == SC_FLOAT32 && isnan(value.single)) || (part == SC_FLOAT64 && isnan(value.wide));
 }
 
 static void compare(const random_call *call, const expectation *expected, const sc_plan *plan,
@@ -262,15 +241,6 @@ static void check_call(bench *test, family kind, sc_dtype dtype, sc_reduce reduc
     }
     free(first.memory);
     free(second.memory);
-}
-
-static bool is_defined(sc_dtype dtype, sc_reduce reduce)
-{
-    bool orders = reduce == SC_REDUCE_MAX || reduce == SC_REDUCE_MIN;
-    if (SC_DTYPE_BIT(dtype) & SC_FLOAT8_DTYPES)
-        return reduce == SC_REDUCE_NONE;
-    return dtype == SC_BOOL ? reduce != SC_REDUCE_MEAN
-                            : !orders || sc_dtypes[dtype].kind != SC_KIND_COMPLEX;
 }
 
 static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)

@@ -386,7 +386,36 @@ SC_API scd_status scd_gather(scd_client *client, scd_operand self, int64_t dim, 
 SC_API scd_status scd_gather_nd(scd_client *client, scd_operand input, scd_operand indices,
                                 scd_operand out, const scd_call_options *options);
 
-/* Any operator, plug-ins too, with inputs and attributes by name. */
+/* The row operators, in both forms. `src_index` and `weights` may be scd_none. */
+
+SC_API scd_status scd_index_select(scd_client *client, scd_operand self, int64_t dim,
+                                   scd_operand index, scd_operand out,
+                                   const scd_call_options *options);
+SC_API scd_status scd_index_select_get_workspace_size(
+    scd_client *client, scd_operand self, int64_t dim, scd_operand index, scd_operand out,
+    const scd_call_options *options, uint64_t *workspace_size, scd_executor **executor);
+
+SC_API scd_status scd_index_reduce(scd_client *client, scd_operand self, int64_t dim,
+                                   scd_operand index, scd_operand src, scd_operand src_index,
+                                   scd_operand weights, sc_reduce reduce, scd_operand out,
+                                   const scd_call_options *options);
+SC_API scd_status scd_index_reduce_get_workspace_size(
+    scd_client *client, scd_operand self, int64_t dim, scd_operand index, scd_operand src,
+    scd_operand src_index, scd_operand weights, sc_reduce reduce, scd_operand out,
+    const scd_call_options *options, uint64_t *workspace_size, scd_executor **executor);
+
+SC_API scd_status scd_segment_reduce(scd_client *client, scd_operand src, scd_operand offsets,
+                                     scd_operand src_index, scd_operand weights, sc_reduce reduce,
+                                     scd_operand out, const scd_call_options *options);
+SC_API scd_status scd_segment_reduce_get_workspace_size(
+    scd_client *client, scd_operand src, scd_operand offsets, scd_operand src_index,
+    scd_operand weights, sc_reduce reduce, scd_operand out, const scd_call_options *options,
+    uint64_t *workspace_size, scd_executor **executor);
+
+/*
+ * Any operator, plug-ins too, with inputs and attributes by name. One that updates its inputs, as
+ * the optimisers do, takes scd_inplace as `out`.
+ */
 
 typedef struct scd_input {
     const char *name;

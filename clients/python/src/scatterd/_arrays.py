@@ -255,3 +255,10 @@ def write_pieces(array: Array) -> Iterator[memoryview]:
             buffer = np.empty(block.shape, _wire_dtype(block))
             yield _memory(buffer)
             block[...] = buffer
+
+
+def row_ids(ids: Any) -> Any:
+    """What stands between the brackets of `table[ids]`, where a tuple would mean several axes."""
+    if isinstance(ids, tuple | slice | str):
+        raise invalid("index", f"a table takes row numbers in brackets, not a {type(ids).__name__}")
+    return ids

@@ -34,10 +34,6 @@ def _raw_query(array: Array) -> Json:
     return {"dtype": array.dtype.name, "shape": ",".join(map(str, array.shape))}
 
 
-def _stores(fields: Json) -> bool:
-    return "out" in fields or bool(fields.get("inplace"))
-
-
 def range_request(name: Tensor | str, offset: int, into: Array, if_match: str | None) -> Request:
     headers = conditions(if_match) | {"Range": f"bytes={offset}-{offset + into.nbytes - 1}"}
     return Request("GET", _tensor_route(name, format="raw"), headers=headers, into=into)
@@ -313,15 +309,19 @@ class Client(Operators):
             self._prototypes[op] = self.op(op)
         return call_fields(self._prototypes[op], inputs, named, self.tensor)
 
+    def _stores(self, op: str, fields: Json) -> bool:
+        written = self._prototypes[op]["inputs"][0].get("written")
+        return "out" in fields or bool(fields.get("inplace") or written)
+
     def run(self, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor:
         """Calls any operator. Inputs go by position or by name, and all else by name.
 
-        Gives a handle with `out` or `inplace`, and else an array. `if_match` and `if_none_match`
+        Gives a handle if the result is stored, and else an array. `if_match` and `if_none_match`
         are about the tensor that the call writes, or else its first stored operand.
         """
         headers = conditions(fields.pop("if_match", None), fields.pop("if_none_match", None))
         fields = self._fields(op, inputs, fields)
-        stores = _stores(fields)
+        stores = self._stores(op, fields)
         request = call_request(route("ops", op, format=None if stores else "raw"), fields)
         request.headers |= headers
         if stores or "workspace" in fields or "stream" in fields:
@@ -333,7 +333,7 @@ class Client(Operators):
         fields = self._fields(op, inputs, fields)
         said = json_of(self._send(call_request(route("ops", op, "workspace-size"), fields).keyed()))
         plan = said["workspace_size"], said["output"], said["tiling"]
-        return Executor(self, said["executor"], *plan, _stores(fields))
+        return Executor(self, said["executor"], *plan, self._stores(op, fields))
 
     def stream(self) -> Stream:
         return Stream(

@@ -6,7 +6,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
-from scatterd._arrays import Array, DType, Shape, ShapeLike, broadcast_strides, dtype_of, shape_of
+import numpy as np
+from numpy.typing import ArrayLike
+
+from scatterd._arrays import (
+    Array,
+    DType,
+    Shape,
+    ShapeLike,
+    broadcast_strides,
+    dtype_of,
+    row_ids,
+    shape_of,
+)
 from scatterd._connection import Reply
 from scatterd._errors import Error, invalid
 from scatterd._frame import call_request, conditions, route
@@ -22,6 +34,7 @@ class Owner(Protocol):
     def url(self) -> str: ...
     def get(self, name: Tensor) -> Array: ...
     def delete(self, name: Tensor) -> None: ...
+    def run(self, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor: ...
     def _send(self, request: Request) -> Reply: ...
 
 
@@ -77,6 +90,12 @@ class Tensor(_Resource):
         if copy is False:
             raise ValueError("a stored tensor cannot become an array without a copy")
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __getitem__(self, ids: ArrayLike) -> Array:
+        """The rows that `ids` names. As in NumPy, a negative one counts from the end."""
+        return np.asarray(self.client.run("IndexSelect", self, row_ids(ids), bounds="wrap"))
+
+    __iter__ = None  # or Python would iterate by one call for each row
 
     def view(
         self,

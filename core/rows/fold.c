@@ -1,0 +1,241 @@
+#include "rows/fold.h"
+
+#include "base/dtype.h"
+#include "base/layout.h"
+#include "engine/mode.h"
+#include "plan/copy.h"
+
+/* A kernel takes this many segments at a time, so that their rows stay in cache between pieces. */
+enum { SEGMENTS_AT_ONCE = 64 };
+
+/* Software prefetching covers the start of each row, and the hardware's takes over from there. */
+enum { MESSAGES_AHEAD = 8, MOST_PREFETCHED = 512 };
+
+static void choose_kernel(sc_folder *folder, bool rows_interleave)
+{
+    const sc_messages *messages = folder->messages;
+    const sc_axis *inner = sc_nest_inner(&folder->row);
+    bool adjacent =
+        inner->size == 1 || (inner->step[SC_TARGET] == 1 && inner->step[SC_VALUES] == 1);
+    bool orders = messages->reduce == SC_REDUCE_MAX || messages->reduce == SC_REDUCE_MIN;
+    if ((adjacent || rows_interleave) && !(orders && folder->grouping->weights))
+        folder->fold = folder->kernels->of[messages->dtype].fold[messages->reduce];
+    folder->longest = !folder->fold ? SC_BUFFER / sc_dtypes[messages->accumulator].size
+                      : adjacent    ? INT64_MAX
+                                    : 1;
+}
+
+sc_folder sc_folder_of(const sc_compute *compute, const sc_messages *messages,
+                       const sc_grouping *grouping, const sc_layout *target)
+{
+    const sc_machine *machine = compute->signature->machine;
+    int axis = messages->axis;
+    sc_layout values = compute->signature->inputs[messages->roles.values], row = *target;
+    if (messages->value_rows == 0) /* The strides of an empty tensor were never checked. */
+        memset(values.strides, 0, sizeof values.strides);
+    row.shape[axis] = 1;
+    sc_folder folder = {.messages = messages,
+                        .grouping = grouping,
+                        .kernels = machine->kernels,
+                        .values = compute->inputs[messages->roles.values],
+                        .dtype = target->dtype,
+                        .row = sc_nest_of(&row, &values),
+                        .cell_step = target->strides[axis] * sc_dtype_size(target->dtype),
+                        .value_step = values.strides[axis] * sc_dtype_size(values.dtype)};
+    choose_kernel(&folder, values.strides[axis] < sc_nest_inner(&folder.row)->step[SC_VALUES]);
+    return folder;
+}
+
+static void take_mean(const sc_folder *folder, void *total, int64_t count, int64_t length)
+{
+    const sc_dtype_info *wide = &sc_dtypes[folder->messages->accumulator];
+    if (folder->messages->reduce == SC_REDUCE_MEAN && count > 0)
+        folder->kernels->of[wide->part].divide(total, count + folder->messages->resumes,
+                                               length * wide->size / sc_dtypes[wide->part].size);
+}
+
+static char *cells_of(const sc_fold *all, size_t segment)
+{
+    return all->cells + (all->rows ? all->rows[segment] : segment) * all->cell_step;
+}
+
+/* The general way, a message at a time */
+
+typedef struct buffers {
+    sc_buffer total, collected, widened, weighed;
+} buffers;
+
+/* `length` cells, `step` apart, side by side in the accumulator's dtype. */
+static const char *read_cells(const sc_folder *folder, sc_dtype dtype, const char *cells,
+                              int64_t step, int64_t length, buffers *room)
+{
+    const sc_dtype_kernels *kernels = &folder->kernels->of[dtype];
+    if (step != 1 && length > 1) {
+        kernels->copy(room->collected.bytes, 1, cells, step, length);
+        cells = room->collected.bytes;
+    }
+    if (dtype == folder->messages->accumulator)
+        return cells;
+    kernels->widen((void *)room->widened.bytes, cells, length);
+    return room->widened.bytes;
+}
+
+static void write_cells(const sc_folder *folder, char *cells, int64_t length, buffers *room)
+{
+    const sc_dtype_kernels *kernels = &folder->kernels->of[folder->dtype];
+    const char *result = room->total.bytes;
+    if (folder->dtype != folder->messages->accumulator) {
+        memset(room->collected.bytes, 0, length * sc_dtypes[folder->dtype].size);
+        kernels->narrow(room->collected.bytes, (const void *)result, length);
+        result = room->collected.bytes;
+    }
+    kernels->copy(cells, sc_nest_inner(&folder->row)->step[SC_TARGET], result, 1, length);
+}
+
+static const char *read_message(const sc_folder *folder, const sc_fold *all, size_t i,
+                                int64_t length, buffers *room)
+{
+    const sc_messages *messages = folder->messages;
+    const sc_dtype_kernels *wide = &folder->kernels->of[messages->accumulator];
+    sc_prefetch(sc_ahead(all->values, all->sources[i + MESSAGES_AHEAD] * all->value_step),
+                sc_min(length * sc_dtypes[messages->dtype].size, MOST_PREFETCHED));
+    const char *message =
+        read_cells(folder, messages->dtype, all->values + all->sources[i] * all->value_step,
+                   sc_nest_inner(&folder->row)->step[SC_VALUES], length, room);
+    if (!folder->grouping->weights)
+        return message;
+    wide->copy(room->weighed.bytes, 1, all->weights + i * all->weight_step, 0, length);
+    wide->reduce[SC_REDUCE_MUL].row(room->weighed.bytes, message, all->size);
+    return room->weighed.bytes;
+}
+
+static void fold_one_by_one(const sc_folder *folder, const sc_fold *all, int64_t length)
+{
+    const sc_messages *messages = folder->messages;
+    const sc_reducer *reducer =
+        &folder->kernels->of[messages->accumulator].reduce[messages->reduce];
+    int64_t step = sc_nest_inner(&folder->row)->step[SC_TARGET];
+    buffers room;
+    char *total = room.total.bytes;
+    for (size_t s = 0; s < all->count; s++) {
+        size_t first = all->starts[s], end = all->starts[s + 1];
+        char *cells = cells_of(all, s);
+        if (all->resumes)
+            memcpy(total, read_cells(folder, folder->dtype, cells, step, length, &room), all->size);
+        else if (first == end)
+            memset(total, 0, all->size);
+        for (size_t i = first; i < end; i++) {
+            const char *message = read_message(folder, all, i, length, &room);
+            bool replaces = i == first && !all->resumes;
+            if (replaces)
+                memcpy(total, message, all->size);
+            if (!replaces ||
+                messages->dtype == SC_BOOL) /* Reduced with itself, it becomes 0 or 1. */
+                reducer->row(total, message, all->size);
+        }
+        take_mean(folder, total, (int64_t)(end - first), length);
+        write_cells(folder, cells, length, &room);
+    }
+}
+
+/* Either way */
+
+static void fold_batch(const sc_folder *folder, const sc_fold *all, int64_t length)
+{
+    if (!folder->fold) {
+        fold_one_by_one(folder, all, length);
+        return;
+    }
+    folder->fold(all);
+    for (size_t s = 0; folder->messages->reduce == SC_REDUCE_MEAN && s < all->count; s++)
+        take_mean(folder, cells_of(all, s), all->starts[s + 1] - all->starts[s], length);
+}
+
+void sc_fold_segments(const sc_folder *folder, sc_range segments, sc_range cells, char *target,
+                      const uint32_t *rows)
+{
+    static const float one = 1;
+    static const double wide_one = 1;
+    const sc_messages *messages = folder->messages;
+    const sc_grouping *grouping = folder->grouping;
+    size_t wide_size = sc_dtypes[messages->accumulator].size;
+    const void *unit = messages->dtype == SC_FLOAT64 ? (const void *)&wide_one : &one;
+    sc_fold all = {.cell_step = folder->cell_step,
+                   .resumes = messages->resumes,
+                   .value_step = folder->value_step,
+                   .sources = grouping->sources,
+                   .weights = grouping->weights ? grouping->weights : unit,
+                   .weight_step = grouping->weights ? wide_size : 0};
+
+    for (sc_strip strip = sc_strips(&folder->row, cells, folder->longest); sc_next_strip(&strip);) {
+        char *first = target + strip.offset[SC_TARGET] * sc_dtypes[folder->dtype].size;
+        all.values =
+            sc_ahead(folder->values, strip.offset[SC_VALUES] * sc_dtypes[messages->dtype].size);
+        all.size = strip.length * wide_size;
+        for (sc_range rest = {0, segments.count}; rest.count > 0;) {
+            sc_range batch = sc_take(&rest, SEGMENTS_AT_ONCE);
+            all.cells = rows ? first : first + batch.first * folder->cell_step;
+            all.rows = rows ? rows + batch.first : NULL;
+            all.starts = grouping->starts + segments.first + batch.first;
+            all.count = batch.count;
+            fold_batch(folder, &all, strip.length);
+        }
+    }
+}
+
+/* A whole call */
+
+typedef struct reduce_job {
+    sc_folder folder;
+    char *target;
+    int64_t parts, pieces; /* of the segments, and of each row */
+} reduce_job;
+
+static void reduce_part(void *argument, size_t task, unsigned slot)
+{
+    (void)slot;
+    const reduce_job *job = argument;
+    const sc_grouping *grouping = job->folder.grouping;
+    sc_range segments = sc_grouping_part(grouping, job->parts, (int64_t)task / job->pieces);
+    sc_range cells = sc_part(job->folder.messages->width, job->pieces, (int64_t)task % job->pieces);
+    if (grouping->rows)
+        sc_fold_segments(&job->folder, segments, cells, job->target,
+                         grouping->rows + segments.first);
+    else
+        sc_fold_segments(&job->folder, segments, cells,
+                         job->target + segments.first * job->folder.cell_step, NULL);
+}
+
+static void reduce_all(const sc_compute *compute, const sc_messages *messages,
+                       const sc_grouping *grouping)
+{
+    reduce_job job = {sc_folder_of(compute, messages, grouping, compute->signature->output),
+                      compute->output, sc_tasks_for(compute, messages->traffic, grouping->count),
+                      1};
+    /* Too few segments for the cores are cut across their rows. */
+    int64_t lines = messages->width * sc_dtypes[messages->dtype].size / SC_CACHE_LINE;
+    job.pieces = sc_clamp(sc_ceil_div(compute->tiling->cores, job.parts), 1, sc_max(lines, 1));
+    compute->parallel_for(compute, job.parts * job.pieces, reduce_part, &job);
+}
+
+sc_status sc_reduce_messages(const sc_compute *compute, sc_error *error)
+{
+    const sc_signature *signature = compute->signature;
+    const sc_messages *messages = compute->tiling->state;
+    sc_grouping grouping;
+    sc_status status = sc_group(compute, messages, &grouping, error);
+    if (status != SC_OK)
+        return status;
+
+    int target = messages->roles.target;
+    if (signature->inplace)
+        sc_grouping_announce(&grouping, compute, signature->output, messages->axis);
+    else
+        sc_will_write_all(compute, signature->output);
+    if (!signature->inplace && target != SC_ABSENT)
+        sc_copy(compute, compute->output, signature->output, compute->inputs[target],
+                &signature->inputs[target]);
+    if (grouping.count > 0 && messages->width > 0)
+        reduce_all(compute, messages, &grouping);
+    return SC_OK;
+}

@@ -1,0 +1,221 @@
+"""The row operators and the optimisers on stored operands, over random widths, sizes and skews.
+
+Each contender gets its favourite form: 32-bit indices for a CSR product, and 64-bit for the rest.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+
+from bench.arrays import Array, WrongResultError, random_values
+from bench.context import Context
+from bench.report import milliseconds, row, table, times
+from bench.timing import Action
+from scatterd import Client
+
+WIDTHS = (8, 16, 24, 32, 48, 64, 100, 128, 200, 256, 512)
+CALLS_SHARE = 15  # each kind of call gets this fraction of --calls
+RATE = 0.01
+
+warnings.filterwarnings("ignore", message=".*(is in beta|invariant checks).*")
+
+
+@dataclass(frozen=True)
+class Shape:
+    rng: np.random.Generator
+    rows: int
+    width: int
+    messages: int
+    skewed: bool
+
+    def __str__(self) -> str:
+        spread = "skewed" if self.skewed else "even"
+        return f"{self.messages} messages, {self.rows} x {self.width}, {spread}"
+
+    def ids(self) -> Array:
+        """A skewed row's share falls as 1 / rank, and the hot rows lie anywhere."""
+        if not self.skewed:
+            return self.rng.integers(0, self.rows, self.messages)
+        ranks = (self.rows ** self.rng.random(self.messages)).astype(np.int64) - 1
+        return self.rng.permutation(self.rows)[ranks]
+
+    def values(self, *shape: int) -> Array:
+        return random_values(self.rng, shape or (self.rows, self.width), "float32")
+
+
+@dataclass(frozen=True)
+class Race:
+    kind: str
+    ours: Action
+    peers: dict[str, Action]  # we are compared with the fastest
+
+
+def _between(rng: np.random.Generator, low: float, high: float) -> int:
+    return max(2, int(math.exp(rng.uniform(math.log(low), math.log(high)))))
+
+
+def _draw(rng: np.random.Generator, shrink: int, is_graph: bool) -> Shape:
+    """A graph has 4 to 64 edges a node. A batch names few of a table's rows."""
+    width = int(rng.choice(WIDTHS))
+    messages = _between(rng, 2**22, 2**26 if is_graph else 2**24) // max(width, 32) // shrink
+    rows = messages // _between(rng, 4, 64) if is_graph else _between(rng, 2**22, 2**26) // width
+    return Shape(
+        rng, max(2, rows if is_graph else rows // shrink), width, messages, rng.random() < 0.5
+    )
+
+
+def _require_close(what: str, actual: Array, expected: Any) -> None:
+    expected = np.asarray(expected)
+    if not np.allclose(actual, expected, rtol=0, atol=1e-3 * np.abs(expected).max()):
+        raise WrongResultError(f"{what} differs from PyTorch's")
+
+
+def _graph(client: Client, shape: Shape) -> Iterator[Race]:
+    import scipy.sparse
+    import torch
+
+    x, sources, targets, weights = (
+        shape.values(),
+        shape.ids(),
+        shape.ids(),
+        shape.values(shape.messages),
+    )
+    order = np.argsort(targets, kind="stable")
+    offsets = np.searchsorted(targets[order], np.arange(shape.rows + 1))
+    csr = offsets.astype(np.int32), sources[order].astype(np.int32), weights[order]
+    size = shape.rows, shape.rows
+    by_scipy = scipy.sparse.csr_array(csr[::-1], size)
+    by_torch = torch.sparse_csr_tensor(*map(torch.from_numpy, csr), size=size)
+    dense, start, end, factor = map(torch.from_numpy, (x, sources, targets, weights[:, None]))
+    product = torch.empty_like(dense)
+    products: dict[str, Action] = {
+        "SciPy": lambda: by_scipy @ x,
+        "PyTorch": lambda: by_torch @ dense,
+        "PyTorch, out=": lambda: torch.addmm(product, by_torch, dense, beta=0, out=product),
+    }
+    expected = by_torch @ dense
+
+    for name, array in zip(("x", "offsets", "sources", "weights"), (x, *csr), strict=True):
+        client.put(name, array)
+    ours: Action = partial(
+        client.segment_reduce, "x", "offsets", src_index="sources", weights="weights", out="y"
+    )
+    _require_close("SegmentReduce", np.asarray(ours()), expected)
+    yield Race("CSR product", ours, products)
+
+    for name, array in (("targets", targets), ("sources", sources), ("weights", weights)):
+        client.put(name, array)
+    inputs = client.fill("y", x.shape), "targets", "x", "sources", "weights"
+    ours = partial(client.run, "IndexReduce", *inputs, inplace=True)
+    _require_close("IndexReduce", np.asarray(ours()), expected)
+    yield Race(
+        "Edge list",
+        ours,
+        {"PyTorch": lambda: product.index_add_(0, end, dense.index_select(0, start).mul_(factor))},
+    )
+    with client.plan("IndexReduce", *inputs, inplace=True, repeatable=True) as plan:
+        yield Race("Edge list, repeated", plan.execute, products)
+
+
+def _bag(client: Client, shape: Shape) -> Iterator[Race]:
+    import torch
+
+    words, ids, mode = shape.values(), shape.ids(), str(shape.rng.choice(["sum", "mean"]))
+    cuts = shape.rng.integers(0, len(ids), len(ids) // _between(shape.rng, 4, 100))
+    offsets = np.sort([0, *cuts, len(ids)])
+    stored = client.put("words", words), client.put("offsets", offsets)
+    ours = partial(client.segment_reduce, *stored, mode, src_index=client.put("ids", ids), out="y")
+    theirs = partial(
+        torch.nn.functional.embedding_bag,
+        *map(torch.from_numpy, (ids, words, offsets)),
+        mode=mode,
+        include_last_offset=True,
+    )
+    _require_close("A bag", np.asarray(ours()), theirs())
+    yield Race("Bag", ours, {"PyTorch": theirs})
+
+
+def _fbgemm_step(optimiser: str, words: Array, ids: Array, grad: Array) -> Action:
+    """Its step is fused into the backward pass of a look-up, which alone is timed."""
+    import torch
+    from fbgemm_gpu import split_table_batched_embeddings_ops_training as ops
+
+    tables = ops.SplitTableBatchedEmbeddingBagsCodegen(
+        [(*words.shape, ops.EmbeddingLocation.HOST, ops.ComputeDevice.CPU)],
+        optimizer=getattr(ops.OptimType, optimiser),
+        learning_rate=RATE,
+    )
+    looked_up = tables(torch.from_numpy(ids), torch.arange(len(ids) + 1))
+    return partial(looked_up.backward, torch.from_numpy(grad), retain_graph=True)
+
+
+def _steps(client: Client, shape: Shape) -> Iterator[Race]:
+    import torch
+
+    words, ids, grad = shape.values(), shape.ids(), shape.values(shape.messages, shape.width)
+    sparse = torch.sparse_coo_tensor(
+        torch.from_numpy(ids[None]), torch.from_numpy(grad), words.shape
+    )
+    inputs = "words", client.put("ids", ids), client.put("grad", grad)
+    for op, peer, states, fbgemm in (
+        ("SparseSgd", torch.optim.SGD, (), "EXACT_SGD"),
+        ("SparseAdagrad", torch.optim.Adagrad, ("m",), "EXACT_ADAGRAD"),
+        ("SparseAdam", torch.optim.SparseAdam, ("m", "v", "step"), None),
+    ):
+        client.put("words", words)
+        for name in states:
+            client.fill(name, *((1, "int64") if name == "step" else (words.shape, "float32")))
+        parameter = torch.nn.Parameter(torch.tensor(words))
+        parameter.grad = sparse
+        theirs = peer([parameter], lr=RATE).step
+        ours = partial(client.run, op, *inputs, *states, lr=RATE)
+        theirs()
+        # Where the gradients nearly cancel, the order of their sum decides a first step's sign.
+        if np.mean(np.abs(np.asarray(ours()) - parameter.detach().numpy()) > RATE / 100) > 1e-4:
+            raise WrongResultError(f"{op} differs from PyTorch's")
+        yield Race(op, ours, {"PyTorch": theirs})
+        with suppress(ImportError, OSError):  # it is built for one version of PyTorch
+            if fbgemm:
+                yield Race(
+                    f"{op}, FBGEMM", ours, {"FBGEMM": _fbgemm_step(fbgemm, words, ids, grad)}
+                )
+
+
+def _section(
+    bench: Context, title: str, makers: list[Callable[[Client, Shape], Iterator[Race]]]
+) -> None:
+    if not {"torch", "scipy"} <= set(bench.peers):
+        return
+    import torch
+
+    torch.set_num_threads(bench.workers)
+    rng = np.random.default_rng(bench.seed)
+    speedups: dict[str, list[float]] = {}
+    table(f"{title}: every call", "Kind", "Call", "Ours, ms", "Peer, ms", "Speed-up", "Peer")
+    for make in makers * max(1, bench.calls // CALLS_SHARE):
+        shape = _draw(rng, bench.shrink, make is _graph)
+        with bench.daemon() as server, Client(server.url) as client:
+            for race in make(client, shape):
+                took = bench.best_times({"ours": race.ours, **race.peers})
+                peer = min(race.peers, key=took.__getitem__)
+                speedups.setdefault(race.kind, []).append(took[peer] / took["ours"])
+                durations = milliseconds(took["ours"]), milliseconds(took[peer])
+                row(race.kind, shape, *durations, times(speedups[race.kind][-1]), peer)
+    table(f"{title} with seed {bench.seed}", "Kind", "Calls", "Geometric mean", "Worst", "Best")
+    for kind, ratios in speedups.items():
+        row(kind, len(ratios), *(times(pick(ratios)) for pick in (geometric_mean, min, max)))
+
+
+def messages(bench: Context) -> None:
+    _section(bench, "Message passing", [_graph, _bag])
+
+
+def optimisers(bench: Context) -> None:
+    _section(bench, "Optimiser steps", [_steps])
