@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from http.client import HTTPResponse
 from pathlib import Path
 
@@ -98,6 +99,7 @@ def test_gauges_follow_the_state(start, tmp_path):
     http.expect(200, "POST /v1/snapshot")
     seen = scrape(http)
     assert (seen["snapshots_total"], seen["snapshot_stale"]) == (1, 0)
+    time.sleep(0.01)  # the age is in whole milliseconds
     assert 0 <= seen["snapshot_age_seconds"] < scrape(http)["snapshot_age_seconds"]
 
 
