@@ -53,13 +53,15 @@ static void types_that_numpy_lacks_are_read_by_name(void **state)
         {"'|V1'", "(2,)", "float8_e5m2", SC_FLOAT8_E5M2},
     };
     for (size_t i = 0; i < SC_COUNT_OF(rows); i++) {
-        upload_result result = upload(typed(rows[i].descr, rows[i].shape, "ab"), (upload_call){.dtype = rows[i].named});
+        upload_result result = upload(typed(rows[i].descr, rows[i].shape, "ab"),
+                                      (upload_call){.dtype = rows[i].named});
         assert_true(result.ok);
         assert_int_equal(result.layout.dtype, rows[i].dtype);
         assert_memory_equal(result.bytes, "ab", 2);
         free(result.bytes);
     }
-    assert_upload_refused(typed("'<f1'", "(2,)", "ab"), (upload_call){.dtype = "float8_e4m3fn"}, "holds float8_e5m2");
+    assert_upload_refused(typed("'<f1'", "(2,)", "ab"), (upload_call){.dtype = "float8_e4m3fn"},
+                          "holds float8_e5m2");
 }
 
 static void big_endian_is_swapped_by_parts(void **state)
