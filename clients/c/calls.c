@@ -60,7 +60,8 @@ static void add_out(scd_request *request, const scd_operand *out)
         scd_request_require(request, out->buffer, "out");
     else if (out->kind == SCD_INPLACE)
         wire_text_add(scd_member(request, "inplace"), "true");
-    else if (out->kind == SCD_HOST || out->kind == SCD_FILLED || out->kind == SCD_SCALAR)
+    else if (out->kind == SCD_HOST || out->kind == SCD_FILLED || out->kind == SCD_RANDOM ||
+             out->kind == SCD_SCALAR)
         scd_refuse(request, WIRE_INVALID, "out",
                    "out must be scd_into, scd_stored, scd_view, scd_inplace or scd_none");
     else

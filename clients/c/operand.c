@@ -100,18 +100,27 @@ static void add_host(scd_request *request, const char *name, const scd_operand *
     scd_request_attach(request, host->data, bytes);
 }
 
-/* Leaves the object open. */
-static void add_fill(wire_text *json, const scd_operand *filled)
+static bool is_made(scd_request *request, const char *name, const scd_operand *made)
 {
-    add_dtype_and_shape(json, filled);
-    wire_text_printf(json, ",\"fill\":%s",
-                     scd_element_text(filled->dtype, filled->data ? filled->data : zeros).text);
+    return is_described(request, name, made) &&
+           (made->kind != SCD_RANDOM || scd_request_require(request, made->text, "random"));
 }
 
-void scd_add_filled(scd_request *request, const scd_operand *operand)
+/* Leaves the object open. */
+static void add_made(wire_text *json, const scd_operand *made)
 {
-    if (is_described(request, "tensor", operand))
-        add_fill(&request->json, operand);
+    add_dtype_and_shape(json, made);
+    if (made->kind == SCD_RANDOM)
+        wire_text_printf(json, ",\"random\":%s", made->text);
+    else
+        wire_text_printf(json, ",\"fill\":%s",
+                         scd_element_text(made->dtype, made->data ? made->data : zeros).text);
+}
+
+void scd_add_made(scd_request *request, const scd_operand *operand)
+{
+    if (is_made(request, "tensor", operand))
+        add_made(&request->json, operand);
 }
 
 /* Prints a float as a double: the shortest text of float32's 0.1 is another number in float64. */
@@ -143,8 +152,9 @@ void scd_add_operand(scd_request *request, const char *name, const scd_operand *
         add_host(request, name, operand);
         return;
     case SCD_FILLED:
-        if (is_described(request, name, operand)) {
-            add_fill(scd_member(request, name), operand);
+    case SCD_RANDOM:
+        if (is_made(request, name, operand)) {
+            add_made(scd_member(request, name), operand);
             wire_text_add(&request->json, "}");
         }
         return;
@@ -162,6 +172,18 @@ void scd_add_operand(scd_request *request, const char *name, const scd_operand *
         scd_refuse(request, WIRE_INVALID, name, "%s is an operand of kind %d, which cannot be read",
                    name, (int)operand->kind);
     }
+}
+
+void scd_add_number(scd_request *request, const char *name, const scd_operand *number)
+{
+    if (number->kind == SCD_NONE || number->kind == SCD_JSON)
+        scd_add_operand(request, name, number);
+    else if (number->kind != SCD_SCALAR)
+        scd_refuse(request, WIRE_INVALID, name, "%s must be scd_none, scd_scalar or scd_json",
+                   name);
+    else if (is_described(request, name, number) &&
+             scd_request_require(request, number->data, name))
+        wire_text_add(scd_member(request, name), exact_text(number->dtype, number->data).text);
 }
 
 void scd_add_value(scd_request *request, const char *name, const sc_value *value)

@@ -111,7 +111,8 @@ static void add_contents(scd_request *request, const scd_operand *tensor, const 
         add_host_contents(request, tensor, metadata);
         return;
     case SCD_FILLED:
-        scd_add_filled(request, tensor);
+    case SCD_RANDOM:
+        scd_add_made(request, tensor);
         if (metadata->size)
             wire_text_add(scd_member(request, "metadata"), metadata->at);
         scd_members_end(request);
@@ -123,7 +124,7 @@ static void add_contents(scd_request *request, const scd_operand *tensor, const 
         return;
     default:
         scd_refuse(request, WIRE_INVALID, "tensor",
-                   "tensor must be scd_host, scd_filled or scd_json");
+                   "tensor must be scd_host, scd_filled, scd_random or scd_json");
     }
 }
 
@@ -226,6 +227,33 @@ scd_status scd_write_rows(scd_client *client, const char *name, uint64_t start, 
     scd_request request = about("PATCH", name, options);
     scd_request_query(&request, "row", scd_integer_text(start).text);
     add_contents(&request, &rows, &(wire_text){0});
+    return send_for_description(client, &request);
+}
+
+scd_status scd_resize(scd_client *client, const char *name, uint64_t rows, scd_operand fill,
+                      const char *random, const scd_tensor_options *options)
+{
+    scd_request request = about("POST", name, options);
+    scd_request_segment(&request, "resize");
+    wire_text_add(scd_member(&request, "rows"), scd_integer_text(rows).text);
+    scd_add_number(&request, "fill", &fill);
+    if (random)
+        wire_text_add(scd_member(&request, "random"), random);
+    scd_members_end(&request);
+    return send_for_description(client, &request);
+}
+
+scd_status scd_rename(scd_client *client, const char *name, const char *to,
+                      const scd_tensor_options *options)
+{
+    scd_request request = scd_request_to("POST", "/v1/tensors");
+    add_name(&request, name);
+    scd_request_segment(&request, "rename");
+    if (add_options(&request, options).if_absent)
+        scd_request_header(&request, "If-None-Match", "*");
+    if (scd_request_require(&request, to, "to"))
+        wire_text_quote(scd_member(&request, "to"), to);
+    scd_members_end(&request);
     return send_for_description(client, &request);
 }
 

@@ -1,4 +1,4 @@
-/* put, get, ls and rm. */
+/* put, get, resize, rename, ls and rm. */
 #include "cli/tensors/pretty.h"
 #include "commands.h"
 
@@ -14,7 +14,8 @@ enum { WORTH_RANGES = 4 << 20, MOST_RANGED_RANK = 4 };
 static scd_tensor_options conditions_of(const session *s)
 {
     return (scd_tensor_options){.size = sizeof(scd_tensor_options),
-                                .if_match = session_option(s, OPTION_IF_MATCH)};
+                                .if_match = session_option(s, OPTION_IF_MATCH),
+                                .if_absent = session_option(s, OPTION_IF_ABSENT)};
 }
 
 /* A row's number, followed by `end`. */
@@ -200,6 +201,38 @@ exit_status command_get(session *s)
         status = session_deliver(s, path, NULL, &tensor);
     host_release(&tensor);
     return status;
+}
+
+/* resize and rename */
+
+static exit_status confirm(session *s, scd_status outcome, const char *verb)
+{
+    exit_status status = session_check(s, outcome);
+    if (status == EXIT_FINE)
+        session_confirm(s, verb);
+    return status;
+}
+
+exit_status command_resize(session *s)
+{
+    const char *fill = session_option(s, OPTION_FILL);
+    scd_tensor_options options = conditions_of(s);
+    uint64_t rows;
+    if (!read_row(s->arguments[1], '\0', &rows)) {
+        complain("ROWS is \"%s\", but must be a whole number, 0 or more", s->arguments[1]);
+        return EXIT_BAD_INPUT;
+    }
+    return confirm(s,
+                   scd_resize(s->client, s->arguments[0], rows, fill ? scd_json(fill) : scd_none(),
+                              session_option(s, OPTION_RANDOM), &options),
+                   "resized");
+}
+
+exit_status command_rename(session *s)
+{
+    scd_tensor_options options = conditions_of(s);
+    return confirm(s, scd_rename(s->client, s->arguments[0], s->arguments[1], &options),
+                   "renamed to");
 }
 
 /* ls */

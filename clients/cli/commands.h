@@ -11,6 +11,8 @@ exit_status command_put(session *s);
 exit_status command_get(session *s);
 exit_status command_import(session *s);
 exit_status command_export(session *s);
+exit_status command_resize(session *s);
+exit_status command_rename(session *s);
 exit_status command_ls(session *s);
 exit_status command_rm(session *s);
 exit_status command_info(session *s);

@@ -50,6 +50,13 @@ static const command commands[] = {
      TAKES(PREFIX),
      "It holds those without a ttl, all as of one moment, and no writer has to wait.\n"
      "\nExamples:\n  scatterctl export backup.safetensors\n"},
+    {"resize", "NAME ROWS", "add rows at a tensor's end, or drop them", command_resize, 2, 2,
+     TAKES(FILL) | TAKES(RANDOM) | TAKES(IF_MATCH),
+     "Examples:\n  scatterctl resize counts 2000 --fill 1\n"
+     "  scatterctl resize table 2000 --random '{\"normal\": [0, 0.02], \"seed\": 7}'\n"},
+    {"rename", "NAME TO", "give a tensor another name", command_rename, 2, 2,
+     TAKES(IF_MATCH) | TAKES(IF_ABSENT),
+     "A tensor that is called TO is replaced in the same step.\n"},
     {"ls", "[PREFIX]", "list the stored tensors", command_ls, 0, 1, 0, ""},
     {"rm", "NAME...", "delete tensors", command_rm, 1, SIZE_MAX, TAKES(FORCE) | TAKES(IF_MATCH),
      ""},

@@ -31,6 +31,8 @@ static const struct {
     [OPTION_IF_NONE_MATCH] = {"if-none-match", 0, "ETAG", "only if it has not; * if it is absent"},
     [OPTION_ROW] = {"row", 0, "A", "overwrite the tensor's rows from row A on"},
     [OPTION_ROWS] = {"rows", 0, "A:B", "only rows A to B - 1"},
+    [OPTION_FILL] = {"fill", 0, "NUMBER", "what the new rows hold (default 0)"},
+    [OPTION_RANDOM] = {"random", 0, "JSON", "draw the new rows from this distribution"},
     [OPTION_PREFIX] = {"prefix", 0, "PREFIX", "what the stored tensors' names start with"},
     [OPTION_OUTPUT] = {"output", 'o', "FILE", "write the tensor to FILE; - is standard output"},
     [OPTION_FORMAT] = {"format", 0, "FORMAT", "npy, raw, values or base64; for put, raw or text"},

@@ -26,6 +26,8 @@ typedef enum option_id {
     OPTION_IF_NONE_MATCH,
     OPTION_ROW,
     OPTION_ROWS,
+    OPTION_FILL,
+    OPTION_RANDOM,
     OPTION_PREFIX,
     OPTION_OUTPUT,
     OPTION_FORMAT,

@@ -77,7 +77,7 @@ static vector vector_from(const group_job *job, int input, int64_t first)
 static bool resolve(const group_job *job, int input, sc_range block, int64_t size, sc_bounds bounds,
                     uint32_t *keys)
 {
-    sc_key_rule rule = {&(sc_coordinate){size, 1}, 1, bounds};
+    sc_key_rule rule = {&(sc_coordinate){size, 1}, 1, .bounds = bounds};
     vector index = vector_from(job, input, block.first);
     const sc_dtype_kernels *kernels = &job->kernels->of[index.dtype];
     if (sc_is_plain_index(index.dtype) && index.step == 1)

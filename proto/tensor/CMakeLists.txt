@@ -1,5 +1,6 @@
 # Tensors and operands in each format: JSON, .npy and raw bytes.
-add_library(wire_tensor STATIC encoder.c npy.c operand.c params.c safetensors.c sniff.c
-                               tensor.c upload.c upload_json.c)
+add_library(wire_tensor STATIC encoder.c npy.c operand.c params.c random.c safetensors.c
+                               sniff.c tensor.c upload.c upload_json.c)
+set_source_files_properties(random.c PROPERTIES COMPILE_OPTIONS -fno-math-errno) # so it needs no libm
 target_link_libraries(wire_tensor PUBLIC wire_json)
 scatterd_expose_headers(wire_tensor proto)

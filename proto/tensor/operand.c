@@ -65,7 +65,7 @@ static bool is_view(const json_t *object)
 {
     return json_object_get(object, "tensor") ||
            (!json_object_get(object, "data") && !json_object_get(object, "fill") &&
-            !json_object_get(object, "bytes_at") &&
+            !json_object_get(object, "random") && !json_object_get(object, "bytes_at") &&
             (json_object_get(object, "strides") || json_object_get(object, "offset")));
 }
 

@@ -63,7 +63,8 @@ wire_sniffed wire_sniff(wire_span bytes)
         head[i] = text.first[i * text.width];
     head[count] = '\0';
     const char *first = wire_skip_space(head, head + count);
-    if (*first == '{' && last == '}' && (strstr(first, "data") || strstr(first, "fill")))
+    if (*first == '{' && last == '}' &&
+        (strstr(first, "data") || strstr(first, "fill") || strstr(first, "random")))
         return WIRE_SNIFFED_OBJECT;
     bool is_array = *first == '[' && last == ']' && strspn(head, ARRAY_CHARACTERS) == count;
     return is_array && strpbrk(first, "0123456789aeI") ? WIRE_SNIFFED_ARRAY : WIRE_SNIFFED_NOTHING;

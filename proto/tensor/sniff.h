@@ -10,7 +10,7 @@
 typedef enum wire_sniffed {
     WIRE_SNIFFED_NOTHING,
     WIRE_SNIFFED_NPY,    /* one whole file */
-    WIRE_SNIFFED_OBJECT, /* JSON with "data" or "fill", in UTF-8 or UTF-16 */
+    WIRE_SNIFFED_OBJECT, /* JSON with "data", "fill" or "random", in UTF-8 or UTF-16 */
     WIRE_SNIFFED_ARRAY,  /* a bare array; a few raw bytes can look like one by chance */
 } wire_sniffed;
 

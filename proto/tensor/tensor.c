@@ -100,6 +100,15 @@ static bool decode_fill(const wire_tensor *tensor, char *out, wire_fault *fault)
     return true;
 }
 
+static bool decode_random(const wire_tensor *tensor, void *out, wire_fault *fault)
+{
+    if (!wire_random_check(&tensor->random, tensor->layout.dtype, fault))
+        return false;
+    if (out)
+        wire_random_fill(&tensor->random, &tensor->layout, 0, out);
+    return true;
+}
+
 /* Numbers */
 
 static bool decode_numbers(const wire_tensor *tensor, void *out, wire_fault *fault)
@@ -189,6 +198,13 @@ static bool read_fill(const wire_document *document, const json_t *fill, wire_te
     tensor->source = WIRE_SOURCE_FILL;
     return wire_document_source(document, fill, &tensor->payload) ||
            wire_fail_value(document, fill, "fill", "a number", fault);
+}
+
+static bool read_random(const wire_document *document, const json_t *random, wire_tensor *tensor,
+                        wire_fault *fault)
+{
+    tensor->source = WIRE_SOURCE_RANDOM;
+    return wire_random_read(document, random, &tensor->random, fault);
 }
 
 static bool read_bytes_at(const wire_document *document, const json_t *value,
@@ -294,8 +310,8 @@ bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_f
 static bool read_members(const wire_document *document, const json_t *object,
                          const wire_span *binary, wire_tensor *tensor, wire_fault *fault)
 {
-    static const char *const members[] = {"dtype", "shape", "data",     "fill",   "metadata",
-                                          "name",  "bytes", "bytes_at", "strides"};
+    static const char *const members[] = {"dtype", "shape", "data",     "fill",    "metadata",
+                                          "name",  "bytes", "bytes_at", "strides", "random"};
     if (!wire_is_object(document, object))
         return wire_fail_value(document, object, NULL, "a tensor object", fault);
     sc_dtype dtype;
@@ -305,20 +321,22 @@ static bool read_members(const wire_document *document, const json_t *object,
 
     const json_t *data = wire_member(object, "data");
     const json_t *fill = wire_member(object, "fill");
+    const json_t *random = wire_member(object, "random");
     const json_t *bytes_at = wire_member(object, "bytes_at");
     const json_t *strides = wire_member(object, "strides");
     const json_t *shape = wire_member(object, "shape");
     tensor->metadata = wire_member(object, "metadata");
-    if (!data && !fill && !bytes_at && shape)
+    if (!data && !fill && !random && !bytes_at && shape)
         data = json_object_get(object, "data"); /* null, if it is there at all */
-    int sources = (data != NULL) + (fill != NULL) + (bytes_at != NULL);
+    int sources = (data != NULL) + (fill != NULL) + (random != NULL) + (bytes_at != NULL);
     if (sources != 1)
-        return WIRE_FAIL(fault, WIRE_INVALID, "data",
-                         "a tensor needs exactly one of %s, but has %s",
-                         binary || bytes_at ? "data, fill and bytes_at" : "data and fill",
-                         sources ? "more" : "none");
+        return WIRE_FAIL(
+            fault, WIRE_INVALID, "data", "a tensor needs exactly one of %s, but has %s",
+            binary || bytes_at ? "data, fill, random and bytes_at" : "data, fill and random",
+            sources ? "more" : "none");
     return (!data || read_data(document, data, dtype, tensor, fault)) &&
            (!fill || read_fill(document, fill, tensor, fault)) &&
+           (!random || read_random(document, random, tensor, fault)) &&
            read_layout(document, shape, dtype, tensor, fault) &&
            (!strides ||
             read_binary_strides(document, strides, bytes_at != NULL, &tensor->layout, fault)) &&
@@ -335,6 +353,8 @@ static bool check_payload(const wire_tensor *tensor, wire_fault *fault)
         return check_numbers(tensor, fault);
     case WIRE_SOURCE_FILL:
         return decode_fill(tensor, NULL, fault);
+    case WIRE_SOURCE_RANDOM:
+        return decode_random(tensor, NULL, fault);
     case WIRE_SOURCE_BYTES:
         break;
     }
@@ -382,6 +402,18 @@ bool wire_tensor_read_array(wire_span array, sc_dtype dtype, const char *field, 
            wire_fail_within(fault, field);
 }
 
+bool wire_tensor_read_filler(const wire_document *document, const json_t *object,
+                             wire_tensor *tensor, wire_fault *fault)
+{
+    const json_t *fill = wire_member(object, "fill");
+    const json_t *random = wire_member(object, "random");
+    *tensor = (wire_tensor){.source = WIRE_SOURCE_FILL, .payload = {"0", 1}, .label = "fill"};
+    if (fill && random)
+        return WIRE_FAIL(fault, WIRE_INVALID, "random", "give fill or random, but not both");
+    return (!fill || read_fill(document, fill, tensor, fault)) &&
+           (!random || read_random(document, random, tensor, fault));
+}
+
 bool wire_check_bare_dtype(sc_dtype dtype, wire_fault *fault)
 {
     return !is_complex(dtype) ||
@@ -408,6 +440,8 @@ static bool decode(const wire_tensor *tensor, void *out, wire_fault *fault)
         return decode_numbers(tensor, out, fault);
     case WIRE_SOURCE_FILL:
         return decode_fill(tensor, out, fault);
+    case WIRE_SOURCE_RANDOM:
+        return decode_random(tensor, out, fault);
     case WIRE_SOURCE_BYTES:
         if (tensor->payload.size > 0)
             memcpy(out, tensor->payload.at, tensor->payload.size);

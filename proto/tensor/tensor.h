@@ -6,7 +6,7 @@
 #define PROTO_TENSOR_H
 
 #include "proto/json/array.h"
-#include "proto/json/document.h"
+#include "proto/tensor/random.h"
 
 enum {
     WIRE_METADATA_MAX_KEYS = 64,
@@ -17,6 +17,7 @@ typedef enum wire_source {
     WIRE_SOURCE_BASE64,
     WIRE_SOURCE_NUMBERS,
     WIRE_SOURCE_FILL,
+    WIRE_SOURCE_RANDOM,
     WIRE_SOURCE_BYTES, /* `payload` is the tensor itself, at any alignment */
 } wire_source;
 
@@ -26,6 +27,7 @@ typedef struct wire_tensor {
     wire_source source;
     wire_span payload;
     wire_nesting nesting; /* of WIRE_SOURCE_NUMBERS */
+    wire_random random;   /* of WIRE_SOURCE_RANDOM */
     const char *label;    /* static: the payload's name in messages */
     json_t *metadata;     /* NULL, or an object of strings within the limits above */
     char field[64];       /* the operand's name in messages, or "" */
@@ -35,10 +37,10 @@ typedef struct wire_tensor {
 void wire_tensor_start(wire_tensor *tensor, const char *field);
 
 /*
- * Reads {"dtype", "shape", "data" or "fill", "metadata"}. The `name` and `bytes` of a download are
- * ignored, so that it can be sent again. A shape that is too large for the data is refused
- * here; a `fill` may have any size. `field` may be NULL. `binary` is NULL, or the bytes that follow
- * the JSON, which "bytes_at" may then point into.
+ * Reads {"dtype", "shape", "data" or "fill" or "random", "metadata"}. The `name` and `bytes` of a
+ * download are ignored, so that it can be sent again. A shape that is too large for the data is
+ * refused here; the other two may have any size. `field` may be NULL. `binary` is NULL, or the
+ * bytes that follow the JSON, which "bytes_at" may then point into.
  */
 bool wire_tensor_read(const wire_document *document, const json_t *object, const char *field,
                       const wire_span *binary, wire_tensor *tensor, wire_fault *fault);
@@ -50,6 +52,10 @@ bool wire_tensor_read_data(const wire_document *document, const json_t *data, co
 /* The same for the text of a bare array, whose nesting is its shape. */
 bool wire_tensor_read_array(wire_span array, sc_dtype dtype, const char *field, wire_tensor *tensor,
                             wire_fault *fault);
+
+/* Reads only the "fill" (by default 0) or "random" of `object`. The caller sets the layout. */
+bool wire_tensor_read_filler(const wire_document *document, const json_t *object,
+                             wire_tensor *tensor, wire_fault *fault);
 
 /* Refuses a dtype that a bare array cannot have. */
 bool wire_check_bare_dtype(sc_dtype dtype, wire_fault *fault);

@@ -15,6 +15,7 @@ request_step api_upload_prepare, api_upload, api_patch_prepare, api_patch;
 
 /* tensors.c */
 request_step api_tensor_get, api_tensor_delete, api_tensor_list;
+request_step api_tensor_resize, api_tensor_rename;
 
 /* export.c */
 request_step api_export;
@@ -39,6 +40,6 @@ request_step api_model_get, api_model_ready, api_model_config, api_model_stats;
 request_step api_model_prepare, api_model_infer;
 
 /* These answer a repeat of a request that took effect before a restart. */
-request_step api_upload_answer, api_call_recall, api_model_recall;
+request_step api_upload_answer, api_rename_answer, api_call_recall, api_model_recall;
 
 #endif

@@ -1,9 +1,11 @@
-/* Reading, deleting and listing stored tensors. */
+/* Reading, resizing, renaming, deleting and listing stored tensors. */
+#include "base/checked.h"
 #include "base/layout.h"
 #include "server/api/common.h"
 #include "server/api/download.h"
 #include "server/api/routes.h"
 #include "server/common/quantity.h"
+#include "server/http/body.h"
 #include "server/http/range.h"
 
 #include <inttypes.h>
@@ -95,6 +97,75 @@ bool api_tensor_delete(http_request *request)
     st_tensor_delete(request->service->state, request->subject, api_condition(request),
                      &request->result);
     return request_await(request, api_answer_nothing);
+}
+
+/* Resizing and renaming */
+
+typedef struct change_body {
+    wire_document *document;
+    st_resize resize;
+} change_body;
+
+static void release_body(http_request *request)
+{
+    wire_document_destroy(((change_body *)request->work)->document);
+}
+
+/* NULL on failure. The first of `members` is required. */
+static change_body *read_body(http_request *request, const char *const *members, size_t count)
+{
+    change_body *body = request_attach(request, sizeof *body, release_body);
+    if (!body)
+        return NULL;
+    wire_limits limits = api_json_limits(request);
+    wire_span text = body_is_blank(request) ? (wire_span){"{}", 2} : body_bytes(request);
+    body->document = wire_document_parse(text, WIRE_DOCUMENT_TENSOR, &limits,
+                                         &request->scratch.allocator, &request->fault);
+    const json_t *root = body->document ? wire_document_root(body->document) : NULL;
+    bool is_read = root && wire_check_members(root, members, count, &request->fault) &&
+                   (wire_member(root, members[0]) ||
+                    WIRE_FAIL(&request->fault, WIRE_MISSING, members[0],
+                              "the body must be a JSON object with \"%s\"", members[0]));
+    return is_read ? body : NULL;
+}
+
+bool api_tensor_resize(http_request *request)
+{
+    static const char *const members[] = {"rows", "fill", "random"};
+    change_body *body = read_body(request, members, SC_COUNT_OF(members));
+    if (!body)
+        return false;
+    st_resize *resize = &body->resize;
+    *resize = (st_resize){request->subject, .condition = api_condition(request)};
+    const json_t *root = wire_document_root(body->document), *rows = wire_member(root, "rows");
+    if (!wire_read_integer(body->document, rows, "rows", &resize->rows, &request->fault) ||
+        !wire_tensor_read_filler(body->document, root, &resize->filler, &request->fault))
+        return false;
+    if (resize->rows < 0)
+        return wire_fail_value(body->document, rows, "rows", "0 or more", &request->fault);
+    st_tensor_resize(request->service->state, resize, &request->result);
+    return request_await(request, api_answer_tensor);
+}
+
+/* The tensor is not new, even if its name is. */
+bool api_rename_answer(http_request *request)
+{
+    request->result.created = false;
+    return api_answer_tensor(request);
+}
+
+bool api_tensor_rename(http_request *request)
+{
+    static const char *const members[] = {"to"};
+    change_body *body = read_body(request, members, SC_COUNT_OF(members));
+    const char *to;
+    if (!body ||
+        !wire_read_string(body->document, wire_member(wire_document_root(body->document), "to"),
+                          "to", &to, &request->fault))
+        return false;
+    st_tensor_rename(request->service->state, request->subject, to, api_condition(request),
+                     &request->result);
+    return request_await(request, api_rename_answer);
 }
 
 /* Listing */

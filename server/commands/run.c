@@ -236,7 +236,7 @@ static bool join(streamed_run *self, const char *id, st_ready_queue *ready, wire
         return false;
     }
     for (unsigned i = 0; i < command->claims.count; i++)
-        command->claims.items[i].pinned = st_tensor_hold(command->claims.items[i].entry->tensor);
+        st_claim_pin(&command->claims.items[i]);
     if (self->run.source.executor)
         st_executor_spend(command->state, self->run.source.executor);
     st_stream_join(stream, &self->item, ready);

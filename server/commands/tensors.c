@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A command on one name. */
+/* A command on one name, or for a rename on two. */
 typedef struct tensor_command {
     st_command command;
     char name[WIRE_NAME_MAX + 1];
@@ -19,6 +19,8 @@ typedef struct tensor_command {
     st_tensor *incoming; /* of a PUT, until it is stored */
     const st_rows *rows; /* of a GET */
     const st_patch *patch;
+    const st_resize *resize;
+    st_claim *target; /* of a rename */
 } tensor_command;
 
 static void finish(st_command *command, st_ready_queue *ready)
@@ -57,25 +59,29 @@ static bool exists_and_holds(const st_state *state, const st_tensor *tensor, con
     return st_condition_holds(state, condition, name, tensor, unmodified, fault);
 }
 
-/* Commits the command's one change. `layout` is what the reply states. */
-static bool commit(tensor_command *self, st_change *change, const sc_layout *layout)
+/* Commits the command's changes. The reply is about the last, and states `layout`. */
+static bool commit(tensor_command *self, st_change *changes, size_t count, const sc_layout *layout)
 {
     st_receipt receipt = {.layout = *layout};
     if (self->condition.key) {
         receipt.key = *self->condition.key;
-        change->receipt = &receipt;
+        changes[count - 1].receipt = &receipt;
     }
-    return st_commit(self->command.state->store, change, 1, &self->command.result->fault);
+    return st_commit(self->command.state->store, changes, count, &self->command.result->fault);
+}
+
+/* Where to put a tensor that is ready. Only the log has to read its bytes. Accepts NULL. */
+static st_pool pool_to_put(const st_command *command, const st_tensor *tensor)
+{
+    bool is_logged = st_store_has_journal(command->state->store) && st_tensor_is_durable(tensor);
+    return is_logged ? st_pool_or_inline(tensor->buffer.size) : ST_INLINE;
 }
 
 /* PUT */
 
-/* Only the log has to read the tensor's bytes. */
 static st_pool place_put(st_command *command)
 {
-    const st_tensor *tensor = ((tensor_command *)command)->incoming;
-    bool is_logged = st_store_has_journal(command->state->store) && st_tensor_is_durable(tensor);
-    return is_logged ? st_pool_or_inline(tensor->buffer.size) : ST_INLINE;
+    return pool_to_put(command, ((tensor_command *)command)->incoming);
 }
 
 static void perform_put(st_command *command)
@@ -91,7 +97,7 @@ static void perform_put(st_command *command)
     result->created = !old;
     st_change change = st_change_put(state->store, claim, self->incoming);
     self->incoming = NULL;
-    if (commit(self, &change, &change.owned->layout))
+    if (commit(self, &change, 1, &change.owned->layout))
         st_tensor_describe(state, st_claim_tensor(claim), self->name, &result->tensor);
 }
 
@@ -271,7 +277,7 @@ static void perform_patch(st_command *command)
     st_change_will_write(&change, offset, patch->size);
     if (patch->size > 0)
         memcpy(st_tensor_at(tensor, (int64_t)offset), patch->bytes, patch->size);
-    commit((tensor_command *)command, &change, &tensor->layout);
+    commit((tensor_command *)command, &change, 1, &tensor->layout);
     st_tensor_describe(state, tensor, patch->name, &result->tensor);
 }
 
@@ -286,6 +292,144 @@ void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result)
     }
 }
 
+/* Resizing */
+
+static bool resized_layout(const tensor_command *self, const sc_layout *old, sc_layout *layout,
+                           wire_fault *fault)
+{
+    sc_layout wanted = *old;
+    wanted.shape[0] = self->resize->rows;
+    sc_error error;
+    return has_rows(old, self->name, (st_rows){0}, "rows", fault) &&
+           (sc_layout_init(layout, old->dtype, old->rank, wanted.shape, &error) == SC_OK ||
+            WIRE_FAIL(fault, WIRE_INVALID, "rows", "rows is %" PRId64 ": %.300s", wanted.shape[0],
+                      error.message));
+}
+
+static st_pool place_resize(st_command *command)
+{
+    const st_tensor *old = st_claim_tensor(&command->claims.items[0]);
+    sc_layout layout;
+    return old && resized_layout((tensor_command *)command, &old->layout, &layout,
+                                 &command->result->fault)
+               ? st_pool_or_inline(sc_layout_bytes(&layout))
+               : ST_INLINE;
+}
+
+/* Fills an empty buffer with the rows that `old` keeps, and then the new ones. */
+static bool copy_and_extend(const st_tensor *old, const sc_layout *layout, wire_tensor filler,
+                            st_buffer *buffer, wire_fault *fault)
+{
+    int64_t kept = sc_min(old->layout.shape[0], layout->shape[0]);
+    uint64_t size = sc_layout_bytes(layout), kept_size = row_offset(layout, kept);
+    filler.layout = *layout;
+    filler.layout.shape[0] -= kept;
+    filler.random.first_row += kept * filler.random.row_step;
+    bool is_zeros = wire_tensor_is_zeros(&filler);
+    if (!(is_zeros ? st_buffer_zeros : st_buffer_resize)(old->memory, buffer, size, fault))
+        return false;
+    char nothing;
+    char *bytes = size ? buffer->data : &nothing;
+    if (kept_size > 0)
+        memcpy(bytes, old->buffer.data, kept_size);
+    return is_zeros || wire_tensor_decode(&filler, bytes + kept_size, fault);
+}
+
+static st_tensor *make_resized(const tensor_command *self, const st_tensor *old, wire_fault *fault)
+{
+    sc_layout layout;
+    st_buffer buffer = {0};
+    st_tensor *tensor = NULL;
+    if (resized_layout(self, &old->layout, &layout, fault) &&
+        copy_and_extend(old, &layout, self->resize->filler, &buffer, fault))
+        tensor = st_tensor_create(old->memory, &layout, &buffer, old->metadata, old->ttl, fault);
+    st_buffer_release(old->memory, &buffer);
+    return tensor;
+}
+
+static void perform_resize(st_command *command)
+{
+    tensor_command *self = (tensor_command *)command;
+    st_result *result = command->result;
+    st_state *state = command->state;
+    const st_claim *claim = &command->claims.items[0];
+    st_tensor *old = st_claim_tensor(claim);
+    if (!exists_and_holds(state, old, self->name, self->condition, NULL, &result->fault) ||
+        !copy_metadata(old, &result->tensor, &result->fault))
+        return;
+    st_tensor *tensor = make_resized(self, old, &result->fault);
+    if (!tensor)
+        return;
+    st_change change = st_change_put(state->store, claim, tensor);
+    st_tensor_hold(old);
+    if (commit(self, &change, 1, &tensor->layout)) {
+        old->moves++;
+        st_tensor_describe(state, tensor, self->name, &result->tensor);
+    }
+    st_tensor_drop(old);
+}
+
+void st_tensor_resize(st_state *state, const st_resize *resize, st_result *result)
+{
+    static const st_command_kind kind = {place_resize, perform_resize, .finish = finish};
+    assert(resize->rows >= 0);
+    st_result_begin(state, result);
+    tensor_command *self = create(state, &kind, resize->name, resize->condition, true, result);
+    if (self) {
+        self->resize = resize;
+        st_command_start(&self->command);
+    }
+}
+
+/* Renaming */
+
+static st_pool place_rename(st_command *command)
+{
+    return pool_to_put(command, st_claim_tensor(&command->claims.items[0]));
+}
+
+static void perform_rename(st_command *command)
+{
+    tensor_command *self = (tensor_command *)command;
+    st_result *result = command->result;
+    st_state *state = command->state;
+    const st_claim *source = &command->claims.items[0], *target = self->target;
+    st_tensor *tensor = st_claim_tensor(source);
+    st_condition on_source = {.if_match = self->condition.if_match};
+    st_condition on_target = {.if_none_match = self->condition.if_none_match};
+    if (!exists_and_holds(state, tensor, self->name, on_source, NULL, &result->fault) ||
+        !st_condition_holds(state, on_target, target->name, st_claim_tensor(target), NULL,
+                            &result->fault) ||
+        !copy_metadata(tensor, &result->tensor, &result->fault))
+        return;
+    /* The removal is first, so that recovery never needs room for the tensor twice. */
+    st_change changes[2];
+    size_t count = 0;
+    if (source != target)
+        changes[count++] = st_change_remove(state->store, source);
+    changes[count++] = st_change_put(state->store, target, st_tensor_hold(tensor));
+    if (commit(self, changes, count, &tensor->layout)) {
+        tensor->moves++;
+        st_tensor_describe(state, tensor, target->name, &result->tensor);
+    }
+}
+
+void st_tensor_rename(st_state *state, const char *name, const char *to, st_condition condition,
+                      st_result *result)
+{
+    static const st_command_kind kind = {place_rename, perform_rename, .finish = finish};
+    st_result_begin(state, result);
+    if (!wire_name_check(to, "to", &result->fault)) {
+        st_result_complete(result);
+        return;
+    }
+    tensor_command *self = create(state, &kind, name, condition, true, result);
+    if (self) {
+        self->target = st_claims_add(&self->command.claims, to, true);
+        st_command_start(&self->command);
+    }
+}
+
 /* DELETE */
 
 static void perform_delete(st_command *command)
@@ -296,7 +440,7 @@ static void perform_delete(st_command *command)
     wire_fault *fault = &command->result->fault;
     if (exists_and_holds(state, st_claim_tensor(claim), self->name, self->condition, NULL, fault)) {
         st_change change = st_change_remove(state->store, claim);
-        commit(self, &change, &st_claim_tensor(claim)->layout);
+        commit(self, &change, 1, &st_claim_tensor(claim)->layout);
     }
 }
 

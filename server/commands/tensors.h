@@ -2,6 +2,7 @@
 #ifndef SERVER_COMMANDS_TENSORS_H
 #define SERVER_COMMANDS_TENSORS_H
 
+#include "proto/tensor/tensor.h"
 #include "server/commands/result.h"
 
 typedef struct st_put {
@@ -48,6 +49,20 @@ void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result);
 
 /* Refuses what st_tensor_patch would refuse for a tensor of this layout. It needs no `bytes`. */
 bool st_patch_fits(const st_patch *patch, const sc_layout *layout, wire_fault *fault);
+
+typedef struct st_resize {
+    const char *name;
+    int64_t rows;
+    wire_tensor filler; /* makes the new rows: see wire_tensor_read_filler */
+    st_condition condition;
+} st_resize;
+
+/* Replaces the tensor with one of so many rows. Gives `tensor`. */
+void st_tensor_resize(st_state *state, const st_resize *resize, st_result *result);
+
+/* If-Match is about `name`, and If-None-Match about `to`. Gives `tensor`. */
+void st_tensor_rename(st_state *state, const char *name, const char *to, st_condition condition,
+                      st_result *result);
 
 void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result);
 

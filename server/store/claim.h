@@ -30,7 +30,18 @@ st_claim *st_claims_add(st_claim_set *set, const char *name, bool writes);
 /* NULL if the name has no tensor, or `claim` is NULL. */
 static inline st_tensor *st_claim_tensor(const st_claim *claim)
 {
-    return !claim ? NULL : claim->pinned ? claim->pinned : claim->entry->tensor;
+    if (!claim)
+        return NULL;
+    /* This claim does not guard a renamed tensor, and a write to a resized one would be lost. */
+    bool is_pinned = claim->pinned && claim->pinned->moves == claim->moves;
+    return is_pinned ? claim->pinned : claim->entry->tensor;
+}
+
+/* With the store's lock: holds the name's tensor, to use even if it is deleted or replaced. */
+static inline void st_claim_pin(st_claim *claim)
+{
+    claim->pinned = st_tensor_hold(claim->entry->tensor);
+    claim->moves = claim->pinned ? claim->pinned->moves : 0;
 }
 
 /* The rest need the store's lock. Close a set that is not enqueued, even if opening it failed. */

@@ -123,9 +123,12 @@ static void apply(st_store *store, st_change *change)
 bool st_apply(st_store *store, st_change *changes, size_t count, st_place_fn *place, void *context,
               wire_fault *fault)
 {
-    uint64_t created = 0;
-    for (size_t i = 0; i < count; i++)
+    uint64_t created = 0, removed = 0;
+    for (size_t i = 0; i < count; i++) {
         created += changes[i].kind == ST_CHANGE_PUT && !changes[i].entry->tensor;
+        removed += changes[i].kind == ST_CHANGE_REMOVE && changes[i].entry->tensor;
+    }
+    created = created > removed ? created - removed : 0;
     bool allowed = created == 0 || st_memory_has_room(store->memory, fault);
 
     st_store_lock(store);

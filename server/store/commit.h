@@ -3,6 +3,7 @@
  *
  *   create, replace   st_change_put, st_commit
  *   delete            st_change_remove, st_commit
+ *   rename            st_change_remove, st_change_put of the same tensor, one st_commit
  *   overwrite         st_change_overwrite, st_change_reserve, st_change_will_write for each
  *                     range, write, st_commit
  *   expire            a removal that the sweeper commits, once no command uses the name

@@ -23,6 +23,7 @@ typedef struct st_claim {
     const char *name;
     st_entry *entry;
     st_tensor *pinned; /* NULL, or a held tensor to use in place of the entry's */
+    unsigned moves;    /* those of `pinned`, when it was pinned */
     uint64_t epoch;    /* the store's, when the claim joined the queue */
     bool writes;
     bool granted;

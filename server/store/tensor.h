@@ -30,6 +30,7 @@ typedef struct st_tensor {
     _Atomic uint64_t version; /* set by st_commit; never repeats, among all tensors */
     uint64_t logged_at;       /* set with it: the log has all that it depends on up to here */
     st_saved saved;
+    atomic_uint moves; /* each rename or resize adds one, after its commit and under its claims */
 
     atomic_uint holders;
     atomic_uint references; /* one for all holders together, and one for each reader or scan */

@@ -31,6 +31,9 @@ const scenario scenarios[] = {
      .body = "{'dtype':'int8','data':[1]}"},
     {"patch", 200, KEYED, "PATCH /v1/tensors/x?offset=4", .zeros = 8},
     {"patch in chunks", 200, CHUNKED, "PATCH /v1/tensors/table?offset=64", .zeros = LARGE},
+    {"resize", 200, KEYED, "POST /v1/tensors/table/resize",
+     .body = "{'rows':2000,'random':{'normal':[0,1],'seed':1}}"},
+    {"rename", 200, KEYED, "POST /v1/tensors/x/rename", .body = "{'to':'new'}"},
     {"delete", 204, KEYED, .line = "DELETE /v1/tensors/x"},
 
     {"download", 200, .line = "GET /v1/tensors/x"},

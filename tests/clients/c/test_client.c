@@ -170,6 +170,32 @@ static void rows_are_read_and_written(void **state)
     assert_status(client, scd_read_rows(client, "r", 3, 5, &buffer, NULL), SCD_ERR_INVALID);
 }
 
+static void a_table_is_drawn_grown_and_renamed(void **state)
+{
+    scd_client *client = client_of(state);
+    const char *fives = "{\"normal\": [5, 0], \"seed\": 1}";
+    assert_ok(client, scd_put(client, "draft", scd_random(SC_FLOAT32, SHAPE(1), fives), NULL));
+    assert_ok(client, scd_resize(client, "draft", 2, scd_none(), NULL, NULL));
+    assert_ok(client, scd_resize(client, "draft", 3, scd_scalar(SC_INT32, &(int){7}), NULL, NULL));
+    assert_ok(client, scd_resize(client, "draft", 4, scd_none(), fives, NULL));
+    assert_status(client, scd_resize(client, "draft", 5, scd_stored("x"), NULL, NULL),
+                  SCD_ERR_INVALID);
+    assert_ok(client, scd_rename(client, "draft", "final", NULL));
+    assert_string_equal(scd_last_reply(client)->tensor->name, "final");
+    EXPECT_VALUES(raw_of(state), "final", "[5,0,7,5]");
+
+    assert_ok(client,
+              scd_segment_reduce(client, scd_stored("final"), scd_json("[0, 2, 3]"),
+                                 scd_json("[2, 0, 3]"), scd_random(SC_FLOAT32, SHAPE(3), fives),
+                                 SC_REDUCE_ADD, scd_stored("bags"), NULL));
+    assert_ok(client,
+              scd_index_reduce(client, scd_stored("bags"), 0, scd_json("[1]"), scd_stored("final"),
+                               scd_json("[2]"), scd_none(), SC_REDUCE_ADD, scd_inplace(), NULL));
+    assert_ok(client, scd_index_select(client, scd_stored("bags"), 0, scd_json("[1, 0]"),
+                                       scd_stored("swapped"), NULL));
+    EXPECT_VALUES(raw_of(state), "swapped", "[32,60]");
+}
+
 static void an_export_goes_to_a_descriptor(void **state)
 {
     scd_client *client = client_of(state);
@@ -462,6 +488,7 @@ int main(void)
         cmocka_unit_test(conditions_and_keys_reach_the_daemon),
         cmocka_unit_test(calls_and_executors_take_conditions),
         cmocka_unit_test(rows_are_read_and_written),
+        cmocka_unit_test(a_table_is_drawn_grown_and_renamed),
         cmocka_unit_test(an_export_goes_to_a_descriptor),
         cmocka_unit_test(ranges_are_read_and_written),
         cmocka_unit_test(a_page_outlives_later_calls),

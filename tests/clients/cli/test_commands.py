@@ -17,6 +17,8 @@ COMMANDS = [
     "get",
     "import",
     "export",
+    "resize",
+    "rename",
     "ls",
     "rm",
     "info",
@@ -55,6 +57,21 @@ def test_pipes_and_raw_bytes(ctl):
     assert ctl("get", "p", "--format", "raw").stdout == b"\1\0\2\0"
     ctl("put", "q", "-", stdin=ctl("get", "p", "-").stdout)
     assert ctl.json("get", "q") == {"dtype": "int16", "shape": [2], "data": [1, 2]}
+
+
+def test_a_table_is_drawn_grown_and_renamed(ctl):
+    random = '{"uniform": [5, 5], "seed": 1}'
+    ctl("put", "draft", f'{{"dtype": "float16", "shape": [1], "random": {random}}}')
+    ctl("resize", "draft", 2)
+    ctl("resize", "draft", 3, "--fill", -1.5)
+    etag = ctl.json("resize", "draft", 4, "--random", random)["etag"]
+    assert "ROWS is" in ctl("resize", "draft", "1e3", status=2).err
+    assert "not both" in ctl("resize", "draft", 5, "--fill", 1, "--random", random, status=3).err
+    ctl("put", "final", X)
+    assert "exists" in ctl("rename", "draft", "final", "--if-absent", status=3).err
+    assert "renamed to final" in ctl("rename", "draft", "final", "--if-match", etag).out
+    assert ctl.json("get", "final")["data"] == [5, 0, -1.5, 5]
+    ctl("get", "draft", status=3)
 
 
 def test_bad_files_are_named(ctl):

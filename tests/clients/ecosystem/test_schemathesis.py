@@ -83,6 +83,8 @@ def test_each_operation_succeeds_as_described(start, tmp_path):
         check("get", "/v1/tensors/{name}", format=form)
         check("post", "/v1/ops/{op}", call, format=form)
     check("get", "/v1/tensors", limit=1)
+    check("post", "/v1/tensors/{name}/resize", {"rows": 3, "fill": [1, 2]})
+    check("post", "/v1/tensors/{name}/rename", {"to": "x"})
 
     names["id"] = check("post", "/v1/streams").json()["stream"]
     check("post", "/v1/ops/{op}", call | {"inplace": True, "stream": names["id"]})

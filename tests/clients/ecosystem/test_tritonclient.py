@@ -268,6 +268,23 @@ def test_a_stored_result_comes_back_only_if_it_is_asked_for(server, http, client
             assert result.get_response()["outputs"] == []
 
 
+@both_modes
+def test_row_operators_and_optimisers(server, client, binary):
+    client.put("words", f32([[1, 2], [3, 4]]))
+    bag = {"offsets": i64([0, 2]), "src_index": i64([1, 1])}
+    answer = infer(server, "SegmentReduce", bag, binary, parameters={"src": "words"})
+    assert_same(answer.as_numpy("out"), f32([[6, 8]]))
+
+    step = {"index": i64([1]), "grad": f32([[2, 4]])}
+    parameters = {"table": "words", "lr": 0.5}
+    with pytest.raises(InferenceServerException, match="key"):
+        infer(server, "SparseSgd", step, binary, parameters=parameters)
+    parameters["idempotency_key"] = str(uuid.uuid4())
+    for _ in range(2):
+        infer(server, "SparseSgd", step, binary, parameters=parameters, outputs=None)
+    assert_same(client.get("words"), f32([[1, 2], [2, 2]]))
+
+
 def test_a_write_needs_a_key(server, http, client):
     client.put("table", f32([0, 0]))
     with refused(400, "needs an idempotency_key"):

@@ -143,6 +143,7 @@ typedef enum scd_operand_kind {
     SCD_JSON,
     SCD_INTO,
     SCD_INPLACE,
+    SCD_RANDOM,
 } scd_operand_kind;
 
 /* Made by the functions below. It points to what they were given, and owns nothing. */
@@ -195,6 +196,14 @@ static inline scd_operand scd_filled(sc_dtype dtype, int rank, const int64_t *sh
     return operand;
 }
 
+/* The same, from the HTTP API's "random", such as "{\"normal\": [0, 0.02], \"seed\": 7}". */
+static inline scd_operand scd_random(sc_dtype dtype, int rank, const int64_t *shape,
+                                     const char *random)
+{
+    scd_operand operand = {SCD_RANDOM, dtype, rank, shape, NULL, 0, random, NULL, NULL};
+    return operand;
+}
+
 /* A plain number as Scatter's `src`. The daemon converts it to the dtype of `self`. */
 static inline scd_operand scd_scalar(sc_dtype dtype, const void *element)
 {
@@ -228,7 +237,7 @@ static inline scd_operand scd_inplace(void)
 typedef struct scd_tensor_options {
     size_t size;
     const char *if_match;     /* go ahead only while the tensor has this scd_reply.etag; else 412 */
-    bool if_absent;           /* scd_put: only create; else 412 */
+    bool if_absent;           /* scd_put, scd_rename: replace no tensor; else 412 */
     double ttl;               /* scd_put: drop it after so many seconds unused; 0: never */
     const scd_pair *metadata; /* scd_put; past 4 KiB, host data goes as base64 */
     size_t metadata_count;
@@ -236,8 +245,8 @@ typedef struct scd_tensor_options {
 } scd_tensor_options;
 
 /*
- * Creates or replaces a tensor from scd_host, scd_filled or scd_json. With a NULL name the daemon
- * picks one, found in scd_reply.tensor, and the ttl defaults to an hour.
+ * Creates or replaces a tensor from scd_host, scd_filled, scd_random or scd_json. With a NULL name
+ * the daemon picks one, found in scd_reply.tensor, and the ttl defaults to an hour.
  */
 SC_API scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
                           const scd_tensor_options *options);
@@ -261,6 +270,17 @@ SC_API scd_status scd_read_rows(scd_client *client, const char *name, uint64_t s
 /* Overwrites rows from `start` on. `rows` is as for scd_put, with the tensor's dtype and width. */
 SC_API scd_status scd_write_rows(scd_client *client, const char *name, uint64_t start,
                                  scd_operand rows, const scd_tensor_options *options);
+
+/*
+ * Drops rows from the end, or adds rows there. The new ones hold `fill`, which is scd_none for
+ * zeros, scd_scalar or scd_json; or else they are drawn by `random`, which may be NULL.
+ */
+SC_API scd_status scd_resize(scd_client *client, const char *name, uint64_t rows, scd_operand fill,
+                             const char *random, const scd_tensor_options *options);
+
+/* Replaces any tensor called `to` in the same step, unless the options say `if_absent`. */
+SC_API scd_status scd_rename(scd_client *client, const char *name, const char *to,
+                             const scd_tensor_options *options);
 
 SC_API scd_status scd_delete(scd_client *client, const char *name,
                              const scd_tensor_options *options);

@@ -23,15 +23,23 @@ BINARY = {"Content-Type": "application/octet-stream"}
 OTHER_FORMATS = {".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".pt", ".pth", ".h5", ".gz"}
 
 
-def _tensor_route(tensor: Tensor | str, **query: object) -> str:
+def _tensor_route(tensor: Tensor | str, *action: str, **query: object) -> str:
     name = tensor.name if isinstance(tensor, Tensor) else tensor
     if not isinstance(name, str) or not name:
         raise invalid("name", f"the name is {name!r:.40}, but must be a Tensor or a non-empty str")
-    return route("tensors", name, **query)
+    return route("tensors", name, *action, **query)
 
 
 def _raw_query(array: Array) -> Json:
     return {"dtype": array.dtype.name, "shape": ",".join(map(str, array.shape))}
+
+
+def _filler(value: complex, random: Mapping[str, Any] | None) -> Json:
+    if random is None:
+        return {"fill": number(value)}
+    if value != 0:
+        raise invalid("random", "give a value to fill with or random, but not both")
+    return {"random": dict(random)}
 
 
 def range_request(name: Tensor | str, offset: int, into: Array, if_match: str | None) -> Request:
@@ -178,13 +186,18 @@ class Client(Operators):
         dtype: Any = "float32",
         value: complex = 0,
         *,
+        random: Mapping[str, Any] | None = None,
         ttl: float | None = None,
         metadata: Mapping[str, str] | None = None,
         overwrite: bool = True,
         if_match: str | None = None,
     ) -> Tensor:
-        """As `put`, for a tensor that the daemon makes with `value` in every cell."""
-        tensor = {"dtype": dtype_of(dtype).name, "shape": shape_of(shape), "fill": number(value)}
+        """As `put`, for a tensor that the daemon makes with `value` in every cell.
+
+        Or it draws the cells by `random`, which is `{"normal": (MEAN, STD), "seed": N}` or
+        `{"uniform": (LOW, HIGH), "seed": N}`.
+        """
+        tensor = {"dtype": dtype_of(dtype).name, "shape": shape_of(shape)} | _filler(value, random)
         text = json_bytes(tensor | ({"metadata": dict(metadata)} if metadata else {}))
         headers = {"Content-Type": "application/json"} | conditions(
             if_match, None if overwrite else "*"
@@ -276,6 +289,36 @@ class Client(Operators):
                 rule = f"a {body.dtype.name} starts at a multiple of {body.itemsize}"
                 raise invalid("offset", f"offset is {offset} bytes, but {rule}")
         return self._handle(patch_request(name, offset, [body], if_match))
+
+    def resize(
+        self,
+        name: Tensor | str,
+        rows: int,
+        fill: complex = 0,
+        *,
+        random: Mapping[str, Any] | None = None,
+        if_match: str | None = None,
+    ) -> Tensor:
+        """Drops rows from the end, or adds rows there, which are made as `Client.fill` does."""
+        request = call_request(
+            _tensor_route(name, "resize"), {"rows": rows} | _filler(fill, random)
+        )
+        request.headers |= conditions(if_match)
+        return self._handle(request.keyed())
+
+    def rename(
+        self,
+        name: Tensor | str,
+        to: Tensor | str,
+        *,
+        overwrite: bool = True,
+        if_match: str | None = None,
+    ) -> Tensor:
+        """Gives a handle under the new name. A tensor called `to` is replaced in the same step."""
+        fields = {"to": to.name if isinstance(to, Tensor) else to}
+        request = call_request(_tensor_route(name, "rename"), fields)
+        request.headers |= conditions(if_match, None if overwrite else "*")
+        return self._handle(request.keyed())
 
     def delete(
         self, name: Tensor | str, *, missing_ok: bool = False, if_match: str | None = None
