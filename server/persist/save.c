@@ -16,7 +16,8 @@
 
 enum {
     FLUSHED_SINGLY = 256, /* past this many files, flushing the whole file system once is quicker */
-    WRITE_BACK = 1 << 20, /* a fuzzy snapshot leaves no more than twice this ahead of a log flush */
+    WRITE_BACK = 1 << 20,
+    HEAD_START = 16 << 20, /* of the log, over a fuzzy snapshot */
 };
 
 typedef struct saving {
@@ -89,6 +90,19 @@ static bool read_piece(saving *save, tensor_file *self, int64_t offset, size_t s
     return true;
 }
 
+/*
+ * A fuzzy snapshot goes to the disk a little at a time, so that no flush of the log queues behind
+ * much of it. Once the log grows half as fast as it copies, it stops waiting, so as to bound the
+ * log.
+ */
+static bool is_time_to_write_back(const saving *save, uint64_t copied)
+{
+    if (save->kind != ST_SAVE_FUZZY || copied % WRITE_BACK != 0)
+        return false;
+    uint64_t logged = st_wal_end(save->redo->wal) - save->checkpoint.start;
+    return logged <= HEAD_START + (save->info->bytes_written + copied) / 2;
+}
+
 static bool write_data(saving *save, tensor_file *self, uint64_t start)
 {
     const st_disk *disk = save->folder->disk;
@@ -99,7 +113,7 @@ static bool write_data(saving *save, tensor_file *self, uint64_t start)
         if (!read_piece(save, self, offset, piece))
             return false;
         XXH3_64bits_update(save->hash, save->piece, piece);
-        bool writes_back = save->kind == ST_SAVE_FUZZY && (offset + ST_PIECE) % WRITE_BACK == 0;
+        bool writes_back = is_time_to_write_back(save, offset + piece);
         if (disk->write(self->file, save->piece, piece, start + offset) != 0 ||
             (writes_back && disk->write_back(self->file) != 0))
             return st_folder_fail(save->folder, self->path.text, "be written", save->fault);

@@ -102,7 +102,7 @@ def _write_row(connection: Connection) -> float:
 
 def _lone_write(connection: Connection, folder: Path, count: int) -> None:
     """Takes turns with a bare write and flush of as many bytes, at the end of a file."""
-    with open(folder / "flushed", "wb", buffering=0) as file:
+    with (folder / "flushed").open("wb", buffering=0) as file:
 
         def flush() -> None:
             file.write(bytes(ROW_BYTES))

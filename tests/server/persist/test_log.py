@@ -227,7 +227,7 @@ def test_a_checkpoint_finishes_under_writes_with_no_room_for_copies(daemon):
         calls += 1
     assert daemon.metric("snapshot_failures_total") == 0
     daemon.restart("--max-memory", "20M")
-    assert (daemon.array("t").T == (calls + 7 - np.arange(4096) % 8) // 8).all()
+    assert ((calls + 7 - np.arange(4096) % 8) // 8 == daemon.array("t").T).all()
 
 
 def test_deleting_gives_the_disk_back(daemon):
