@@ -174,6 +174,8 @@ static bool load_tensors(server *daemon, wire_fault *fault)
                                    .key_ttl_ms = daemon->options.idempotency_ttl_ms,
                                    .failed = exit_for_log,
                                    .context = &service->log};
+    if (!options.folder && options.durability != ST_DURABILITY_SNAPSHOT)
+        log_line(&service->log, LOG_WARNING, "--durability keeps nothing without --data-dir");
     if (!options.folder)
         return true;
     service->snapshots = st_snapshots_open(st_state_store(service->state), &options, fault);

@@ -90,30 +90,10 @@ void sc_announce_keys(const sc_call *call, sc_writes *writes, sc_kept_fn *kept, 
         announce_each(call->problem, writes, kept, argument);
 }
 
-static sc_range take_line(sc_range *rest)
-{
-    return sc_take(rest, SC_CACHE_LINE - rest->first % SC_CACHE_LINE);
-}
-
-void sc_announce_changes(const sc_call *call, sc_writes *writes, const char *result, int64_t size)
-{
-    for (sc_range rest = {0, size}; rest.count > 0;) {
-        sc_range line = take_line(&rest);
-        if (memcmp(call->target + line.first, result + line.first, line.count) != 0)
-            sc_writes_add(writes, line.first, line.count);
-    }
-}
-
 void sc_store_changes(const sc_call *call, int64_t offset, const char *from, int64_t size)
 {
-    if (!sc_is_watched(call)) {
+    if (sc_is_watched(call))
+        sc_copy_changed_lines(call->target, offset, from, size);
+    else
         memcpy(call->target + offset, from, size);
-        return;
-    }
-    for (sc_range rest = {offset, size}; rest.count > 0;) {
-        sc_range line = take_line(&rest);
-        const char *changed = from + (line.first - offset);
-        if (memcmp(call->target + line.first, changed, line.count) != 0)
-            memcpy(call->target + line.first, changed, line.count);
-    }
 }

@@ -107,7 +107,7 @@ static void announce(sc_call *call, sc_writes *writes)
     copies_job job = job_for(call);
     if (!call->drafted)
         write_draft(&job);
-    sc_announce_changes(call, writes, job.copies.memory, call->problem->reach);
+    sc_writes_add_changes(writes, call->target, job.copies.memory, call->problem->reach);
 }
 
 const sc_mode sc_copies_mode = {"copies", NULL, measure, prepare, apply, announce};

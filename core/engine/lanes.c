@@ -167,7 +167,7 @@ static void announce(sc_call *call, sc_writes *writes)
 {
     lanes_job job = job_for(call);
     if (call->drafted)
-        sc_announce_changes(call, writes, job.draft, call->problem->reach);
+        sc_writes_add_changes(writes, call->target, job.draft, call->problem->reach);
     else
         sc_keys_announce(call, job.keys, writes);
 }

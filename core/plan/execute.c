@@ -96,6 +96,21 @@ static sc_workspace carve_aligned(const sc_plan *plan, char *memory)
     return sc_plan_carve(plan, &arena);
 }
 
+/* The operator may have changed little of its output, and a log should take only that. */
+static void store_staged(const sc_plan *plan, const sc_compute *compute, void *output)
+{
+    const sc_layout *layout = &plan->info.output;
+    if (!compute->will_write || !compute->exact_writes || !sc_layout_is_dense(layout)) {
+        sc_will_write_all(compute, layout);
+        sc_copy(compute, output, layout, compute->output, &plan->seen_output);
+        return;
+    }
+    sc_writes writes = sc_writes_begin(compute, layout);
+    sc_writes_add_changes(&writes, output, compute->output, sc_layout_bytes(layout));
+    sc_writes_end(&writes);
+    sc_copy_changed_lines(output, 0, compute->output, sc_layout_bytes(layout));
+}
+
 static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *error)
 {
     sc_workspace parts = carve_aligned(plan, binding->workspace);
@@ -137,10 +152,8 @@ static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *e
     }
 
     sc_status status = plan->op->compute(&compute, error);
-    if (status == SC_OK && plan->staged_output) {
-        sc_will_write_all(&compute, &plan->info.output);
-        sc_copy(&compute, binding->output, &plan->info.output, parts.output, &plan->seen_output);
-    }
+    if (status == SC_OK && plan->staged_output)
+        store_staged(plan, &compute, binding->output);
     return status;
 }
 

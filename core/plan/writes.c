@@ -3,6 +3,8 @@
 #include "base/layout.h"
 #include "runtime/cpu.h"
 
+#include <string.h>
+
 sc_writes sc_writes_begin(const sc_compute *compute, const sc_layout *output)
 {
     return (sc_writes){.compute = compute, .reach = sc_layout_reach(output)};
@@ -44,4 +46,28 @@ void sc_will_write_all(const sc_compute *compute, const sc_layout *output)
         sc_writes_add(&writes, strip.offset[SC_TARGET] * size,
                       ((strip.length - 1) * step + 1) * size);
     sc_writes_end(&writes);
+}
+
+static sc_range take_line(sc_range *rest)
+{
+    return sc_take(rest, SC_CACHE_LINE - rest->first % SC_CACHE_LINE);
+}
+
+void sc_writes_add_changes(sc_writes *writes, const char *output, const char *result, int64_t size)
+{
+    for (sc_range rest = {0, size}; rest.count > 0;) {
+        sc_range line = take_line(&rest);
+        if (memcmp(output + line.first, result + line.first, line.count) != 0)
+            sc_writes_add(writes, line.first, line.count);
+    }
+}
+
+void sc_copy_changed_lines(char *output, int64_t offset, const char *from, int64_t size)
+{
+    for (sc_range rest = {offset, size}; rest.count > 0;) {
+        sc_range line = take_line(&rest);
+        const char *changed = from + (line.first - offset);
+        if (memcmp(output + line.first, changed, line.count) != 0)
+            memcpy(output + line.first, changed, line.count);
+    }
 }

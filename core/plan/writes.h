@@ -21,9 +21,15 @@ sc_writes sc_writes_begin(const sc_compute *compute, const sc_layout *output);
 /* In bytes. What lies past the output's end is left out. */
 void sc_writes_add(sc_writes *writes, int64_t offset, int64_t size);
 
+/* Adds the cache lines in which `output` differs from `result`. */
+void sc_writes_add_changes(sc_writes *writes, const char *output, const char *result, int64_t size);
+
 void sc_writes_end(sc_writes *writes);
 
 /* Announces every element, if anyone listens. */
 void sc_will_write_all(const sc_compute *compute, const sc_layout *output);
+
+/* Copies to `output` at `offset`, but writes only the cache lines that differ. */
+void sc_copy_changed_lines(char *output, int64_t offset, const char *from, int64_t size);
 
 #endif

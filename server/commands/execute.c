@@ -217,7 +217,7 @@ static bool compute(const st_execution *execution, sc_binding *binding, st_resul
         return false;
     }
     bool computed = run_kernel(execution, binding, result);
-    if (computed && execution->prepared->is_plugin)
+    if (computed && execution->prepared->is_plugin && execution->prepared->op->flags & SC_OP_DIRECT)
         distrust_silence(execution, &self);
     size_t made = computed ? self.count : self.scratch;
     st_changes_abort(store, self.changes + made, self.count - made);

@@ -174,6 +174,7 @@ static void release_source(st_state *state, st_source source, st_prepared *prepa
 static void finish(st_command *command, st_ready_queue *ready)
 {
     run *self = (run *)command;
+    command->result->dated = true; /* also one that names no tensor, and so waits for no flush */
     release_source(command->state, self->source, self->prepared,
                    command->result->fault.cause == WIRE_OK);
     st_command_finish(command, ready);

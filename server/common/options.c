@@ -41,8 +41,8 @@ static const option table[] = {
     {"plugin-dir", GENERAL, TEXT, AT(plugin_dir), "DIR", NULL, 0, 0,
      "load the operators that its .ini files describe"},
     {"data-dir", GENERAL, TEXT, AT(data_dir), "DIR", NULL, 0, 0, "keep the tensors here"},
-    {"durability", GENERAL, TEXT, AT(durability), "MODE", "sync", 0, 0,
-     "what an answered write survives: sync, lazy or snapshot"},
+    {"durability", GENERAL, TEXT, AT(durability), "MODE", NULL, 0, 0,
+     "what an answered write survives: sync (the default), lazy or snapshot"},
     {"snapshot-interval", GENERAL, TIME, AT(snapshot_interval_ms), "TIME", NULL, 0, YEAR_MS,
      "save changed tensors this often; 0 never does (default: 60s without a log, else 0)"},
     {"grace", GENERAL, TIME, AT(grace_ms), "TIME", "25s", 0, YEAR_MS,
@@ -224,6 +224,8 @@ static bool read_arguments(server_options *options, const char *const *arguments
 
 static void derive_defaults(server_options *options)
 {
+    if (!options->durability)
+        options->durability = options->data_dir ? "sync" : "snapshot";
     if (options->snapshot_interval_ms == NOT_GIVEN)
         options->snapshot_interval_ms = strcmp(options->durability, "snapshot") == 0 ? 60000 : 0;
     if (!options->workers)

@@ -182,8 +182,9 @@ static void run(rng *source, const random_call *call, const expectation *expecte
                           .workspace = workspace + misalignment,
                           .workspace_size = size,
                           .cache = cache,
-                          .cache_valid = cache_valid};
-    sc_status status = one_in(source, 6)
+                          .cache_valid = cache_valid,
+                          .exact_writes = one_in(source, 2)};
+    sc_status status = one_in(source, 3)
                            ? execute_watched(plan, &binding, call->memory + call->out.start)
                            : sc_execute(plan, &binding, NULL);
     assert_int_equal(status, expected->refused ? SC_ERR_INVALID : SC_OK);
