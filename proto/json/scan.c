@@ -1,6 +1,7 @@
 #include "proto/json/scan.h"
 
 #include "base/checked.h"
+#include "proto/json/cursor.h"
 #include "proto/number/number.h"
 
 #include <string.h>
@@ -123,19 +124,6 @@ bool wire_spells(wire_span inside, const char *word)
     return inside.size == 0;
 }
 
-/* Just past the string that opens at `at`, or NULL if it does not close. */
-static const char *string_end(const char *at, const char *end)
-{
-    while ((at = memchr(at + 1, '"', (size_t)(end - at - 1)))) {
-        const char *before = at;
-        while (before[-1] == '\\')
-            before--;
-        if ((at - before) % 2 == 0)
-            return at + 1;
-    }
-    return NULL;
-}
-
 static bool is_structure(char c)
 {
     return (c == '[') | (c == ']') | (c == '"');
@@ -198,7 +186,7 @@ static bool scan_payload_array(scanner *scan)
     const char *at = scan->at;
     while (at && (at = find_structure(at, scan->end)) < scan->end) {
         if (*at == '"') {
-            at = string_end(at, scan->end);
+            at = wire_string_end(at, scan->end);
         } else if (*at++ == '[') {
             if (++depth > scan->limits.depth)
                 return fail_depth(scan);
@@ -228,7 +216,7 @@ static bool names_input(const scanner *scan, wire_span key)
 
 static bool scan_string(scanner *scan)
 {
-    const char *end = string_end(scan->at, scan->end);
+    const char *end = wire_string_end(scan->at, scan->end);
     if (!end)
         return fail_here(scan, "the string that starts here is not closed");
     if (!scan->expects_key)

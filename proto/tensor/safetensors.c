@@ -2,16 +2,26 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "proto/json/cursor.h"
+#include "proto/json/scan.h"
+#include "proto/number/number.h"
 #include "proto/tensor/params.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { DATA_ALIGNMENT = 64 };
+enum {
+    DATA_ALIGNMENT = 64,
+    LONGEST_PART = 1 << 20, /* a name, a description, or a tensor's metadata escaped twice */
+};
 
 /* The format's own key is a valid tensor name. Such a tensor gets a tilde, which no name has. */
 #define NOTES "__metadata__"
 #define ESCAPED_NOTES NOTES "~"
+
+typedef enum note_kind { NOTE_DTYPE, NOTE_METADATA, NOTE_KINDS } note_kind;
+
+static const char *const note_keys[NOTE_KINDS] = {"scatterd.dtype", "scatterd.metadata"};
 
 static bool is_complex(sc_dtype dtype)
 {
@@ -52,10 +62,10 @@ void wire_safetensors_write(const wire_safetensor *tensors, size_t count, wire_t
         wire_text_add(out, i ? "," : "");
         write_entry(tensor, &offset, out);
         if (is_complex(tensor->layout.dtype))
-            write_note(&notes, "scatterd.dtype", tensor->name,
+            write_note(&notes, note_keys[NOTE_DTYPE], tensor->name,
                        sc_dtypes[tensor->layout.dtype].name);
         if (tensor->metadata)
-            write_note(&notes, "scatterd.metadata", tensor->name, tensor->metadata);
+            write_note(&notes, note_keys[NOTE_METADATA], tensor->name, tensor->metadata);
     }
     if (notes.size > 0)
         wire_text_printf(out, ",\"" NOTES "\":{%s}", notes.at);
@@ -87,87 +97,265 @@ bool wire_safetensors_header_size(const char prefix[WIRE_SAFETENSORS_PREFIX], ui
                                            length, file_size);
 }
 
-/* A snapshot's file holds one tensor, and its keys have no name at the end. */
-static const char *find_note(const json_t *root, const char *key, const char *name)
+/* One tensor's object in the header. */
+typedef struct description {
+    wire_span code; /* of the dtype */
+    size_t rank;
+    int64_t shape[SC_MAX_RANK + 1]; /* with room for the axis of a complex tensor's parts */
+    size_t offset_count;
+    int64_t offsets[2];
+} description;
+
+/* What is kept of it until the notes have been read, since they may come last. */
+typedef struct listed {
+    const char *name;
+    wire_span object;
+    wire_span notes[NOTE_KINDS]; /* still escaped */
+} listed;
+
+/* A header may have 100 MB, of which jansson would take ten seconds to make a tree of some GB. */
+typedef struct reader {
+    wire_span header;
+    wire_fault *fault;
+    char *strings; /* the free part of wire_safetensors.strings */
+    wire_text listed;
+    wire_span notes;
+} reader;
+
+static bool fail_at(const reader *self, wire_span where, const char *problem)
 {
-    const json_t *notes = json_object_get(root, NOTES);
-    char named[64 + WIRE_NAME_MAX];
-    snprintf(named, sizeof named, "%s.%s", key, name);
-    const json_t *note = json_object_get(notes, named);
-    if (!note && json_object_size(root) == 2)
-        note = json_object_get(notes, key);
-    return json_string_value(note);
+    return WIRE_FAIL(self->fault, WIRE_INVALID, NULL, "its header is damaged: %s at byte %zu",
+                     problem, (size_t)(where.at - self->header.at));
 }
 
-static bool read_dtype(const char *code, sc_dtype *dtype, wire_fault *fault)
+static bool fail_within_tensor(const char *name, wire_fault *fault)
+{
+    wire_fault inner = *fault;
+    return WIRE_FAIL(fault, inner.cause, NULL, "tensor \"%.160s\": %.260s", name, inner.message);
+}
+
+/* No string is kept twice, so all of them fit in as many bytes as the header has. */
+static bool keep_string(reader *self, wire_span inside, const char **text)
+{
+    if (inside.size > LONGEST_PART)
+        return fail_at(self, inside, "there is a string of over 1 MiB");
+    if (!wire_unescape(inside, self->strings))
+        return fail_at(self, inside, "there is an invalid string");
+    *text = self->strings;
+    self->strings += strlen(*text) + 1;
+    return true;
+}
+
+typedef bool member_fn(reader *self, wire_span key, wire_span value);
+
+/* `rest` is an object, and then only white space. */
+static bool each_member(reader *self, wire_span rest, member_fn *visit)
+{
+    if (!wire_take(&rest, '{'))
+        return fail_at(self, rest, "a JSON object should start");
+    for (bool is_first = true; !wire_take(&rest, '}'); is_first = false) {
+        wire_span key, value;
+        if ((!is_first && !wire_take(&rest, ',')) || !wire_take_key(&rest, &key) ||
+            !wire_take_value(&rest, &value))
+            return fail_at(self, rest, "the JSON is invalid");
+        if (!visit(self, key, value))
+            return false;
+    }
+    return wire_skip_space(rest.at, rest.at + rest.size) == rest.at + rest.size ||
+           fail_at(self, rest, "the JSON should end");
+}
+
+/* Descriptions */
+
+/* Counts all of an array's whole numbers, but stores no more than `most`. */
+static bool take_integers(wire_span *rest, int64_t *items, size_t most, size_t *count)
+{
+    if (!wire_take(rest, '['))
+        return false;
+    for (*count = 0; !wire_take(rest, ']'); ++*count) {
+        wire_span word;
+        int64_t item;
+        if ((*count > 0 && !wire_take(rest, ',')) || !wire_take_value(rest, &word))
+            return false;
+        const char *end = word.at + word.size;
+        if (wire_number_parse(&word.at, end, SC_INT64, &item) != WIRE_NUMBER_OK || word.at != end)
+            return false;
+        if (*count < most)
+            items[*count] = item;
+    }
+    return true;
+}
+
+static bool describe(wire_span rest, description *found, wire_fault *fault)
+{
+    *found = (description){.rank = SIZE_MAX, .offset_count = SIZE_MAX};
+    if (rest.size > LONGEST_PART)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its description has over 1 MiB");
+    bool ok = wire_take(&rest, '{');
+    for (bool goes_on = ok; goes_on; goes_on = ok && wire_take(&rest, ',')) {
+        wire_span key, ignored;
+        if (!wire_take_key(&rest, &key))
+            ok = false;
+        else if (wire_spells(key, "dtype"))
+            ok = !found->code.at && wire_take_string(&rest, &found->code);
+        else if (wire_spells(key, "data_offsets"))
+            ok = found->offset_count == SIZE_MAX &&
+                 take_integers(&rest, found->offsets, 2, &found->offset_count);
+        else if (!wire_spells(key, "shape"))
+            ok = wire_take_value(&rest, &ignored);
+        else if ((ok = found->rank == SIZE_MAX) &&
+                 !take_integers(&rest, found->shape, SC_MAX_RANK + 1, &found->rank))
+            return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its shape must hold whole numbers");
+    }
+    return (ok && wire_take(&rest, '}') && found->code.at && found->rank != SIZE_MAX &&
+            found->offset_count == 2) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "it must have a dtype, a shape and two data_offsets");
+}
+
+static bool read_dtype(wire_span code, sc_dtype *dtype, wire_fault *fault)
 {
     *dtype = SC_COMPLEX64;
-    if (strcmp(code, "C64") == 0)
+    if (wire_spells(code, "C64"))
         return true;
     for (*dtype = 0; sc_dtype_valid(*dtype); ++*dtype)
-        if (!is_complex(*dtype) && strcmp(code, sc_dtypes[*dtype].safetensors) == 0)
+        if (!is_complex(*dtype) && wire_spells(code, sc_dtypes[*dtype].safetensors))
             return true;
     return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its dtype is \"%s\", which cannot be stored",
-                     wire_excerpt_of(code, strlen(code)).text);
+                     wire_excerpt_of(code.at, code.size).text);
 }
 
 /* `noted` is NULL, or the name of the dtype that the tensor had when it was written. */
-static bool read_layout(const char *code, const json_t *sizes, const char *noted, sc_layout *layout,
+static bool read_layout(const description *found, const char *noted, sc_layout *layout,
                         wire_fault *fault)
 {
-    sc_dtype dtype;
-    if (!read_dtype(code, &dtype, fault))
+    sc_dtype dtype, original;
+    if (!read_dtype(found->code, &dtype, fault))
         return false;
-    size_t rank = json_array_size(sizes);
-    sc_dtype original;
+    size_t rank = found->rank;
     if (noted && sc_dtype_parse(noted, &original) && is_complex(original) &&
-        sc_dtypes[original].part == dtype && rank > 0 &&
-        json_integer_value(json_array_get(sizes, rank - 1)) == 2) {
+        sc_dtypes[original].part == dtype && rank > 0 && rank <= SC_MAX_RANK + 1 &&
+        found->shape[rank - 1] == 2) {
         dtype = original;
         rank--;
     }
     if (rank > SC_MAX_RANK)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "it has %zu axes, but may have %d", rank,
                          SC_MAX_RANK);
-    int64_t shape[SC_MAX_RANK] = {0};
-    for (size_t axis = 0; axis < rank; axis++) {
-        if (!json_is_integer(json_array_get(sizes, axis)))
-            return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its shape must hold whole numbers");
-        shape[axis] = json_integer_value(json_array_get(sizes, axis));
-    }
-    return wire_layout_make(dtype, (int)rank, shape, layout, fault);
+    return wire_layout_make(dtype, (int)rank, found->shape, layout, fault);
 }
 
-static bool read_entry(const json_t *root, json_t *entry, size_t header_size,
-                       wire_safetensor *tensor, wire_fault *fault)
+static bool read_tensor(reader *self, const listed *entry, wire_safetensor *tensor)
 {
-    const char *code;
-    json_t *sizes;
-    json_int_t begin, end;
-    if (json_unpack(entry, "{ss so s[II!]}", "dtype", &code, "shape", &sizes, "data_offsets",
-                    &begin, &end) != 0 ||
-        !json_is_array(sizes))
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "it must have a dtype, a shape and two data_offsets");
-    const char *noted = find_note(root, "scatterd.dtype", tensor->name);
-    if (!read_layout(code, sizes, noted, &tensor->layout, fault))
+    const char *notes[NOTE_KINDS] = {0};
+    for (note_kind kind = 0; kind < NOTE_KINDS; kind++)
+        if (entry->notes[kind].at && !keep_string(self, entry->notes[kind], &notes[kind]))
+            return false;
+    description found;
+    if (!describe(entry->object, &found, self->fault) ||
+        !read_layout(&found, notes[NOTE_DTYPE], &tensor->layout, self->fault))
         return false;
-    tensor->metadata = find_note(root, "scatterd.metadata", tensor->name);
-    tensor->offset = header_size + (uint64_t)begin;
+    int64_t begin = found.offsets[0], end = found.offsets[1];
     int64_t bytes = sc_layout_bytes(&tensor->layout);
+    tensor->name = entry->name;
+    tensor->metadata = notes[NOTE_METADATA];
+    tensor->offset = self->header.size + (uint64_t)begin;
     return (begin >= 0 && begin <= end && end - begin == bytes) ||
-           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+           WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
                      "its dtype and shape make %" PRId64
-                     " bytes, but its data_offsets are [%lld, %lld]",
-                     bytes, (long long)begin, (long long)end);
+                     " bytes, but its data_offsets are [%" PRId64 ", %" PRId64 "]",
+                     bytes, begin, end);
 }
 
-static bool fail_within_tensor(const wire_safetensor *tensor, wire_fault *fault)
+/* The list of tensors, and their notes */
+
+static listed *entries_of(const reader *self, size_t *count)
 {
-    wire_fault inner = *fault;
-    return WIRE_FAIL(fault, inner.cause, NULL, "tensor \"%.160s\": %.260s", tensor->name,
-                     inner.message);
+    *count = self->listed.size / sizeof(listed);
+    return (listed *)(void *)self->listed.at;
 }
+
+/* A description is checked at once, so that only a long header can make a long list. */
+static bool list_member(reader *self, wire_span key, wire_span value)
+{
+    if (wire_spells(key, NOTES)) {
+        bool is_first = !self->notes.at;
+        self->notes = value;
+        return is_first || fail_at(self, key, "there is a duplicate key");
+    }
+    listed entry = {NOTES, value, {{0}}};
+    description unused;
+    if (!wire_spells(key, ESCAPED_NOTES) && !keep_string(self, key, &entry.name))
+        return false;
+    if (!describe(value, &unused, self->fault))
+        return fail_within_tensor(entry.name, self->fault);
+    wire_text_append(&self->listed, &entry, sizeof entry);
+    return !self->listed.failed || WIRE_FAIL_MEMORY(self->fault, "the header");
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(((const listed *)left)->name, ((const listed *)right)->name);
+}
+
+static bool sort_by_name(reader *self)
+{
+    size_t count;
+    listed *entries = entries_of(self, &count);
+    if (count > 0)
+        qsort(entries, count, sizeof *entries, compare_names);
+    for (size_t i = 1; i < count; i++)
+        if (compare_names(&entries[i - 1], &entries[i]) == 0)
+            return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
+                             "tensor \"%.160s\": it has a duplicate", entries[i].name);
+    return true;
+}
+
+/* `suffix` follows the note's kind in its key. A snapshot's file has one tensor, and no suffix. */
+static listed *subject_of(const reader *self, const char *suffix)
+{
+    size_t count;
+    listed *entries = entries_of(self, &count);
+    if (suffix[0] != '.' || count == 0)
+        return !suffix[0] && count == 1 ? entries : NULL;
+    return bsearch(&(listed){.name = suffix + 1}, entries, count, sizeof *entries, compare_names);
+}
+
+static bool attach_note(reader *self, wire_span key, wire_span value)
+{
+    note_kind kind = 0;
+    while (kind < NOTE_KINDS && !wire_starts_with(key, note_keys[kind]))
+        kind++;
+    const char *text;
+    if (kind == NOTE_KINDS || *value.at != '"')
+        return true;
+    if (!keep_string(self, key, &text))
+        return false;
+    listed *entry = subject_of(self, text + strlen(note_keys[kind]));
+    if (entry && entry->notes[kind].at)
+        return fail_at(self, key, "there is a duplicate key");
+    return !entry || wire_take_string(&value, &entry->notes[kind]);
+}
+
+static bool read_tensors(reader *self, wire_safetensors *file)
+{
+    wire_span text = self->header;
+    wire_span_skip(&text, WIRE_SAFETENSORS_PREFIX);
+    if (!each_member(self, text, list_member) || !sort_by_name(self) ||
+        (wire_starts_with(self->notes, "{") && !each_member(self, self->notes, attach_note)))
+        return false;
+    size_t count;
+    const listed *entries = entries_of(self, &count);
+    file->tensors = calloc(count + 1, sizeof *file->tensors);
+    if (!file->tensors)
+        return WIRE_FAIL_MEMORY(self->fault, "the header");
+    for (; file->count < count; file->count++)
+        if (!read_tensor(self, &entries[file->count], &file->tensors[file->count]))
+            return fail_within_tensor(entries[file->count].name, self->fault);
+    return true;
+}
+
+/* Places */
 
 /* An empty tensor comes before one that starts at the same place. */
 static int compare_places(const void *left, const void *right)
@@ -200,7 +388,7 @@ static bool check_places(wire_safetensors *file, uint64_t next, uint64_t file_si
     qsort(file->tensors, file->count, sizeof *file->tensors, compare_places);
     for (size_t i = 0; i < file->count; i++)
         if (!check_place(&file->tensors[i], &next, file_size, fault))
-            return fail_within_tensor(&file->tensors[i], fault);
+            return fail_within_tensor(file->tensors[i].name, fault);
     return next == file_size ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL, "its last %" PRIu64 " bytes belong to no tensor",
                      file_size - next);
@@ -209,33 +397,18 @@ static bool check_places(wire_safetensors *file, uint64_t next, uint64_t file_si
 bool wire_safetensors_read(wire_span header, uint64_t file_size, wire_safetensors *file,
                            wire_fault *fault)
 {
-    json_error_t error;
-    json_t *root =
-        json_loadb(header.at + WIRE_SAFETENSORS_PREFIX, header.size - WIRE_SAFETENSORS_PREFIX,
-                   JSON_REJECT_DUPLICATES, &error);
-    *file = (wire_safetensors){.root = root};
-    if (!json_is_object(root))
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its header is damaged: %s",
-                         root ? "it is not a JSON object" : error.text);
-    file->tensors = calloc(json_object_size(root) + 1, sizeof *file->tensors);
-    if (!file->tensors)
+    *file = (wire_safetensors){.strings = malloc(header.size)};
+    if (!file->strings)
         return WIRE_FAIL_MEMORY(fault, "the header");
-
-    for (void *at = json_object_iter(root); at; at = json_object_iter_next(root, at)) {
-        const char *key = json_object_iter_key(at);
-        if (strcmp(key, NOTES) == 0)
-            continue;
-        wire_safetensor *tensor = &file->tensors[file->count++];
-        tensor->name = strcmp(key, ESCAPED_NOTES) == 0 ? NOTES : key;
-        if (!read_entry(root, json_object_iter_value(at), header.size, tensor, fault))
-            return fail_within_tensor(tensor, fault);
-    }
-    return check_places(file, header.size, file_size, fault);
+    reader self = {header, fault, .strings = file->strings};
+    bool is_read = read_tensors(&self, file);
+    wire_text_release(&self.listed);
+    return is_read && check_places(file, header.size, file_size, fault);
 }
 
 void wire_safetensors_release(wire_safetensors *file)
 {
     free(file->tensors);
-    json_decref(file->root);
+    free(file->strings);
     *file = (wire_safetensors){0};
 }

@@ -12,8 +12,6 @@
 #include "proto/text/fault.h"
 #include "proto/text/text.h"
 
-#include <jansson.h>
-
 enum {
     WIRE_SAFETENSORS_PREFIX = 8,
     WIRE_SAFETENSORS_HEADER_MAX = 100000000 /* set by the format */
@@ -36,7 +34,7 @@ bool wire_safetensors_header_size(const char prefix[WIRE_SAFETENSORS_PREFIX], ui
 typedef struct wire_safetensors {
     wire_safetensor *tensors; /* in the order of their bytes */
     size_t count;
-    json_t *root; /* owns their strings */
+    char *strings; /* to which they point */
 } wire_safetensors;
 
 /* Checks that the tensors fill the rest of the file exactly. Release `file` also on failure. */

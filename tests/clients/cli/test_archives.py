@@ -46,9 +46,16 @@ def any_bits(dtypes):
     return arrays
 
 
+EMPTY = b'{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
+
+
+def framed(text):
+    return struct.pack("<Q", len(text)) + text
+
+
 def write_safetensors(header, data=b""):
     text = header if isinstance(header, bytes) else json.dumps(header).encode()
-    Path("m.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+    Path("m.safetensors").write_bytes(framed(text) + data)
 
 
 def entry(begin, end, **changes):
@@ -100,6 +107,7 @@ def test_names_are_mended_aloud(ctl):
         ({"w": entry(4, 8, shape=[4.5])}, 'tensor "w": its shape must hold whole numbers'),
         ({"w": entry(4, 8, shape=[1] * 8 + [4])}, 'tensor "w": it has 9 axes'),
         ({"w": entry(4, 8, data_offsets=[-4, 0])}, 'tensor "w": '),
+        ({"w": entry(4, 8, shape=[1] * 400_000)}, 'tensor "w": its description has over 1 MiB'),
         ({"w": 1}, 'tensor "w": it must have a dtype'),
         ({"w": entry(4, 8), "__metadata__": {"scatterd.metadata.w": "[]"}}, '"w": its metadata'),
     ],
@@ -118,7 +126,12 @@ def test_a_bad_entry_is_named_before_anything_is_stored(ctl, second, message):
         (b"\xff" * 16, "its header claims 18446744073709551615 bytes"),
         (struct.pack("<Q", 99_000_000) + b"{}", "cut short"),
         (struct.pack("<Q", 2) + b"{]", "its header is damaged"),
-        (struct.pack("<Q", 15) + b'{"a":{},"a":{}}', "duplicate"),
+        (framed(b'{"a":%s,"\\u0061":%s}' % (EMPTY, EMPTY)), "duplicate"),
+        (framed(b'{"a":%s,}' % EMPTY), "the JSON is invalid at byte 61"),
+        (framed(b'{"a":%s} x' % EMPTY), "the JSON should end"),
+        (framed(b'{"\xff":%s}' % EMPTY), "an invalid string"),
+        (framed(b'{"a":{"shape":[0],%s}' % EMPTY[1:]), 'tensor "a": it must have a dtype'),
+        (framed(b"[]"), "a JSON object should start"),
         (b"version https://git-lfs", "Git LFS pointer"),
         (b"\x93NUMPY\1\0", "use scatterctl put"),
         (b"PK\3\4" + bytes(40), "damaged or cut short"),
@@ -128,6 +141,14 @@ def test_a_bad_header_is_named(ctl, start, message):
     Path("m.safetensors").write_bytes(start)
     error = ctl("import", "m.safetensors", status=2).err
     assert "m.safetensors: " in error and message in error
+
+
+def test_a_header_may_have_any_layout_and_fields_of_its_own(ctl):
+    notes = {"n": [{"}": None}], "scatterd.metadata.é": '{"k": "\\u00e9"}', "scatterd.dtype.x": "?"}
+    header = {"__metadata__": notes, "é": {"more": {"a": ["]", -1.5e3]}} | entry(0, 4)}
+    write_safetensors(json.dumps(header, indent=2).encode() + b"  ", bytes(4))
+    (tensor,) = ctl.json("import", "m.safetensors")["tensors"]
+    assert (tensor["shape"], tensor["metadata"]) == ([4], {"k": "é"})
 
 
 def test_a_bad_array_is_named(ctl):
