@@ -11,7 +11,7 @@ wanted = rng.standard_normal((WORDS, WIDTH), np.float32)  # stands in for a mode
 
 client = scatterd.Client()
 with (
-    client.fill(None, (WORDS, WIDTH)) as table,
+    client.fill(None, (WORDS, WIDTH), random={"normal": (0, 0.1), "seed": 1}) as table,
     client.fill(None, table.shape) as m,
     client.fill(None, table.shape) as v,
     client.fill(None, 1, "int64") as step,

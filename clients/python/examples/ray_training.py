@@ -1,4 +1,4 @@
-"""Trains one sharded table from several Ray workers, and carries on when a shard restarts."""
+"""Trains one sharded table with Adam from several Ray workers, through a shard's restart."""
 
 import time
 from contextlib import suppress
@@ -9,8 +9,8 @@ import ray
 import scatterd
 import scatterd.ray
 
-WORDS, WIDTH, BATCH, RATE = 3000, 16, 256, 0.2
-WORKERS, STEPS, MOST_FAILURES = 3, 150, 20
+WORDS, WIDTH, BATCH, RATE = 3000, 16, 256, 0.1
+WORKERS, STEPS, MOST_FAILURES = 3, 300, 20
 
 
 def wanted() -> np.ndarray:
@@ -20,11 +20,12 @@ def wanted() -> np.ndarray:
 
 def train(table: scatterd.ShardedTensor, seed: int) -> None:
     rng, goal, failures = np.random.default_rng(seed), wanted(), 0
+    m, v = table.state("embedding.m"), table.state("embedding.v")
+    step = table.state("embedding.step", len(table.urls), "int64")
     for _ in range(STEPS):
-        words = rng.integers(0, WORDS, (BATCH, 1))
+        words = rng.integers(0, WORDS, BATCH)
         try:
-            error = table.gather_nd(words) - goal[words[:, 0]]
-            table.scatter_nd(words, -RATE * error, reduce="add")
+            table.sparse_adam(words, table[words] - goal[words], RATE, m=m, v=v, step=step)
         except scatterd.ShardError:  # gradient descent can spare a few updates
             if (failures := failures + 1) > MOST_FAILURES:
                 raise
@@ -36,7 +37,7 @@ def train(table: scatterd.ShardedTensor, seed: int) -> None:
 if __name__ == "__main__":
     ray.init()
     with scatterd.ray.start() as cluster:
-        table = cluster.create("embedding", (WORDS, WIDTH))
+        table = cluster.create("embedding", (WORDS, WIDTH), random={"normal": (0, 0.1), "seed": 1})
         print(f"{table}: loss {np.mean((table.numpy() - wanted()) ** 2):.4f}")
         worker = ray.remote(train)
         ray.get([worker.remote(table, seed) for seed in range(1, WORKERS + 1)])

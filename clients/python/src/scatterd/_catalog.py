@@ -1,6 +1,6 @@
 """Makes, finds and removes the tensors that a sharded table consists of."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -52,18 +52,24 @@ def find(shards: Sequence[Shard], name: str) -> tuple[Layout, list[Shard]]:
     return layout, [shards[at] for at in sorted(records, key=lambda at: records[at].shard)]
 
 
+@contextmanager
+def _unless_status(status: int) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if error.status != status:
+            raise
+
+
 def _remove_from(client: Client, name: str, only: Layout | None) -> None:
     if only:
         client.delete(only.rows_name, missing_ok=True)
-    try:
+    with _unless_status(404):
         record = client.tensor(name)
         if not only:
             client.delete(read_record(record).layout.rows_name, missing_ok=True)
         if not only or record.metadata.get("id") == only.id:
             client.delete(name, if_match=record.etag)
-    except Error as error:
-        if error.status != 404:
-            raise
 
 
 def remove(shards: Sequence[Shard], name: str, only: Layout | None = None) -> None:
@@ -72,7 +78,9 @@ def remove(shards: Sequence[Shard], name: str, only: Layout | None = None) -> No
 
 
 @contextmanager
-def making(shards: Sequence[Shard], layout: Layout, fill: complex) -> Iterator[None]:
+def making(
+    shards: Sequence[Shard], layout: Layout, fill: complex, random: Mapping[str, Any] | None = None
+) -> Iterator[None]:
     """The table can be opened once the block has ended. A failure removes it, where it can."""
 
     def mark(at: int, complete: bool) -> None:
@@ -80,8 +88,13 @@ def making(shards: Sequence[Shard], layout: Layout, fill: complex) -> Iterator[N
         shards[at].client.fill(layout.name, 0, "uint8", metadata=record, overwrite=complete)
 
     def make_rows(at: int) -> None:
-        shards[at].client.fill(layout.rows_name, layout.shape_on(at), layout.dtype, fill)
+        own = None if random is None else {**random, "first_row": at, "row_step": len(shards)}
+        shards[at].client.fill(
+            layout.rows_name, layout.shape_on(at), layout.dtype, fill, random=own
+        )
 
+    if random is not None and {"first_row", "row_step"} & random.keys():
+        raise invalid("random", "a sharded table sets first_row and row_step itself")
     everywhere = range(len(shards))
     try:
         mark(0, complete=False)  # first, so that only one of two racing creators goes on
@@ -93,3 +106,22 @@ def making(shards: Sequence[Shard], layout: Layout, fill: complex) -> Iterator[N
         with suppress(Error):
             remove(shards, layout.name, layout)
         raise
+
+
+def ensure(shards: Sequence[Shard], layout: Layout) -> None:
+    """Makes a table of zeros where the name is free.
+
+    Callers with the same layout may race, or stop half-way, since each makes only what is missing.
+    """
+
+    def make(at: int) -> None:
+        client, record = shards[at].client, layout.record(at, complete=True)
+        with _unless_status(404):
+            client.tensor(layout.name)
+            return
+        with _unless_status(412):
+            client.fill(layout.rows_name, layout.shape_on(at), layout.dtype, overwrite=False)
+        with _unless_status(412):
+            client.fill(layout.name, 0, "uint8", metadata=record, overwrite=False)
+
+    on_all(range(len(shards)), make)

@@ -22,6 +22,11 @@ LONGEST_NAME = 128 - 1 - ID_DIGITS
 BOUNDS = ("strict", "wrap", "skip", "clip")
 
 
+def check_bounds(bounds: str) -> None:
+    if bounds not in BOUNDS:
+        raise invalid("bounds", f"bounds is {bounds!r}, but must be {', '.join(BOUNDS)}")
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str
@@ -68,8 +73,7 @@ class Layout:
 
     def check(self, indices: Array, bounds: str) -> None:
         """Refuses what one daemon would refuse."""
-        if bounds not in BOUNDS:
-            raise invalid("bounds", f"bounds is {bounds!r}, but must be {', '.join(BOUNDS)}")
+        check_bounds(bounds)
         if indices.ndim == 0 or indices.shape[-1] > len(self.shape):
             rule = f"its last axis must hold tuples of up to {len(self.shape)} coordinates"
             raise invalid("indices", f"indices has shape {indices.shape}, but {rule}")

@@ -3,7 +3,8 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,14 +19,29 @@ from scatterd._arrays import (
     as_elements,
     as_index,
     dtype_of,
+    row_ids,
     shape_of,
 )
 from scatterd._client import Client, patch_request, range_request
 from scatterd._errors import invalid
-from scatterd._frame import call_request, route
+from scatterd._frame import call_request, number, route
 from scatterd._layout import ID_DIGITS, LONGEST_NAME, Layout
+from scatterd._messages import (
+    SKIPPED,
+    Gradients,
+    as_offsets,
+    as_values,
+    as_weights,
+    check_vector,
+    row_numbers,
+    weights_at,
+    wide_dtype,
+)
 from scatterd._parts import Shard, Write, on_all
 from scatterd._transport import Instance, Request
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 Urls = Iterable[str | Client]
 Progress = Callable[[int, int], object]
@@ -34,6 +50,12 @@ COPY_PIECE_BYTES = 64 << 20
 
 # A shard's share of a call: its positions in the updates or the result, and its index tuples.
 Share = tuple[Array | tuple[slice, ...], Array]
+
+
+class Step(TypedDict, total=False):
+    grad_index: ArrayLike | None
+    weights: ArrayLike | None
+    bounds: str
 
 
 def _new_layout(name: str, shape: Shape, dtype: DType, shards: int) -> Layout:
@@ -64,15 +86,19 @@ class ShardedTensor:
         dtype: Any = "float32",
         fill: complex = 0,
         *,
+        random: Mapping[str, Any] | None = None,
         overwrite: bool = False,
         **client_options: Any,
     ) -> "ShardedTensor":
-        """Makes a table with a shard at each URL. If the name is taken, the status is 412."""
+        """Makes a table with a shard at each URL. If the name is taken, the status is 412.
+
+        `random` is as for `Client.fill`, and gives the same table on any number of shards.
+        """
         shards = _catalog.connect(urls, client_options)
         layout = _new_layout(name, shape_of(shape), dtype_of(dtype), len(shards))
         if overwrite:
             _catalog.remove(shards, name)
-        with _catalog.making(shards, layout, fill):
+        with _catalog.making(shards, layout, fill, random):
             return cls(layout, shards)
 
     @classmethod
@@ -174,6 +200,178 @@ class ShardedTensor:
             return {0: ((every,), tuples)}
         # With no tuples at all, one empty call still has a daemon check the attributes.
         return self._layout.split(tuples, bounds) or {0: ((slice(0),), tuples[:0])}
+
+    # Look-ups and bags
+
+    def index_select(self, index: ArrayLike, *, bounds: str = "strict") -> Array:
+        """The rows that `index` names. It may have any rank."""
+        return self.gather_nd(self._rows(index, "index", bounds)[..., None], bounds=bounds)
+
+    def __getitem__(self, ids: ArrayLike) -> Array:
+        """The rows that `ids` names. As in NumPy, a negative one counts from the end."""
+        return self.index_select(row_ids(ids), bounds="wrap")
+
+    __iter__ = None  # or Python would iterate by one call for each row
+
+    def segment_reduce(
+        self,
+        offsets: ArrayLike,
+        reduce: str | int = "add",
+        *,
+        src_index: ArrayLike,
+        weights: ArrayLike | None = None,
+        bounds: str = "strict",
+        pool_on_shards: bool = False,
+    ) -> Array:
+        """Row i reduces `self[src_index[e]] * weights[e]` for e in `offsets[i]:offsets[i + 1]`.
+
+        The distinct rows are fetched, and one daemon reduces them. With `pool_on_shards`, only
+        each shard's sums travel, but they round differently from one daemon's.
+        """
+        rows = check_vector(self._rows(src_index, "src_index", bounds), "src_index")
+        starts, factors = as_offsets(offsets, len(rows)), as_weights(weights, self.dtype, len(rows))
+        if pool_on_shards:
+            return self._pool(starts, rows, factors, reduce)
+        src: Array | str = self._layout.rows_name
+        shard = int(rows[0]) % len(self._shards) if len(rows) else 0  # which spreads the load
+        if len(self._shards) > 1:
+            distinct, places = np.unique(rows, return_inverse=True)
+            src = self.index_select(distinct, bounds="skip")
+            rows = np.where(rows == SKIPPED, SKIPPED, places)
+        fields = {"src": src, "offsets": starts, "src_index": rows, "reduce": reduce}
+        fields |= {"bounds": "skip"} | weights_at(factors, slice(None))
+        return on_all([shard], lambda at: self._reduce_on(at, fields))[shard]
+
+    def _pool(self, offsets: Array, rows: Array, weights: Array | None, reduce: str | int) -> Array:
+        wide = wide_dtype(self.dtype)
+        if reduce not in ("add", "sum", "mean") or wide.name not in ("float32", "float64"):
+            rule = "it needs add or mean, and floats of 16 bits or more"
+            raise invalid("pool_on_shards", f"this is {reduce!r} of {self.dtype.name}, but {rule}")
+        shares = self._layout.split(rows[:, None], "skip")
+
+        def pool(shard: int) -> Array:
+            at, own = shares[shard]
+            fields = {"offsets": np.searchsorted(at, offsets), "src_index": own[:, 0]}
+            source = {"src": self._layout.rows_name}
+            return self._reduce_on(shard, {**source, **fields, **weights_at(weights, at)})
+
+        total = np.zeros((len(offsets) - 1, *self.shape[1:]), wide)
+        for sums in on_all(shares, pool).values():
+            total += sums.astype(wide, copy=False)
+        if reduce == "mean":
+            counts = np.diff(np.searchsorted(np.flatnonzero(rows != SKIPPED), offsets))
+            total /= counts.clip(1).astype(wide).reshape(-1, *[1] * (total.ndim - 1))
+        return total.astype(self.dtype, copy=False)
+
+    def _reduce_on(self, shard: int, fields: Mapping[str, Any]) -> Array:
+        request = call_request(route("ops", "SegmentReduce", format="raw"), fields)
+        return np.asarray(self._shards[shard].send(request).array)
+
+    def _rows(self, index: ArrayLike, field: str, bounds: str) -> Array:
+        return row_numbers(index, field, bounds, "the table", self.shape[0])
+
+    # Optimisers
+
+    def state(
+        self, name: str, shape: ShapeLike | None = None, dtype: Any = None
+    ) -> "ShardedTensor":
+        """Opens an optimiser's state on this table's shards, and first makes it of zeros if needed.
+
+        By default it has the table's shape and dtype, but float32 beside 16 bits. Any number of
+        trainers may call this at once.
+        """
+        shape = self.shape if shape is None else shape_of(shape)
+        dtype = wide_dtype(self.dtype) if dtype is None else dtype_of(dtype)
+        wanted = _new_layout(name, shape, dtype, len(self._shards))
+        _catalog.ensure(self._shards, replace(wanted, id=self._layout.id))
+        found = ShardedTensor(*_catalog.find(self._shards, name))
+        if (found.shape, found.dtype) != (shape, dtype):
+            raise invalid("name", f"{found} exists, but the state must be {dtype.name}, {shape}")
+        return found
+
+    def sparse_sgd(
+        self, index: ArrayLike, grad: ArrayLike, lr: float, **options: "Unpack[Step]"
+    ) -> None:
+        """Each row that `index` names takes one step, by the sum of its gradients.
+
+        A refused call changes nothing. A ShardError can finish the call.
+        """
+        self._step("SparseSgd", index, grad, {}, {"lr": lr}, **options)
+
+    def sparse_adagrad(
+        self,
+        index: ArrayLike,
+        grad: ArrayLike,
+        lr: float,
+        *,
+        state: "ShardedTensor",
+        eps: float = 1e-10,
+        **options: "Unpack[Step]",
+    ) -> None:
+        """As `sparse_sgd`, by Adagrad. A `state` with one element a row makes it row-wise."""
+        self._step(
+            "SparseAdagrad", index, grad, {"state": state}, {"lr": lr, "eps": eps}, **options
+        )
+
+    def sparse_adam(
+        self,
+        index: ArrayLike,
+        grad: ArrayLike,
+        lr: float,
+        *,
+        m: "ShardedTensor",
+        v: "ShardedTensor",
+        step: "ShardedTensor",
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        **options: "Unpack[Step]",
+    ) -> None:
+        """As `sparse_sgd`, by Adam. `step` has an int64 for each shard, which counts every call."""
+        numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps}
+        self._step("SparseAdam", index, grad, {"m": m, "v": v, "step": step}, numbers, **options)
+
+    def _step(
+        self,
+        op: str,
+        index: ArrayLike,
+        grad: ArrayLike,
+        states: Mapping[str, "ShardedTensor"],
+        numbers: Mapping[str, float],
+        grad_index: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        bounds: str = "strict",
+    ) -> None:
+        fields = self._written_names(states) | {key: number(n) for key, n in numbers.items()}
+        gradients = Gradients(as_values(grad, "grad", self.dtype), grad_index, weights, bounds)
+        rows = check_vector(self._rows(index, "index", bounds), "index", gradients.count)
+        if gradients.sources is not None:
+            rows = np.where(gradients.sources == SKIPPED, SKIPPED, rows)
+        shares = self._layout.split(rows[:, None], "skip")
+
+        def make(shard: int) -> Request:
+            at, own = shares.get(shard, (rows[:0], rows[:0]))
+            operands = {"index": own.reshape(-1)} | gradients.at(at)
+            return call_request(route("ops", op), fields | operands).keyed()
+
+        # With no rows at all, one empty call still has a daemon check the attributes.
+        takers = range(len(self._shards)) if "step" in states else list(shares) or [0]
+        Write(self._shards).start(takers, make)
+
+    def _written_names(self, states: Mapping[str, "ShardedTensor"]) -> dict[str, Any]:
+        """Refuses what only some of the shards would refuse."""
+        names = {"table": self._layout.rows_name}
+        for field, state in states.items():
+            if not isinstance(state, ShardedTensor) or state.urls != self.urls:
+                rule = "it must be on the table's URLs, in their order: use the table's state()"
+                raise invalid(field, f"{field} is {state!r:.100}, but {rule}")
+            rows = len(self._shards) if field == "step" else self.shape[0]
+            if state.shape[0] != rows:
+                raise invalid(field, f"{field} has shape {state.shape}, but it needs {rows} rows")
+            if state._layout.rows_name in names.values():
+                raise invalid(field, f"{field} is {state}, which is another operand too")
+            names[field] = state._layout.rows_name
+        return names
 
     # Rows
 

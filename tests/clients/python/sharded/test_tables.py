@@ -281,3 +281,136 @@ def test_a_write_during_a_copy_fails_the_copy(urls, moment):
     with refused("ETag", status=412):
         table.copy_to(urls[2:], piece_bytes=1, progress=meddle)
     assert stored(urls[2:]) == []
+
+
+# Row operators
+
+every_layout = pytest.mark.parametrize("shards", [1, 2, 5])
+every_bounds = pytest.mark.parametrize("bounds", ["strict", "wrap", "skip", "clip"])
+RANDOM = {"normal": (0, 1), "seed": 5}
+
+
+def random_rows(rng, size, count, bounds):
+    return random_tuples(rng, (size,), (count,), 1, bounds)[:, 0]
+
+
+@every_layout
+def test_a_random_table_has_the_bits_of_one_daemon(client, urls, shards):
+    table = ShardedTensor.create(urls[:shards], "t", (13, 3, 2), "float16", random=RANDOM)
+    assert_same(table.numpy(), client.fill("t", table.shape, "float16", random=RANDOM).numpy())
+    with refused("sets first_row", field="random"):
+        ShardedTensor.create(urls[:shards], "u", 4, random=RANDOM | {"first_row": 1})
+
+
+@every_layout
+@every_bounds
+def test_look_ups_and_bags_have_the_bits_of_one_daemon(client, urls, rng, shards, bounds):
+    for dtype, count in [("float32", 60), ("bfloat16", 60), ("int16", 60), ("float32", 0)]:
+        array = random_array(rng, (9, 2, 3), dtype)
+        table, ids = holding(urls[:shards], array), random_rows(rng, 9, count, bounds)
+        expected = client.index_select(array, ids.reshape(4, -1), bounds=bounds)
+        assert_same(table.index_select(ids.reshape(4, -1), bounds=bounds), expected)
+        assert_same(table[-2], array[-2])
+        offsets = np.sort(rng.integers(0, count + 1, 12))
+        for reduce, weights in itertools.product(
+            REDUCTIONS, [None, random_array(rng, count, dtype)]
+        ):
+            bags = {"src_index": ids, "weights": weights, "bounds": bounds}
+            expected = client.segment_reduce(array, offsets, reduce, **bags)
+            assert_same(table.segment_reduce(offsets, reduce, **bags), expected)
+
+
+@every_layout
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_pooling_on_the_shards_differs_only_by_rounding(client, urls, rng, shards, dtype):
+    array = rng.integers(-8, 8, (9, 3)).astype(dtype)  # whose sums are exact in any order
+    table, offsets = holding(urls[:shards], array), [2, 9, 9, 10, 40]
+    bags = {"src_index": rng.integers(-1, 9, 44), "bounds": "skip"}
+    for reduce, weights in [("add", rng.integers(1, 4, 44).tolist()), ("mean", None)]:
+        pooled = table.segment_reduce(offsets, reduce, weights=weights, pool_on_shards=True, **bags)
+        assert_same(pooled, client.segment_reduce(array, offsets, reduce, weights=weights, **bags))
+    with refused("needs add or mean", field="pool_on_shards"):
+        table.segment_reduce(offsets, "max", pool_on_shards=True, **bags)
+    for bad in ([], [2, 1], [0, 45], [-1, 0]):
+        with refused("never decrease", field="offsets"):
+            table.segment_reduce(bad, pool_on_shards=True, **bags)
+
+
+def adam_state(table):
+    step = table.state("step", len(table.urls), "int64")
+    return {"m": table.state("m"), "v": table.state("v"), "step": step}
+
+
+@every_layout
+@every_bounds
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_optimisers_have_the_bits_of_one_daemon(client, urls, rng, shards, bounds, dtype):
+    table = ShardedTensor.create(urls[:shards], "t", (4, 5), dtype, random=RANDOM)
+    states = adam_state(table) | {"sums": table.state("sums", 4)}
+    client.put("t", table.numpy())
+    for name, state in states.items():
+        client.fill(name, 1 if name == "step" else state.shape, state.dtype)
+    optimisers = [
+        ("sparse_sgd", {}),
+        ("sparse_adagrad", {"state": "v"}),
+        ("sparse_adagrad", {"state": "sums"}),
+        ("sparse_adam", {"m": "m", "v": "v", "step": "step"}),
+    ]
+    for count, (method, names) in itertools.product([30, 0, 1, 30], optimisers):
+        plain = {"grad": random_array(rng, (count, 5), dtype)}
+        bagged = {
+            "grad": random_array(rng, (7, 5), "float32"),
+            "grad_index": random_rows(rng, 7, count, bounds),
+            "weights": random_array(rng, count, "float32"),
+        }
+        for gradients in (plain, bagged):
+            call = {"index": random_rows(rng, 4, count, bounds), "lr": 0.1, "bounds": bounds}
+            getattr(client, method)("t", **call, **gradients, **names)
+            own = {field: states[name] for field, name in names.items()}
+            getattr(table, method)(**call, **gradients, **own)
+    assert states.pop("step").numpy().tolist() == [8] * shards
+    for name, sharded in (states | {"t": table}).items():
+        assert_same(sharded.numpy(), client.get(name))
+
+
+def test_a_refused_step_changes_no_shard(urls):
+    table = ShardedTensor.create(urls[:3], "t", (2, 2))  # of which the last shard has no row
+    call = adam_state(table) | {"index": [0, 1], "grad": np.ones((2, 2), np.float32), "lr": 1}
+    changes = [
+        {"index": [0, 2]},
+        {"index": [0]},
+        {"grad_index": [0, 2]},
+        {"grad": np.ones((2, 3), np.float32)},
+        {"grad": np.ones((2, 2))},
+        {"weights": [1]},
+        {"lr": np.nan},
+        {"m": table},
+        {"m": "m"},
+        {"v": table.state("longer", (3, 2))},
+        {"v": table.state("wider", (2, 3))},
+        {"v": ShardedTensor.create(urls[2::-1], "reversed", (2, 2))},
+        {"step": table.state("one", 1, "int64")},
+    ]
+
+    def versions():
+        return [tensor.client.tensor(tensor).etag for tensor in stored(urls)]
+
+    before = versions()
+    for change in changes:
+        with refused(None, field=next(iter(change)), in_doubt=False):
+            table.sparse_adam(**(call | change))
+    assert versions() == before
+
+
+def test_trainers_that_start_together_share_one_state(urls):
+    table = ShardedTensor.create(urls[:3], "t", (3, 2))
+
+    def train(row):
+        table.sparse_adam([row % 2], [[1, 1]], 0.1, **adam_state(table))
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(train, range(8)))
+    assert adam_state(table)["step"].numpy().tolist() == [8, 8, 8]
+    assert len(stored(urls)) == 4 * 3 * 2
+    with refused("exists, but the state must be"):
+        table.state("m", 3)
