@@ -34,6 +34,7 @@ struct wire_upload {
     wire_text fortran;  /* the elements, if they come in that order */
 
     wire_json_upload json;
+    wire_random random;
 };
 
 static const char *noun_of(const wire_upload *upload)
@@ -282,5 +283,12 @@ bool wire_upload_finish(wire_upload *upload, sc_layout *layout, json_t **metadat
     *layout = tensor.layout;
     if (metadata)
         *metadata = tensor.metadata;
+    if (tensor.source == WIRE_SOURCE_RANDOM)
+        upload->random = tensor.random;
     return true;
+}
+
+wire_random wire_upload_random(const wire_upload *upload)
+{
+    return upload->random;
 }

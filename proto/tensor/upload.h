@@ -57,4 +57,7 @@ bool wire_upload_is_quick(const wire_upload *upload);
 bool wire_upload_finish(wire_upload *upload, sc_layout *layout, json_t **metadata,
                         wire_fault *fault);
 
+/* After it has finished: what has drawn the tensor, or all zero. */
+wire_random wire_upload_random(const wire_upload *upload);
+
 #endif

@@ -222,6 +222,7 @@ static bool store(http_request *request)
     json_t *metadata;
     if (!finish_decoding(request, &metadata) || (metadata && !keep_metadata(request, metadata)))
         return false;
+    state->put.random = wire_upload_random(state->decoder);
     state->put.condition = api_condition(request); /* which by now has the key */
     st_tensor_put(request->service->state, &state->put, &request->result);
     return request_await(request, api_upload_answer);

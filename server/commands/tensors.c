@@ -17,6 +17,7 @@ typedef struct tensor_command {
     char name[WIRE_NAME_MAX + 1];
     st_condition condition;
     st_tensor *incoming; /* of a PUT, until it is stored */
+    wire_random random;  /* that made it, unless `row_step` is 0 */
     const st_rows *rows; /* of a GET */
     const st_patch *patch;
     const st_resize *resize;
@@ -70,18 +71,14 @@ static bool commit(tensor_command *self, st_change *changes, size_t count, const
     return st_commit(self->command.state->store, changes, count, &self->command.result->fault);
 }
 
-/* Where to put a tensor that is ready. Only the log has to read its bytes. Accepts NULL. */
-static st_pool pool_to_put(const st_command *command, const st_tensor *tensor)
-{
-    bool is_logged = st_store_has_journal(command->state->store) && st_tensor_is_durable(tensor);
-    return is_logged ? st_pool_or_inline(tensor->buffer.size) : ST_INLINE;
-}
-
 /* PUT */
 
+/* Only the log has to read the tensor's bytes. */
 static st_pool place_put(st_command *command)
 {
-    return pool_to_put(command, ((tensor_command *)command)->incoming);
+    const st_tensor *tensor = ((tensor_command *)command)->incoming;
+    bool is_logged = st_store_has_journal(command->state->store) && st_tensor_is_durable(tensor);
+    return is_logged ? st_pool_or_inline(tensor->buffer.size) : ST_INLINE;
 }
 
 static void perform_put(st_command *command)
@@ -96,6 +93,7 @@ static void perform_put(st_command *command)
         return;
     result->created = !old;
     st_change change = st_change_put(state->store, claim, self->incoming);
+    change.random = self->random.row_step ? &self->random : NULL;
     self->incoming = NULL;
     if (commit(self, &change, 1, &change.owned->layout))
         st_tensor_describe(state, st_claim_tensor(claim), self->name, &result->tensor);
@@ -131,6 +129,7 @@ void st_tensor_put(st_state *state, st_put *put, st_result *result)
         return;
     }
     self->incoming = tensor;
+    self->random = put->random;
     st_command_start(&self->command);
 }
 
@@ -361,6 +360,9 @@ static void perform_resize(st_command *command)
     if (!tensor)
         return;
     st_change change = st_change_put(state->store, claim, tensor);
+    const wire_tensor *filler = &self->resize->filler;
+    st_change_inherit(&change, claim);
+    change.random = change.source && filler->source == WIRE_SOURCE_RANDOM ? &filler->random : NULL;
     st_tensor_hold(old);
     if (commit(self, &change, 1, &tensor->layout)) {
         old->moves++;
@@ -383,11 +385,6 @@ void st_tensor_resize(st_state *state, const st_resize *resize, st_result *resul
 
 /* Renaming */
 
-static st_pool place_rename(st_command *command)
-{
-    return pool_to_put(command, st_claim_tensor(&command->claims.items[0]));
-}
-
 static void perform_rename(st_command *command)
 {
     tensor_command *self = (tensor_command *)command;
@@ -402,12 +399,12 @@ static void perform_rename(st_command *command)
                             &result->fault) ||
         !copy_metadata(tensor, &result->tensor, &result->fault))
         return;
-    /* The removal is first, so that recovery never needs room for the tensor twice. */
     st_change changes[2];
     size_t count = 0;
     if (source != target)
         changes[count++] = st_change_remove(state->store, source);
     changes[count++] = st_change_put(state->store, target, st_tensor_hold(tensor));
+    st_change_inherit(&changes[count - 1], source);
     if (commit(self, changes, count, &tensor->layout)) {
         tensor->moves++;
         st_tensor_describe(state, tensor, target->name, &result->tensor);
@@ -417,7 +414,7 @@ static void perform_rename(st_command *command)
 void st_tensor_rename(st_state *state, const char *name, const char *to, st_condition condition,
                       st_result *result)
 {
-    static const st_command_kind kind = {place_rename, perform_rename, .finish = finish};
+    static const st_command_kind kind = {.perform = perform_rename, .finish = finish};
     st_result_begin(state, result);
     if (!wire_name_check(to, "to", &result->fault)) {
         st_result_complete(result);

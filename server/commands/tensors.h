@@ -12,6 +12,7 @@ typedef struct st_put {
     const char *metadata; /* NULL, or the JSON text of an object */
     double ttl;           /* seconds; 0 for none */
     st_condition condition;
+    wire_random random; /* all zero, or what has drawn the whole tensor */
 } st_put;
 
 /* Gives `tensor` and `created`. */

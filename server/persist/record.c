@@ -13,6 +13,9 @@
 
 enum { WORD = sizeof(uint64_t), RECEIPT_CREATED = 1, RECEIPT_QUEUED = 2 };
 
+/* What gives a MAKE the bytes that it does not keep. */
+enum { FROM_DATA, FROM_UNIFORM, FROM_NORMAL };
+
 /* Encoding */
 
 static void output_chunk(st_encoder *encoder)
@@ -90,15 +93,32 @@ static void add_write(st_encoder *encoder, const st_tensor_item *write)
         st_encoder_add(encoder, write->source + range.offset, range.size);
 }
 
+static void add_origin(st_encoder *encoder, const st_origin *origin)
+{
+    const wire_random *random = &origin->random;
+    add_text(encoder, origin->name ? origin->name : "");
+    add_number(encoder, origin->kept);
+    add_number(encoder, origin->is_random ? FROM_UNIFORM + random->is_normal : FROM_DATA);
+    if (!origin->is_random)
+        return;
+    st_encoder_add(encoder, random->parameters, sizeof random->parameters);
+    add_word(encoder, random->seed);
+    add_word(encoder, random->first_row);
+    add_word(encoder, random->row_step);
+    add_word(encoder, origin->checksum);
+}
+
 static void add_tensor(st_encoder *encoder, st_item_kind kind, const st_tensor_item *tensor)
 {
     add_text(encoder, tensor->name);
     add_word(encoder, tensor->version);
     if (kind == ST_ITEM_WRITE) {
         add_write(encoder, tensor);
-    } else if (kind == ST_ITEM_PUT) {
+    } else if (kind != ST_ITEM_REMOVE) {
         add_layout(encoder, &tensor->layout);
         add_text(encoder, tensor->metadata ? tensor->metadata : "");
+        if (kind == ST_ITEM_MAKE)
+            add_origin(encoder, &tensor->origin);
         add_span(encoder, tensor->data);
     }
 }
@@ -127,6 +147,7 @@ void st_item_encode(st_encoder *encoder, const st_item *item)
     add_number(encoder, item->kind);
     switch (item->kind) {
     case ST_ITEM_PUT:
+    case ST_ITEM_MAKE:
     case ST_ITEM_REMOVE:
     case ST_ITEM_WRITE:
         add_tensor(encoder, item->kind, &item->tensor);
@@ -215,14 +236,41 @@ static bool take_layout(wire_span *bytes, sc_layout *layout)
     return sc_layout_init(layout, (sc_dtype)dtype, (int)rank, shape, NULL) == SC_OK;
 }
 
-static bool take_put(wire_span *bytes, st_tensor_item *put)
+static bool take_random(wire_span *bytes, sc_dtype dtype, st_origin *origin)
+{
+    wire_random *random = &origin->random;
+    wire_fault ignored;
+    return take_copy(bytes, random->parameters, sizeof random->parameters) &&
+           take_word(bytes, &random->seed) && take_word(bytes, &random->first_row) &&
+           take_word(bytes, &random->row_step) && take_word(bytes, &origin->checksum) &&
+           wire_random_check(random, dtype, &ignored);
+}
+
+static bool take_origin(wire_span *bytes, const sc_layout *layout, st_origin *origin)
+{
+    uint64_t from;
+    if (!take_text(bytes, &origin->name) || !st_varint_read(bytes, &origin->kept) ||
+        !st_varint_read(bytes, &from) || from > FROM_NORMAL)
+        return false;
+    if (!origin->name[0])
+        origin->name = NULL;
+    origin->is_random = from != FROM_DATA;
+    origin->random.is_normal = from == FROM_NORMAL;
+    return origin->kept <= (origin->name ? (uint64_t)sc_layout_bytes(layout) : 0) &&
+           origin->kept % sc_dtype_size(layout->dtype) == 0 &&
+           (!origin->is_random || take_random(bytes, layout->dtype, origin));
+}
+
+static bool take_put(wire_span *bytes, uint64_t kind, st_tensor_item *put)
 {
     if (!take_layout(bytes, &put->layout) || !take_text(bytes, &put->metadata) ||
+        (kind == ST_ITEM_MAKE && !take_origin(bytes, &put->layout, &put->origin)) ||
         !take_span(bytes, &put->data))
         return false;
     if (!put->metadata[0])
         put->metadata = NULL;
     uint64_t size = (uint64_t)sc_layout_bytes(&put->layout);
+    size = put->origin.is_random ? 0 : size - put->origin.kept;
     return (put->data.size == size ||
             (size > 0 && put->data.size == sc_dtype_size(put->layout.dtype))) &&
            (!put->metadata || st_is_metadata(put->metadata));
@@ -243,8 +291,9 @@ static bool take_tensor(wire_span *bytes, uint64_t kind, st_tensor_item *tensor)
 {
     *tensor = (st_tensor_item){0};
     return take_name(bytes, &tensor->name) && take_word(bytes, &tensor->version) &&
-           tensor->version > 0 && (kind != ST_ITEM_PUT || take_put(bytes, tensor)) &&
-           (kind != ST_ITEM_WRITE || take_write(bytes, tensor));
+           tensor->version > 0 &&
+           (kind == ST_ITEM_REMOVE ||
+            (kind == ST_ITEM_WRITE ? take_write(bytes, tensor) : take_put(bytes, kind, tensor)));
 }
 
 static bool take_receipt(wire_span *bytes, st_receipt *receipt)
@@ -280,6 +329,7 @@ static bool take_fields(wire_span *bytes, st_item *item)
 {
     switch (item->kind) {
     case ST_ITEM_PUT:
+    case ST_ITEM_MAKE:
     case ST_ITEM_REMOVE:
     case ST_ITEM_WRITE:
         return take_tensor(bytes, item->kind, &item->tensor);

@@ -7,6 +7,7 @@
 #ifndef SERVER_PERSIST_RECORD_H
 #define SERVER_PERSIST_RECORD_H
 
+#include "proto/tensor/random.h"
 #include "server/store/ranges.h"
 #include "server/store/receipt.h"
 
@@ -39,14 +40,25 @@ typedef enum st_item_kind {
     ST_ITEM_RECEIPT = 4,
     ST_ITEM_IDENTITY = 5,
     ST_ITEM_CHECKPOINT = 6,
+    ST_ITEM_MAKE = 7, /* a PUT that holds fewer of its bytes: see st_origin */
 } st_item_kind;
 
-/* A PUT, a REMOVE or a WRITE. */
+/* Where a MAKE gets its bytes: the first ones from another tensor, then `random` or its data. */
+typedef struct st_origin {
+    const char *name; /* NULL, or the tensor that it uses up */
+    uint64_t kept;    /* of that one's bytes */
+    bool is_random;
+    wire_random random;
+    uint64_t checksum; /* of what `random` drew, so that a build that draws otherwise is caught */
+} st_origin;
+
+/* A PUT, a MAKE, a REMOVE or a WRITE. What is said of a PUT goes for a MAKE too. */
 typedef struct st_tensor_item {
     const char *name;
     uint64_t version;
     sc_layout layout;     /* of a PUT */
     const char *metadata; /* of a PUT; may be NULL */
+    st_origin origin;     /* all zero but in a MAKE */
     wire_span table;      /* of a WRITE: see ranges.h */
     wire_span data;       /* a PUT's bytes or its one repeated element; a WRITE's new bytes */
     const char *source;   /* to encode a WRITE: the tensor's bytes, in place of `data.at` */

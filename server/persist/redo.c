@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 /* More than a record's frame, a receipt, and all of a WRITE but its ranges. */
 enum { MOST_OVERHEAD = 1024 };
@@ -29,14 +30,29 @@ static st_redo *redo_of(st_journal *journal)
 
 /* Items */
 
-/* All of a tensor's bytes, or only its first element if the others are the same. */
-static wire_span data_of(const st_tensor *tensor)
+/* All of the bytes, or only the first element if the others are the same. */
+static wire_span shortened(wire_span bytes, size_t element)
 {
-    const char *bytes = tensor->buffer.data;
-    size_t size = tensor->buffer.size;
-    size_t element = sc_dtype_size(tensor->layout.dtype);
-    bool is_filled = size > element && memcmp(bytes, bytes + element, size - element) == 0;
-    return (wire_span){bytes, is_filled ? element : size};
+    if (bytes.size > element && memcmp(bytes.at, bytes.at + element, bytes.size - element) == 0)
+        bytes.size = element;
+    return bytes;
+}
+
+static void describe_put(const st_change *change, st_tensor_item *put)
+{
+    const st_tensor *tensor = change->owned;
+    wire_span rest = {st_tensor_at(tensor, (int64_t)change->kept),
+                      tensor->buffer.size - change->kept};
+    put->layout = tensor->layout;
+    put->metadata = tensor->metadata;
+    put->origin = (st_origin){change->source ? change->source->name : NULL, change->kept,
+                              .is_random = change->random && rest.size > 0};
+    if (put->origin.is_random) {
+        put->origin.random = *change->random;
+        put->origin.checksum = XXH3_64bits(rest.at, rest.size);
+    } else {
+        put->data = shortened(rest, sc_dtype_size(tensor->layout.dtype));
+    }
 }
 
 /* All but the version. A tensor with a ttl is not kept, so putting one only removes the old one. */
@@ -50,10 +66,8 @@ static st_item item_of(st_change *change)
         item.tensor.data.size = bytes;
         item.tensor.source = change->cow.tensor->buffer.data;
     } else if (st_tensor_is_durable(change->owned)) {
-        item.kind = ST_ITEM_PUT;
-        item.tensor.layout = change->owned->layout;
-        item.tensor.metadata = change->owned->metadata;
-        item.tensor.data = data_of(change->owned);
+        item.kind = change->source || change->random ? ST_ITEM_MAKE : ST_ITEM_PUT;
+        describe_put(change, &item.tensor);
     }
     return item;
 }
@@ -67,7 +81,7 @@ static void add_change(const st_redo *redo, record *self, st_change *change)
     self->frees &= item->kind == ST_ITEM_REMOVE;
 
     /* A repeat must not be told of a tensor with a ttl, which a restart loses. */
-    if (!change->receipt || (change->kind == ST_CHANGE_PUT && item->kind != ST_ITEM_PUT))
+    if (!change->receipt || (change->kind == ST_CHANGE_PUT && item->kind == ST_ITEM_REMOVE))
         return;
     self->subject = change;
     self->receipt = *change->receipt;
@@ -135,8 +149,9 @@ static bool commit(st_journal *journal, st_change *changes, size_t count, wire_f
 {
     st_redo *redo = redo_of(journal);
     record self = {.append.wal = redo->wal, .frees = true};
+    const st_entry *used_up = changes[count - 1].source; /* the MAKE stands for its removal */
     for (size_t i = 0; i < count; i++)
-        if (changes[i].logged)
+        if (changes[i].logged && (i == count - 1 || changes[i].entry != used_up))
             add_change(redo, &self, &changes[i]);
     self.append.size = size_of(&self);
 

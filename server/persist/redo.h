@@ -6,6 +6,10 @@
  * over bytes that are already newer does no harm as long as the later records follow. That lets a
  * checkpoint copy a tensor while it is being written (save.h).
  *
+ * The exception is a MAKE, which spares the log the bytes that a rename or a resize keeps and those
+ * that are drawn at random. If recovery lacks the tensor that it uses up, the checkpoint is later
+ * than the record, or a later record drops the result. Either way the result is not needed.
+ *
  * Invariants: a record is placed under the store's lock, so records have the order of commits. It
  * is written while the commit's claims are still held, so the tensors are as the commit left them.
  * A request's receipt is in the same record as its changes, and is added to `receipts` before that

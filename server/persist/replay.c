@@ -1,11 +1,13 @@
 #include "server/persist/replay.h"
 
 #include "base/checked.h"
+#include "base/dtype.h"
 #include "base/layout.h"
 #include "server/common/clock.h"
 
 #include <assert.h>
 #include <string.h>
+#include <xxhash.h>
 
 static bool damaged(wire_fault *fault)
 {
@@ -52,26 +54,50 @@ bool st_restore(st_store *store, const char *name, st_tensor *tensor, uint64_t v
     return stored;
 }
 
-static bool fill(st_memory *memory, st_buffer *buffer, int64_t size, wire_span data,
+static void repeat(char *bytes, int64_t size, wire_span data)
+{
+    memcpy(bytes, data.at, data.size);
+    for (int64_t done = (int64_t)data.size; done < size; done *= 2)
+        memcpy(bytes + done, bytes, sc_min(done, size - done));
+}
+
+/* `buffer` has at least the bytes that the item keeps. */
+static bool fill(st_memory *memory, st_buffer *buffer, const st_tensor_item *item,
                  wire_fault *fault)
 {
     static const char zeros[16];
-    if (data.size <= sizeof zeros && memcmp(data.at, zeros, data.size) == 0)
+    const st_origin *origin = &item->origin;
+    int64_t size = sc_layout_bytes(&item->layout), kept = (int64_t)origin->kept;
+    if (!buffer->data && !origin->is_random && item->data.size <= sizeof zeros &&
+        memcmp(item->data.at, zeros, item->data.size) == 0)
         return st_buffer_zeros(memory, buffer, size, fault);
     if (!st_buffer_resize(memory, buffer, size, fault))
         return false;
-    char *bytes = memcpy(buffer->data, data.at, data.size);
-    for (int64_t done = (int64_t)data.size; done < size; done *= 2)
-        memcpy(bytes + done, bytes, sc_min(done, size - done));
-    return true;
+    if (kept == size)
+        return true;
+    char *rest = (char *)buffer->data + kept;
+    if (!origin->is_random) {
+        repeat(rest, size - kept, item->data);
+        return true;
+    }
+    int64_t first = kept / (int64_t)sc_dtype_size(item->layout.dtype);
+    wire_random_fill(&origin->random, &item->layout, first, rest);
+    return XXH3_64bits(rest, size - kept) == origin->checksum ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "this build does not draw the values that tensor \"%s\" had", item->name);
 }
 
-static bool put(st_store *store, const st_tensor_item *item, wire_fault *fault)
+/* Takes over the bytes of `source`, which may be NULL. */
+static bool put(st_store *store, const st_tensor_item *item, st_tensor *source, wire_fault *fault)
 {
     st_memory *memory = st_store_memory(store);
     st_buffer buffer = {0};
+    if (source) {
+        buffer = source->buffer;
+        source->buffer = (st_buffer){0};
+    }
     st_tensor *tensor = NULL;
-    if (fill(memory, &buffer, sc_layout_bytes(&item->layout), item->data, fault))
+    if (buffer.size < item->origin.kept ? damaged(fault) : fill(memory, &buffer, item, fault))
         tensor = st_tensor_create(memory, &item->layout, &buffer, item->metadata, 0, fault);
     st_buffer_release(memory, &buffer);
     return tensor && st_restore(store, item->name, tensor, item->version, fault);
@@ -110,6 +136,34 @@ static bool overwrite(st_store *store, st_tensor *tensor, const st_tensor_item *
     return true;
 }
 
+static st_tensor *find(st_store *store, const char *name)
+{
+    st_store_lock(store);
+    st_tensor *tensor = st_store_find(store, name);
+    st_store_unlock(store);
+    return tensor;
+}
+
+static bool remove_older(st_store *store, const char *name, uint64_t version, wire_fault *fault)
+{
+    const st_tensor *tensor = find(store, name);
+    return !tensor || tensor->version >= version || st_restore(store, name, NULL, version, fault);
+}
+
+/* The old tensors go first, so that the budget need not hold them too. */
+static bool replace(st_store *store, const st_tensor_item *item, wire_fault *fault)
+{
+    const char *from = item->origin.name;
+    st_tensor *source = from ? find(store, from) : NULL;
+    source = source && source->version < item->version ? st_tensor_hold(source) : NULL;
+    bool replaced =
+        (!from || remove_older(store, from, item->version, fault)) &&
+        remove_older(store, item->name, item->version, fault) &&
+        (find(store, item->name) || (from && !source) || put(store, item, source, fault));
+    st_tensor_drop(source);
+    return replaced;
+}
+
 static bool change_tensor(st_store *store, st_item_kind kind, const st_tensor_item *item,
                           wire_fault *fault)
 {
@@ -117,13 +171,10 @@ static bool change_tensor(st_store *store, st_item_kind kind, const st_tensor_it
     st_tensor *tensor = st_store_find(store, item->name);
     st_store_skip_versions(store, item->version);
     st_store_unlock(store);
-    if (tensor && tensor->version >= item->version)
-        return true;
     if (kind == ST_ITEM_WRITE)
-        return !tensor || overwrite(store, tensor, item, fault);
-    /* The old tensor goes first, so that the budget need not hold both. */
-    return (!tensor || st_restore(store, item->name, NULL, item->version, fault)) &&
-           (kind == ST_ITEM_REMOVE || put(store, item, fault));
+        return !tensor || tensor->version >= item->version || overwrite(store, tensor, item, fault);
+    return kind == ST_ITEM_REMOVE ? remove_older(store, item->name, item->version, fault)
+                                  : replace(store, item, fault);
 }
 
 static bool keep_receipt(st_redo *redo, const st_receipt *receipt, uint64_t position,
@@ -141,6 +192,7 @@ static bool apply(st_redo *redo, const st_item *item, uint64_t position, wire_fa
 {
     switch (item->kind) {
     case ST_ITEM_PUT:
+    case ST_ITEM_MAKE:
     case ST_ITEM_REMOVE:
     case ST_ITEM_WRITE:
         return change_tensor(redo->store, item->kind, &item->tensor, fault);

@@ -27,6 +27,18 @@ st_change st_change_remove(st_store *store, const st_claim *claim)
     return begin(store, claim, ST_CHANGE_REMOVE);
 }
 
+void st_change_inherit(st_change *put, const st_claim *source)
+{
+    const st_tensor *old = source->entry->tensor, *tensor = put->owned;
+    /* A checkpoint leaves out a tensor that is dropped under its scan, so recovery would lack it.
+     */
+    bool may_be_scanned = old != tensor && old->references > 1;
+    if (!st_tensor_is_durable(old) || !st_tensor_is_durable(tensor) || may_be_scanned)
+        return;
+    put->source = source->entry;
+    put->kept = old->buffer.size < tensor->buffer.size ? old->buffer.size : tensor->buffer.size;
+}
+
 bool st_change_overwrite(st_change *change, st_store *store, const st_claim *claim, int64_t base)
 {
     *change = begin(store, claim, ST_CHANGE_OVERWRITE);
@@ -95,7 +107,7 @@ static void swap_tensors(st_store *store, st_change *change)
     store->tensor_count += (tensor != NULL) - (old != NULL);
     store->tensor_bytes += (tensor ? tensor->buffer.size : 0) - (old ? old->buffer.size : 0);
     store->durable_bytes += durable_size(tensor) - durable_size(old);
-    store->dropped_bytes += durable_size(old);
+    store->dropped_bytes += durable_size(old) - change->kept;
     if (!tensor)
         store->removed_at = store->logged_at;
     st_lease_start(&store->sweeper, &entry->lease, tensor ? tensor->ttl : 0, expire, store);

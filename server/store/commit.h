@@ -40,6 +40,11 @@ typedef struct st_change {
     bool has_readers; /* that still need some of its blocks */
     uint64_t version; /* set by the commit, unless recovery has set it before */
 
+    /* How a put's bytes came about, so that the log need not hold them. */
+    const st_entry *source;           /* NULL, or see st_change_inherit */
+    uint64_t kept;                    /* the bytes that are the source's */
+    const struct wire_random *random; /* the caller may set it, if it drew all the other cells */
+
     const st_receipt *receipt; /* the caller may set it, on the change that its reply is about */
     bool logged;               /* it goes to the log, and so the next two are in use */
     st_ranges ranges;
@@ -49,6 +54,12 @@ typedef struct st_change {
 /* Takes over `tensor`. */
 st_change st_change_put(st_store *store, const st_claim *claim, st_tensor *tensor);
 st_change st_change_remove(st_store *store, const st_claim *claim);
+
+/*
+ * Says that a put's tensor begins with the bytes of `source`'s, as far as both reach. The same
+ * commit replaces or removes that one, and the put is its last change.
+ */
+void st_change_inherit(st_change *put, const st_claim *source);
 
 /*
  * Begins to change the claimed tensor in place. Offsets will count from byte `base`. Returns false

@@ -180,7 +180,8 @@ pending *put_if(st_state *state, const char *name, st_condition condition, doubl
     REQUIRE(wire_tensor_read(operation->document, root, NULL, NULL, &tensor, fault));
 
     st_put *self = &operation->put;
-    *self = (st_put){name, tensor.layout, .ttl = ttl, .condition = condition};
+    *self =
+        (st_put){name, tensor.layout, .ttl = ttl, .condition = condition, .random = tensor.random};
     uint64_t size = sc_layout_bytes(&tensor.layout);
     if (!st_buffer_resize(st_state_memory(state), &self->buffer, size, fault))
         return operation;

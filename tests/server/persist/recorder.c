@@ -150,6 +150,13 @@ static int allocate(int file, uint64_t from, uint64_t to)
     return resize(file, to);
 }
 
+static int truncate_file(int file, uint64_t size)
+{
+    if (current->on_truncate)
+        current->on_truncate();
+    return resize(file, size);
+}
+
 static int write_back(int file)
 {
     (void)file;
@@ -163,7 +170,7 @@ static int flush(int file)
 
 /* flush_all is left out: no workload here writes enough files. */
 const st_disk recorder = {create,       make_folder,   rename_file, remove_file,
-                          flush_folder, write_file_at, allocate,    resize,
+                          flush_folder, write_file_at, allocate,    truncate_file,
                           write_back,   flush,         NULL};
 
 static void adopt(const char *path, const char *name)

@@ -43,6 +43,7 @@ typedef struct recording {
     _Atomic bool dead;      /* every step fails, as if the process had been killed */
     _Atomic long countdown; /* the step that brings it to 0 fails */
     void (*on_create)(const char *path);
+    void (*on_truncate)(void);
 } recording;
 
 /* It changes the real folder, but does not really flush. */

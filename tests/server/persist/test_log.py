@@ -20,6 +20,7 @@ from support.daemon import PATIENCE_SECONDS, READY, clean_environment
 SCATTERD = Path(os.environ["SCATTERD_BIN"])
 MIB = 1 << 20
 HEADER = 4096  # of a segment
+DRAWS = {"normal": [0, 1], "seed": 7}
 
 
 class Daemon:
@@ -116,6 +117,11 @@ def keyed_requests(daemon):
         ("POST /v1/ops/GatherNd", {"input": "t", "indices": [[1]], "out": "made"}, {}),
         (f"POST /v1/executors/{executor['executor']}/execute", None, {}),
         ("POST /v2/models/ScatterNd/infer", {"inputs": [index, row], "parameters": settings}, {}),
+        ("PUT /v1/tensors/drawn", {"dtype": "bfloat16", "shape": [3, 5], "random": DRAWS}, {}),
+        ("POST /v1/tensors/drawn/resize", {"rows": 7, "random": DRAWS | {"row_step": 3}}, {}),
+        ("POST /v1/tensors/drawn/rename", {"to": "made"}, {}),
+        ("POST /v1/tensors/new/resize", {"rows": 5}, {}),
+        ("POST /v1/tensors/new/rename", {"to": "new"}, {}),
         ("DELETE /v1/tensors/old", None, {}),
         ("POST /v1/ops/ScatterNd", adding("t", [1], stream=stream), {}),
     ]
@@ -210,12 +216,33 @@ def test_the_log_takes_what_changed(daemon):
     assert cost("POST /v1/ops/ScatterNd", spread) < 3 * 4 * 40_000
     daemon.fill("small", [5000])
     assert cost("POST /v1/ops/ScatterNd", adding("small", list(range(0, 5000, 2)) * 9)) < 20_100
+    assert cost("PUT /v1/tensors/r", {"dtype": "float32", "shape": [9999], "random": DRAWS}) < 200
+    assert cost("POST /v1/tensors/r/resize", {"rows": 20_000, "random": DRAWS}) < 200
+    for rows in 200_000, 190_000:
+        assert cost("POST /v1/tensors/t/resize", {"rows": rows, "fill": 2}) < 100
+    assert cost("POST /v1/tensors/t/rename", {"to": "small"}) < 100
 
     files, before = daemon.files(), daemon.everything()
     time.sleep(0.3)
-    assert daemon.files() == files
+    assert daemon.files() == files and daemon.metric("snapshots_total") == 0
     daemon.restart()
     assert daemon.everything() == before
+
+
+def test_an_optimiser_comes_back_with_its_state(daemon):
+    daemon.start()
+    for name in "table", "m", "v":
+        daemon.fill(name, [10_000, 8], 0.5, "float32")
+    daemon.fill("step", [1], 0, "int64")
+    grad = {"dtype": "float32", "shape": [3, 8], "random": DRAWS}
+    call = {name: name for name in ("table", "m", "v", "step")} | {"grad": grad, "lr": 0.1}
+    before, logged = daemon.everything(), daemon.metric("log_bytes")
+    daemon.ask("POST /v1/ops/SparseAdam", call | {"index": [9000, 7, 9000]})
+    assert 3 * 2 * 32 < daemon.metric("log_bytes") - logged < 400
+    after = daemon.everything()
+    assert all(old != new for old, new in zip(before[1], after[1], strict=True))
+    daemon.restart()
+    assert daemon.everything() == after
 
 
 def test_a_checkpoint_finishes_under_writes_with_no_room_for_copies(daemon):
@@ -350,10 +377,13 @@ def test_format_2_still_opens(daemon):
     daemon.start()
     listed, _ = daemon.everything()
     assert [(each["name"], each.get("metadata")) for each in listed] == [
+        ("drawn", None),
         ("filled", None),
         ("noted", {"k": "é"}),
         ("table", None),
     ]
+    drawn = np.float16([[-0.013176, -0.749], [9, 9], [1.21875, 1.7744]])
+    assert daemon.array("drawn").tolist() == drawn.tolist()
     assert daemon.array("filled").tolist() == [[2.5] * 3] * 2
     assert daemon.array("noted").tolist() == [1, -2]
     assert daemon.array("table")[:, 0].tolist() == [1, 10, 0, 0, 0, 0, 0, 11]

@@ -13,7 +13,7 @@
 
 enum { MOST_CALLS = 64, EVERY_SUBSET_UP_TO = 5, RANDOM_SUBSETS = 12 };
 
-static const char *const names[] = {"a", "b", "pad", "scratch", "table"};
+static const char *const names[] = {"a", "b", "moved", "pad", "r", "s", "scratch", "table"};
 
 /* A store on a folder. */
 typedef struct node {
@@ -177,14 +177,53 @@ static void add_rows(int first, int second)
          0);
 }
 
+static void resize(const char *name, int64_t rows, wire_tensor filler)
+{
+    st_result result;
+    st_resize request = {name, rows, filler, ALWAYS};
+    st_tensor_resize(STATE, &request, &result);
+    st_result_wait(&result);
+    st_result_release(&result);
+    note(result, 0);
+}
+
+static void move(const char *name, const char *to)
+{
+    st_result result;
+    st_tensor_rename(STATE, name, to, ALWAYS, &result);
+    st_result_wait(&result);
+    st_result_release(&result);
+    note(result, 0);
+}
+
+static const wire_tensor fives = {.source = WIRE_SOURCE_FILL, .payload = {"5", 1}, .label = "fill"};
+static const wire_tensor draws = {.source = WIRE_SOURCE_RANDOM,
+                                  .random = {true, {0, 1}, .seed = 3, .row_step = 2}};
+
+/* These calls are in the checkpoint and in its first segment too, so recovery must skip them. */
+static void write_before_scan(void)
+{
+    run.tape->on_truncate = NULL;
+    note(patch(STATE, "s", 0, "\4", 1), 0);
+    move("s", "pad");
+    resize("pad", 2, fives);
+    put_keyed("s", "{'dtype': 'int8', 'data': [7, 8, 9]}");
+    resize("s", 4, fives);
+}
+
 /* Runs on the checkpoint's thread, after its scan has taken the tensor and before the copy. */
 static void write_under_checkpoint(const char *path)
 {
-    if (strncmp(path, "tensors/b.", strlen("tensors/b.")) == 0) {
+    if (strncmp(path, "tensors/r.", strlen("tensors/r.")) == 0) {
+        resize("r", 6, draws);
+        move("s", "moved");
+        note(patch(STATE, "moved", 1, "\7", 1), 0);
+    } else if (strncmp(path, "tensors/b.", strlen("tensors/b.")) == 0) {
         note(outcome(erase(STATE, "b")), 0);
         put_keyed("a", "{'dtype': 'int8', 'data': [4, 5]}");
     } else if (strncmp(path, "tensors/table.", strlen("tensors/table.")) == 0) {
         note(patch(STATE, "a", 0, "\6", 1), 0);
+        resize("moved", 9, fives);
         add_rows(0, 7);
         run.slow = call(STATE, "Slow", "{'x': 'table', 'inplace': true}");
         while (!run.slow_has_written && !st_result_ready(&run.slow->result))
@@ -219,6 +258,9 @@ static void create_tensors(void)
                       "{'self': 'table', 'dim': 0, 'index': {'dtype': 'int32', "
                       "'data': [[1, 0], [5, 2]]}, 'out': 'b'}")),
          0);
+    put_keyed("r",
+              "{'dtype': 'float16', 'shape': [4, 3], 'random': {'uniform': [0, 1], 'seed': 1}}");
+    put_keyed("s", "{'dtype': 'int8', 'data': [1, 2, 3]}");
     add_rows(2, 2);
     answer();
 }
@@ -226,7 +268,9 @@ static void create_tensors(void)
 static void checkpoint_under_writes(void)
 {
     run.tape->on_create = write_under_checkpoint;
+    run.tape->on_truncate = run.failing ? NULL : write_before_scan; /* a failure truncates too */
     snapshot(true);
+    REQUIRE(!run.tape->on_truncate);
     run.tape->on_create = NULL;
     if (run.slow)
         note(outcome(run.slow), 0);
@@ -243,6 +287,9 @@ static void change_tensors(void)
     note(outcome(put_if(STATE, "a", ALWAYS, 1000, "{'dtype': 'int8', 'data': [1]}")), 0);
     answer();
     put_keyed("pad", "{'dtype': 'int8', 'shape': [0], 'fill': 1}");
+    resize("r", 8, draws);
+    move("r", "moved");
+    resize("moved", 2, fives);
     add_rows(6, 3);
     answer();
 }
