@@ -15,12 +15,12 @@ static int complain(const wire_fault *fault, int status)
 static int serve(const server_options *options)
 {
     /* Blocked before any thread starts, so that only sigwait sees them. */
-    sigset_t stop_signals;
-    sigemptyset(&stop_signals);
-    sigaddset(&stop_signals, SIGTERM);
-    sigaddset(&stop_signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &stop_signals, NULL);
-    signal(SIGHUP, SIG_IGN);
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 
@@ -32,7 +32,8 @@ static int serve(const server_options *options)
     fflush(stdout);
 
     int received;
-    sigwait(&stop_signals, &received);
+    while (sigwait(&signals, &received) == 0 && received == SIGHUP)
+        server_reload(daemon);
     return server_stop(daemon) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -195,6 +195,7 @@ static void destroy(server *daemon)
     st_snapshots_close(daemon->service.snapshots);
     st_state_destroy(daemon->service.state);
     plugins_unload(&daemon->plugins);
+    access_release(&daemon->service.access);
     free(daemon);
 }
 
@@ -240,6 +241,17 @@ const char *server_url(const server *daemon)
 st_state *server_state(const server *daemon)
 {
     return daemon->service.state;
+}
+
+void server_reload(server *daemon)
+{
+    http_service *service = &daemon->service;
+    size_t count;
+    wire_fault fault;
+    if (access_reload(&service->access, &count, &fault))
+        log_line(&service->log, LOG_INFO, "tokens read again: %zu", count);
+    else
+        log_line(&service->log, LOG_ERROR, "the old tokens stay: %s", fault.message);
 }
 
 /* Waits until every admitted request is answered and every stream is empty. */

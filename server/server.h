@@ -19,6 +19,9 @@ const char *server_url(const server *daemon);
 /* Its budget is behind all that requests allocate, beyond a fixed amount for each connection. */
 st_state *server_state(const server *daemon);
 
+/* Reads the token files again, and logs the outcome. If they are wrong, the old tokens stay. */
+void server_reload(server *daemon);
+
 /* Drains, saves, and frees the daemon. False if accepted work was dropped or the save failed. */
 bool server_stop(server *daemon);
 

@@ -84,7 +84,7 @@ bool call_run(http_request *request, request_step *answer)
     api_call *call = request->work;
     if (!complete_launch(request))
         return false;
-    st_call_run(request->service->state, &call->fields.call, &call->fields.launch,
+    st_call_run(request->service->state, &request->caller, &call->fields.call, &call->fields.launch,
                 &request->result);
     return request_await(request, answer);
 }
@@ -94,8 +94,8 @@ bool call_execute(http_request *request, request_step *answer)
     api_call *call = request->work;
     if (!complete_launch(request))
         return false;
-    st_executor_run(request->service->state, request->subject, &call->fields.launch,
-                    &request->result);
+    st_executor_run(request->service->state, &request->caller, request->subject,
+                    &call->fields.launch, &request->result);
     return request_await(request, answer);
 }
 
@@ -109,8 +109,8 @@ bool call_plan(http_request *request)
     api_call *call = request->work;
     if (!check_no_condition(request, "a condition goes with execute, not with phase one"))
         return false;
-    st_executor_create(request->service->state, &call->fields.call, call->fields.repeatable,
-                       &request->result);
+    st_executor_create(request->service->state, &request->caller, &call->fields.call,
+                       call->fields.repeatable, &request->result);
     return request_await(request, answer_plan);
 }
 

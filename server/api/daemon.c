@@ -38,6 +38,14 @@ static void write_limits(wire_text *text, const server_options *options)
     wire_text_add(text, "}");
 }
 
+static void write_token(wire_text *text, const st_rights *rights)
+{
+    wire_text_add(text, ",\"token\":{\"name\":");
+    wire_text_quote(text, rights->name);
+    wire_text_printf(text, ",\"access\":\"%s\",\"prefix\":\"%s\"}",
+                     rights->read_only ? "read" : "write", rights->prefix);
+}
+
 bool api_about(http_request *request)
 {
     const http_service *service = request->service;
@@ -60,6 +68,8 @@ bool api_about(http_request *request)
                      ",\"queued\":%" PRIu64 ",\"limits\":",
                      stats.tensors, stats.executors, stats.streams, stats.queued);
     write_limits(text, service->options);
+    if (service->access.needs_token)
+        write_token(text, &request->caller.rights);
     wire_text_add(text, "}");
     return request_answer(request, 200);
 }
@@ -82,6 +92,7 @@ bool api_snapshot(http_request *request)
                          "there is nowhere to write a snapshot: scatterd runs without --data-dir");
     if (!api_check_no_fields(request) || !request_attach(request, sizeof(st_snapshot_info), NULL))
         return false;
-    st_state_save(request->service->state, snapshots, request->work, &request->result);
+    st_state_save(request->service->state, &request->caller, snapshots, request->work,
+                  &request->result);
     return request_await(request, answer_snapshot);
 }

@@ -23,13 +23,14 @@ bool api_executor_run(http_request *request)
 bool api_executor_get(http_request *request)
 {
     st_executor_info info;
-    return st_executor_describe(request->service->state, request->subject, &info,
+    return st_executor_describe(request->service->state, &request->caller, request->subject, &info,
                                 &request->fault) &&
            api_answer_executor(request, 200, &info);
 }
 
 bool api_executor_delete(http_request *request)
 {
-    return st_executor_delete(request->service->state, request->subject, &request->fault) &&
+    return st_executor_delete(request->service->state, &request->caller, request->subject,
+                              &request->fault) &&
            api_answer_nothing(request);
 }

@@ -35,6 +35,7 @@ bool api_export(http_request *request)
     if (!file)
         return false;
     const char *prefix = request_parameter(request, "prefix");
-    *file = st_export_open(request->service->state, prefix ? prefix : "", &request->result);
+    *file = st_export_open(request->service->state, &request->caller, prefix ? prefix : "",
+                           &request->result);
     return request_await(request, answer);
 }

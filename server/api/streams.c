@@ -15,14 +15,15 @@ bool api_stream_create(http_request *request)
 {
     st_id id;
     return api_check_no_fields(request) &&
-           st_stream_create(request->service->state, &id, &request->fault) &&
+           st_stream_create(request->service->state, &request->caller, &id, &request->fault) &&
            answer_id(request, 201, id.text);
 }
 
 bool api_stream_get(http_request *request)
 {
     st_stream_info info;
-    if (!st_stream_describe(request->service->state, request->subject, &info, &request->fault))
+    if (!st_stream_describe(request->service->state, &request->caller, request->subject, &info,
+                            &request->fault))
         return false;
     wire_text_printf(&request->text, "{\"stream\":\"%s\",\"queued\":%" PRIu64 ",\"failed\":%s}",
                      request->subject, info.queued, info.failed ? "true" : "false");
@@ -39,16 +40,16 @@ bool api_stream_synchronize(http_request *request)
     st_state *state = request->service->state;
     st_stream_info info;
     if (!api_check_no_fields(request) ||
-        !st_stream_describe(state, request->subject, &info, &request->fault))
+        !st_stream_describe(state, &request->caller, request->subject, &info, &request->fault))
         return false;
     /* A failure is reported once, so a repeat must get it from the replay cache. */
     request->effect = EFFECT_ALWAYS;
-    st_stream_synchronize(state, request->subject, &request->result);
+    st_stream_synchronize(state, &request->caller, request->subject, &request->result);
     return request_await(request, answer_synchronized);
 }
 
 bool api_stream_delete(http_request *request)
 {
-    st_stream_delete(request->service->state, request->subject, &request->result);
+    st_stream_delete(request->service->state, &request->caller, request->subject, &request->result);
     return request_await(request, api_answer_nothing);
 }

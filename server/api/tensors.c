@@ -87,15 +87,16 @@ bool api_tensor_get(http_request *request)
     if (!api_read_format(request, &query->format) ||
         (rows && !parse_rows(rows, &query->rows, &request->fault)))
         return false;
-    st_tensor_get(request->service->state, request->subject, rows ? &query->rows : NULL,
-                  api_condition(request), query->format != WIRE_FORMAT_META, &request->result);
+    st_tensor_get(request->service->state, &request->caller, request->subject,
+                  rows ? &query->rows : NULL, api_condition(request),
+                  query->format != WIRE_FORMAT_META, &request->result);
     return request_await(request, answer_download);
 }
 
 bool api_tensor_delete(http_request *request)
 {
-    st_tensor_delete(request->service->state, request->subject, api_condition(request),
-                     &request->result);
+    st_tensor_delete(request->service->state, &request->caller, request->subject,
+                     api_condition(request), &request->result);
     return request_await(request, api_answer_nothing);
 }
 
@@ -143,7 +144,7 @@ bool api_tensor_resize(http_request *request)
         return false;
     if (resize->rows < 0)
         return wire_fail_value(body->document, rows, "rows", "0 or more", &request->fault);
-    st_tensor_resize(request->service->state, resize, &request->result);
+    st_tensor_resize(request->service->state, &request->caller, resize, &request->result);
     return request_await(request, api_answer_tensor);
 }
 
@@ -163,8 +164,8 @@ bool api_tensor_rename(http_request *request)
         !wire_read_string(body->document, wire_member(wire_document_root(body->document), "to"),
                           "to", &to, &request->fault))
         return false;
-    st_tensor_rename(request->service->state, request->subject, to, api_condition(request),
-                     &request->result);
+    st_tensor_rename(request->service->state, &request->caller, request->subject, to,
+                     api_condition(request), &request->result);
     return request_await(request, api_rename_answer);
 }
 
@@ -196,7 +197,7 @@ bool api_tensor_list(http_request *request)
                          "limit is 0, but must be at least 1");
     st_state *state = request->service->state;
     st_page page;
-    if (!st_tensor_list(state, request_parameter(request, "prefix"),
+    if (!st_tensor_list(state, &request->caller, request_parameter(request, "prefix"),
                         request_parameter(request, "after"),
                         limit < PAGE_TENSORS ? limit : PAGE_TENSORS, &page, &request->fault))
         return false;

@@ -201,8 +201,8 @@ bool api_upload_prepare(http_request *request)
                           .ttl = request->subject ? 0 : UNNAMED_TTL,
                           .condition = api_condition(request)};
     return read_ttl(request, &state->put.ttl) && read_query_metadata(request) &&
-           st_tensor_may_put(request->service->state, state->put.name, state->put.condition,
-                             &request->fault) &&
+           st_tensor_may_put(request->service->state, &request->caller, state->put.name,
+                             state->put.condition, &request->fault) &&
            start_decoding(request, NULL);
 }
 
@@ -224,7 +224,7 @@ static bool store(http_request *request)
         return false;
     state->put.random = wire_upload_random(state->decoder);
     state->put.condition = api_condition(request); /* which by now has the key */
-    st_tensor_put(request->service->state, &state->put, &request->result);
+    st_tensor_put(request->service->state, &request->caller, &state->put, &request->result);
     return request_await(request, api_upload_answer);
 }
 
@@ -239,8 +239,8 @@ bool api_upload(http_request *request)
 static bool look_up(http_request *request, sc_layout *layout)
 {
     st_result found;
-    st_tensor_get(request->service->state, request->subject, NULL, (st_condition){0}, false,
-                  &found);
+    st_tensor_get(request->service->state, &request->caller, request->subject, NULL,
+                  (st_condition){0}, false, &found);
     *layout = found.tensor.layout;
     st_result_release(&found);
     if (found.fault.cause != WIRE_OK)
@@ -290,7 +290,7 @@ static bool overwrite(http_request *request, wire_span bytes)
     state->patch.condition = api_condition(request);
     state->patch.bytes = bytes.at;
     state->patch.size = bytes.size;
-    st_tensor_patch(request->service->state, &state->patch, &request->result);
+    st_tensor_patch(request->service->state, &request->caller, &state->patch, &request->result);
     return request_await(request, api_answer_tensor);
 }
 

@@ -17,13 +17,19 @@ static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout
                     wire_fault *fault)
 {
     st_state *state = self->command.state;
+    const st_caller *caller = self->command.result->caller;
+    const sc_op *op = self->call->op;
     st_store_lock(state->store);
-    st_stream *stream = self->launch ? st_stream_find(state, self->launch->stream, fault) : NULL;
-    for (size_t i = 0; i <= self->call->op->input_count; i++) {
+    st_stream *stream =
+        self->launch ? st_stream_find(state, caller, self->launch->stream, fault) : NULL;
+    bool valid = stream || !self->launch;
+    for (size_t i = 0; i <= op->input_count && valid; i++) {
         const wire_operand *operand = st_call_stored(self->call, i);
         if (!operand)
             continue;
-        const st_tensor *tensor = st_store_find(state->store, operand->name);
+        st_tensor *tensor;
+        valid = st_gate_find(state->store, caller, operand->name, st_slot_is_written(op, i),
+                             &tensor, fault);
         const sc_layout *layout = tensor   ? &tensor->layout
                                   : stream ? st_stream_future_layout(stream, operand->name)
                                            : NULL;
@@ -33,7 +39,7 @@ static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout
         }
     }
     st_store_unlock(state->store);
-    return stream || !self->launch;
+    return valid;
 }
 
 static st_pool plan(st_command *command)
@@ -63,7 +69,8 @@ static void finish(st_command *command, st_ready_queue *ready)
         st_prepared_destroy(self->prepared);
         st_command_finish(command, ready);
     } else if (!self->launch) {
-        st_executor_add(self->prepared, self->repeatable, &result->executor, &result->fault);
+        st_executor_add(self->prepared, result->caller, self->repeatable, &result->executor,
+                        &result->fault);
         st_command_finish(command, ready);
     } else {
         st_source source = {.prepared = self->prepared};
@@ -89,25 +96,29 @@ static void prepare(st_state *state, const st_call *call, const st_launch *launc
     st_command_start(&self->command);
 }
 
-void st_call_run(st_state *state, const st_call *call, const st_launch *launch, st_result *result)
+void st_call_run(st_state *state, const st_caller *caller, const st_call *call,
+                 const st_launch *launch, st_result *result)
 {
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     if (launch->stream)
         prepare(state, call, launch, false, result);
     else
         st_run_start(state, (st_source){.call = call}, launch, result);
 }
 
-void st_executor_create(st_state *state, const st_call *call, bool repeatable, st_result *result)
+void st_executor_create(st_state *state, const st_caller *caller, const st_call *call,
+                        bool repeatable, st_result *result)
 {
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     prepare(state, call, NULL, repeatable, result);
 }
 
-void st_executor_run(st_state *state, const char *id, const st_launch *launch, st_result *result)
+void st_executor_run(st_state *state, const st_caller *caller, const char *id,
+                     const st_launch *launch, st_result *result)
 {
-    st_result_begin(state, result);
-    st_executor *executor = st_executor_acquire(state, id, &result->executor, &result->fault);
+    st_result_begin(state, caller, result);
+    st_executor *executor =
+        st_executor_acquire(state, caller, id, &result->executor, &result->fault);
     if (executor)
         st_run_start(state, (st_source){.executor = executor}, launch, result);
     else

@@ -12,12 +12,15 @@
  * tensor), and `reader` if that is not stored or is asked for. On a stream it is ready once the
  * call is queued, and `tensor` has no `etag`.
  */
-void st_call_run(st_state *state, const st_call *call, const st_launch *launch, st_result *result);
+void st_call_run(st_state *state, const st_caller *caller, const st_call *call,
+                 const st_launch *launch, st_result *result);
 
 /* Phase one. Gives `executor`. */
-void st_executor_create(st_state *state, const st_call *call, bool repeatable, st_result *result);
+void st_executor_create(st_state *state, const st_caller *caller, const st_call *call,
+                        bool repeatable, st_result *result);
 
 /* Phase two. Gives what st_call_run gives. */
-void st_executor_run(st_state *state, const char *id, const st_launch *launch, st_result *result);
+void st_executor_run(st_state *state, const st_caller *caller, const char *id,
+                     const st_launch *launch, st_result *result);
 
 #endif

@@ -1,5 +1,6 @@
 #include "server/commands/command.h"
 
+#include "server/commands/audit.h"
 #include "server/common/clock.h"
 
 #include <assert.h>
@@ -78,8 +79,15 @@ static void perform(st_command *command, st_ready_queue *ready)
 {
     if (command->waiting_since)
         command->result->timing.queue = st_now() - command->waiting_since;
-    if (may_proceed(command) && command->kind->perform)
+    if (may_proceed(command) && command->kind->perform) {
+        const st_result *result = command->result;
+        st_audit before;
+        st_audit_begin(&before, &command->claims);
         command->kind->perform(command);
+        st_audit_end(&before, &command->claims, result->caller, command->kind->verb);
+        if (result->fault.cause == WIRE_OK)
+            st_audit_list_writes(&command->claims, result->caller);
+    }
     conclude(command, ready);
 }
 
@@ -133,7 +141,7 @@ void st_command_start(st_command *command)
         STAILQ_INSERT_TAIL(&ready, claims, link);
     } else {
         st_store_lock(state->store);
-        accepted = st_claims_open(state->store, claims, fault) &&
+        accepted = st_gate_open(state->store, command->result->caller, claims, fault) &&
                    (!st_claims_would_wait(claims) || st_command_admit(command, fault));
         if (accepted)
             st_claims_enqueue(state->store, claims, &ready);

@@ -26,7 +26,8 @@ typedef struct st_command_kind {
     void (*perform)(st_command *command);
     /* Frees the command and completes its result, as st_command_finish does. */
     void (*finish)(st_command *command, st_ready_queue *ready);
-    bool essential; /* is neither refused when the queue is full nor cancelled */
+    const char *verb; /* optional: what the log calls it, in place of "replaced" */
+    bool essential;   /* is neither refused when the queue is full nor cancelled */
 } st_command_kind;
 
 /* The first member of each kind's own struct. */

@@ -14,6 +14,7 @@ struct st_executor {
     st_node node;
     st_lease lease;
     st_id id;
+    uint64_t owner;
     st_prepared *prepared;
     bool repeatable;
     size_t runs; /* under way or queued */
@@ -22,6 +23,7 @@ struct st_executor {
 
 typedef struct spent_id {
     st_id id;
+    uint64_t owner;
     uint64_t until;
     uint64_t previous; /* the serial of the one before it in its bucket, or 0 */
 } spent_id;
@@ -46,42 +48,47 @@ static uint64_t *bucket_of(struct st_executors *table, const char *id)
     return &table->buckets[hash % SPENT_BUCKETS];
 }
 
-static void remember_spent(st_state *state, const st_id *id)
+static void remember_spent(st_state *state, const st_executor *executor)
 {
     struct st_executors *table = state->executors;
-    uint64_t *bucket = bucket_of(table, id->text);
+    uint64_t *bucket = bucket_of(table, executor->id.text);
     uint64_t until = st_now() + st_duration(state->limits.idle_seconds);
-    table->spent[++table->last_spent % SPENT_KEPT] = (spent_id){*id, until, *bucket};
+    table->spent[++table->last_spent % SPENT_KEPT] =
+        (spent_id){executor->id, executor->owner, until, *bucket};
     *bucket = table->last_spent;
 }
 
-static bool was_spent(struct st_executors *table, const char *id)
+static const spent_id *find_spent(struct st_executors *table, const char *id)
 {
     uint64_t serial = *bucket_of(table, id);
     while (serial > 0 && table->last_spent - serial < SPENT_KEPT) {
         const spent_id *spent = &table->spent[serial % SPENT_KEPT];
         if (strcmp(spent->id.text, id) == 0)
-            return spent->until > st_now();
+            return spent->until > st_now() ? spent : NULL;
         serial = spent->previous;
     }
-    return false;
+    return NULL;
 }
 
-static st_executor *find(st_state *state, const char *id, wire_fault *fault)
+static st_executor *find(st_state *state, const st_caller *caller, const char *id,
+                         wire_fault *fault)
 {
     st_node *node = st_tree_find(&state->executors->by_id, id);
     if (node) {
         st_executor *executor = ST_OWNER(node, st_executor, node);
+        if (!st_gate_owns(caller, executor->owner, "executor", fault))
+            return NULL;
         st_lease_renew(&executor->lease);
         return executor;
     }
-    if (was_spent(state->executors, id))
-        wire_fault_set(fault, WIRE_CONFLICT, NULL,
-                       "executor %s is spent: without \"repeatable\": true it runs only once", id);
-    else
+    const spent_id *spent = find_spent(state->executors, id);
+    if (!spent)
         wire_fault_set(fault, WIRE_NOT_FOUND, NULL,
                        "there is no executor \"%s\"; it may have expired",
                        wire_excerpt_of(id, strlen(id)).text);
+    else if (st_gate_owns(caller, spent->owner, "executor", fault))
+        wire_fault_set(fault, WIRE_CONFLICT, NULL,
+                       "executor %s is spent: without \"repeatable\": true it runs only once", id);
     return NULL;
 }
 
@@ -122,8 +129,8 @@ static void describe(const st_executor *executor, st_executor_info *info)
     info->repeatable = executor->repeatable;
 }
 
-bool st_executor_add(st_prepared *prepared, bool repeatable, st_executor_info *info,
-                     wire_fault *fault)
+bool st_executor_add(st_prepared *prepared, const st_caller *caller, bool repeatable,
+                     st_executor_info *info, wire_fault *fault)
 {
     st_state *state = prepared->state;
     st_executor *executor = st_memory_zeroed(state->memory, sizeof *executor, fault);
@@ -132,6 +139,7 @@ bool st_executor_add(st_prepared *prepared, bool repeatable, st_executor_info *i
         return false;
     }
     executor->prepared = prepared;
+    executor->owner = caller->rights.owner;
     executor->repeatable = repeatable;
     prepared->caches = repeatable && prepared->info->cache_size > 0;
     bool added = st_id_create(&executor->id, fault) && st_memory_has_room(state->memory, fault);
@@ -152,11 +160,11 @@ bool st_executor_add(st_prepared *prepared, bool repeatable, st_executor_info *i
     return added;
 }
 
-st_executor *st_executor_acquire(st_state *state, const char *id, st_executor_info *info,
-                                 wire_fault *fault)
+st_executor *st_executor_acquire(st_state *state, const st_caller *caller, const char *id,
+                                 st_executor_info *info, wire_fault *fault)
 {
     st_store_lock(state->store);
-    st_executor *executor = find(state, id, fault);
+    st_executor *executor = find(state, caller, id, fault);
     if (executor && !executor->repeatable && executor->runs > 0) {
         wire_fault_set(fault, WIRE_CONFLICT, NULL,
                        "executor %s runs only once, and another request is running it", id);
@@ -180,7 +188,7 @@ void st_executor_spend(st_state *state, st_executor *executor)
     if (executor->repeatable || !executor->listed)
         return;
     unlist(state, executor);
-    remember_spent(state, &executor->id);
+    remember_spent(state, executor);
 }
 
 void st_executor_release(st_state *state, st_executor *executor, bool succeeded)
@@ -193,21 +201,21 @@ void st_executor_release(st_state *state, st_executor *executor, bool succeeded)
     unlock_and_collect(state, executor);
 }
 
-bool st_executor_describe(st_state *state, const char *id, st_executor_info *info,
-                          wire_fault *fault)
+bool st_executor_describe(st_state *state, const st_caller *caller, const char *id,
+                          st_executor_info *info, wire_fault *fault)
 {
     st_store_lock(state->store);
-    const st_executor *executor = find(state, id, fault);
+    const st_executor *executor = find(state, caller, id, fault);
     if (executor)
         describe(executor, info);
     st_store_unlock(state->store);
     return executor != NULL;
 }
 
-bool st_executor_delete(st_state *state, const char *id, wire_fault *fault)
+bool st_executor_delete(st_state *state, const st_caller *caller, const char *id, wire_fault *fault)
 {
     st_store_lock(state->store);
-    st_executor *executor = find(state, id, fault);
+    st_executor *executor = find(state, caller, id, fault);
     if (!executor) {
         st_store_unlock(state->store);
         return false;

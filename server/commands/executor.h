@@ -5,9 +5,10 @@
 #include "server/commands/result.h"
 
 /* A spent executor gives WIRE_CONFLICT. A deleted one still finishes the runs it has begun. */
-bool st_executor_describe(st_state *state, const char *id, st_executor_info *info,
-                          wire_fault *fault);
-bool st_executor_delete(st_state *state, const char *id, wire_fault *fault);
+bool st_executor_describe(st_state *state, const st_caller *caller, const char *id,
+                          st_executor_info *info, wire_fault *fault);
+bool st_executor_delete(st_state *state, const st_caller *caller, const char *id,
+                        wire_fault *fault);
 
 /* The rest is for other commands. Each function takes the lock itself, unless stated. */
 
@@ -15,12 +16,12 @@ typedef struct st_executor st_executor;
 typedef struct st_prepared st_prepared;
 
 /* Takes over `prepared`, also on failure. */
-bool st_executor_add(st_prepared *prepared, bool repeatable, st_executor_info *info,
-                     wire_fault *fault);
+bool st_executor_add(st_prepared *prepared, const st_caller *caller, bool repeatable,
+                     st_executor_info *info, wire_fault *fault);
 
 /* Starts a run, which a single-use executor allows one of at a time. NULL on failure. */
-st_executor *st_executor_acquire(st_state *state, const char *id, st_executor_info *info,
-                                 wire_fault *fault);
+st_executor *st_executor_acquire(st_state *state, const st_caller *caller, const char *id,
+                                 st_executor_info *info, wire_fault *fault);
 
 st_prepared *st_executor_prepared(const st_executor *executor);
 

@@ -121,10 +121,11 @@ static void finish(st_command *command, st_ready_queue *ready)
     st_command_start(command);
 }
 
-st_export *st_export_open(st_state *state, const char *prefix, st_result *result)
+st_export *st_export_open(st_state *state, const st_caller *caller, const char *prefix,
+                          st_result *result)
 {
     static const st_command_kind kind = {.place = place, .perform = perform, .finish = finish};
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     st_export *self = st_command_create(state, &kind, sizeof *self, result);
     if (!self) {
         st_result_complete(result);
@@ -132,7 +133,7 @@ st_export *st_export_open(st_state *state, const char *prefix, st_result *result
     }
     self->list.allocator = self->header.allocator = st_memory_allocator(state->memory);
     self->scan = (st_scan){state->store, .prefix = prefix};
-    st_scan_begin(&self->scan);
+    st_gate_scan(caller, &self->scan);
     st_command_start(&self->command);
     return self;
 }

@@ -10,7 +10,8 @@ typedef struct st_export st_export;
  * Exports the names that start with `prefix`, as they are once all earlier commands have run. It
  * can be read once the result is ready and has no fault. NULL comes only with a fault.
  */
-st_export *st_export_open(st_state *state, const char *prefix, st_result *result);
+st_export *st_export_open(st_state *state, const st_caller *caller, const char *prefix,
+                          st_result *result);
 
 uint64_t st_export_size(const st_export *self);
 

@@ -6,6 +6,7 @@
 #error "only server/commands may include this header"
 #endif
 
+#include "server/commands/gate.h"
 #include "server/commands/pools.h"
 #include "server/commands/types.h"
 #include "server/store/store.h"

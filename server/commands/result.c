@@ -9,9 +9,10 @@
 
 enum { PENDING, AWAITED, READY };
 
-void st_result_begin(st_state *state, st_result *result)
+void st_result_begin(st_state *state, const st_caller *caller, st_result *result)
 {
-    *result = (st_result){.phase = PENDING, .allocator = st_memory_allocator(state->memory)};
+    *result = (st_result){
+        .caller = caller, .phase = PENDING, .allocator = st_memory_allocator(state->memory)};
 }
 
 void st_result_complete(st_result *result)
@@ -95,7 +96,7 @@ void st_tensor_describe(const st_state *state, const st_tensor *tensor, const ch
 
 void st_result_recall(st_state *state, const st_receipt *receipt, st_result *result)
 {
-    st_result_begin(state, result);
+    st_result_begin(state, NULL, result);
     memcpy(result->tensor.name, receipt->name, strlen(receipt->name) + 1);
     if (receipt->version && !receipt->queued)
         write_etag(state->store_id, receipt->version, result->tensor.etag);

@@ -1,7 +1,7 @@
 /*
  * How a command that may have to wait hands over its outcome.
  *
- *   st_tensor_get(state, ..., &result);      small and uncontended work is done on return
+ *   st_tensor_get(state, caller, ..., &result);      small and uncontended work is done on return
  *   if (!st_result_ready(&result))
  *       suspend, then st_result_await(&result, resume, context);
  *   ...
@@ -13,7 +13,7 @@
 #ifndef SERVER_COMMANDS_RESULT_H
 #define SERVER_COMMANDS_RESULT_H
 
-#include "proto/tensor/params.h"
+#include "server/commands/caller.h"
 #include "server/commands/types.h"
 #include "server/store/reader.h"
 
@@ -65,6 +65,7 @@ typedef struct st_result {
     bool unmodified;   /* a read whose If-None-Match matched; there is no reader */
 
     /* Private. */
+    const st_caller *caller;
     atomic_int phase;
     st_ready_fn *ready;
     void *context;
@@ -91,7 +92,7 @@ void st_result_recall(st_state *state, const st_receipt *receipt, st_result *res
 /* The rest is for the commands themselves. */
 
 /* The first and the last thing that a command does. A completed result belongs to the caller. */
-void st_result_begin(st_state *state, st_result *result);
+void st_result_begin(st_state *state, const st_caller *caller, st_result *result);
 void st_result_complete(st_result *result);
 
 bool st_id_create(st_id *id, wire_fault *fault);

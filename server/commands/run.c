@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "server/commands/audit.h"
 #include "server/commands/condition.h"
 #include "server/commands/execute.h"
 #include "server/commands/stream_queue.h"
@@ -31,6 +32,7 @@ typedef struct run {
 typedef struct streamed_run {
     run run;
     st_stream_item item;
+    st_caller caller; /* a copy, since the request ends first */
     st_result result; /* nobody waits for it; the stream picks up its fault */
 } streamed_run;
 
@@ -226,12 +228,13 @@ static void finish_streamed(st_command *command, st_ready_queue *ready)
 }
 
 /* With the lock. */
-static bool join(streamed_run *self, const char *id, st_ready_queue *ready, wire_fault *fault)
+static bool join(streamed_run *self, const char *id, st_ready_queue *ready, st_result *result)
 {
+    wire_fault *fault = &result->fault;
     st_command *command = &self->run.command;
-    st_stream *stream = st_stream_find(command->state, id, fault);
+    st_stream *stream = st_stream_find(command->state, &self->caller, id, fault);
     st_execution unused;
-    if (!stream || !st_claims_open(command->state->store, &command->claims, fault) ||
+    if (!stream || !st_gate_open(command->state->store, &self->caller, &command->claims, fault) ||
         !bind(&self->run, stream, &unused, fault) || !st_command_admit(command, fault)) {
         st_claims_close(command->state->store, &command->claims);
         return false;
@@ -240,6 +243,7 @@ static bool join(streamed_run *self, const char *id, st_ready_queue *ready, wire
         st_claim_pin(&command->claims.items[i]);
     if (self->run.source.executor)
         st_executor_spend(command->state, self->run.source.executor);
+    st_audit_list_writes(&command->claims, result->caller);
     st_stream_join(stream, &self->item, ready);
     return true;
 }
@@ -249,7 +253,9 @@ static void start_streamed(streamed_run *self, const char *id, st_result *result
     st_state *state = self->run.command.state;
     const st_prepared *prepared = self->run.prepared;
     const st_slot *output = st_prepared_output(prepared);
-    st_result_begin(state, &self->result);
+    self->caller = *result->caller;
+    self->caller.written = NULL;
+    st_result_begin(state, &self->caller, &self->result);
     self->run.command.result = &self->result;
     self->item = (st_stream_item){.command = &self->run.command,
                                   .is_call = true,
@@ -266,7 +272,7 @@ static void start_streamed(streamed_run *self, const char *id, st_result *result
                        prepared->op->name);
     } else if (st_memory_has_room(state->memory, &result->fault)) {
         st_store_lock(state->store);
-        joined = join(self, id, &ready, &result->fault);
+        joined = join(self, id, &ready, result);
         st_store_unlock(state->store);
     }
     if (!joined)

@@ -156,12 +156,14 @@ static void finish_save(void *context, const st_snapshot_info *info, const wire_
     st_result_complete(self.result);
 }
 
-void st_state_save(st_state *state, st_snapshots *snapshots, st_snapshot_info *info,
-                   st_result *result)
+void st_state_save(st_state *state, const st_caller *caller, st_snapshots *snapshots,
+                   st_snapshot_info *info, st_result *result)
 {
     static const wire_fault stopping = {WIRE_UNAVAILABLE, .message = "the server is stopping"};
-    st_result_begin(state, result);
-    save *self = st_memory_zeroed(state->memory, sizeof *self, &result->fault);
+    st_result_begin(state, caller, result);
+    save *self = st_gate_writes_all(caller, "a snapshot", &result->fault)
+                     ? st_memory_zeroed(state->memory, sizeof *self, &result->fault)
+                     : NULL;
     if (!self) {
         st_result_complete(result);
         return;

@@ -51,8 +51,8 @@ void st_state_set_store_id(st_state *state, const char *id);
 st_stats st_state_stats(st_state *state);
 
 /* Ready once a snapshot that began after this call is on disk. Fills `info`. */
-void st_state_save(st_state *state, st_snapshots *snapshots, st_snapshot_info *info,
-                   st_result *result);
+void st_state_save(st_state *state, const st_caller *caller, st_snapshots *snapshots,
+                   st_snapshot_info *info, st_result *result);
 
 /* Waits until nothing is queued or running, streams included. False if `seconds` passed first. */
 bool st_state_drain(st_state *state, double seconds);

@@ -20,7 +20,8 @@ typedef struct st_stream_item {
 } st_stream_item;
 
 /* Renews it. NULL on failure. */
-st_stream *st_stream_find(st_state *state, const char *id, wire_fault *fault);
+st_stream *st_stream_find(st_state *state, const st_caller *caller, const char *id,
+                          wire_fault *fault);
 
 /* The layout that a queued call will give a missing tensor, or NULL. */
 const sc_layout *st_stream_future_layout(const st_stream *stream, const char *name);

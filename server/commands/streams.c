@@ -15,6 +15,7 @@ struct st_stream {
     st_node node;
     st_lease lease;
     st_id id;
+    uint64_t owner;
     TAILQ_HEAD(, st_stream_item) items; /* the first is under way */
     uint64_t calls;
     wire_fault failure;
@@ -62,7 +63,7 @@ void st_streams_clear(st_state *state)
         discard(state, ST_OWNER(state->streams->by_id.root, st_stream, node));
 }
 
-bool st_stream_create(st_state *state, st_id *id, wire_fault *fault)
+bool st_stream_create(st_state *state, const st_caller *caller, st_id *id, wire_fault *fault)
 {
     if (!st_id_create(id, fault) || !st_memory_has_room(state->memory, fault))
         return false;
@@ -70,6 +71,7 @@ bool st_stream_create(st_state *state, st_id *id, wire_fault *fault)
     if (!stream)
         return false;
     stream->id = *id;
+    stream->owner = caller->rights.owner;
     TAILQ_INIT(&stream->items);
 
     st_store_lock(state->store);
@@ -88,7 +90,8 @@ bool st_stream_create(st_state *state, st_id *id, wire_fault *fault)
                      state->limits.streams);
 }
 
-st_stream *st_stream_find(st_state *state, const char *id, wire_fault *fault)
+st_stream *st_stream_find(st_state *state, const st_caller *caller, const char *id,
+                          wire_fault *fault)
 {
     st_node *node = st_tree_find(&state->streams->by_id, id);
     if (!node) {
@@ -98,14 +101,17 @@ st_stream *st_stream_find(st_state *state, const char *id, wire_fault *fault)
         return NULL;
     }
     st_stream *stream = ST_OWNER(node, st_stream, node);
+    if (!st_gate_owns(caller, stream->owner, "stream", fault))
+        return NULL;
     st_lease_renew(&stream->lease);
     return stream;
 }
 
-bool st_stream_describe(st_state *state, const char *id, st_stream_info *info, wire_fault *fault)
+bool st_stream_describe(st_state *state, const st_caller *caller, const char *id,
+                        st_stream_info *info, wire_fault *fault)
 {
     st_store_lock(state->store);
-    const st_stream *stream = st_stream_find(state, id, fault);
+    const st_stream *stream = st_stream_find(state, caller, id, fault);
     if (stream)
         *info = (st_stream_info){stream->calls, stream->failure.cause != WIRE_OK};
     st_store_unlock(state->store);
@@ -179,10 +185,11 @@ static void finish_waiter(st_command *command, st_ready_queue *ready)
     st_command_finish(command, ready);
 }
 
-static void wait_for(st_state *state, const char *id, bool deletes, st_result *result)
+static void wait_for(st_state *state, const st_caller *caller, const char *id, bool deletes,
+                     st_result *result)
 {
     static const st_command_kind kind = {.finish = finish_waiter, .essential = true};
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     waiter *self = st_command_create(state, &kind, sizeof *self, result);
     if (!self) {
         result->fault.cause = WIRE_UNAVAILABLE; /* WIRE_NO_SPACE would look like a failed call */
@@ -194,7 +201,7 @@ static void wait_for(st_state *state, const char *id, bool deletes, st_result *r
 
     st_ready_queue ready = STAILQ_HEAD_INITIALIZER(ready);
     st_store_lock(state->store);
-    st_stream *stream = st_stream_find(state, id, &result->fault);
+    st_stream *stream = st_stream_find(state, caller, id, &result->fault);
     if (stream) {
         if (deletes)
             unlist(state, stream);
@@ -208,12 +215,13 @@ static void wait_for(st_state *state, const char *id, bool deletes, st_result *r
     st_commands_run(&ready);
 }
 
-void st_stream_synchronize(st_state *state, const char *id, st_result *result)
+void st_stream_synchronize(st_state *state, const st_caller *caller, const char *id,
+                           st_result *result)
 {
-    wait_for(state, id, false, result);
+    wait_for(state, caller, id, false, result);
 }
 
-void st_stream_delete(st_state *state, const char *id, st_result *result)
+void st_stream_delete(st_state *state, const st_caller *caller, const char *id, st_result *result)
 {
-    wait_for(state, id, true, result);
+    wait_for(state, caller, id, true, result);
 }

@@ -111,19 +111,35 @@ static st_tensor *adopt(st_state *state, st_put *put, wire_fault *fault)
     return tensor;
 }
 
-void st_tensor_put(st_state *state, st_put *put, st_result *result)
+/* The caller's prefix, and as many random digits as fit after it. */
+static bool pick_name(const st_caller *caller, char name[WIRE_NAME_MAX + 1], wire_fault *fault)
+{
+    enum { FEWEST_DIGITS = 16 };
+    const char *prefix = caller->rights.prefix;
+    int room = WIRE_NAME_MAX - (int)strlen(prefix);
+    if (room < FEWEST_DIGITS)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "the token's prefix leaves no room for a random name: use PUT");
+    st_id id;
+    if (!st_id_create(&id, fault))
+        return false;
+    sprintf(stpcpy(name, prefix), "%.*s", room, id.text);
+    return true;
+}
+
+void st_tensor_put(st_state *state, const st_caller *caller, st_put *put, st_result *result)
 {
     static const st_command_kind kind = {place_put, perform_put, .finish = finish};
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     st_tensor *tensor = adopt(state, put, &result->fault);
-    st_id picked;
-    if (!tensor || (!put->name && !st_id_create(&picked, &result->fault))) {
+    char picked[WIRE_NAME_MAX + 1];
+    if (!tensor || (!put->name && !pick_name(caller, picked, &result->fault))) {
         st_tensor_drop(tensor);
         st_result_complete(result);
         return;
     }
     tensor_command *self =
-        create(state, &kind, put->name ? put->name : picked.text, put->condition, true, result);
+        create(state, &kind, put->name ? put->name : picked, put->condition, true, result);
     if (!self) {
         st_tensor_drop(tensor);
         return;
@@ -133,13 +149,16 @@ void st_tensor_put(st_state *state, st_put *put, st_result *result)
     st_command_start(&self->command);
 }
 
-bool st_tensor_may_put(st_state *state, const char *name, st_condition condition, wire_fault *fault)
+bool st_tensor_may_put(st_state *state, const st_caller *caller, const char *name,
+                       st_condition condition, wire_fault *fault)
 {
     if (name && !wire_name_check(name, "name", fault))
         return false;
+    st_tensor *tensor = NULL;
     st_store_lock(state->store);
-    const st_tensor *tensor = name ? st_store_find(state->store, name) : NULL;
-    bool allowed = st_condition_holds(state, condition, name ? name : "", tensor, NULL, fault) &&
+    bool allowed = (name ? st_gate_find(state->store, caller, name, true, &tensor, fault)
+                         : st_caller_may_use(caller, caller->rights.prefix, true, fault)) &&
+                   st_condition_holds(state, condition, name ? name : "", tensor, NULL, fault) &&
                    (tensor || st_store_has_room(state->store, 1, fault));
     st_store_unlock(state->store);
     return allowed;
@@ -195,12 +214,12 @@ static void perform_get(st_command *command)
         st_reader_capture(result->reader, tensor, view, (int64_t)offset);
 }
 
-void st_tensor_get(st_state *state, const char *name, const st_rows *rows, st_condition condition,
-                   bool with_data, st_result *result)
+void st_tensor_get(st_state *state, const st_caller *caller, const char *name, const st_rows *rows,
+                   st_condition condition, bool with_data, st_result *result)
 {
     static const st_command_kind kind = {.perform = perform_get, .finish = finish};
     assert(!rows || rows->start <= rows->stop);
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     if (with_data) {
         tensor_command *self = create(state, &kind, name, condition, false, result);
         if (self) {
@@ -210,10 +229,13 @@ void st_tensor_get(st_state *state, const char *name, const st_rows *rows, st_co
         return;
     }
     if (wire_name_check(name, "name", &result->fault)) {
+        st_tensor *tensor;
         st_store_lock(state->store);
-        st_tensor *tensor = st_tensor_hold(st_store_find(state->store, name));
+        bool allowed = st_gate_find(state->store, caller, name, false, &tensor, &result->fault);
+        st_tensor_hold(tensor);
         st_store_unlock(state->store);
-        look_at(state, tensor, name, rows, condition, result);
+        if (allowed)
+            look_at(state, tensor, name, rows, condition, result);
         st_tensor_drop(tensor);
     }
     st_result_complete(result);
@@ -280,10 +302,11 @@ static void perform_patch(st_command *command)
     st_tensor_describe(state, tensor, patch->name, &result->tensor);
 }
 
-void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result)
+void st_tensor_patch(st_state *state, const st_caller *caller, const st_patch *patch,
+                     st_result *result)
 {
     static const st_command_kind kind = {place_patch, perform_patch, .finish = finish};
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     tensor_command *self = create(state, &kind, patch->name, patch->condition, true, result);
     if (self) {
         self->patch = patch;
@@ -371,11 +394,13 @@ static void perform_resize(st_command *command)
     st_tensor_drop(old);
 }
 
-void st_tensor_resize(st_state *state, const st_resize *resize, st_result *result)
+void st_tensor_resize(st_state *state, const st_caller *caller, const st_resize *resize,
+                      st_result *result)
 {
-    static const st_command_kind kind = {place_resize, perform_resize, .finish = finish};
+    static const st_command_kind kind = {place_resize, perform_resize, .finish = finish,
+                                         .verb = "resized"};
     assert(resize->rows >= 0);
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     tensor_command *self = create(state, &kind, resize->name, resize->condition, true, result);
     if (self) {
         self->resize = resize;
@@ -411,11 +436,11 @@ static void perform_rename(st_command *command)
     }
 }
 
-void st_tensor_rename(st_state *state, const char *name, const char *to, st_condition condition,
-                      st_result *result)
+void st_tensor_rename(st_state *state, const st_caller *caller, const char *name, const char *to,
+                      st_condition condition, st_result *result)
 {
     static const st_command_kind kind = {.perform = perform_rename, .finish = finish};
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     if (!wire_name_check(to, "to", &result->fault)) {
         st_result_complete(result);
         return;
@@ -441,10 +466,11 @@ static void perform_delete(st_command *command)
     }
 }
 
-void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result)
+void st_tensor_delete(st_state *state, const st_caller *caller, const char *name,
+                      st_condition condition, st_result *result)
 {
     static const st_command_kind kind = {.perform = perform_delete, .finish = finish};
-    st_result_begin(state, result);
+    st_result_begin(state, caller, result);
     tensor_command *self = create(state, &kind, name, condition, true, result);
     if (self)
         st_command_start(&self->command);
@@ -453,13 +479,13 @@ void st_tensor_delete(st_state *state, const char *name, st_condition condition,
 /* Listing */
 
 /* Describes the first tensor after `after`, and returns it held. NULL if there is none. */
-static st_tensor *hold_next(st_state *state, const char *prefix, const char *after,
-                            st_tensor_info *info)
+static st_tensor *hold_next(st_state *state, const st_caller *caller, const char *prefix,
+                            const char *after, st_tensor_info *info)
 {
     st_store_lock(state->store);
-    st_entry *entry = st_store_next(state->store, prefix, after);
+    st_entry *entry = st_gate_next(state->store, caller, prefix, after);
     while (entry && !entry->tensor)
-        entry = st_store_next(state->store, prefix, entry->name);
+        entry = st_gate_next(state->store, caller, prefix, entry->name);
     st_tensor *tensor = entry ? st_tensor_hold(entry->tensor) : NULL;
     if (tensor)
         st_tensor_describe(state, tensor, entry->name, info);
@@ -482,8 +508,8 @@ static size_t allocate_page(st_state *state, size_t wanted, st_page *page, wire_
     return wanted;
 }
 
-bool st_tensor_list(st_state *state, const char *prefix, const char *after, size_t limit,
-                    st_page *page, wire_fault *fault)
+bool st_tensor_list(st_state *state, const st_caller *caller, const char *prefix, const char *after,
+                    size_t limit, st_page *page, wire_fault *fault)
 {
     *page = (st_page){0};
     uint64_t stored = st_store_stats_of(state->store).tensors;
@@ -493,7 +519,8 @@ bool st_tensor_list(st_state *state, const char *prefix, const char *after, size
     /* The lock is taken for one tensor at a time, so a long page holds up no other command. */
     while (listed && !page->more) {
         st_tensor_info info = {0};
-        st_tensor *tensor = hold_next(state, prefix ? prefix : "", after ? after : "", &info);
+        st_tensor *tensor =
+            hold_next(state, caller, prefix ? prefix : "", after ? after : "", &info);
         if (!tensor)
             break;
         page->more = page->count == limit;

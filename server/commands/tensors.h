@@ -6,7 +6,7 @@
 #include "server/commands/result.h"
 
 typedef struct st_put {
-    const char *name; /* NULL: the store picks one */
+    const char *name; /* NULL: the store picks one that has the caller's prefix */
     sc_layout layout;
     st_buffer buffer;     /* exactly the tensor; taken over and left empty, also on failure */
     const char *metadata; /* NULL, or the JSON text of an object */
@@ -16,11 +16,11 @@ typedef struct st_put {
 } st_put;
 
 /* Gives `tensor` and `created`. */
-void st_tensor_put(st_state *state, st_put *put, st_result *result);
+void st_tensor_put(st_state *state, const st_caller *caller, st_put *put, st_result *result);
 
 /* Refuses now what st_tensor_put would refuse now, so that an upload need not be taken in first. */
-bool st_tensor_may_put(st_state *state, const char *name, st_condition condition,
-                       wire_fault *fault);
+bool st_tensor_may_put(st_state *state, const st_caller *caller, const char *name,
+                       st_condition condition, wire_fault *fault);
 
 /* Rows `start` to `stop` - 1. */
 typedef struct st_rows {
@@ -33,8 +33,8 @@ typedef struct st_rows {
  * Gives `tensor` and `unmodified`, and `reader` if `with_data`; without, it never has to wait.
  * `rows` is NULL for the whole tensor.
  */
-void st_tensor_get(st_state *state, const char *name, const st_rows *rows, st_condition condition,
-                   bool with_data, st_result *result);
+void st_tensor_get(st_state *state, const st_caller *caller, const char *name, const st_rows *rows,
+                   st_condition condition, bool with_data, st_result *result);
 
 typedef struct st_patch {
     const char *name;
@@ -46,7 +46,8 @@ typedef struct st_patch {
 } st_patch;
 
 /* Gives `tensor`. */
-void st_tensor_patch(st_state *state, const st_patch *patch, st_result *result);
+void st_tensor_patch(st_state *state, const st_caller *caller, const st_patch *patch,
+                     st_result *result);
 
 /* Refuses what st_tensor_patch would refuse for a tensor of this layout. It needs no `bytes`. */
 bool st_patch_fits(const st_patch *patch, const sc_layout *layout, wire_fault *fault);
@@ -59,13 +60,15 @@ typedef struct st_resize {
 } st_resize;
 
 /* Replaces the tensor with one of so many rows. Gives `tensor`. */
-void st_tensor_resize(st_state *state, const st_resize *resize, st_result *result);
-
-/* If-Match is about `name`, and If-None-Match about `to`. Gives `tensor`. */
-void st_tensor_rename(st_state *state, const char *name, const char *to, st_condition condition,
+void st_tensor_resize(st_state *state, const st_caller *caller, const st_resize *resize,
                       st_result *result);
 
-void st_tensor_delete(st_state *state, const char *name, st_condition condition, st_result *result);
+/* If-Match is about `name`, and If-None-Match about `to`. Gives `tensor`. */
+void st_tensor_rename(st_state *state, const st_caller *caller, const char *name, const char *to,
+                      st_condition condition, st_result *result);
+
+void st_tensor_delete(st_state *state, const st_caller *caller, const char *name,
+                      st_condition condition, st_result *result);
 
 typedef struct st_page {
     st_tensor_info *tensors; /* in the byte order of their names */
@@ -74,8 +77,8 @@ typedef struct st_page {
 } st_page;
 
 /* Up to `limit` tensors, which is at least 1. `prefix` and `after` may be NULL. Renews nothing. */
-bool st_tensor_list(st_state *state, const char *prefix, const char *after, size_t limit,
-                    st_page *page, wire_fault *fault);
+bool st_tensor_list(st_state *state, const st_caller *caller, const char *prefix, const char *after,
+                    size_t limit, st_page *page, wire_fault *fault);
 
 void st_page_release(st_state *state, st_page *page);
 

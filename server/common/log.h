@@ -25,10 +25,10 @@ __attribute__((format(printf, 3, 0))) void log_vline(const logger *log, log_leve
 typedef struct log_field {
     const char *name;
     const char *text;    /* anyone's: quoted, escaped, and cut if it is long */
-    const char *literal; /* a number or a truth value, as JSON writes it */
+    const char *literal; /* the daemon's own, as JSON writes it */
 } log_field;
 
-/* Writes a line with up to a dozen fields, whatever the logger's level. */
+/* Writes a line with up to 16 fields, whatever the logger's level. */
 void log_record(const logger *log, log_level level, const char *message, const log_field *fields,
                 size_t count);
 

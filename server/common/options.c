@@ -55,6 +55,8 @@ static const option table[] = {
 
     {"token-file", ACCESS, TEXT, AT(token_file), "FILE", NULL, 0, 0,
      "require the bearer token in this file (or set SCATTERD_TOKEN)"},
+    {"access-file", ACCESS, TEXT, AT(access_file), "FILE", NULL, 0, 0,
+     "further tokens, one a line: NAME TOKEN read|write [PREFIX]"},
     {"allow-anonymous", ACCESS, SWITCH, AT(allow_anonymous), "", NULL, 0, 0,
      "listen beyond loopback without a token"},
     {"allow-hosts", ACCESS, TEXT, AT(allow_hosts), "NAMES", NULL, 0, 0,

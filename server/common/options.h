@@ -22,6 +22,7 @@ typedef struct server_options {
 
     const char *token; /* from SCATTERD_TOKEN; it has no flag, since arguments are public */
     const char *token_file;
+    const char *access_file;
     bool allow_anonymous;
     const char *allow_hosts;
     const char *tls_cert;

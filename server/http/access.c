@@ -1,66 +1,21 @@
 #include "server/http/access.h"
 
-#include "proto/text/unicode.h"
-#include "server/common/file.h"
-
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
-
-static wire_span trimmed(const char *text)
-{
-    static const char space[] = " \t\r\n";
-    wire_span span = {text + strspn(text, space), 0};
-    for (span.size = strlen(span.at); span.size && strchr(space, span.at[span.size - 1]);)
-        span.size--;
-    return span;
-}
-
-static bool set_token(http_access *access, const char *text, const char *source, wire_fault *fault)
-{
-    wire_span token = trimmed(text);
-    if (token.size == 0 || token.size > ACCESS_TOKEN_MAX)
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "%s: the token has %zu characters, but must have 1 to %d", source,
-                         token.size, ACCESS_TOKEN_MAX);
-    for (size_t i = 0; i < token.size; i++)
-        if (token.at[i] < ' ' || token.at[i] > '~')
-            return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                             "%s: the token must be one line of printable ASCII", source);
-    memcpy(access->token, token.at, token.size);
-    access->token_size = token.size;
-    return true;
-}
-
-/* Zero bytes are ignored, so that a file may end in one, or lack the last one of its UTF-16. */
-static bool read_token(http_access *access, const char *path, wire_fault *fault)
-{
-    wire_text file = {0};
-    wire_text converted = {0};
-    bool done = file_read(path, &file, fault);
-    wire_span text = {file.at, file.size + file.size % 2};
-    done = done && (wire_decode_text(&text, &converted, fault) || wire_fail_within(fault, path));
-    if (done) {
-        char *end = (char *)text.at; /* in one of our two buffers */
-        for (size_t i = 0; i < text.size; i++)
-            if (text.at[i] != '\0')
-                *end++ = text.at[i];
-        *end = '\0';
-        done = set_token(access, text.at, path, fault);
-    }
-    wire_text_release(&converted);
-    wire_text_release(&file);
-    return done;
-}
+#include <sys/stat.h>
 
 bool access_init(http_access *access, const server_options *options, access_reach reach,
                  wire_fault *fault)
 {
-    *access = (http_access){.options = options, .checks_host = reach == REACH_LOOPBACK};
-    if (options->token_file)
-        return read_token(access, options->token_file, fault);
-    if (options->token)
-        return set_token(access, options->token, "SCATTERD_TOKEN", fault);
+    *access = (http_access){
+        .needs_token = options->token || options->token_file || options->access_file,
+        .checks_host = reach == REACH_LOOPBACK,
+        .options = options,
+        .lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+    };
+    if (access->needs_token)
+        return tokens_load(&access->tokens, options, fault);
     if (reach == REACH_NETWORK && !options->allow_anonymous)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "%s is beyond loopback: set a token with --token-file or SCATTERD_TOKEN, "
@@ -69,18 +24,51 @@ bool access_init(http_access *access, const server_options *options, access_reac
     return true;
 }
 
-bool access_check_token(const http_access *access, const char *authorization, wire_fault *fault)
+void access_release(http_access *access)
 {
-    if (access->token_size == 0)
+    tokens_release(&access->tokens);
+}
+
+/* A pipe would now seem empty, or would keep the reader waiting for ever. */
+static bool check_rereadable(const char *path, wire_fault *fault)
+{
+    struct stat status;
+    return !path || stat(path, &status) != 0 || S_ISREG(status.st_mode) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s is not a regular file", path);
+}
+
+bool access_reload(http_access *access, size_t *count, wire_fault *fault)
+{
+    const server_options *options = access->options;
+    token_set fresh = {0};
+    if (!check_rereadable(options->token_file, fault) ||
+        !check_rereadable(options->access_file, fault) || !tokens_load(&fresh, options, fault))
+        return false;
+    *count = fresh.count;
+    pthread_rwlock_wrlock(&access->lock);
+    token_set old = access->tokens;
+    access->tokens = fresh;
+    pthread_rwlock_unlock(&access->lock);
+    tokens_release(&old);
+    return true;
+}
+
+bool access_check_token(http_access *access, const char *authorization, st_rights *rights,
+                        wire_fault *fault)
+{
+    if (!access->needs_token) {
+        *rights = (st_rights){0};
         return true;
+    }
     if (!authorization || strncasecmp(authorization, "Bearer ", 7) != 0)
         return WIRE_FAIL(fault, WIRE_UNAUTHORIZED, NULL,
                          "this daemon needs a token: send \"Authorization: Bearer TOKEN\"");
-    wire_span given = trimmed(authorization + 7);
-    volatile size_t difference = given.size ^ access->token_size;
-    for (size_t i = 0; i < given.size; i++)
-        difference |= (unsigned char)(given.at[i] ^ access->token[i % ACCESS_TOKEN_MAX]);
-    return difference == 0 || WIRE_FAIL(fault, WIRE_UNAUTHORIZED, NULL, "the token is wrong");
+    pthread_rwlock_rdlock(&access->lock);
+    const st_rights *found = tokens_find(&access->tokens, tokens_trim(authorization + 7));
+    if (found)
+        *rights = *found;
+    pthread_rwlock_unlock(&access->lock);
+    return found || WIRE_FAIL(fault, WIRE_UNAUTHORIZED, NULL, "the token is wrong");
 }
 
 static bool same_name(wire_span a, wire_span b)
@@ -126,7 +114,7 @@ static bool is_own_host(const http_access *access, wire_span authority)
 {
     wire_span name = name_of(authority);
     return is_loopback_name(name) || is_allowed_name(access, name) ||
-           same_name(name, name_of(trimmed(access->options->listen)));
+           same_name(name, name_of(tokens_trim(access->options->listen)));
 }
 
 static bool is_own_origin(const http_access *access, const char *origin, const char *host)
@@ -134,17 +122,17 @@ static bool is_own_origin(const http_access *access, const char *origin, const c
     const char *separator = strstr(origin, "://");
     if (!separator)
         return false;
-    wire_span authority = trimmed(separator + 3);
+    wire_span authority = tokens_trim(separator + 3);
     return is_allowed_name(access, name_of(authority)) ||
-           (host && same_name(authority, trimmed(host)) && is_own_host(access, authority));
+           (host && same_name(authority, tokens_trim(host)) && is_own_host(access, authority));
 }
 
 bool access_check_browser(const http_access *access, const char *host, const char *origin,
                           wire_fault *fault)
 {
-    if (access->token_size > 0)
+    if (access->needs_token)
         return true;
-    if (host && access->checks_host && !is_own_host(access, trimmed(host)))
+    if (host && access->checks_host && !is_own_host(access, tokens_trim(host)))
         return WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
                          "Host is \"%s\", but without a token only localhost and --allow-hosts are "
                          "served",

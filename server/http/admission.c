@@ -30,11 +30,12 @@ bool admission_check_framing(http_request *request)
 
 static bool check_access(http_request *request, unsigned flags)
 {
-    const http_access *access = &request->service->access;
+    http_access *access = &request->service->access;
     return access_check_browser(access, request_header(request, "Host"),
                                 request_header(request, "Origin"), &request->fault) &&
            ((flags & ROUTE_PROBE) ||
-            access_check_token(access, request_header(request, "Authorization"), &request->fault));
+            access_check_token(access, request_header(request, "Authorization"),
+                               &request->caller.rights, &request->fault));
 }
 
 static bool check_instance(http_request *request)
@@ -98,6 +99,16 @@ static bool check_route(http_request *request, const route_match *match)
     reply_header(&request->reply, "Allow", match->allow);
     return WIRE_FAIL(&request->fault, WIRE_WRONG_METHOD, NULL, "%s takes %s, not %s", path.text,
                      match->allow, wire_shown(request->method).text);
+}
+
+/* The command would refuse it too, but only once the body has been taken in and decoded. */
+static bool check_tensor(http_request *request)
+{
+    static const char tensor_routes[] = "/v1/tensors/{name}";
+    const http_route *route = request->route;
+    return strncmp(route->pattern, tensor_routes, strlen(tensor_routes)) != 0 ||
+           st_caller_may_use(&request->caller, request->subject, strcmp(route->method, "GET") != 0,
+                             &request->fault);
 }
 
 /* A header that changes what the request means must be obeyed or refused, never ignored. */
@@ -166,5 +177,5 @@ bool admission_check(http_request *request)
     unsigned flags = match.route ? match.route->flags : 0;
     return check_access(request, flags) && check_instance(request) &&
            check_capacity(request, flags) && check_store(request) && check_route(request, &match) &&
-           check_meaning(request, flags) && check_body(request, flags);
+           check_tensor(request) && check_meaning(request, flags) && check_body(request, flags);
 }

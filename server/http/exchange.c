@@ -46,6 +46,9 @@ typedef enum exchange_state {
 
 enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
 
+/* Until the token has been checked. No name has this prefix. */
+static const st_rights no_rights = {.prefix = "/", .read_only = true, .owner = 1};
+
 /* What a handler's step can ask for */
 
 static bool continue_with(http_request *request, exchange_state state, request_step *next)
@@ -373,6 +376,7 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
     request->text.allocator = &request->output.allocator;
     request->headers.allocator = &request->scratch.allocator;
     request->headers.count = 0;
+    request->caller.rights = no_rights;
     bool framed = connection->read_headers(connection, &request->headers, &request->fault) &&
                   admission_check_framing(request);
     trace_begin(request);

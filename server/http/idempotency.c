@@ -18,7 +18,7 @@ bool idempotency_set_key(http_request *request, const char *key)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "the idempotency key has %zu bytes, but must have 1 to %d", length,
                          LONGEST_KEY);
-    request->idempotency.id = replay_cache_id_of(key);
+    request->idempotency.id = replay_cache_id_of(key, request->caller.rights.owner);
     request->idempotency.has_key = true;
     return true;
 }

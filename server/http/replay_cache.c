@@ -147,10 +147,12 @@ void replay_cache_expire(replay_cache *cache)
     pthread_mutex_unlock(&cache->lock);
 }
 
-replay_id replay_cache_id_of(const char *key)
+replay_id replay_cache_id_of(const char *key, uint64_t owner)
 {
+    /* The hash is not cryptographic, so the owner has 48 bits that the key cannot touch. */
+    const uint64_t from_key = owner ? UINT16_MAX : UINT64_MAX;
     XXH128_hash_t hash = XXH3_128bits(key, strlen(key));
-    return (replay_id){hash.low64, hash.high64};
+    return (replay_id){hash.low64, (hash.high64 & from_key) | (owner & ~from_key)};
 }
 
 bool replay_cache_has(replay_cache *cache, replay_id id)

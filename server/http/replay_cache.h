@@ -17,7 +17,7 @@
 
 typedef struct replay_cache replay_cache;
 
-/* A 128-bit hash of the client's text. The log keeps it, so it is the same in every run. */
+/* A hash of the client's text and token. The log keeps it, so it is the same in every run. */
 typedef struct replay_id {
     uint64_t low, high;
 } replay_id;
@@ -28,7 +28,8 @@ replay_cache *replay_cache_create(st_memory *memory, uint64_t capacity, uint64_t
 /* Accepts NULL. No entry is running. */
 void replay_cache_destroy(replay_cache *cache);
 
-replay_id replay_cache_id_of(const char *key);
+/* `owner` is that of st_rights. No choice of `key` gives an id of another owner. */
+replay_id replay_cache_id_of(const char *key, uint64_t owner);
 
 /* An st_receipt_fn: remembers a request from before the restart, whatever the capacity. */
 bool replay_cache_restore(void *cache, wire_span receipt);

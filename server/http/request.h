@@ -20,7 +20,8 @@ struct http_connection {
     void (*pause)(http_connection *self);
     /* From any thread, which must then leave the connection and its request alone. */
     void (*resume)(http_connection *self);
-    bool surplus; /* it is past --max-connections */
+    char address[sizeof((st_caller *)0)->address]; /* the client's */
+    bool surplus;                                  /* it is past --max-connections */
 };
 
 /* Takes the next piece of the body. */
@@ -117,7 +118,8 @@ struct http_request {
     http_arena scratch; /* for decoding; released before the reply is sent */
     http_arena output;  /* for the reply, so that decoding cannot use up its room */
     http_headers headers;
-    char id[129];
+    st_caller caller; /* for commands */
+    st_written written;
     char error[WIRE_ERROR_MAX];
     char summary[REPLY_SUMMARY_MAX];
 };

@@ -29,14 +29,14 @@ static char *put_milliseconds(char *out, uint64_t nanoseconds)
     return put_decimal(out, microseconds % 1000, 3);
 }
 
-void trace_begin(http_request *request)
+static void choose_id(http_request *request)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
                                 "-_.:/+=@";
-    char *id = request->id;
+    char *id = request->caller.request_id;
     const char *given = request_header(request, "X-Request-Id");
     size_t length = given ? strspn(given, plain) : 0;
-    if (length > 0 && length < sizeof request->id && given[length] == '\0') {
+    if (length > 0 && length < sizeof request->caller.request_id && given[length] == '\0') {
         memcpy(id, given, length + 1);
         return;
     }
@@ -45,6 +45,22 @@ void trace_begin(http_request *request)
     id[INSTANCE_DIGITS] = '-';
     put_decimal(id + INSTANCE_DIGITS + 1,
                 atomic_fetch_add_explicit(&service->ids_made, 1, memory_order_relaxed) + 1, 1);
+}
+
+static bool logs_requests(const http_service *service)
+{
+    return service->options->log_requests || service->log.level >= LOG_DEBUG;
+}
+
+void trace_begin(http_request *request)
+{
+    const http_service *service = request->service;
+    st_caller *caller = &request->caller;
+    choose_id(request);
+    memcpy(caller->address, request->connection->address, sizeof caller->address);
+    caller->log = service->log.level >= LOG_INFO ? &service->log : NULL;
+    caller->written = logs_requests(service) ? &request->written : NULL;
+    request->written.text[0] = '\0';
 }
 
 /* What the server spent on the request, with what the state spent on its operation. */
@@ -58,7 +74,7 @@ static st_timing timing_of(const http_request *request)
 
 void trace_add_headers(http_request *request)
 {
-    reply_header(&request->reply, "X-Request-Id", request->id);
+    reply_header(&request->reply, "X-Request-Id", request->caller.request_id);
     if (!request->trace.is_call)
         return;
     st_timing timing = timing_of(request);
@@ -81,8 +97,9 @@ static void log_request(const http_request *request, const metrics_sample *sampl
     put_milliseconds(kernel, sample->kernel_ns);
 
     bool is_call = request->trace.is_call;
+    const st_caller *caller = &request->caller;
     const log_field fields[] = {
-        {"id", .text = request->id},
+        {"id", .text = caller->request_id},
         {"method", .text = request->method},
         {"path", .text = request->uri},
         {"status", .literal = status},
@@ -92,6 +109,9 @@ static void log_request(const http_request *request, const metrics_sample *sampl
         {"decode_ms", .literal = is_call ? decode : NULL},
         {"queue_ms", .literal = is_call ? queue : NULL},
         {"kernel_ms", .literal = is_call ? kernel : NULL},
+        {"token", .text = caller->rights.name[0] ? caller->rights.name : NULL},
+        {"client", .text = caller->address},
+        {"wrote", .literal = request->written.text[0] ? request->written.text : NULL},
         {"delivered", .literal = delivered ? NULL : "false"},
         {"error", .text = request->fault.cause != WIRE_OK ? request->fault.message : NULL},
     };
@@ -116,6 +136,6 @@ void trace_end(const http_request *request, bool delivered)
         .received = request->body.received,
     };
     metrics_count(service->metrics, &sample);
-    if (service->options->log_requests || service->log.level >= LOG_DEBUG)
+    if (logs_requests(service))
         log_request(request, &sample, delivered);
 }

@@ -13,6 +13,7 @@
 #include "server/http/exchange.h"
 #include "server/net/watchdog.h"
 
+#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <microhttpd.h>
@@ -316,6 +317,27 @@ static void on_finished(void *context, struct MHD_Connection *handle, void **req
     transport->requests--;
 }
 
+/* "HOST:PORT", or for a Unix socket the process that has connected. */
+static void describe_client(struct MHD_Connection *handle, int socket, char *out, size_t size)
+{
+    const struct sockaddr *peer =
+        MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    struct ucred process;
+    char host[INET6_ADDRSTRLEN];
+    if (peer->sa_family == AF_INET) {
+        const struct sockaddr_in *ip = (const void *)peer;
+        snprintf(out, size, "%s:%u", inet_ntop(AF_INET, &ip->sin_addr, host, sizeof host),
+                 ntohs(ip->sin_port));
+    } else if (peer->sa_family == AF_INET6) {
+        const struct sockaddr_in6 *ip = (const void *)peer;
+        snprintf(out, size, "[%s]:%u", inet_ntop(AF_INET6, &ip->sin6_addr, host, sizeof host),
+                 ntohs(ip->sin6_port));
+    } else if (!getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &process,
+                           &(socklen_t){sizeof process})) {
+        snprintf(out, size, "unix:uid=%u,pid=%d", process.uid, process.pid);
+    }
+}
+
 static net_connection *create_connection(http_transport *transport, struct MHD_Connection *handle)
 {
     net_connection *self = malloc(sizeof *self);
@@ -328,6 +350,7 @@ static net_connection *create_connection(http_transport *transport, struct MHD_C
     size_t open = watchdog_add(&transport->watchdog, &self->watch, socket, WATCH_NEVER);
     self->base = (http_connection){read_headers, pause_connection, resume_connection,
                                    .surplus = open > options_of(self)->max_connections};
+    describe_client(handle, socket, self->base.address, sizeof self->base.address);
     allow_time(self, options_of(self)->idle_timeout_ms);
     return self;
 }

@@ -15,6 +15,8 @@
 #include "server/http/coding.h"
 #include "server/http/range.h"
 
+static const st_caller anyone;
+
 static void check_numbers(const char *text, uint64_t total)
 {
     uint64_t count;
@@ -45,9 +47,19 @@ static void check_access(const char *text)
     REQUIRE(looks_local || !access_check_browser(&access, text, NULL, &fault));
     REQUIRE(looks_local || !access_check_browser(&access, "localhost", text, &fault));
 
+    st_rights rights;
     options.token = "key";
     REQUIRE(access_init(&access, &options, REACH_LOOPBACK, &fault));
-    REQUIRE(strstr(text, "key") || !access_check_token(&access, text, &fault));
+    REQUIRE(strstr(text, "key") || !access_check_token(&access, text, &rights, &fault));
+    access_release(&access);
+
+    token_set tokens = {0};
+    char *file = strdup(text);
+    if (!tokens_parse(&tokens, file, &fault))
+        REQUIRE(fault.cause == WIRE_INVALID && strncmp(fault.message, "line ", 5) == 0);
+    REQUIRE(tokens.count == 0 || strcasestr(text, "read") || strcasestr(text, "write"));
+    tokens_release(&tokens);
+    free(file);
 }
 
 static void store(st_state *state, const char *name, sc_dtype dtype)
@@ -57,7 +69,7 @@ static void store(st_state *state, const char *name, sc_dtype dtype)
     sc_layout_init(&put.layout, dtype, 2, (int64_t[]){2, 3}, NULL);
     REQUIRE(st_buffer_zeros(st_state_memory(state), &put.buffer,
                             (uint64_t)sc_layout_bytes(&put.layout), &result.fault));
-    st_tensor_put(state, &put, &result);
+    st_tensor_put(state, &anyone, &put, &result);
     st_result_wait(&result);
     REQUIRE(result.fault.cause == WIRE_OK);
     st_result_release(&result);
@@ -79,10 +91,10 @@ static st_state *fresh_state(void)
     if (!state)
         state = st_state_create(&limits, 1, &fault);
     st_page page;
-    REQUIRE(state && st_tensor_list(state, NULL, NULL, limits.tensors, &page, &fault));
+    REQUIRE(state && st_tensor_list(state, &anyone, NULL, NULL, limits.tensors, &page, &fault));
     for (size_t i = 0; i < page.count; i++) {
         st_result result;
-        st_tensor_delete(state, page.tensors[i].name, (st_condition){0}, &result);
+        st_tensor_delete(state, &anyone, page.tensors[i].name, (st_condition){0}, &result);
         st_result_wait(&result);
         st_result_release(&result);
     }
@@ -97,10 +109,10 @@ static void check_conditions(st_state *state, const char *text)
 {
     bool may_match = strchr(text, '*') || strstr(text, st_state_instance(state));
     st_result result;
-    st_tensor_get(state, "x", NULL, (st_condition){.if_match = text}, false, &result);
+    st_tensor_get(state, &anyone, "x", NULL, (st_condition){.if_match = text}, false, &result);
     REQUIRE(result.fault.cause == WIRE_PRECONDITION || may_match);
     st_result_release(&result);
-    st_tensor_get(state, "x", NULL, (st_condition){.if_none_match = text}, false, &result);
+    st_tensor_get(state, &anyone, "x", NULL, (st_condition){.if_none_match = text}, false, &result);
     REQUIRE(result.fault.cause == WIRE_OK && (!result.unmodified || may_match));
     st_result_release(&result);
 }
@@ -122,7 +134,7 @@ static void run_call(st_state *state, const sc_op *op, wire_document_kind kind, 
     st_result result = {0};
     call_fields fields = {.call.op = op, .binary = &binary};
     if (read_call(&fields, json, kind, &result.fault)) {
-        st_call_run(state, &fields.call, &fields.launch, &result);
+        st_call_run(state, &anyone, &fields.call, &fields.launch, &result);
         st_result_wait(&result);
     } else {
         REQUIRE(result.fault.cause != WIRE_OK);

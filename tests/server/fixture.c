@@ -4,6 +4,8 @@
 #include "proto/tensor/encoder.h"
 #include "support/raw.h"
 
+const st_caller anyone;
+
 static sc_status infer_same(const sc_signature *signature, sc_layout *output, sc_error *error)
 {
     (void)error;
@@ -61,7 +63,7 @@ void state_finish(st_state *state)
     st_page page = {.more = true};
     wire_fault fault;
     for (bool more = true; more; st_page_release(state, &page)) {
-        REQUIRE(st_tensor_list(state, NULL, NULL, 1000, &page, &fault));
+        REQUIRE(st_tensor_list(state, &anyone, NULL, NULL, 1000, &page, &fault));
         for (size_t i = 0; i < page.count; i++)
             outcome(erase(state, page.tensors[i].name));
         more = page.more;
@@ -141,7 +143,7 @@ pending *call(st_state *state, const char *op, const char *format, ...)
     va_start(arguments, format);
     pending *operation = read_call(sc_op_find(st_state_runtime(state), op), format, arguments);
     va_end(arguments);
-    st_call_run(state, &operation->call, &operation->launch, &operation->result);
+    st_call_run(state, &anyone, &operation->call, &operation->launch, &operation->result);
     return operation;
 }
 
@@ -152,7 +154,8 @@ pending *plan(st_state *state, const char *op, const char *format, ...)
     pending *operation = read_call(sc_op_find(st_state_runtime(state), op), format, arguments);
     va_end(arguments);
     json_t *repeatable = json_object_get(wire_document_root(operation->document), "repeatable");
-    st_executor_create(state, &operation->call, json_is_true(repeatable), &operation->result);
+    st_executor_create(state, &anyone, &operation->call, json_is_true(repeatable),
+                       &operation->result);
     return operation;
 }
 
@@ -162,7 +165,7 @@ pending *execute(st_state *state, const char *id, const char *format, ...)
     va_start(arguments, format);
     pending *operation = read_call(NULL, format, arguments);
     va_end(arguments);
-    st_executor_run(state, id, &operation->launch, &operation->result);
+    st_executor_run(state, &anyone, id, &operation->launch, &operation->result);
     return operation;
 }
 
@@ -188,7 +191,7 @@ pending *put_if(st_state *state, const char *name, st_condition condition, doubl
     REQUIRE(size == 0 || wire_tensor_decode(&tensor, self->buffer.data, fault));
     char *metadata = tensor.metadata ? json_dumps(tensor.metadata, JSON_COMPACT) : NULL;
     self->metadata = metadata;
-    st_tensor_put(state, self, &operation->result);
+    st_tensor_put(state, &anyone, self, &operation->result);
     /* The document is done with, so its text can stand for the metadata until the end. */
     wire_document_destroy(operation->document);
     operation->document = NULL;
@@ -200,21 +203,21 @@ pending *put_if(st_state *state, const char *name, st_condition condition, doubl
 pending *get(st_state *state, const char *name)
 {
     pending *operation = blank();
-    st_tensor_get(state, name, NULL, ALWAYS, true, &operation->result);
+    st_tensor_get(state, &anyone, name, NULL, ALWAYS, true, &operation->result);
     return operation;
 }
 
 pending *erase(st_state *state, const char *name)
 {
     pending *operation = blank();
-    st_tensor_delete(state, name, ALWAYS, &operation->result);
+    st_tensor_delete(state, &anyone, name, ALWAYS, &operation->result);
     return operation;
 }
 
 pending *synchronize(st_state *state, const char *id)
 {
     pending *operation = blank();
-    st_stream_synchronize(state, id, &operation->result);
+    st_stream_synchronize(state, &anyone, id, &operation->result);
     return operation;
 }
 
@@ -290,7 +293,7 @@ st_result patch(st_state *state, const char *name, uint64_t offset, const void *
 {
     pending *operation = blank();
     st_patch change = {.name = name, .offset = offset, .bytes = bytes, .size = size};
-    st_tensor_patch(state, &change, &operation->result);
+    st_tensor_patch(state, &anyone, &change, &operation->result);
     return outcome(operation);
 }
 
@@ -298,7 +301,7 @@ bool exists(st_state *state, const char *name)
 {
     st_page page;
     wire_fault fault;
-    REQUIRE(st_tensor_list(state, name, NULL, 1, &page, &fault));
+    REQUIRE(st_tensor_list(state, &anyone, name, NULL, 1, &page, &fault));
     bool found = page.count == 1 && strcmp(page.tensors[0].name, name) == 0;
     st_page_release(state, &page);
     return found;
@@ -308,7 +311,7 @@ st_id new_stream(st_state *state)
 {
     st_id id;
     wire_fault fault;
-    REQUIRE(st_stream_create(state, &id, &fault));
+    REQUIRE(st_stream_create(state, &anyone, &id, &fault));
     return id;
 }
 

@@ -12,6 +12,8 @@
 #define MIB (UINT64_C(1) << 20)
 #define ALWAYS ((st_condition){0})
 
+extern const st_caller anyone;
+
 /*
  * Limits that are 0 are generous. Two workers. It has one more operator, Hold, which copies `x`
  * once the gate at the address `gate` is open.

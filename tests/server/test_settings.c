@@ -114,6 +114,7 @@ static void only_loopback_is_open_without_being_asked(void **state)
                          listener.reach != REACH_NETWORK);
         options.token = "t";
         assert_true(access_init(&access, &options, listener.reach, &fault));
+        access_release(&access);
     }
     assert_false(listener_resolve(&listener, "127.0.0.1:65536", &fault));
     assert_false(listener_resolve(&listener, "unix:", &fault));

@@ -180,7 +180,8 @@ def test_the_log_as_text(start, capfd):
     assert re.fullmatch(
         r'\d{4}-\d\d-\d\dT[\d:.]{12}Z info: request id="one" method="POST" '
         r'path="/v1/ops/Scatter\?format=raw" status=200 received=\d+ ms=[\d.]+ op="Scatter" '
-        r"decode_ms=[\d.]+ queue_ms=[\d.]+ kernel_ms=[\d.]+",
+        r"decode_ms=[\d.]+ queue_ms=[\d.]+ kernel_ms=[\d.]+ "
+        r'client="127\.0\.0\.1:\d+"',
         call,
     )
     assert " status=400 " in refusal

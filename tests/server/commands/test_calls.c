@@ -82,7 +82,7 @@ static void an_attached_operand_may_lie_anywhere(void **state)
                                                            .source = WIRE_SOURCE_BYTES,
                                                            .payload = {attachment + shift, 8}}};
         st_result_release(&model->result);
-        st_call_run(*state, &changed, &model->launch, &model->result);
+        st_call_run(*state, &anyone, &changed, &model->launch, &model->result);
         assert_values(model, "[101,2,203,4]");
     }
 }
@@ -177,7 +177,7 @@ static wire_cause run_scenario(st_state *state, int scenario, const char *stream
         if (planned.fault.cause != WIRE_OK)
             return planned.fault.cause;
         wire_cause cause = outcome(execute(state, planned.executor.id.text, "{}")).fault.cause;
-        st_executor_delete(state, planned.executor.id.text, &planned.fault);
+        st_executor_delete(state, &anyone, planned.executor.id.text, &planned.fault);
         return cause;
     }
     default: {

@@ -42,7 +42,7 @@ static void only_success_spends_an_executor(void **unused)
     put(state, "y", "{'dtype': 'int32', 'data': [0]}");
     assert_refused(execute(state, id.text, "{}"), WIRE_CONFLICT, "now int32 [1]");
     wire_fault fault;
-    assert_true(st_executor_delete(state, id.text, &fault));
+    assert_true(st_executor_delete(state, &anyone, id.text, &fault));
     assert_refused(execute(state, id.text, "{}"), WIRE_NOT_FOUND, id.text);
     state_finish(state);
 }
@@ -56,7 +56,7 @@ static void of_two_racing_runs_one_wins(void **unused)
     pending *first = execute(state, id.text, "{}");
     assert_refused(execute(state, id.text, "{}"), WIRE_CONFLICT, "another request");
     wire_fault fault;
-    assert_true(st_executor_delete(state, id.text, &fault));
+    assert_true(st_executor_delete(state, &anyone, id.text, &fault));
     door.open = true;
     assert_values(first, "[0,2]");
     state_finish(state);
@@ -123,14 +123,14 @@ static void a_stream_runs_in_order_on_pinned_operands(void **unused)
 
     pending *waiting = synchronize(state, stream.text);
     st_result deletion;
-    st_stream_delete(state, stream.text, &deletion);
+    st_stream_delete(state, &anyone, stream.text, &deletion);
     assert_false(st_result_ready(&waiting->result) || st_result_ready(&deletion));
     assert_refused(synchronize(state, stream.text), WIRE_NOT_FOUND, stream.text);
     door.open = true;
     assert_done(waiting);
     st_result_wait(&deletion);
     assert_values(get(state, "x"), "[6,0,6]");
-    st_stream_delete(state, other.text, &deletion);
+    st_stream_delete(state, &anyone, other.text, &deletion);
     st_result_wait(&deletion);
     state_finish(state);
 }
@@ -141,7 +141,7 @@ static void a_stream_reports_its_first_failure_once(void **unused)
     st_state *state = prepared((st_limits){.streams = 1});
     st_id stream = new_stream(state);
     wire_fault fault;
-    assert_false(st_stream_create(state, &(st_id){0}, &fault));
+    assert_false(st_stream_create(state, &anyone, &(st_id){0}, &fault));
     assert_fault(fault, WIRE_UNAVAILABLE, "--max-streams");
 
     const int indices[] = {0, 7, 1, 8};
@@ -151,7 +151,7 @@ static void a_stream_reports_its_first_failure_once(void **unused)
                          "'src': 1, 'inplace': true, 'stream': '%s'}",
                          indices[i], stream.text));
     st_stream_info info;
-    AWAIT(st_stream_describe(state, stream.text, &info, &fault) && info.queued == 0);
+    AWAIT(st_stream_describe(state, &anyone, stream.text, &info, &fault) && info.queued == 0);
     assert_true(info.failed);
     assert_refused(synchronize(state, stream.text), WIRE_INVALID, "is 7");
     assert_done(synchronize(state, stream.text));

@@ -45,7 +45,7 @@ static void it_waits_for_earlier_writers_and_holds_up_no_later_one(void **unused
     pending *earlier = call(state, "Scatter", INCREMENT, "b");
 
     st_result result;
-    st_export *file = st_export_open(state, "", &result);
+    st_export *file = st_export_open(state, &anyone, "", &result);
     pending *later = call(state, "Scatter", INCREMENT, "b");
     assert_done(call(state, "Scatter", INCREMENT, "a"));
     assert_done(call(state, "Scatter", INCREMENT, "c"));
@@ -54,8 +54,9 @@ static void it_waits_for_earlier_writers_and_holds_up_no_later_one(void **unused
     put(state, "f", VALUE, 9);
     /* Another export gets through, so the one that waits has given up its thread. */
     st_result other;
-    assert_string_equal(FORMAT("%s", contents_of(st_export_open(state, "f", &other), &other).text),
-                        "f=9 ");
+    assert_string_equal(
+        FORMAT("%s", contents_of(st_export_open(state, &anyone, "f", &other), &other).text),
+        "f=9 ");
     assert_false(st_result_ready(&result));
 
     door.open = true;
@@ -78,7 +79,7 @@ static void it_has_the_lasting_tensors_of_a_prefix_widest_first(void **unused)
     const char *cases[][2] = {{"m.", "m.b=3 m.a=2 "}, {"n", "n=5 "}, {"none", ""}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         st_result result;
-        st_export *file = st_export_open(state, cases[i][0], &result);
+        st_export *file = st_export_open(state, &anyone, cases[i][0], &result);
         assert_string_equal(FORMAT("%s", contents_of(file, &result).text), cases[i][1]);
     }
     state_finish(state);
@@ -91,7 +92,7 @@ static void it_is_cut_short_when_its_memory_is_needed(void **unused)
     const char *large = "{'dtype': 'int8', 'shape': [10000000], 'fill': 1}";
     put(state, "x", "%s", large);
     st_result result;
-    st_export *file = st_export_open(state, "", &result);
+    st_export *file = st_export_open(state, &anyone, "", &result);
     st_result_wait(&result);
     assert_done(erase(state, "x"));
     assert_done(put_if(state, "y", ALWAYS, 0, large));

@@ -181,7 +181,7 @@ static void *mingle(void *argument)
     }
     require_done(synchronize(state, stream.text));
     st_result deletion;
-    st_stream_delete(state, stream.text, &deletion);
+    st_stream_delete(state, &anyone, stream.text, &deletion);
     st_result_wait(&deletion);
     return NULL;
 }
@@ -207,7 +207,7 @@ static void no_update_is_lost_and_no_read_is_torn(void **unused)
     assert_int_equal(uniform_value(reader_of(get(state, "a"))), all.sums[0]);
     assert_int_equal(uniform_value(reader_of(get(state, "b"))), all.sums[1]);
     wire_fault fault;
-    assert_true(st_executor_delete(state, all.executor.text, &fault));
+    assert_true(st_executor_delete(state, &anyone, all.executor.text, &fault));
     state_finish(state);
 }
 

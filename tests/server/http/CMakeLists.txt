@@ -4,3 +4,6 @@ scatterd_test(server_replay_cache SOURCES test_replay_cache.c LIBRARIES server_h
 foreach(topic access drain idempotency limits protocol)
   scatterd_test(http_${topic} SOURCES test_${topic}.c LIBRARIES http_support scatterd_client)
 endforeach()
+
+set(pytest -m pytest -q -rs -p no:cacheprovider)
+scatterd_python_test(http_tokens ${pytest} tests/server/http/test_tokens.py tests/server/http/test_audit.py)

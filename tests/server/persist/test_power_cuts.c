@@ -181,7 +181,7 @@ static void resize(const char *name, int64_t rows, wire_tensor filler)
 {
     st_result result;
     st_resize request = {name, rows, filler, ALWAYS};
-    st_tensor_resize(STATE, &request, &result);
+    st_tensor_resize(STATE, &anyone, &request, &result);
     st_result_wait(&result);
     st_result_release(&result);
     note(result, 0);
@@ -190,7 +190,7 @@ static void resize(const char *name, int64_t rows, wire_tensor filler)
 static void move(const char *name, const char *to)
 {
     st_result result;
-    st_tensor_rename(STATE, name, to, ALWAYS, &result);
+    st_tensor_rename(STATE, &anyone, name, to, ALWAYS, &result);
     st_result_wait(&result);
     st_result_release(&result);
     note(result, 0);

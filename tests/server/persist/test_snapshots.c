@@ -64,7 +64,7 @@ static st_snapshot_info save(keeper *k)
 {
     st_snapshot_info info;
     st_result result;
-    st_state_save(k->state, k->snapshots, &info, &result);
+    st_state_save(k->state, &anyone, k->snapshots, &info, &result);
     st_result_wait(&result);
     k->fault = result.fault;
     return info;

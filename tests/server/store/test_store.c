@@ -88,18 +88,18 @@ static void honours_conditions(void **unused)
     const char *etag = first.tensor.etag;
     assert_refused(put_if(state, "x", absent, 0, PAIR), WIRE_PRECONDITION, etag);
     wire_fault fault;
-    assert_false(st_tensor_may_put(state, "x", absent, &fault));
-    assert_true(st_tensor_may_put(state, "y", absent, &fault));
+    assert_false(st_tensor_may_put(state, &anyone, "x", absent, &fault));
+    assert_true(st_tensor_may_put(state, &anyone, "y", absent, &fault));
 
     st_result read;
-    st_tensor_get(state, "x", NULL, (st_condition){.if_none_match = FORMAT("W/%s", etag)}, true,
-                  &read);
+    st_tensor_get(state, &anyone, "x", NULL, (st_condition){.if_none_match = FORMAT("W/%s", etag)},
+                  true, &read);
     assert_true(st_result_ready(&read) && read.unmodified && !read.reader);
 
     assert_refused(put_if(state, "x", (st_condition){.if_match = FORMAT("W/%s", etag)}, 0, PAIR),
                    WIRE_PRECONDITION, etag);
     assert_done(put_if(state, "x", (st_condition){.if_match = FORMAT("\"a\", %s", etag)}, 0, PAIR));
-    st_tensor_delete(state, "x", (st_condition){.if_match = etag}, &read);
+    st_tensor_delete(state, &anyone, "x", (st_condition){.if_match = etag}, &read);
     assert_fault(read.fault, WIRE_PRECONDITION, "has ETag");
     assert_true(exists(state, "x"));
     state_finish(state);
@@ -120,7 +120,7 @@ static void lists_in_pages(void **unused)
     st_page page;
     wire_fault fault;
     for (bool more = true; more; st_page_release(state, &page)) {
-        assert_true(st_tensor_list(state, "b.", after.text, 100, &page, &fault));
+        assert_true(st_tensor_list(state, &anyone, "b.", after.text, 100, &page, &fault));
         for (size_t i = 0; i < page.count; i++)
             assert_string_equal(page.tensors[i].name, FORMAT("b.%04d", seen++));
         after = short_format("%s", page.tensors[page.count - 1].name);
@@ -128,7 +128,7 @@ static void lists_in_pages(void **unused)
     }
     assert_int_equal(seen, COUNT);
 
-    assert_true(st_tensor_list(state, "a", NULL, SIZE_MAX, &page, &fault));
+    assert_true(st_tensor_list(state, &anyone, "a", NULL, SIZE_MAX, &page, &fault));
     assert_true(page.count == 1 && !page.more);
     assert_string_equal(page.tensors[0].metadata, "{\"k\":\"v\"}");
     st_page_release(state, &page);

@@ -1,0 +1,37 @@
+/* Who asks for a command, and what they may do. */
+#ifndef SERVER_COMMANDS_CALLER_H
+#define SERVER_COMMANDS_CALLER_H
+
+#include "proto/tensor/params.h"
+#include "server/common/log.h"
+
+enum { ST_TOKEN_NAME_MAX = 64 };
+
+/* What a token grants. All zero grants everything, as a daemon without tokens does. */
+typedef struct st_rights {
+    char name[ST_TOKEN_NAME_MAX + 1];
+    char prefix[WIRE_NAME_MAX + 1]; /* of the tensors that it reaches */
+    bool read_only;
+    uint64_t owner; /* a hash of the name, which marks what it makes; 0 may use everyone's */
+} st_rights;
+
+/* A JSON array of the names that one command writes. */
+typedef struct st_written {
+    char text[(SC_MAX_INPUTS + 2) * (WIRE_NAME_MAX + 3) + 2];
+} st_written;
+
+typedef struct st_caller {
+    st_rights rights;
+
+    /* For audit.h. */
+    char address[64];
+    char request_id[129];
+    const logger *log;   /* NULL, or where to report tensors that come and go */
+    st_written *written; /* NULL, or where a command that succeeds lists what it wrote */
+} st_caller;
+
+/* Refuses with WIRE_FORBIDDEN. Every command does this itself, so it only serves to refuse early.
+ */
+bool st_caller_may_use(const st_caller *caller, const char *name, bool writes, wire_fault *fault);
+
+#endif
