@@ -5,6 +5,8 @@
 #include "engine/draft.h"
 #include "engine/feed.h"
 
+#include <assert.h>
+
 typedef struct lanes_job {
     sc_call *call;
     sc_lanes lanes;
@@ -126,6 +128,7 @@ static void apply_all(lanes_job *job)
     const sc_call *call = job->call;
     const sc_problem *problem = call->problem;
     int64_t cores = call->strategy->cores;
+    assert(cores > 0);
     int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
     /* A piece is long if it can be, but the cores come first. */
     int64_t most_pieces =

@@ -30,7 +30,8 @@ static size_t gather_short_rows(const sc_batch *shared)
     const sc_batch batch = own_copy(shared);
     if (batch.cell_step != batch.size || batch.value_step != batch.size || batch.places)
         return 0;
-    GATHER_CASES(1);
+    if (batch.size == 1)
+        return gather_short(&batch, 1, 1);
     GATHER_CASES(2);
     GATHER_CASES(4);
     GATHER_CASES(8);

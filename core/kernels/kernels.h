@@ -152,10 +152,10 @@ extern const sc_kernels sc_kernels_avx2;
 void sc_make_avx512_kernels(sc_kernels *kernels);
 
 /* Reduces each row of values into the row of its key, in order. */
-void sc_scatter_rows(const sc_reducer *reducer, const sc_batch *batch);
+void sc_scatter_rows(const sc_reducer *reducer, const sc_batch *shared);
 
 /* Copies the row of each key to the values. */
-void sc_gather_rows(const sc_kernels *kernels, const sc_batch *batch);
+void sc_gather_rows(const sc_kernels *kernels, const sc_batch *shared);
 
 /* How far ahead of a sequential read to prefetch. The hardware stops at the end of each page. */
 enum { SC_READ_AHEAD = 2048 };

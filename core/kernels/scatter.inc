@@ -197,7 +197,7 @@ INLINE size_t scatter_short(reduction how, const sc_batch *batch, size_t size)
                          size, run);
         i += run;
         cursor at = cursor_at(batch, i, size);
-        i = sc_min(whole, i + (run > 0 ? GROUP : BETWEEN_LOOKS));
+        i += sc_min((i64)(whole - i), run > 0 ? GROUP : BETWEEN_LOOKS);
         at.end = batch->keys + i;
         apply_groups(how, batch, at, size);
     }
