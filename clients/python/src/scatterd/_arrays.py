@@ -4,6 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -37,6 +38,12 @@ _ALIASES = {code: name for name, code in DTYPES.items() if code}
 _ALIASES |= {"FLOAT": "float32", "FP16": "float16", "FP32": "float32", "FP64": "float64"}
 
 
+@lru_cache(maxsize=256)
+def name_of(dtype: DType) -> str:
+    """`dtype.name`, which takes NumPy microseconds."""
+    return dtype.name
+
+
 def dtype_of(given: Any, field: str = "dtype") -> DType:
     """The little-endian NumPy dtype for a name, a NumPy dtype or a torch dtype."""
     if isinstance(given, str) or type(given).__module__ == "torch":
@@ -49,11 +56,12 @@ def dtype_of(given: Any, field: str = "dtype") -> DType:
         dtype: DType = np.dtype(given)
     except TypeError:
         raise invalid(field, f"{given!r} is not a dtype: use {', '.join(DTYPES)}") from None
-    if dtype.name not in DTYPES:
+    if name_of(dtype) not in DTYPES:
         raise invalid(field, f"{field} is {dtype.name}, but must be one of {', '.join(DTYPES)}")
     return dtype.newbyteorder("<") if _is_big_endian(dtype) else dtype
 
 
+@lru_cache(maxsize=256)
 def _is_big_endian(dtype: DType) -> bool:
     return dtype.str[0] == ">"
 
@@ -80,11 +88,15 @@ def is_untyped(value: object) -> bool:
     return isinstance(value, list | tuple | range | int | float | complex)
 
 
-def _from_torch(tensor: Any, field: str) -> Any:
-    torch = sys.modules["torch"]
-    if tensor.device.type != "cpu" or tensor.layout != torch.strided:
+def refuse_unless_dense(tensor: Any, field: str) -> None:
+    if not tensor.is_cpu or tensor.layout is not sys.modules["torch"].strided:
         kind = f"{tensor.layout} on {tensor.device}"
         raise invalid(field, f"{field} is {kind}, but must be a dense tensor on the CPU")
+
+
+def _from_torch(tensor: Any, field: str) -> Any:
+    torch = sys.modules["torch"]
+    refuse_unless_dense(tensor, field)
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if str(tensor.dtype).removeprefix("torch.") in _NOT_IN_NUMPY:
         bits = torch.int16 if tensor.element_size() == 2 else torch.uint8
@@ -170,7 +182,7 @@ def as_array(value: Any, field: str, dtype: DType | None = None) -> Array:
 def as_index(value: Any, field: str, allowed: Collection[str] = INTEGER_DTYPES) -> Array:
     """An array of integers. Any that are not `allowed` become int64, and a broadcast stays one."""
     array = as_array(value, field)
-    if array.dtype.name in allowed:
+    if name_of(array.dtype) in allowed:
         return array
     if array.dtype.kind not in "iu" and array.size:
         raise invalid(field, f"{field} has dtype {array.dtype.name}, but must hold integers")
@@ -188,6 +200,8 @@ def as_elements(value: Any, field: str, dtype: DType) -> Array:
 
 def unbroadcast(array: Array) -> Array:
     """The array with each broadcast axis cut to size 1."""
+    if all(array.strides):
+        return array
     return array[(*(slice(None if step else 1) for step in array.strides), ...)]
 
 
@@ -208,7 +222,7 @@ def _blocks(array: Array) -> Iterator[Array]:
             yield from _blocks(row)
 
 
-def _memory(contiguous: Array) -> memoryview:
+def memory_of(contiguous: Array) -> memoryview:
     return contiguous.reshape(-1).view(np.uint8).data
 
 
@@ -219,7 +233,7 @@ def _wire_dtype(array: Array) -> DType:
 def read_pieces(array: Array) -> Iterator[memoryview]:
     """The array's bytes as the daemon takes them. Only pieces that are out of order are copied."""
     for block in _blocks(array):
-        yield _memory(np.ascontiguousarray(block, _wire_dtype(block)))
+        yield memory_of(np.ascontiguousarray(block, _wire_dtype(block)))
 
 
 class Selection:
@@ -246,14 +260,20 @@ class Selection:
         return self._array[positions]
 
 
+def small_bytes(array: Array | Selection) -> bytes:
+    """What `read_pieces` gives, in one piece."""
+    whole = array if isinstance(array, np.ndarray) else array.copy()
+    return (whole.byteswap() if _is_big_endian(whole.dtype) else whole).tobytes()
+
+
 def write_pieces(array: Array) -> Iterator[memoryview]:
     """Buffers that fill the array, if the caller fills each before it asks for the next."""
     for block in _blocks(array):
         if block.flags.c_contiguous and not _is_big_endian(block.dtype):
-            yield _memory(block)
+            yield memory_of(block)
         else:
             buffer = np.empty(block.shape, _wire_dtype(block))
-            yield _memory(buffer)
+            yield memory_of(buffer)
             block[...] = buffer
 
 

@@ -9,17 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scatterd._arrays import Array, ShapeLike, as_array, as_elements, dtype_of, is_untyped, shape_of
+from scatterd._arrays import (
+    Array,
+    DType,
+    ShapeLike,
+    as_array,
+    as_elements,
+    dtype_of,
+    is_untyped,
+    shape_of,
+)
 from scatterd._connection import Body, Connections, Reply
 from scatterd._errors import Error, invalid
-from scatterd._frame import call_request, conditions, json_bytes, number, route
-from scatterd._handles import Executor, Stream, Tensor, result_from, tensor_from
-from scatterd._operands import call_fields
+from scatterd._frame import call_request, call_route, conditions, json_bytes, number, route
+from scatterd._handles import Executor, Stream, Tensor, View, reference, result_from, tensor_from
+from scatterd._operands import NUMBER_TYPES, Prototype
 from scatterd._operators import Operators
 from scatterd._transport import Json, Request, Transport, json_of
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 BINARY = {"Content-Type": "application/octet-stream"}
+STORED = (str, Tensor, View, Mapping)  # the operands that are not arrays
 OTHER_FORMATS = {".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".pt", ".pth", ".h5", ".gz"}
 
 
@@ -79,7 +89,7 @@ class Client(Operators):
         ca_file = os.fspath(ca_file or os.getenv("SCATTERD_CA_FILE") or "") or None
         connections = Connections(url, ca_file, timeout)
         self._transport = Transport(url, token.strip(), connections, retries, pinned)
-        self._prototypes: dict[str, Json] = {}
+        self._prototypes: dict[str, Prototype] = {}
 
     def __repr__(self) -> str:
         return f"Client({self.url!r})"
@@ -349,12 +359,29 @@ class Client(Operators):
 
     def _fields(self, op: str, inputs: tuple[Any, ...], named: Json) -> Json:
         if op not in self._prototypes:
-            self._prototypes[op] = self.op(op)
-        return call_fields(self._prototypes[op], inputs, named, self.tensor)
+            self._prototypes[op] = Prototype(self.op(op))
+        prototype = self._prototypes[op]
+        operands = prototype.bind(inputs, named, STORED, self._dtype_of_stored)
+        fields = {}
+        for name, value in zip(prototype.names, operands, strict=True):
+            if isinstance(value, NUMBER_TYPES):
+                fields[name] = {"value": number(value)}
+            elif value is not None:
+                fields[name] = reference(value)
+        for name, value in named.items():
+            fields[name] = reference(value)
+        return fields
+
+    def _dtype_of_stored(self, operand: Tensor | View | str | Json) -> DType | None:
+        if isinstance(operand, Tensor):
+            return operand.dtype
+        said = {"tensor": operand} if isinstance(operand, str) else reference(operand)
+        if "dtype" in said:
+            return dtype_of(said["dtype"])
+        return self.tensor(said["tensor"]).dtype if "tensor" in said else None
 
     def _stores(self, op: str, fields: Json) -> bool:
-        written = self._prototypes[op]["inputs"][0].get("written")
-        return "out" in fields or bool(fields.get("inplace") or written)
+        return "out" in fields or bool(fields.get("inplace") or self._prototypes[op].written)
 
     def run(self, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor:
         """Calls any operator. Inputs go by position or by name, and all else by name.
@@ -365,7 +392,7 @@ class Client(Operators):
         headers = conditions(fields.pop("if_match", None), fields.pop("if_none_match", None))
         fields = self._fields(op, inputs, fields)
         stores = self._stores(op, fields)
-        request = call_request(route("ops", op, format=None if stores else "raw"), fields)
+        request = call_request(call_route(op, stores), fields)
         request.headers |= headers
         if stores or "workspace" in fields or "stream" in fields:
             request.keyed()

@@ -10,20 +10,33 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from email.message import Message
+from functools import lru_cache
+from http import HTTPStatus
 from io import FileIO
 
 import numpy as np
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
-from urllib3.util import parse_url
+from urllib3.util import parse_url, wait_for_read
 
-from scatterd._arrays import PIECE_BYTES, Array, Selection, dtype_of, read_pieces, write_pieces
+from scatterd._arrays import (
+    PIECE_BYTES,
+    Array,
+    DType,
+    Selection,
+    Shape,
+    dtype_of,
+    memory_of,
+    read_pieces,
+    small_bytes,
+    write_pieces,
+)
 from scatterd._errors import Error, invalid
+from scatterd._http import Headers, Response, request_head
 
 CONNECT_SECONDS = 10.0
 REUSE_SECONDS = 20  # less than a daemon's idle time-out, so that it does not close under a request
-SMALL_BODY = 32 << 10  # joined, to be sent in one write
+SMALL_BODY = 32 << 10  # joined to the head, to be sent in one write
 
 NETWORK_ERRORS = (OSError, HTTPError, http.client.HTTPException)
 
@@ -35,7 +48,7 @@ Destination = Array | FileIO | None
 @dataclass
 class Reply:
     status: int
-    headers: Message
+    headers: Headers
     text: bytes = b""
     array: Array | None = None  # the body of a raw tensor
 
@@ -47,6 +60,30 @@ class _UnixConnection(HTTPConnection):
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(CONNECT_SECONDS)
         self.sock.connect(self.path)
+
+
+class _Line:
+    """An open connection. urllib3 only makes it."""
+
+    def __init__(self, opened: HTTPConnection, timeout: float | None) -> None:
+        try:
+            opened.connect()
+        except BaseException:
+            opened.close()
+            raise
+        self.sock: socket.socket = opened.sock
+        self.sock.settimeout(timeout)
+        self.reader = self.sock.makefile("rb")
+        self.idle_since = 0.0
+
+    def is_usable(self) -> bool:
+        """An idle connection becomes readable when its peer closes it."""
+        is_recent = time.monotonic() - self.idle_since < REUSE_SECONDS
+        return is_recent and not wait_for_read(self.sock, timeout=0)
+
+    def close(self) -> None:
+        self.reader.close()
+        self.sock.close()
 
 
 def size_of(part: Part) -> int:
@@ -61,23 +98,31 @@ def _pieces(body: Body) -> Iterator[bytes | memoryview]:
             yield from part.pieces() if isinstance(part, Selection) else read_pieces(part)
 
 
-def _write_body(sock: socket.socket, body: Body, size: int, commit: Callable[[], None]) -> None:
-    for piece in [b"".join(_pieces(body))] if size <= SMALL_BODY else _pieces(body):
+def _write(sock: socket.socket, message: Body, size: int, commit: Callable[[], None]) -> None:
+    if size <= SMALL_BODY:
+        whole = b"".join([p if isinstance(p, bytes) else small_bytes(p) for p in message])
+        commit()
+        sock.sendall(whole)
+        return
+    for piece in _pieces(message):
         size -= len(piece)
         if size == 0 and piece:
             commit()
         sock.sendall(piece)
 
 
-def _destination(response: http.client.HTTPResponse, into: Array | None) -> Array:
+@lru_cache(maxsize=256)
+def _layout(dtype: str, shape: str) -> tuple[DType, Shape]:
+    return dtype_of(dtype), tuple(int(size) for size in shape.split(",") if size)
+
+
+def _destination(response: Response, dtype_name: str, into: Array | None) -> Array:
     headers = response.headers
-    if response.status == http.client.PARTIAL_CONTENT:
-        assert into is not None
+    if into is not None and response.status == HTTPStatus.PARTIAL_CONTENT:
         if response.length != into.nbytes:
             raise invalid("size", f"the range has only {headers['Content-Range']} in the tensor")
         return into
-    dtype = dtype_of(headers["Scatterd-Dtype"])
-    shape = tuple(int(size) for size in headers.get("Scatterd-Shape", "").split(",") if size)
+    dtype, shape = _layout(dtype_name, headers["Scatterd-Shape"])
     if into is None:
         return np.empty(shape, dtype)
     if (into.dtype.name, into.shape) != (dtype.name, shape):
@@ -86,7 +131,7 @@ def _destination(response: http.client.HTTPResponse, into: Array | None) -> Arra
     return into
 
 
-def _copy_body(response: http.client.HTTPResponse, file: FileIO) -> None:
+def _copy_body(response: Response, file: FileIO) -> None:
     file.truncate(file.seek(0))  # an earlier attempt may have left a part
     while piece := memoryview(response.read(PIECE_BYTES)):
         try:
@@ -94,28 +139,26 @@ def _copy_body(response: http.client.HTTPResponse, file: FileIO) -> None:
                 piece = piece[file.write(piece) :]
         except OSError as error:  # which must not pass for a broken connection
             raise Error(f"cannot write {file.name}: {error}") from error
-    if response.length:
-        raise http.client.HTTPException("the reply was cut short")
 
 
-def _read_reply(response: http.client.HTTPResponse, into: Destination) -> Reply:
+def _read_reply(response: Response, into: Destination) -> Reply:
     reply = Reply(response.status, response.headers)
     if isinstance(into, FileIO):
-        if response.status == http.client.OK:
+        if response.status == HTTPStatus.OK:
             _copy_body(response, into)
-    elif "Scatterd-Dtype" in response.headers:
-        reply.array = _destination(response, into)
-        for buffer in write_pieces(reply.array):
-            if response.readinto(buffer) != len(buffer):
-                raise http.client.HTTPException("the reply was cut short")
-    reply.text = response.read()
+    elif dtype_name := response.headers["Scatterd-Dtype"]:
+        reply.array = _destination(response, dtype_name, into)
+        for buffer in [memory_of(reply.array)] if into is None else write_pieces(reply.array):
+            response.fill(buffer)
+    while piece := response.read(PIECE_BYTES):
+        reply.text += piece
     return reply
 
 
-def _close_all(idle: deque[tuple[HTTPConnection, float]]) -> None:
+def _close_all(idle: deque[_Line]) -> None:
     with suppress(IndexError):
         while True:
-            idle.pop()[0].close()
+            idle.pop().close()
 
 
 class Connections:
@@ -123,9 +166,9 @@ class Connections:
 
     def __init__(self, url: str, ca_file: str | None, timeout: float | None) -> None:
         self._url, self._ca_file, self._timeout = url, ca_file, timeout
-        self._idle: deque[tuple[HTTPConnection, float]] = deque()
+        self._idle: deque[_Line] = deque()
         self._pid = os.getpid()
-        self._prefix = ""
+        self._prefix, self._authority = "", "localhost"
         self._tls: ssl.SSLContext | None = None
         weakref.finalize(self, _close_all, self._idle)
         if not url.startswith("unix:"):
@@ -147,16 +190,26 @@ class Connections:
         commit: Callable[[], None],
     ) -> Reply:
         """Calls `commit` just before the last bytes go: from then on it may take effect."""
-        connection = self._take()
+        size = sum(map(size_of, body))
+        own = {"Host": self._authority, "Accept-Encoding": "identity", **headers}
+        if method != "GET":
+            own["Content-Length"] = str(size)
+        head = request_head(method, self._prefix + target, own)
+        line = self._take()
         try:
-            self._write(connection, method, target, headers, body, commit)
-            # Unlike urllib3's own response, this one reads straight into an array.
-            with http.client.HTTPConnection.getresponse(connection) as response:
-                reply = _read_reply(response, into)
+            # The daemon refuses a large body without waiting for it, and its reason can be read.
+            with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+                _write(line.sock, [head, *body], len(head) + size, commit)
+            response = Response(line.reader)
+            reply = _read_reply(response, into)
         except BaseException:
-            connection.close()
+            line.close()
             raise
-        self._idle.append((connection, time.monotonic()))
+        if response.closes:
+            line.close()
+        else:
+            line.idle_since = time.monotonic()
+            self._idle.append(line)
         return reply
 
     def _parse(self) -> None:
@@ -170,7 +223,7 @@ class Connections:
         if parts.scheme not in ("http", "https") or not self._host or parts.query or parts.auth:
             forms = "http://HOST:PORT, https://HOST:PORT or unix:PATH"
             raise invalid("url", f"the URL is {self._url!r}, but must be {forms}")
-        self._prefix = (parts.path or "").rstrip("/")
+        self._prefix, self._authority = (parts.path or "").rstrip("/"), parts.netloc or ""
         if parts.scheme == "https":
             try:
                 self._tls = ssl.create_default_context(cafile=self._ca_file)
@@ -187,41 +240,16 @@ class Connections:
             return HTTPSConnection(self._host, self._port, timeout=timeout, ssl_context=self._tls)
         return HTTPConnection(self._host, self._port, timeout=timeout)
 
-    def _take(self) -> HTTPConnection:
+    def _take(self) -> _Line:
         if self._pid != os.getpid():  # after a fork: close our copies of the parent's sockets
             self.close()
             self._pid = os.getpid()
-        with suppress(IndexError):
-            while True:
-                connection, since = self._idle.pop()
-                if time.monotonic() - since < REUSE_SECONDS and connection.is_connected:
-                    return connection
-                connection.close()
-        return self._new()
-
-    def _write(
-        self,
-        connection: HTTPConnection,
-        method: str,
-        target: str,
-        headers: Mapping[str, str],
-        body: Body,
-        commit: Callable[[], None],
-    ) -> None:
-        if connection.sock is None:
-            connection.connect()
-        sock: socket.socket = connection.sock
-        sock.settimeout(self._timeout)
-        size = sum(map(size_of, body))
-        connection.putrequest(method, self._prefix + target)
-        for name, value in headers.items():
-            connection.putheader(name, value)
-        if method != "GET":
-            connection.putheader("Content-Length", str(size))
-        if size == 0:
-            commit()
-        # The daemon refuses a large body without waiting for it, and its reason can still be read.
-        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            connection.endheaders()
-            if size:
-                _write_body(sock, body, size, commit)
+        while True:
+            try:
+                line = self._idle.pop()
+            except IndexError:
+                break
+            if line.is_usable():
+                return line
+            line.close()
+        return _Line(self._new(), self._timeout)

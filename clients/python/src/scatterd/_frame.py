@@ -3,17 +3,19 @@
 import json
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
 
 import numpy as np
 
-from scatterd._arrays import Array, Selection, Shape, broadcast_strides, unbroadcast
+from scatterd._arrays import Array, Selection, Shape, broadcast_strides, name_of, unbroadcast
 from scatterd._connection import Part, size_of
 from scatterd._errors import invalid
 from scatterd._transport import Json, Request
 
 ALIGNMENT = 64  # lets the daemon use an operand where it lies
+ARRAY_TYPES = (np.ndarray, Selection)
 
 
 def route(*segments: str, **query: object) -> str:
@@ -21,6 +23,11 @@ def route(*segments: str, **query: object) -> str:
     path = "/".join(quote(segment, safe="") for segment in ("v1", *segments))
     given = {name: value for name, value in query.items() if value is not None}
     return f"/{path}?{urlencode(given, quote_via=quote)}" if given else f"/{path}"
+
+
+@lru_cache(maxsize=256)
+def call_route(op: str, stores: bool) -> str:
+    return route("ops", op, format=None if stores else "raw")
 
 
 def conditions(if_match: str | None, if_none_match: str | None = None) -> dict[str, str]:
@@ -45,12 +52,15 @@ def _plain(value: Any) -> Any:
     raise invalid(None, f"{value!r} cannot be sent as JSON")
 
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=_plain)
+
+
 def json_bytes(document: Mapping[str, Any]) -> bytes:
-    return json.dumps(document, separators=(",", ":"), default=_plain).encode()
+    return _ENCODER.encode(document).encode()
 
 
 def _describe(array: Array | Selection, sent: Shape, offset: int) -> Json:
-    operand = {"dtype": array.dtype.name, "shape": array.shape, "bytes_at": offset}
+    operand = {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": offset}
     if sent != array.shape:
         operand["strides"] = broadcast_strides(sent)
     return operand
@@ -61,7 +71,7 @@ def call_request(target: str, fields: Mapping[str, Any]) -> Request:
     document = dict(fields)
     binary: list[Part] = []
     for name, array in fields.items():
-        if isinstance(array, np.ndarray | Selection):
+        if isinstance(array, ARRAY_TYPES):
             offset = sum(map(size_of, binary))
             padding = -offset % ALIGNMENT
             sent = unbroadcast(array) if isinstance(array, np.ndarray) and array.size else array

@@ -135,7 +135,7 @@ def result_from(client: Owner, reply: Reply) -> Array | Tensor:
     output = json_of(reply).get("output", {})
     if "name" not in output:
         raise Error("the call took effect, but its reply was lost and was too large to be kept")
-    return tensor_from(client, output, reply.headers["ETag"])
+    return tensor_from(client, output, reply.headers["ETag"] or None)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
-"""Turns a call's arguments into its fields, as the operator's prototype directs."""
+"""Sorts and converts a call's arguments, as the operator's prototype directs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,67 +14,90 @@ from scatterd._arrays import (
     as_index,
     dtype_of,
     is_untyped,
+    name_of,
 )
 from scatterd._errors import invalid
-from scatterd._frame import number
-from scatterd._handles import Tensor, View, reference
-from scatterd._transport import Json
 
-LookUp = Callable[[str], Tensor]
+NUMBER_TYPES = (int, float, complex, np.generic)
 
 
-def _dtype_of_operand(operand: Any, look_up: LookUp) -> DType | None:
-    if isinstance(operand, Tensor | np.ndarray):
-        return dtype_of(operand.dtype)
-    said = {"tensor": operand} if isinstance(operand, str) else reference(operand) or {}
-    if "dtype" in said:
-        return dtype_of(said["dtype"])
-    return look_up(said["tensor"]).dtype if "tensor" in said else None
+@dataclass(frozen=True, slots=True)
+class Port:
+    name: str
+    dtypes: frozenset[str]
+    is_index: bool
+    takes_number: bool
+    is_written: bool
 
 
-def _dtypes_of(port: Json) -> list[str]:
-    return [*port["dtypes"], *port.get("more_dtypes", [])]
+def _port(said: Mapping[str, Any]) -> Port:
+    dtypes = frozenset([*said["dtypes"], *said.get("more_dtypes", [])])
+    is_index = dtypes in (INDEX_DTYPES, INTEGER_DTYPES)
+    return Port(said["name"], dtypes, is_index, bool(said.get("scalar")), bool(said.get("written")))
 
 
-def _is_index(port: Json) -> bool:
-    return set(_dtypes_of(port)) in (INDEX_DTYPES, INTEGER_DTYPES)
+class Prototype:
+    """An operator's inputs and attributes, from its description by the daemon or by libscatter."""
 
+    def __init__(self, said: Mapping[str, Any]) -> None:
+        self.name: str = said["name"]
+        self.ports = [_port(port) for port in said["inputs"]]
+        self.names = [port.name for port in self.ports]
+        self.attributes = {attribute["name"] for attribute in said["attributes"]}
+        self.written = [at for at, port in enumerate(self.ports) if port.is_written]
+        # Lists and numbers take the dtype of this input.
+        self.leader = next((at for at, port in enumerate(self.ports) if not port.is_index), 0)
 
-def _input(port: Json, value: Any, first_dtype: Callable[[], DType | None]) -> Any:
-    name, allowed = port["name"], _dtypes_of(port)
-    if value is None or isinstance(value, str | Tensor | View | Mapping):
-        return value
-    if port.get("scalar") and isinstance(value, int | float | complex | np.generic):
-        return {"value": number(value)}
-    if _is_index(port):
-        return as_index(value, name, allowed)
-    if not is_untyped(value):
-        return as_array(value, name)
-    dtype = dtype_of(allowed[0]) if len(allowed) == 1 else first_dtype()
-    return as_array(value, name, dtype if dtype is not None and dtype.name in allowed else None)
+    def bind(
+        self,
+        inputs: Sequence[Any],
+        named: dict[str, Any],
+        ready: tuple[type, ...],
+        dtype_of_ready: Callable[[Any], DType | None],
+    ) -> list[Any]:
+        """An operand for each port: None, an array, a plain number, or one of the `ready` types.
 
+        Takes the inputs and any None out of `named`, and makes its attributes plain Python values.
+        """
+        names, count = self.names, len(inputs)
+        if count > len(names) or not named.keys().isdisjoint(names[:count]):
+            raise invalid(None, f"{self.name} takes each of {', '.join(names)} once")
+        operands = list(inputs)
+        for name in names[count:]:
+            operands.append(named.pop(name, None))
 
-def call_fields(
-    prototype: Json, inputs: Sequence[Any], named: Mapping[str, Any], look_up: LookUp
-) -> Json:
-    """Inputs that are not stored become arrays.
+        for at, value in enumerate(operands):
+            if type(value) is np.ndarray and name_of(value.dtype) in self.ports[at].dtypes:
+                continue
+            if value is not None and not isinstance(value, ready):
+                operands[at] = self._convert(at, operands, dtype_of_ready)
+        for name, value in list(named.items()):
+            if value is None:
+                del named[name]
+            elif hasattr(value, "tolist") and name in self.attributes:
+                named[name] = value.tolist()
+        return operands
 
-    Lists and numbers take the dtype of the first input that is no index.
-    """
-    ports = prototype["inputs"]
-    names = [port["name"] for port in ports]
-    if len(inputs) > len(names) or any(name in named for name in names[: len(inputs)]):
-        raise invalid(None, f"{prototype['name']} takes each of {', '.join(names)} once")
-    given = dict(zip(names, inputs, strict=False)) | dict(named)
-    operands: Json = {}
+    def _convert(
+        self, at: int, operands: list[Any], dtype_of_ready: Callable[[Any], DType | None]
+    ) -> Any:
+        port, value = self.ports[at], operands[at]
+        if port.takes_number and isinstance(value, NUMBER_TYPES):
+            return value
+        if port.is_index:
+            return as_index(value, port.name, port.dtypes)
+        dtype = None
+        if is_untyped(value) and len(port.dtypes) == 1:
+            dtype = dtype_of(*port.dtypes)
+        elif is_untyped(value) and at > self.leader:
+            dtype = self.leading_dtype(operands, dtype_of_ready)
+        is_allowed = dtype is not None and name_of(dtype) in port.dtypes
+        return as_array(value, port.name, dtype if is_allowed else None)
 
-    def first_dtype() -> DType | None:
-        first = next(port["name"] for port in ports if not _is_index(port))
-        return _dtype_of_operand(operands.get(first), look_up)
-
-    for port in ports:
-        operands[port["name"]] = _input(port, given.pop(port["name"], None), first_dtype)
-    for name in (attribute["name"] for attribute in prototype["attributes"]):
-        if isinstance(given.get(name), np.ndarray):
-            given[name] = given[name].tolist()
-    return {name: reference(v) for name, v in (operands | given).items() if v is not None}
+    def leading_dtype(
+        self, operands: list[Any], dtype_of_ready: Callable[[Any], DType | None]
+    ) -> DType | None:
+        leader = operands[self.leader]
+        if leader is None or isinstance(leader, NUMBER_TYPES):
+            return None
+        return dtype_of(leader.dtype) if isinstance(leader, np.ndarray) else dtype_of_ready(leader)

@@ -181,13 +181,13 @@ class Transport:
 
     def _is_from(self, reply: Reply, instance: Instance) -> bool:
         header, expected = self._naming(instance)
-        is_loading = reply.headers[header] is None and reply.status in TRANSIENT
+        is_loading = not reply.headers[header] and reply.status in TRANSIENT
         return is_loading or reply.headers[header] == expected
 
     def _attempt(self, request: Request, instance: Instance | None) -> Reply:
         earlier = request.doubt
         reply = self._exchange(request, instance)
-        if reply.headers[INSTANCE] is None:  # a gateway's error says nothing about the call
+        if not reply.headers[INSTANCE]:  # a gateway's error says nothing about the call
             error = _refusal(self.url, reply)
             raise _Transient(error) if reply.status in TRANSIENT else error
 
@@ -200,7 +200,7 @@ class Transport:
         if reply.status < 300:
             return reply
         error = _refusal(self.url, reply)
-        pause = reply.headers.get("Retry-After", "")
+        pause = reply.headers["Retry-After"]
         if reply.status in TRANSIENT:
             raise _Transient(error, int(pause) if pause.isdecimal() else None)
         raise error
