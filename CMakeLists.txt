@@ -5,6 +5,7 @@ project(scatterd VERSION 0.1.0 LANGUAGES C
 option(SCATTERD_CORE_ONLY "Build libscatter alone, which needs only libc and pthreads" OFF)
 option(SCATTERD_TESTS "Build the tests, which need cmocka" OFF)
 option(SCATTERD_WERROR "Treat compiler warnings as errors" OFF)
+set(SCATTERD_PYTHON "" CACHE FILEPATH "The Python to build the binding for, and to run the tests with")
 set(SCATTERD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -53,6 +54,10 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(clients/cli)
 endif()
 add_subdirectory(deploy)
+# Python itself has no sanitizer, and so cannot load a module that has one.
+if(SKBUILD OR (SCATTERD_PYTHON AND NOT SCATTERD_SANITIZE))
+  add_subdirectory(clients/python-native)
+endif()
 
 if(SCATTERD_TESTS)
   enable_testing()

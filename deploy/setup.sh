@@ -55,11 +55,11 @@ install_packages() {
 
 # make_venv FOLDER REQUIREMENTS: does nothing if the environment is up to date.
 make_venv() {
-    cmp -s "$2" "$1/requirements.txt" && return
+    cmp -s "$2" "$1/${2##*/}" && return
     say "Installing ${2#"$root"/} into $1"
     python3 -m venv "$1"
     "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
-    cp "$2" "$1/requirements.txt"
+    cp "$2" "$1/${2##*/}"
 }
 
 # configure FOLDER [cmake option...]

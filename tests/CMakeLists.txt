@@ -10,10 +10,8 @@ function(scatterd_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endfunction()
 
-set(SCATTERD_PYTHON "" CACHE FILEPATH "A Python with tests/requirements.txt; without one, the tests that need it are left out")
-
-# scatterd_python_test(NAME argument...): runs that Python in the source folder. It can import the
-# client and tests/support, and finds the daemon at $SCATTERD_BIN.
+# scatterd_python_test(NAME argument...): runs SCATTERD_PYTHON in the source folder. It can import
+# the client, the binding and tests/support, and finds the daemon at $SCATTERD_BIN.
 function(scatterd_python_test name)
   if(NOT SCATTERD_PYTHON)
     return()
@@ -21,7 +19,7 @@ function(scatterd_python_test name)
   add_test(NAME ${name} COMMAND ${SCATTERD_PYTHON} ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set(environment
       SCATTERD_BIN=${PROJECT_BINARY_DIR}/bin/scatterd PYTHONDONTWRITEBYTECODE=1
-      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests:${PROJECT_SOURCE_DIR}/clients/python/src)
+      PYTHONPATH=${PROJECT_SOURCE_DIR}/tests:${PROJECT_SOURCE_DIR}/clients/python/src:${PROJECT_BINARY_DIR}/python)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 LABELS python ENVIRONMENT "${environment}")
 endfunction()
 

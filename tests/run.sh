@@ -8,7 +8,7 @@ usage() {
     cat <<END
 Usage: tests/run.sh [OPTION...] [-- CTEST_OPTION...]
 
-  --all            also run the tests labelled slow
+  --all            also run the tests labelled slow, which install PyTorch
   --werror         treat compiler warnings as errors
   --sanitize LIST  build with sanitizers: address,undefined or thread
   --build FOLDER   default: build/check, or build/LIST with sanitizers
@@ -49,6 +49,7 @@ venv=${TEST_VENV:-$root/build/venv}
 
 install_packages build test
 make_venv "$venv" "$root/tests/requirements.txt"
+((${#selection[@]})) || make_venv "$venv" "$root/tests/requirements-slow.txt"
 fetch_promtool "$(cd "$venv/bin" && pwd)"
 configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_WERROR=$werror -DSCATTERD_SANITIZE="$sanitize" \
     -DSCATTERD_PYTHON="$venv/bin/python"

@@ -72,7 +72,7 @@ def run(program: Path, cycles: int, seed: int) -> None:
             added, calls = map(sum, zip(*(writer.result() for writer in writers), strict=True))
             with scatterd.Client(url) as client:
                 table = client.tensor("table").numpy()
-            require(bool((added == table.T).all()), "a call was lost, torn or applied twice")
+            require(bool(np.all(added == table.T)), "a call was lost, torn or applied twice")
             segment = max(int(path.stem, 16) for path in Path(folder).glob("data/log/*.log"))
         finally:
             done.set()

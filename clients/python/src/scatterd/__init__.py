@@ -1,6 +1,13 @@
-"""The client for scatterd. `Client` talks to one daemon, and `ShardedTensor` to many."""
+"""The client for scatterd. `Client` talks to one daemon, and `ShardedTensor` to many.
+
+`scatterd.local` runs the operators in this process, and `scatterd.torch` adds gradients.
+"""
+
+from importlib import import_module
+from types import ModuleType
 
 from scatterd._client import Client
+from scatterd._daemon import serve
 from scatterd._errors import Error, RestartError
 from scatterd._handles import Executor, Stream, Tensor, View
 from scatterd._parts import ShardError
@@ -17,4 +24,12 @@ __all__ = [
     "Stream",
     "Tensor",
     "View",
+    "serve",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The modules that need other packages are imported on first use."""
+    if name in ("local", "torch"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

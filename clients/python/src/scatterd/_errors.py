@@ -4,6 +4,11 @@ MISSING = 161001
 INVALID = 161002
 RUNTIME = 361001
 
+INSTALL_NATIVE = (
+    "pip install the scatterd_native wheel that deploy/wheels.sh builds, "
+    "or the repository's folder clients/python-native"
+)
+
 
 class Error(Exception):
     """A call failed.

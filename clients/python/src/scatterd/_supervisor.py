@@ -3,30 +3,17 @@
 import os
 import shutil
 import socket
-import subprocess
-import sys
 import tempfile
 import threading
-from collections import deque
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 
+from scatterd._daemon import Process, find_program, follow, launch
 from scatterd._errors import Error, invalid
 
-READY = "listening on "
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
-
-# Asks Linux for a SIGTERM when the thread that started it ends, and then becomes the daemon.
-LAUNCHER = """
-import ctypes, os, signal, sys
-PR_SET_PDEATHSIG = 1
-ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGTERM))
-if os.getppid() == int(sys.argv[1]):
-    os.execv(sys.argv[2], sys.argv[2:])
-"""
 
 
 @dataclass(frozen=True)
@@ -59,7 +46,7 @@ class Supervisor:
         self._host = host
         self._address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self._folder = Path(tempfile.gettempdir() if settings.temporary else "", folder)
-        self._process: subprocess.Popen[str] | None = None
+        self._process: Process | None = None
         self._url: str | None = None
         self._failure: Error | None = None  # of the last start
         self._starts = 0
@@ -116,13 +103,12 @@ class Supervisor:
     def _command(self) -> list[str]:
         if ip_address(self._host).is_global:
             raise invalid(None, "that is a public address, and the token would travel unencrypted")
-        program = shutil.which(self._settings.program)
+        program = find_program(self._settings.program)
         if not program:
             raise invalid("program", f"there is no program {self._settings.program} on that node")
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
-        launcher = [sys.executable, "-I", "-S", "-c", LAUNCHER, str(os.getpid())]
         own = ["--listen", self._address, "--data-dir", str(self._folder)]
-        return [*launcher, program, *self._settings.flags, *own]
+        return [program, *self._settings.flags, *own]
 
     def _run_once(self) -> None:
         command = self._command()
@@ -131,30 +117,13 @@ class Supervisor:
         with self._changed:
             if self._stopping:
                 return
-            process = self._process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                env=environment,
-                text=True,
-                errors="replace",
-                start_new_session=True,  # Ray kills an actor's whole process group
-            )
-        last_lines: deque[str] = deque(maxlen=3)
-        with process:
-            for line in process.stdout or ():
-                self._read_line(line, last_lines)
+            process = self._process = launch(command, environment)
+        ending = follow(process, self._note_ready)
         if not self._url:
-            raise Error(f"{' '.join(last_lines)} (status {process.returncode})")
+            raise ending
 
-    def _read_line(self, line: str, last_lines: deque[str]) -> None:
-        if line.startswith(READY):
-            with self._changed:
-                self._url, self._failure = line.removeprefix(READY).strip(), None
-                self._starts += 1
-                self._changed.notify_all()
-        else:
-            last_lines.append(line.strip())
-            with suppress(OSError):  # its log has no reader, which is no reason to lose the daemon
-                sys.stderr.write(line)
+    def _note_ready(self, url: str) -> None:
+        with self._changed:
+            self._url, self._failure = url, None
+            self._starts += 1
+            self._changed.notify_all()

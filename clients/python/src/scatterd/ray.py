@@ -173,7 +173,7 @@ def start(
         data_dir: Shard N keeps its data in `shard-N` under it, and they outlast the daemons.
             Default: a temporary folder on each node, which `shutdown` removes.
         flags: More flags for the daemons, such as `["--durability", "lazy"]`.
-        program: The daemon on the nodes: a name on PATH, or a path.
+        program: The daemon on the nodes: a name in the native wheel or on PATH, or a path.
         timeout: Seconds to wait for the nodes, and for a daemon to load or to write its snapshot.
     """
     if not ray.is_initialized():

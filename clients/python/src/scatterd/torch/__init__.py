@@ -1,0 +1,75 @@
+"""PyTorch operators with gradients: torch_scatter's functions, message passing and embeddings."""
+
+from importlib.util import find_spec
+
+if not find_spec("torch"):
+    raise ImportError("scatterd.torch needs PyTorch: pip install torch")
+
+from scatterd.torch._composite import (
+    scatter_log_softmax,
+    scatter_logsumexp,
+    scatter_softmax,
+    scatter_std,
+)
+from scatterd.torch._embedding import Embedding, EmbeddingBag
+from scatterd.torch._graph import propagate
+from scatterd.torch._optimizers import Adagrad, Adam, Sgd
+from scatterd.torch._scatter import (
+    scatter,
+    scatter_add,
+    scatter_max,
+    scatter_mean,
+    scatter_min,
+    scatter_mul,
+    scatter_sum,
+)
+from scatterd.torch._segment import (
+    gather_coo,
+    gather_csr,
+    segment_add_coo,
+    segment_add_csr,
+    segment_coo,
+    segment_csr,
+    segment_max_coo,
+    segment_max_csr,
+    segment_mean_coo,
+    segment_mean_csr,
+    segment_min_coo,
+    segment_min_csr,
+    segment_sum_coo,
+    segment_sum_csr,
+)
+
+__all__ = [
+    "Adagrad",
+    "Adam",
+    "Embedding",
+    "EmbeddingBag",
+    "Sgd",
+    "gather_coo",
+    "gather_csr",
+    "propagate",
+    "scatter",
+    "scatter_add",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_softmax",
+    "scatter_std",
+    "scatter_sum",
+    "segment_add_coo",
+    "segment_add_csr",
+    "segment_coo",
+    "segment_csr",
+    "segment_max_coo",
+    "segment_max_csr",
+    "segment_mean_coo",
+    "segment_mean_csr",
+    "segment_min_coo",
+    "segment_min_csr",
+    "segment_sum_coo",
+    "segment_sum_csr",
+]

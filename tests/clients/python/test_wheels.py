@@ -1,0 +1,66 @@
+"""Builds the wheels, and uses them from a new environment outside the checkout."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from rig import ROOT
+
+from support.daemon import clean_environment
+
+ON_EVERY_LINUX = re.compile(r"lib(c|m|dl|pthread|resolv|rt|z|gcc_s)\.so|ld-linux|linux-vdso")
+PROGRAM = """
+import subprocess, sys
+import numpy as np
+import scatterd, scatterd.local
+
+assert scatterd.__file__.startswith(sys.prefix)
+print(scatterd.local.scatter(np.zeros(3), 0, [2, 2], [1, 2], reduce="add"))
+with scatterd.serve() as client:
+    client.put("from-the-wheel", [1, 2])
+    subprocess.run([f"{sys.prefix}/bin/scatterctl", "--url", client.url, "ls"], check=True)
+"""
+
+
+def run(*command, folder=None, **settings):
+    environment = clean_environment() | {"PYTHONPATH": ""} | settings
+    return subprocess.check_output(command, cwd=folder, env=environment, text=True)
+
+
+@pytest.fixture(scope="module")
+def wheels(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheels")
+    run(ROOT / "deploy/wheels.sh", "made here", folder=folder)
+    return sorted((folder / "made here").iterdir())
+
+
+@pytest.fixture(scope="module")
+def venv(wheels, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin/pip", "install", "--quiet", *wheels)
+    return folder
+
+
+def test_two_wheels_serve_every_python(wheels):
+    pure, native = (wheel.name for wheel in wheels)
+    assert re.fullmatch(r"scatterd-[\d.]+-py3-none-any\.whl", pure)
+    assert re.fullmatch(r"scatterd_native-[\d.]+-cp310-abi3-manylinux.*\.whl", native)
+
+
+def test_local_and_serve_need_nothing_on_the_path(venv):
+    printed = run(venv / "bin/python", "-c", PROGRAM, folder=venv, PATH=os.devnull)
+    assert printed.startswith("[0. 0. 3.]")
+    assert "from-the-wheel" in printed
+    assert run(venv / "bin/scatterd", "--version").startswith("scatterd ")
+
+
+def test_every_library_comes_with_the_wheel(venv):
+    [package] = venv.glob("lib/*/site-packages/scatterd_native")
+    for binary in "bin/scatterd", "bin/scatterctl", "binding.abi3.so":
+        lines = run("ldd", package / binary).splitlines()
+        outside = [line for line in lines if str(venv) not in line]
+        assert len(outside) < len(lines)
+        assert [line for line in outside if not ON_EVERY_LINUX.search(line)] == []
