@@ -17,9 +17,11 @@ from bench import (
     busy,
     crosscheck,
     durability,
+    gcn,
     imports,
     kernels,
     peers,
+    python,
     rows,
     scaling,
     shards,
@@ -41,6 +43,9 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "others": kernels.others,
     "messages": rows.messages,
     "optimisers": rows.optimisers,
+    "local": python.in_process,
+    "remote": python.remote,
+    "gcn": gcn.against_pyg,
     "workers": scaling.workers,
     "growth": scaling.growth,
     "sparse": scaling.sparse,
@@ -83,7 +88,7 @@ def _arguments() -> argparse.Namespace:
     add("--build", type=Path, required=True, metavar="DIR", help="default: build/bench")
     _add_list(parser, "--sections", SECTIONS)
     _add_list(parser, "--workloads", workloads.ALL)
-    _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi", "redis"))
+    _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi", "redis", "torch_geometric"))
     add("--rounds", type=_positive, default=7, help="turns for each contender (default: 7)")
     cpus = len(os.sched_getaffinity(0))
     add("--workers", type=_positive, default=cpus, help="threads, ours and theirs (default: all)")

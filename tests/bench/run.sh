@@ -17,9 +17,10 @@ venv=${BENCH_VENV:-$root/build/bench-venv}
 # Standard output is for the report alone.
 {
     install_packages build bench
-    configure "$build"
-    compile "$build" --target scatterd scatterctl
     [[ -n ${BENCH_VENV:-} ]] || make_venv "$venv" "$root/tests/bench/requirements.txt"
+    configure "$build" -DSCATTERD_PYTHON="$venv/bin/python"
+    compile "$build" --target scatterd scatterctl python_binding
 } >&2
 
-PYTHONPATH=$root/tests:$root/clients/python/src exec "$venv/bin/python" -m bench --build "$build" "$@"
+PYTHONPATH=$root/tests:$root/clients/python/src:$build/python \
+    exec "$venv/bin/python" -m bench --build "$build" "$@"

@@ -52,7 +52,7 @@ class Payload:
 
 
 @contextmanager
-def _bare_socket(data: Array) -> Iterator[Action]:
+def bare_socket(data: Array) -> Iterator[Action]:
     """One send and one receive into mapped memory, on a thread each: the kernel's time alone."""
     sink = np.ones_like(data)
     with (
@@ -77,7 +77,7 @@ def speed(bench: Context) -> None:
     with (
         bench.daemon() as server,
         closing(Connection(server)) as connection,
-        _bare_socket(as_bytes(payload.tensor)) as bare,
+        bare_socket(as_bytes(payload.tensor)) as bare,
     ):
         payload.check(connection)
         took = take_turns({"bare socket": bare, **payload.transfers(connection)}, bench.rounds)
@@ -88,7 +88,7 @@ def speed(bench: Context) -> None:
         row(name, milliseconds(seconds), f"{size / seconds / 1e9:.2f}")
 
 
-def _peak_resident_bytes(pid: int) -> int:
+def peak_resident_bytes(pid: int) -> int:
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) * 1024
 
@@ -102,5 +102,5 @@ def memory(bench: Context) -> None:
             if name.endswith("download"):
                 connection.fill("wire", "float32", payload.tensor.shape, 1)
             payload.transfers(connection)[name]()
-            peak = _peak_resident_bytes(server.pid)
+            peak = peak_resident_bytes(server.pid)
         row(name, f"{peak / MIB:.0f}")
