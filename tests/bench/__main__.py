@@ -53,6 +53,7 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "memory": wire.memory,
     "import": imports.speed,
     "rate": small.rate,
+    "tokens": small.tokens,
     "latency": busy.latency,
     "download": busy.beside_a_download,
     "durability": durability.rate,

@@ -18,8 +18,9 @@ Json = dict[str, Any]
 
 
 class Connection:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, token: str | None = None) -> None:
         self.server = server
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._http = http.client.HTTPConnection(server.address, timeout=300)
         self.replies: deque[http.client.HTTPResponse] = deque(maxlen=100)  # the latest
 
@@ -61,7 +62,7 @@ class Connection:
     def _send(
         self, method: str, path: str, body: bytes | memoryview | None
     ) -> http.client.HTTPResponse:
-        self._http.request(method, path, body)
+        self._http.request(method, path, body, self._headers)
         response = self._http.getresponse()
         self.replies.append(response)
         if response.status >= http.client.MULTIPLE_CHOICES:

@@ -1,8 +1,10 @@
 """Small calls: how many a second."""
 
 import json
+import secrets
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
@@ -10,8 +12,8 @@ from statistics import median
 from bench.arrays import WrongResultError
 from bench.connection import Connection
 from bench.context import Context
-from bench.report import row, table
-from support.daemon import Server, serve
+from bench.report import row, table, times
+from support.daemon import Server, daemon, serve
 
 PATH = "/v1/ops/Scatter?format=values"
 REQUEST = {
@@ -23,6 +25,7 @@ REQUEST = {
 }
 ANSWER = [-3, 1, -1, 3, -1, 1, 0, 7, 8, 9, 10, 11]
 TURN_SECONDS = 1
+TOKENS = 1000
 
 
 def _wrk(url: str, *body: str) -> float:
@@ -56,3 +59,29 @@ def rate(bench: Context) -> None:
     table("Small calls, from wrk on 16 connections", "Request", "A second")
     for name, value in rates.items():
         row(name, f"{value:,.0f}")
+
+
+def tokens(bench: Context) -> None:
+    """Both daemons are sent the token, so that only its check differs."""
+    made = [secrets.token_hex(32) for _ in range(TOKENS)]
+    call = json.dumps(REQUEST | {"self": "team0.x", "inplace": True})
+    with ExitStack() as stack:
+        file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "access")
+        file.write_text("".join(f"t{i} {each} write team{i}.\n" for i, each in enumerate(made)))
+        flags = ("--workers", str(bench.workers), "--access-file", str(file))
+        servers = [
+            stack.enter_context(bench.daemon()),
+            stack.enter_context(daemon(bench.program, *flags)),
+        ]
+        for server in servers:
+            with closing(Connection(server, made[0])) as connection:
+                connection.fill("team0.x", "float32", (3, 4))
+        turns = [
+            [_wrk(server.url + PATH, call, made[0]) for server in servers]
+            for _ in range(3 * bench.rounds)
+        ]
+
+    table("A small update in place, with and without tokens", "Tokens", "A second", "Ratio")
+    for i, count in enumerate((0, TOKENS)):
+        ratio = median(turn[i] / turn[0] for turn in turns)
+        row(f"{count:,}", f"{median(turn[i] for turn in turns):,.0f}", times(ratio))

@@ -1,7 +1,10 @@
--- For wrk: posts the argument, if there is one, and ends with a line of JSON.
+-- For wrk: posts the first argument, with the second as its token if given, and ends with a line of JSON.
 function init(args)
   if args[1] then
     wrk.method, wrk.body = "POST", args[1]
+  end
+  if args[2] then
+    wrk.headers["Authorization"] = "Bearer " .. args[2]
   end
 end
 
