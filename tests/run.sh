@@ -48,6 +48,7 @@ build=${build:-$root/build/${flavour//,/-}}
 venv=${TEST_VENV:-$root/build/venv}
 
 install_packages build test
+((${#selection[@]})) || install_packages browser
 make_venv "$venv" "$root/tests/requirements.txt"
 ((${#selection[@]})) || make_venv "$venv" "$root/tests/requirements-slow.txt"
 fetch_promtool "$(cd "$venv/bin" && pwd)"

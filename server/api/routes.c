@@ -7,6 +7,7 @@
 
 /* clang-format off */
 const http_route api_routes[] = {
+    {"GET",    "/",                           .handle = api_status_page, ROUTE_PROBE},
     {"GET",    "/healthz",                    .handle = api_health, ROUTE_PROBE},
     {"GET",    "/readyz",                     .handle = api_ready, ROUTE_PROBE},
     {"GET",    "/v1",                         .handle = api_about},

@@ -10,6 +10,9 @@ extern const http_route api_routes[];
 /* daemon.c */
 request_step api_health, api_ready, api_about, api_openapi, api_snapshot;
 
+/* status.c.in */
+request_step api_status_page;
+
 /* uploads.c */
 request_step api_upload_prepare, api_upload, api_patch_prepare, api_patch;
 

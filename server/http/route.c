@@ -6,6 +6,8 @@
 static bool path_matches(const char *pattern, const http_target *target, const char **subject)
 {
     *subject = NULL;
+    if (pattern[1] == '\0')
+        return target->segment_count == 1 && target->segments[0][0] == '\0';
     for (size_t i = 0; i < target->segment_count; i++) {
         const char *segment = target->segments[i];
         if (*pattern++ != '/' || *segment == '\0')

@@ -7,3 +7,8 @@ endforeach()
 
 set(pytest -m pytest -q -rs -p no:cacheprovider)
 scatterd_python_test(http_tokens ${pytest} tests/server/http/test_tokens.py tests/server/http/test_audit.py)
+
+if(SCATTERD_PYTHON)
+  scatterd_python_test(http_status_page ${pytest} tests/server/http/test_status_page.py)
+  set_tests_properties(http_status_page PROPERTIES LABELS "python;slow")
+endif()

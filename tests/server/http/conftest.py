@@ -43,13 +43,16 @@ class Team:
         self.token_file.write_text("secret-of-root\n")
         self.tokens = ["--access-file", self.access_file, "--token-file", self.token_file]
 
-    def spawn(self, *flags):
-        """Whether it has started."""
+    def launch(self, *flags):
         command = [os.environ["SCATTERD_BIN"], "--listen=127.0.0.1:0", *self.tokens, *flags]
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=log, env=clean_environment(), text=True
             )
+
+    def spawn(self, *flags):
+        """Whether it has started."""
+        self.launch(*flags)
         with self.process.stdout as output:
             self.url = output.readline().removeprefix(READY).strip()
         return self.url != ""

@@ -52,7 +52,7 @@ BY_ID = [
     *("GET /v1/executors/{id}", "POST /v1/executors/{id}/execute", "DELETE /v1/executors/{id}"),
     *("GET /v1/streams/{id}", "POST /v1/streams/{id}/synchronize", "DELETE /v1/streams/{id}"),
 ]
-PUBLIC = ["GET /healthz", "GET /readyz", "GET /v2/health/live", "GET /v2/health/ready"]
+PUBLIC = ["GET /", "GET /healthz", "GET /readyz", "GET /v2/health/live", "GET /v2/health/ready"]
 NAMELESS = [
     *("GET /v1", "GET /metrics", "GET /v1/openapi.json", "GET /v1/ops", "GET /v1/ops/{op}"),
     *("POST /v1/streams", "GET /v2", "POST /v2/repository/index", "GET /v2/models/stats"),

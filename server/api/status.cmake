@@ -1,0 +1,31 @@
+# Makes status.c of status.html. The page's policy allows its style and its script by their hashes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS status.html)
+
+# The SHA-256, in base64, of what lies between two tags.
+function(scatterd_hash_between text opening closing result)
+  string(FIND "${text}" "${opening}" start)
+  string(FIND "${text}" "${closing}" end)
+  string(LENGTH "${opening}" tag_length)
+  math(EXPR start "${start} + ${tag_length}")
+  math(EXPR length "${end} - ${start}")
+  string(SUBSTRING "${text}" ${start} ${length} content)
+  string(SHA256 hex "${content}")
+
+  set(alphabet ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/)
+  set(base64 "")
+  foreach(position RANGE 42)
+    math(EXPR first_digit "${position} * 6 / 4")
+    string(SUBSTRING "${hex}0" ${first_digit} 2 digits)
+    math(EXPR value "(0x${digits} >> (2 - ${position} % 2 * 2)) & 63")
+    string(SUBSTRING ${alphabet} ${value} 1 letter)
+    string(APPEND base64 ${letter})
+  endforeach()
+  set(${result} ${base64}= PARENT_SCOPE)
+endfunction()
+
+file(READ status.html page)
+scatterd_hash_between("${page}" "<style>" "</style>" style_hash)
+scatterd_hash_between("${page}" "<script type=\"module\">" "</script>" script_hash)
+file(READ status.html page_hex HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page_bytes "${page_hex}")
+configure_file(status.c.in status.c @ONLY)
