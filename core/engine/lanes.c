@@ -5,8 +5,6 @@
 #include "engine/draft.h"
 #include "engine/feed.h"
 
-#include <assert.h>
-
 typedef struct lanes_job {
     sc_call *call;
     sc_lanes lanes;
@@ -128,14 +126,13 @@ static void apply_all(lanes_job *job)
     const sc_call *call = job->call;
     const sc_problem *problem = call->problem;
     int64_t cores = call->strategy->cores;
-    assert(cores > 0);
     int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
     /* A piece is long if it can be, but the cores come first. */
     int64_t most_pieces =
         sc_max(sc_row_bytes(problem) / SC_LONG_PIECE, sc_min(cores, sc_most_pieces(problem)));
     job->parts = sc_min(tasks, job->lanes.count);
     job->pieces = problem->stateful ? 1 : sc_min(sc_ceil_div(tasks, job->parts), most_pieces);
-    if (job->pieces > cores) /* Equal pieces finish together only in whole rounds. */
+    if (cores > 1 && job->pieces > cores) /* Equal pieces finish together only in whole rounds. */
         job->pieces -= job->pieces % cores;
     if (job->leg > 0)
         apply_part(job, 0, 0); /* A relay runs tasks of its own. */
