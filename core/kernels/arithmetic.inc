@@ -34,7 +34,12 @@ typedef void cell_fn(char *cell, const char *value);
     COMBINE_CELL(max_##type, type, value > cell ? value : cell)                                    \
     COMBINE_CELL(min_##type, type, value < cell ? value : cell)
 
-#define COMBINE_REPLACE(type) COMBINE_CELL(replace_##type, type, ((void)cell, value))
+/* This goes by size, and a complex64 need not be aligned as its size would suggest. */
+#define COMBINE_REPLACE(type)                                                                      \
+    static inline void replace_##type##_cell(char *to, const char *from)                           \
+    {                                                                                              \
+        memcpy(to, from, sizeof(type));                                                            \
+    }
 
 /* The first NaN stays, and so does the earlier of two equal values, such as 0 and -0. */
 #define COMBINE_FLOAT_ORDER(type)                                                                  \
