@@ -2,13 +2,14 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 
 import numpy as np
 
@@ -24,6 +25,8 @@ ROW_BYTES = 4 * COLUMNS
 DIFFERENT_CALLS = 2048
 TURN_SECONDS = 2
 REDIS_CALLS = 3000
+DISK_CALLS = 8192
+WRITTEN_PER_BYTE = 2.5  # by the log and its checkpoints
 
 
 class Load:
@@ -100,18 +103,43 @@ def _write_row(connection: Connection) -> float:
     return _seconds(lambda: connection.request("PATCH", path, bytes(ROW_BYTES)))
 
 
-def _lone_write(connection: Connection, folder: Path, count: int) -> None:
-    """Takes turns with a bare write and flush of as many bytes, at the end of a file."""
-    with (folder / "flushed").open("wb", buffering=0) as file:
+def _lone_write(server: Server, folder: Path, count: int) -> None:
+    """Takes turns with a bare write and flush. http.client would itself cost as much as that."""
+    head = f"PATCH /v1/tensors/table?offset=0 HTTP/1.1\r\nHost: {server.address}\r\n"
+    request = f"{head}Content-Length: {ROW_BYTES}\r\n\r\n".encode() + bytes(ROW_BYTES)
+    host, _, port = server.address.rpartition(":")
+    with (
+        socket.create_connection((host, int(port))) as caller,
+        (folder / "flushed").open("wb", buffering=0) as file,
+    ):
+
+        def call() -> None:
+            caller.sendall(request)
+            reply = caller.recv(4096)
+            while reply and not reply.rstrip().endswith(b"}"):
+                reply += caller.recv(4096)
+            if not reply.startswith(b"HTTP/1.1 200"):
+                raise WrongResultError(f"a lone write got {reply!r}")
 
         def flush() -> None:
             file.write(bytes(ROW_BYTES))
             os.fdatasync(file)
 
-        pairs = [(_write_row(connection), _seconds(flush)) for _ in range(count)]
+        pairs = [(_seconds(call), _seconds(flush)) for _ in range(count)]
     ours, bare = map(median, zip(*pairs, strict=True))
     table("A lone write of one row, under sync", "Call, ms", "Write and flush, ms", "Ratio")
     row(milliseconds(ours), milliseconds(bare), times(ours / bare))
+
+
+def _disk_rate(folder: Path, calls: int) -> float:
+    """The calls a second that the disk would allow if writing were all that they took."""
+    piece = bytes(int(ROWS_A_CALL * ROW_BYTES * WRITTEN_PER_BYTE))
+    with TemporaryFile(dir=folder, buffering=0) as file:
+        start = time.perf_counter()
+        for _ in range(calls):
+            file.write(piece)
+        os.fdatasync(file)
+        return calls / (time.perf_counter() - start)
 
 
 def rate(bench: Context) -> None:
@@ -125,12 +153,15 @@ def rate(bench: Context) -> None:
             daemons[mode] = stack.enter_context(_daemon(bench, *flags))
         for connection in daemons.values():
             connection.fill("table", "float32", (rows, COLUMNS), 1)
-        _lone_write(daemons["sync"], folder, 2560 // bench.shrink)
+        _lone_write(daemons["sync"].server, folder, 2560 // bench.shrink)
         turns = [
             [load.rate(each.server, seconds) for each in daemons.values()]
             for _ in range(bench.rounds)
         ]
     rates = dict(zip(daemons, map(median, zip(*turns, strict=True)), strict=True))
+    with TemporaryDirectory() as own:
+        disk = [_disk_rate(Path(own), DISK_CALLS // bench.shrink) for _ in range(bench.rounds)]
+        rates["A plain file, written as much as they write"] = median(disk)
     if "redis" in bench.peers:
         with TemporaryDirectory() as own, redis.serve(Path(own), rows, ROW_BYTES) as port:
             call = (port, rows, ROW_BYTES, ROWS_A_CALL, REDIS_CALLS)
