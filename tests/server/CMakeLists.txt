@@ -20,6 +20,7 @@ add_dependencies(http_pools specimens)
 
 scatterd_test(server_settings SOURCES test_settings.c LIBRARIES server)
 
+scatterd_test(log_flushes SOURCES persist/test_flushes.c LIBRARIES server http_support)
 scatterd_test(snapshots_daemon SOURCES persist/test_daemon.c LIBRARIES http_support)
 scatterd_python_test(snapshots_format -m pytest -q -p no:cacheprovider tests/server/persist)
 

@@ -372,6 +372,21 @@ def test_an_export_under_load_restores_one_moment(daemon, tmp_path):
     assert b >= 5 and a - b in (0, 1)
 
 
+def test_an_export_that_an_upload_cuts_is_not_taken_for_a_whole_one(daemon, tmp_path):
+    daemon.start("--max-memory", "64M")
+    daemon.fill("t", [10 * MIB], 1)
+    scatterctl = [SCATTERD.with_name("scatterctl"), "--url", daemon.url]
+    with subprocess.Popen([*scatterctl, "export", "-"], stdout=subprocess.PIPE) as export:
+        start = export.stdout.read(100)
+        daemon.ask("DELETE /v1/tensors/t")
+        daemon.fill("unrelated", [10 * MIB], 2)
+        (tmp_path / "cut").write_bytes(start + export.stdout.read())
+    assert export.returncode > 0
+    restore = subprocess.run([*scatterctl, "import", tmp_path / "cut"], capture_output=True)
+    assert restore.returncode == 2 and b"cut short" in restore.stderr
+    daemon.ask("GET /v1/tensors/t", status=404)
+
+
 def test_format_2_still_opens(daemon):
     shutil.copytree(Path(__file__).with_name("format-2"), daemon.folder)
     daemon.start()
