@@ -145,6 +145,13 @@ static st_kept_receipt *allocate_receipt(const record *self)
     return kept;
 }
 
+static void note_inheritance(st_redo *redo)
+{
+    st_store_lock(redo->store); /* so that it never falls */
+    redo->inherited_at = st_wal_end(redo->wal) + 1;
+    st_store_unlock(redo->store);
+}
+
 static bool commit(st_journal *journal, st_change *changes, size_t count, wire_fault *fault)
 {
     st_redo *redo = redo_of(journal);
@@ -161,6 +168,8 @@ static bool commit(st_journal *journal, st_change *changes, size_t count, wire_f
             st_wal_fail(redo->wal, fault);
         return false;
     }
+    if (used_up)
+        note_inheritance(redo);
     if (!st_apply(redo->store, changes, count, st_wal_place, &self.append, fault))
         return false;
     copy_versions(&self);

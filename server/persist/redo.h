@@ -29,6 +29,8 @@ typedef struct st_redo {
     st_identity identity;
     st_receipts receipts;
     uint64_t key_ttl_ms;
+    _Atomic uint64_t
+        inherited_at; /* just past where the log ended before the last rename or resize */
 } st_redo;
 
 /* Has the store's commits logged from now on. All members but `journal` are set. */

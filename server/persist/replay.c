@@ -195,6 +195,8 @@ static bool apply(st_redo *redo, const st_item *item, uint64_t position, wire_fa
     case ST_ITEM_MAKE:
     case ST_ITEM_REMOVE:
     case ST_ITEM_WRITE:
+        if (item->tensor.origin.name)
+            redo->inherited_at = position + 1;
         return change_tensor(redo->store, item->kind, &item->tensor, fault);
     case ST_ITEM_RECEIPT:
         return keep_receipt(redo, &item->receipt, position, fault);

@@ -7,6 +7,7 @@
 #include "server/persist/state_file.h"
 #include "server/store/scan.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -162,6 +163,15 @@ static bool write_file(saving *save, tensor_file *self)
     return written;
 }
 
+static bool list_file(saving *save, const st_listing *listing, uint64_t version)
+{
+    st_manifest_add(&save->manifest, listing);
+    wire_text_append(&save->versions, &version, sizeof version);
+    save->info->tensors++;
+    return (st_serials_add(&save->listed, listing->serial) && !save->versions.failed) ||
+           st_folder_fail(save->folder, DRAFT, "be written", save->fault);
+}
+
 /* One that is dropped meanwhile is left out, since the log has the record that dropped it. */
 static bool save_tensor(saving *save, const st_scanned *scanned)
 {
@@ -170,11 +180,57 @@ static bool save_tensor(saving *save, const st_scanned *scanned)
     memcpy(self.listing.name, scanned->name, strlen(scanned->name) + 1);
     if (!is_saved(save, tensor, scanned->version) && !write_file(save, &self))
         return self.dropped;
-    st_manifest_add(&save->manifest, &self.listing);
-    wire_text_append(&save->versions, &scanned->version, sizeof scanned->version);
-    save->info->tensors++;
-    return (st_serials_add(&save->listed, self.listing.serial) && !save->versions.failed) ||
-           st_folder_fail(save->folder, DRAFT, "be written", save->fault);
+    return list_file(save, &self.listing, scanned->version);
+}
+
+/* Pruning */
+
+static bool list_if_stored(void *context, const st_listing *listing)
+{
+    saving *save = context;
+    st_store *store = save->folder->store;
+    uint64_t version;
+    memcpy(&version, save->checkpoint.versions.at, sizeof version);
+    wire_span_skip(&save->checkpoint.versions, sizeof version);
+    st_store_lock(store);
+    bool is_stored = st_tensor_is_durable(st_store_find(store, listing->name));
+    st_store_unlock(store);
+    return !is_stored || list_file(save, listing, version);
+}
+
+static bool list_stored(saving *save, FILE *manifest)
+{
+    st_manifest_info old;
+    st_state_file state;
+    wire_span bytes = {0}, receipts;
+    bool listed =
+        st_manifest_read(manifest, NULL, NULL, &old, save->fault) && old.has_log &&
+        st_folder_map(save->folder, st_log_path(old.checksum, ST_STATE_SUFFIX).text, &bytes) &&
+        st_state_file_parse(bytes, old.checksum, &state, &receipts) &&
+        state.checkpoint.versions.size == old.count * sizeof(uint64_t) &&
+        fseek(manifest, 0, SEEK_SET) == 0;
+    if (listed) {
+        save->checkpoint = state.checkpoint;
+        st_manifest_begin(&save->manifest, true);
+        listed = st_manifest_read(manifest, list_if_stored, save, &old, save->fault);
+        st_manifest_end(&save->manifest);
+    }
+    st_folder_unmap(bytes);
+    return listed && save->info->tensors < old.count;
+}
+
+/* Lists the last checkpoint again, without its deleted tensors. False if nothing is gained. */
+static bool prune(saving *save)
+{
+    int file = openat(save->folder->root, ST_MANIFEST, O_RDONLY | O_CLOEXEC);
+    FILE *manifest = file >= 0 ? fdopen(file, "r") : NULL;
+    bool listed = manifest && list_stored(save, manifest);
+    if (manifest)
+        fclose(manifest);
+    else if (file >= 0)
+        close(file);
+    /* A name may be gone because of a rename, and then recovery needs its file. */
+    return listed && save->redo->inherited_at <= save->checkpoint.start;
 }
 
 /* The steps of a snapshot */
@@ -263,6 +319,8 @@ static bool switch_manifest(saving *save)
 
 static bool take_steps(saving *save)
 {
+    if (save->kind == ST_SAVE_PRUNED)
+        return prune(save) && end_checkpoint(save) && write_draft(save) && switch_manifest(save);
     return ((save->hash && save->piece) ||
             st_folder_fail(save->folder, "", "be written", save->fault)) &&
            st_folder_list(save->folder, &save->present, save->fault) &&

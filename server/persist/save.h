@@ -19,6 +19,9 @@ typedef enum st_save_kind {
     ST_SAVE_EXACT,
     ST_SAVE_FUZZY, /* only with a log */
     ST_SAVE_LAST,  /* no write follows, so the log is removed and the folder has format 1 again */
+    /* Only with a log: the last checkpoint less the tensors deleted since. It needs next to no
+     * room, so it frees their files on a full disk. It may fail without setting the fault. */
+    ST_SAVE_PRUNED,
 } st_save_kind;
 
 typedef struct st_snapshot_info {

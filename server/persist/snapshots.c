@@ -100,6 +100,15 @@ static void wait_for_cause(st_snapshots *snapshots, uint64_t due)
 
 /* Taking it */
 
+/* After a failure, which may be for lack of room. Returns whether it has made any. */
+static bool free_deleted(st_snapshots *snapshots)
+{
+    st_snapshot_info info;
+    wire_fault ignored;
+    return log_of(snapshots) &&
+           st_folder_save(&snapshots->folder, &snapshots->redo, ST_SAVE_PRUNED, &info, &ignored);
+}
+
 /* One snapshot answers all the requests that came before it. */
 static bool take(st_snapshots *snapshots, st_save_kind kind, requests asked)
 {
@@ -110,7 +119,7 @@ static bool take(st_snapshots *snapshots, st_save_kind kind, requests asked)
     bool saved = st_folder_save(&snapshots->folder, log_of(snapshots), kind, &info, &fault);
     info.seconds = (double)(st_now() - start) / ST_SECOND;
     snapshots->retry_time = saved ? 0 : st_now() + st_duration(1 + 4 * info.seconds);
-    snapshots->retry_position = saved ? 0 : before.log.end + 1;
+    snapshots->retry_position = saved || free_deleted(snapshots) ? 0 : before.log.end + 1;
 
     pthread_mutex_lock(&snapshots->lock);
     if (saved) {

@@ -87,7 +87,8 @@ static int create(int root, const char *path)
 {
     if (current->on_create)
         current->on_create(path);
-    if (!begin(ENOSPC))
+    errno = ENOSPC;
+    if ((current->is_full && !fnmatch("tensors/*", path, 0)) || !begin(ENOSPC))
         return -1;
     unlinkat(root, path, 0);
     int file = st_real_disk.create(root, path);

@@ -42,6 +42,7 @@ typedef struct recording {
 
     _Atomic bool dead;      /* every step fails, as if the process had been killed */
     _Atomic long countdown; /* the step that brings it to 0 fails */
+    _Atomic bool is_full;   /* there is no room for a tensor's file */
     void (*on_create)(const char *path);
     void (*on_truncate)(void);
 } recording;

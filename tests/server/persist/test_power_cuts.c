@@ -8,6 +8,7 @@
 #include "fixture.h"
 #include "recorder.h"
 
+#include <glob.h>
 #include <sched.h>
 #include <xxhash.h>
 
@@ -301,6 +302,28 @@ static void take_exact_snapshot(void)
     answer();
 }
 
+static bool has_file(const char *name)
+{
+    glob_t found;
+    bool has = glob(FORMAT("%s/tensors/%s.*", run.folder.text, name), 0, NULL, &found) == 0;
+    globfree(&found);
+    return has;
+}
+
+/* The file of a deleted tensor can go without a checkpoint, but that of a renamed one cannot. */
+static void delete_on_a_full_disk(void)
+{
+    run.tape->is_full = true;
+    note(patch(STATE, "scratch", 0, "\1", 1), 0);
+    note(outcome(erase(STATE, "scratch")), 0);
+    snapshot(true);
+    REQUIRE(run.failing || !has_file("scratch"));
+    move("moved", "b");
+    snapshot(true);
+    run.tape->is_full = false;
+    answer();
+}
+
 /* A kill leaves the last call in the page cache, and the next start must flush it. */
 static void restart_after_kill(void)
 {
@@ -326,9 +349,9 @@ static void restart_after_stop(void)
 /* The `failing`th step of the disk fails, unless that is 0. */
 static void run_workload(st_durability durability, long failing)
 {
-    static void (*const parts[])(void) = {create_tensors,      checkpoint_under_writes,
-                                          change_tensors,      restart_after_kill,
-                                          take_exact_snapshot, restart_after_stop};
+    static void (*const parts[])(void) = {
+        create_tensors,      checkpoint_under_writes, change_tensors,    restart_after_kill,
+        take_exact_snapshot, delete_on_a_full_disk,   restart_after_stop};
     memset(&run, 0, sizeof run);
     run.folder = scratch_create();
     run.image = scratch_create();
