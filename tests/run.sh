@@ -48,9 +48,11 @@ build=${build:-$root/build/${flavour//,/-}}
 venv=${TEST_VENV:-$root/build/venv}
 
 install_packages build test
-((${#selection[@]})) || install_packages browser
 make_venv "$venv" "$root/tests/requirements.txt"
-((${#selection[@]})) || make_venv "$venv" "$root/tests/requirements-slow.txt"
+if ((${#selection[@]} == 0)); then
+    install_packages browser
+    make_venv "$venv" "$root/tests/requirements-slow.txt"
+fi
 fetch_promtool "$(cd "$venv/bin" && pwd)"
 configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_WERROR=$werror -DSCATTERD_SANITIZE="$sanitize" \
     -DSCATTERD_PYTHON="$venv/bin/python"
