@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(scatterd VERSION 0.1.0 LANGUAGES C
+project(scatterd VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Scatter operators on a worker pool, behind HTTP")
 
 option(SCATTERD_CORE_ONLY "Build libscatter alone, which needs only libc and pthreads" OFF)

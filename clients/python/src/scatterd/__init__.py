@@ -13,7 +13,7 @@ from scatterd._handles import Executor, Stream, Tensor, View
 from scatterd._parts import ShardError
 from scatterd._sharded import ShardedTensor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Client",
     "Error",
