@@ -4,6 +4,9 @@
 
 #include <string.h>
 #include <xxhash.h>
+#ifdef HAVE_XXH_DISPATCH
+#include <xxh_x86dispatch.h>
+#endif
 
 enum { LONGEST_KEY = 255 };
 

@@ -4,6 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, SupportsIndex
 
@@ -32,7 +33,9 @@ DTYPES = {
 INTEGER_DTYPES = {name for name in DTYPES if "int" in name}
 INDEX_DTYPES = {"int32", "int64"}  # those that every operator takes, plug-ins too
 PIECE_BYTES = 1 << 20  # the most that is copied at a time to reorder an array
+NARROWED_BYTES = range(128 << 10, 4 << 20)
 
+_UNTYPED = (list, tuple, range, int, float, complex)
 _NOT_IN_NUMPY = {"bfloat16", "float8_e4m3fn", "float8_e5m2"}
 _ALIASES = {code: name for name, code in DTYPES.items() if code}
 _ALIASES |= {"FLOAT": "float32", "FP16": "float16", "FP32": "float32", "FP64": "float64"}
@@ -46,6 +49,8 @@ def name_of(dtype: DType) -> str:
 
 def dtype_of(given: Any, field: str = "dtype") -> DType:
     """The little-endian NumPy dtype for a name, a NumPy dtype or a torch dtype."""
+    if isinstance(given, np.dtype) and name_of(given) in DTYPES and not _is_big_endian(given):
+        return given
     if isinstance(given, str) or type(given).__module__ == "torch":
         name = str(given).lower().removeprefix("torch.")
         is_numpy_code = str(given) in ("i8", "u8")  # 64 bits; safetensors' I8 and U8 have 8
@@ -85,7 +90,7 @@ def shape_of(given: ShapeLike, field: str = "shape") -> Shape:
 
 def is_untyped(value: object) -> bool:
     """Whether it is a list or a number, which has no dtype of its own."""
-    return isinstance(value, list | tuple | range | int | float | complex)
+    return isinstance(value, _UNTYPED)
 
 
 def refuse_unless_dense(tensor: Any, field: str) -> None:
@@ -124,6 +129,11 @@ def _convert(array: Array, dtype: DType, field: str) -> Array:
     numeric = array.dtype.kind in "biufc" or array.dtype.name in _NOT_IN_NUMPY
     if not numeric or (array.dtype.kind == "c" and dtype.kind != "c"):
         raise invalid(field, f"{field} has dtype {array.dtype.name}, which {dtype} cannot hold")
+    if (
+        array.dtype.kind in "if" and dtype.char in "fd"
+    ):  # the usual case, which only overflow spoils
+        with suppress(FloatingPointError), np.errstate(all="ignore", over="raise"):
+            return array.astype(dtype)
     with np.errstate(all="ignore"):
         if array.dtype.name in _NOT_IN_NUMPY:  # which cannot all be cast to one another
             array = array.astype(np.float32)
@@ -187,6 +197,12 @@ def as_index(value: Any, field: str, allowed: Collection[str] = INTEGER_DTYPES) 
     if array.dtype.kind not in "iu" and array.size:
         raise invalid(field, f"{field} has dtype {array.dtype.name}, but must hold integers")
     return np.broadcast_to(_convert(unbroadcast(array), np.dtype("int64"), field), array.shape)
+
+
+def narrowed(index: Array) -> Array:
+    """An int64 index as int32, where it fits and the copy costs less than sending the rest."""
+    is_worth_it = index.dtype == np.int64 and index.nbytes in NARROWED_BYTES and all(index.strides)
+    return index.astype(np.int32) if is_worth_it and index.view(np.uint64).max() < 2**31 else index
 
 
 def as_elements(value: Any, field: str, dtype: DType) -> Array:

@@ -17,6 +17,7 @@ from scatterd._arrays import (
     as_elements,
     dtype_of,
     is_untyped,
+    narrowed,
     shape_of,
 )
 from scatterd._connection import Body, Connections, Reply
@@ -30,6 +31,8 @@ from scatterd._transport import Json, Request, Transport, json_of
 DEFAULT_URL = "http://127.0.0.1:8470"
 BINARY = {"Content-Type": "application/octet-stream"}
 STORED = (str, Tensor, View, Mapping)  # the operands that are not arrays
+# Ids are much of what these are sent, and their dtype has no bearing on the result.
+ROW_OPERATORS = {"IndexReduce", "SegmentReduce"}
 OTHER_FORMATS = {".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".pt", ".pth", ".h5", ".gz"}
 
 
@@ -362,12 +365,15 @@ class Client(Operators):
             self._prototypes[op] = Prototype(self.op(op))
         prototype = self._prototypes[op]
         operands = prototype.bind(inputs, named, STORED, self._dtype_of_stored)
-        fields = {}
-        for name, value in zip(prototype.names, operands, strict=True):
-            if isinstance(value, NUMBER_TYPES):
-                fields[name] = {"value": number(value)}
+        fields: Json = {}
+        for port, value in zip(prototype.ports, operands, strict=True):
+            if isinstance(value, np.ndarray):
+                is_ids = port.is_index and prototype.name in ROW_OPERATORS
+                fields[port.name] = narrowed(value) if is_ids else value
+            elif isinstance(value, NUMBER_TYPES):
+                fields[port.name] = {"value": number(value)}
             elif value is not None:
-                fields[name] = reference(value)
+                fields[port.name] = reference(value)
         for name, value in named.items():
             fields[name] = reference(value)
         return fields

@@ -1,7 +1,8 @@
 """Describes NumPy arrays and torch tensors to libscatter, where they lie."""
 
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ if __version__ != binding.VERSION:
 # divide those by to count elements.
 Place = tuple[Any, int, int, tuple[int, ...], tuple[int, ...], int]
 
+CACHE_LINE, LEAST_ALIGNED = 64, 1 << 20
 _NUMBERS = {name: number for number, name in enumerate(binding.DTYPES)}
 
 
@@ -72,16 +74,31 @@ def tensor_place(tensor: Any, field: str) -> Place:
         raise invalid(field, f"{field} has no memory of its own: {error}") from None
 
 
+def _aligned(array: Array) -> Array:
+    """NumPy aligns to 16 bytes, which would spread a row over more cache lines than it needs."""
+    memory = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    gap = -binding.address(memory.__array_struct__) % CACHE_LINE
+    return np.ndarray(array.shape, array.dtype, memory, gap)
+
+
 def new_array(shape: list[int], number: int) -> Place:
     array = np.empty(shape, _numpy_dtype(number))
+    if array.nbytes >= LEAST_ALIGNED:
+        array = _aligned(array)
     address = binding.address(array.__array_struct__)
     return array, address, number, array.shape, array.strides, array.itemsize
 
 
-def new_tensor(shape: list[int], number: int) -> Place:
+@cache
+def _torch_empty(number: int) -> Callable[[list[int]], Any]:
     torch = sys.modules["torch"]
+    dtype = getattr(torch, binding.DTYPES[number])
+    return partial(torch.empty, dtype=dtype, device=torch.device("cpu"))
+
+
+def new_tensor(shape: list[int], number: int) -> Place:
     try:
-        tensor = torch.empty(shape, dtype=getattr(torch, binding.DTYPES[number]), device="cpu")
+        tensor = _torch_empty(number)(shape)
     except RuntimeError as error:
         raise MemoryError from error
     return tensor, tensor.data_ptr(), number, tensor.shape, tensor.stride(), 1

@@ -19,6 +19,7 @@ from scatterd._arrays import (
 from scatterd._errors import invalid
 
 NUMBER_TYPES = (int, float, complex, np.generic)
+PLAIN_TYPES = {bool, int, float, str}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +75,8 @@ class Prototype:
         for name, value in list(named.items()):
             if value is None:
                 del named[name]
-            elif hasattr(value, "tolist") and name in self.attributes:
-                named[name] = value.tolist()
+            elif type(value) not in PLAIN_TYPES and name in self.attributes:
+                named[name] = value.tolist() if hasattr(value, "tolist") else value
         return operands
 
     def _convert(

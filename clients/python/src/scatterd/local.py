@@ -19,6 +19,7 @@ from scatterd._handles import Tensor, View
 from scatterd._memory import Place, array_place, binding, new_array, new_tensor, tensor_place
 from scatterd._operands import NUMBER_TYPES, Prototype
 from scatterd._operators import Operators
+from scatterd._transport import Json
 
 __all__ = [
     "Executor",
@@ -35,6 +36,8 @@ __all__ = [
     "sparse_adam",
     "sparse_sgd",
 ]
+
+Allocate = Callable[[list[int], int], Place]
 
 _STORED = (str, Tensor, View)  # refused, since they live on a daemon
 
@@ -85,77 +88,77 @@ def _check_writable(given: Any, name: str) -> None:
         raise invalid(name, f"{name} requires grad, but no gradient flows here: {way}")
 
 
-class _Call:
-    """A call's arguments as the binding takes them."""
+def _destinations(prototype: Prototype, inputs: tuple[Any, ...], fields: Json) -> dict[int, Any]:
+    """The inputs that are updated in place, by position, before any of them is converted."""
+    found = {}
+    for at in prototype.written or (0,):
+        name = prototype.names[at]
+        given = inputs[at] if at < len(inputs) else fields.get(name)
+        if given is not None:  # or else libscatter says that it is missing
+            _check_writable(given, name)
+            found[at] = given
+    return found
 
-    __slots__ = ("allocate", "arguments", "written")
 
-    def __init__(self, op: str, inputs: tuple[Any, ...], fields: dict[str, Any]) -> None:
-        prototype = _prototype(op)
-        ports = prototype.ports
-        runtime = _runtime(fields.pop("workers", None))
-        out, inplace = fields.pop("out", None), fields.pop("inplace", False) or ports[0].is_written
-        if inplace and out is not None:
-            raise invalid("out", f"out cannot be given with inplace, which updates {ports[0].name}")
-        destinations = self._destinations(prototype, inputs, fields) if inplace else ()
-
-        torch = sys.modules.get("torch")  # whoever has a torch tensor has imported it
-        ready = (torch.Tensor, *_STORED) if torch else _STORED
-        operands = prototype.bind(inputs, fields, ready, _dtype_of_tensor)
-        leader = operands[prototype.leader]
-        places: list[Any] = []
-        numbers = 0
-        for at, operand in enumerate(operands):
-            if type(operand) is np.ndarray:
-                places.append(array_place(operand))
-            elif operand is None:
-                places.append(None)
-            elif isinstance(operand, NUMBER_TYPES):
-                dtype = getattr(leader, "dtype", "float64")
-                places.append(_number_place(operand, repr(operand), ports[at].name, dtype))
-                numbers |= 1 << at
-            else:
-                places.append(self._place(operand, ports[at].name))
-
-        # What the caller gave as each destination, with the result first, and where it is written.
-        self.written = [(given, places[at]) for at, given in destinations] if inplace else []
-        if out is not None:
-            _check_writable(out, "out")
-            self.written = [(out, self._place(out, "out"))]
-        output = self.written[0][1] if self.written else None
-        self.arguments = runtime, op, places, output, numbers, inplace, fields
-        self.allocate = new_array if isinstance(leader, np.ndarray) else new_tensor
-
-    @staticmethod
-    def _destinations(
-        prototype: Prototype, inputs: tuple[Any, ...], fields: dict[str, Any]
-    ) -> list[tuple[int, Any]]:
-        """The inputs that are updated in place, before any of them is converted."""
-        found = []
-        for at in prototype.written or (0,):
+def _places(prototype: Prototype, operands: list[Any]) -> tuple[list[Any], int]:
+    """Where each operand lies, and a bit for each that is a plain number."""
+    places: list[Place | None] = []
+    numbers = 0
+    for at, operand in enumerate(operands):
+        if type(operand) is np.ndarray:
+            places.append(array_place(operand))
+        elif operand is None:
+            places.append(None)
+        elif isinstance(operand, NUMBER_TYPES):
+            dtype = getattr(operands[prototype.leader], "dtype", "float64")
+            places.append(_number_place(operand, repr(operand), prototype.names[at], dtype))
+            numbers |= 1 << at
+        elif isinstance(operand, _STORED):
             name = prototype.names[at]
-            given = inputs[at] if at < len(inputs) else fields.get(name)
-            if given is not None:  # or else libscatter says that it is missing
-                _check_writable(given, name)
-                found.append((at, given))
-        return found
-
-    @staticmethod
-    def _place(operand: Any, name: str) -> Place:
-        if isinstance(operand, _STORED):
             raise invalid(name, f"{name} is stored on a daemon: use its Client, or download it")
-        if isinstance(operand, np.ndarray):
-            return array_place(as_array(operand, name))
-        return tensor_place(operand, name)
+        else:
+            places.append(tensor_place(operand, prototype.names[at]))
+    return places, numbers
 
-    def run(self) -> Any:
-        result = binding.run(self.arguments, self.allocate)
-        for given, place in self.written:
-            _finish_write(given, place[0])
-        return self.written[0][0] if self.written else result
+
+def _out_place(out: Any) -> Place:
+    _check_writable(out, "out")
+    is_array = isinstance(out, np.ndarray)
+    return array_place(as_array(out, "out")) if is_array else tensor_place(out, "out")
+
+
+def _prepare(
+    op: str, inputs: tuple[Any, ...], fields: Json
+) -> tuple[tuple[Any, ...], Allocate, list[tuple[Any, Place]]]:
+    """The call as the binding takes it, what makes its result, and its destinations.
+
+    A destination is what the caller gave, and the place that is written. The result comes first.
+    """
+    prototype = _prototype(op)
+    runtime = _runtime(fields.pop("workers", None))
+    out, inplace = fields.pop("out", None), fields.pop("inplace", False) or prototype.written
+    if inplace and out is not None:
+        first = prototype.names[0]
+        raise invalid("out", f"out cannot be given with inplace, which updates {first}")
+    updated = _destinations(prototype, inputs, fields) if inplace else {}
+
+    torch = sys.modules.get("torch")  # whoever has a torch tensor has imported it
+    ready = (torch.Tensor, *_STORED) if torch else _STORED
+    operands = prototype.bind(inputs, fields, ready, _dtype_of_tensor)
+    places, numbers = _places(prototype, operands)
+    written = [] if out is None else [(out, _out_place(out))]
+    for at, given in updated.items():
+        written.append((given, places[at]))
+    call = runtime, op, places, written[0][1] if written else None, numbers, inplace, fields
+    return (
+        call,
+        new_array if type(operands[prototype.leader]) is np.ndarray else new_tensor,
+        written,
+    )
 
 
 def _finish_write(given: Any, written: Any) -> None:
+    """`written` is a copy if libscatter could not use the destination where it lies."""
     if isinstance(given, np.ndarray):
         if written is not given and not np.may_share_memory(given, written):
             given[...] = written
@@ -168,9 +171,13 @@ def _finish_write(given: Any, written: Any) -> None:
 def run(op: str, /, *inputs: Any, **fields: Any) -> Any:
     """Calls any built-in operator. With `out` or `inplace` it gives that destination."""
     try:
-        return _Call(op, inputs, fields).run()
+        call, allocate, written = _prepare(op, inputs, fields)
+        result = binding.run(call, allocate)
     except (binding.Refusal, MemoryError) as refusal:
         raise _error(refusal) from None
+    for given, place in written:
+        _finish_write(given, place[0])
+    return written[0][0] if written else result
 
 
 @dataclass(eq=False)
@@ -178,10 +185,10 @@ class Executor:
     """A checked call. It holds its operands, and reads them each time that it runs."""
 
     workspace_size: int
-    output: dict[str, Any]
-    tiling: dict[str, Any]
+    output: Json
+    tiling: Json
     _repeatable: bool = field(repr=False)
-    _call: tuple[str, tuple[Any, ...], dict[str, Any]] | None = field(repr=False)
+    _call: tuple[str, tuple[Any, ...], Json] | None = field(repr=False)
 
     def execute(self) -> Any:
         if self._call is None:
@@ -207,7 +214,7 @@ class Executor:
 def plan(op: str, /, *inputs: Any, repeatable: bool = False, **fields: Any) -> Executor:
     """Phase one, with the arguments of `run`. `repeatable=True` keeps it after use."""
     try:
-        size, output, tiling = binding.plan(_Call(op, inputs, dict(fields)).arguments)
+        size, output, tiling = binding.plan(_prepare(op, inputs, dict(fields))[0])
     except (binding.Refusal, MemoryError) as refusal:
         raise _error(refusal) from None
     return Executor(size, output, tiling, repeatable, (op, inputs, fields))

@@ -141,6 +141,17 @@ def test_a_broadcast_index_travels_unexpanded(new_node, new_proxy, rng, dtype):
     assert [seen.size < 9000 for seen in proxy.sent("POST /v1/ops")] == [True, True]
 
 
+def test_many_ids_travel_as_int32_only_if_they_fit(new_node, new_proxy, rng):
+    proxy = new_proxy(new_node())
+    client, ids = scatterd.Client(proxy.url), rng.integers(0, 50, 100_000)
+    assert_same(client.segment_reduce(np.arange(50), [0, len(ids)], src_index=ids), [ids.sum()])
+    assert proxy.sent("POST /v1/ops")[0].size < ids.nbytes * 0.51
+    for wrong in 2**32 + 1, -(2**32) + 1:
+        ids[-1] = wrong
+        with refused(f"is {wrong}, but", field="src_index"):
+            client.segment_reduce(np.arange(50), [0, len(ids)], src_index=ids)
+
+
 def test_any_axis_of_any_operand_may_be_broadcast(client, rng):
     shape = (3, 4, 5)
     for axes in np.ndindex(2, 2, 2):
