@@ -1,15 +1,17 @@
+import gc
 import multiprocessing
 import subprocess
 import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from rig import DTYPES, FLOAT8_DTYPES, assert_same, random_array, refused
 
-from scatterd import local
+from scatterd import Error, local
 
 
 def calls(rng, dtype):
@@ -121,6 +123,24 @@ def test_nothing_is_copied():
     tracemalloc.stop()
     assert peak < table.nbytes // 100
     assert (table == 1).all()
+
+
+def test_calls_and_refusals_leak_nothing():
+    x, index = np.zeros((300, 1)), np.array([[299]])
+
+    def use():
+        for _ in range(1000):
+            local.plan("tf.ScatterNd", index, x[:1], shape=[300, 1]).execute()
+            local.gather(x, 0, index, out=x[:1])
+            for wrong in {"bounds": [1, "a"]}, {"bounds": "none"}, {"out": x}:
+                with suppress(Error):
+                    local.gather(x, 0, index, **wrong)
+        gc.collect()
+        return sys.getallocatedblocks(), sys.getrefcount(x)
+
+    (blocks, references), (later_blocks, later_references) = use(), use()
+    assert later_blocks - blocks < 500
+    assert later_references == references
 
 
 def test_inputs_that_overlap_the_destination_are_read_as_they_were():

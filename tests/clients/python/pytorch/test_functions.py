@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 from rig import refused
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 import scatterd.torch as st
 
@@ -317,7 +317,7 @@ class Network(torch.nn.Module):
     def forward(self, x, edges, scores):
         weights = st.scatter_softmax(scores, edges[1], dim_size=len(x))
         hidden = st.propagate(self.linear(x), edges, weights).relu()
-        return st.scatter_max(hidden[edges[0]], edges[1], 0, dim_size=len(x))[0].sum()
+        return st.scatter_max(hidden[edges[0]], edges[1], 0)[0].sum()
 
 
 def assert_compiles(function, compiled, *inputs):
@@ -379,3 +379,9 @@ def test_refusals(message, call):
 def test_an_unknown_reduction_is_a_value_error_too():
     with pytest.raises(ValueError, match="reduce is 'median'"):
         st.scatter(X, INDEX, 0, reduce="median")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_tangent_is_refused_and_not_dropped():
+    with forward_ad.dual_level(), refused("tangent", field="src"):
+        st.scatter(forward_ad.make_dual(X, X.clone()), INDEX, 0)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from scatterd._arrays import refuse_unless_dense
 from scatterd._errors import INVALID, Error
@@ -21,6 +22,8 @@ def check_tensors(**tensors: Tensor | None) -> None:
     for name, tensor in tensors.items():
         if isinstance(tensor, Tensor):
             refuse_unless_dense(tensor, name)
+            if unpack_dual(tensor).tangent is not None:  # torch.library would drop it in silence
+                raise refusal(name, f"{name} has a tangent, but only backward gradients flow here")
         elif tensor is not None:
             raise refusal(name, f"{name} is a {type(tensor).__name__}, but must be a torch tensor")
 

@@ -160,14 +160,16 @@ def _first_to_reach(
     length = index.shape[dim]
     narrow = torch.int32 if length < 2**31 else torch.int64
     first = torch.full(extremes.shape, length, dtype=narrow, device="cpu")
+    has_nan = extremes.isnan().any()
     for piece in _pieces(length, extremes.numel() // max(1, extremes.shape[dim])):
         values = messages(piece)
         own = index.narrow(dim, piece.start, values.shape[dim]).expand(values.shape)
-        misses = _run("Gather", extremes, own, dim=dim, bounds=bounds) != values
-        misses &= values == values  # a NaN is the extreme of its group
+        # In place, since torch compares much faster when it need not make bools.
+        misses = _run("Gather", extremes, own, dim=dim, bounds=bounds).ne_(values).to(narrow)
+        if has_nan:
+            misses.masked_fill_(values.isnan(), 0)  # a NaN is the extreme of its group
         positions = torch.arange(piece.start, piece.stop, dtype=narrow, device="cpu")
-        positions = positions.view(-1, *[1] * (values.dim() - dim - 1))
-        hits = torch.addcmul(positions, misses.to(narrow), length - positions)
+        hits = misses.mul_(length).clamp_(min=positions.view(-1, *[1] * (values.dim() - dim - 1)))
         _run("Scatter", first, own, hits, dim=dim, reduce="min", bounds=bounds, inplace=True)
     return first.long()
 
