@@ -59,6 +59,11 @@ class Connection:
         for name in names:
             self.request("DELETE", f"/v1/tensors/{name}")
 
+    def kernel_seconds(self) -> float:
+        """The least time that the daemon says a recent run took, without the round trip."""
+        timings = " ".join(reply.getheader("Server-Timing", "") for reply in self.replies)
+        return min(float(ms) for ms in re.findall(r"kernel;dur=([\d.]+)", timings)) / 1000
+
     def _send(
         self, method: str, path: str, body: bytes | memoryview | None
     ) -> http.client.HTTPResponse:
@@ -98,9 +103,7 @@ class StoredCall:
         self._connection.request("POST", f"/v1/executors/{self.plan['executor']}/execute")
 
     def kernel_seconds(self) -> float:
-        """The least time that the daemon says a recent run took, without the round trip."""
-        timings = " ".join(r.getheader("Server-Timing", "") for r in self._connection.replies)
-        return min(float(ms) for ms in re.findall(r"kernel;dur=([\d.]+)", timings)) / 1000
+        return self._connection.kernel_seconds()
 
     def result(self) -> Array:
         """Its bytes."""

@@ -3,10 +3,11 @@
 Each contender gets its favourite form: 32-bit indices for a CSR product, and 64-bit for the rest.
 """
 
+import json
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import geometric_mean
@@ -15,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from bench.arrays import Array, WrongResultError, random_values
+from bench.connection import Connection
 from bench.context import Context
 from bench.report import milliseconds, row, table, times
 from bench.timing import Action
-from scatterd import Client
 
 WIDTHS = (8, 16, 24, 32, 48, 64, 100, 128, 200, 256, 512)
 CALLS_SHARE = 15  # each kind of call gets this fraction of --calls
@@ -71,13 +72,22 @@ def _draw(rng: np.random.Generator, shrink: int, is_graph: bool) -> Shape:
     )
 
 
+def _call(daemon: Connection, op: str, **fields: Any) -> Action:
+    return partial(daemon.request, "POST", f"/v1/ops/{op}", json.dumps(fields).encode())
+
+
+def _result(daemon: Connection, call: Action, name: str = "y") -> Array:
+    call()
+    return daemon.get_bytes(name).view(np.float32)
+
+
 def _require_close(what: str, actual: Array, expected: Any) -> None:
-    expected = np.asarray(expected)
+    expected = np.asarray(expected).ravel()
     if not np.allclose(actual, expected, rtol=0, atol=1e-3 * np.abs(expected).max()):
         raise WrongResultError(f"{what} differs from PyTorch's")
 
 
-def _graph(client: Client, shape: Shape) -> Iterator[Race]:
+def _graph(daemon: Connection, shape: Shape) -> Iterator[Race]:
     import scipy.sparse
     import torch
 
@@ -103,42 +113,47 @@ def _graph(client: Client, shape: Shape) -> Iterator[Race]:
     expected = by_torch @ dense
 
     for name, array in zip(("x", "offsets", "sources", "weights"), (x, *csr), strict=True):
-        client.put(name, array)
-    ours: Action = partial(
-        client.segment_reduce, "x", "offsets", src_index="sources", weights="weights", out="y"
-    )
-    _require_close("SegmentReduce", np.asarray(ours()), expected)
+        daemon.put(name, array)
+    messages: dict[str, Any] = {"src": "x", "src_index": "sources", "weights": "weights"}
+    ours = _call(daemon, "SegmentReduce", **messages, offsets="offsets", out="y")
+    _require_close("SegmentReduce", _result(daemon, ours), expected)
     yield Race("CSR product", ours, products)
 
     for name, array in (("targets", targets), ("sources", sources), ("weights", weights)):
-        client.put(name, array)
-    inputs = client.fill("y", x.shape), "targets", "x", "sources", "weights"
-    ours = partial(client.run, "IndexReduce", *inputs, inplace=True)
-    _require_close("IndexReduce", np.asarray(ours()), expected)
+        daemon.put(name, array)
+    daemon.fill("y", "float32", x.shape)
+    messages |= {"self": "y", "index": "targets", "inplace": True}
+    ours = _call(daemon, "IndexReduce", **messages)
+    _require_close("IndexReduce", _result(daemon, ours), expected)
     yield Race(
         "Edge list",
         ours,
         {"PyTorch": lambda: product.index_add_(0, end, dense.index_select(0, start).mul_(factor))},
     )
-    with client.plan("IndexReduce", *inputs, inplace=True, repeatable=True) as plan:
-        yield Race("Edge list, repeated", plan.execute, products)
+    plan = daemon.json(
+        "POST", "/v1/ops/IndexReduce/workspace-size", messages | {"repeatable": True}
+    )
+    again = partial(daemon.request, "POST", f"/v1/executors/{plan['executor']}/execute")
+    yield Race("Edge list, repeated", again, products)
 
 
-def _bag(client: Client, shape: Shape) -> Iterator[Race]:
+def _bag(daemon: Connection, shape: Shape) -> Iterator[Race]:
     import torch
 
     words, ids, mode = shape.values(), shape.ids(), str(shape.rng.choice(["sum", "mean"]))
     cuts = shape.rng.integers(0, len(ids), len(ids) // _between(shape.rng, 4, 100))
     offsets = np.sort([0, *cuts, len(ids)])
-    stored = client.put("words", words), client.put("offsets", offsets)
-    ours = partial(client.segment_reduce, *stored, mode, src_index=client.put("ids", ids), out="y")
+    for name, array in (("words", words), ("offsets", offsets), ("ids", ids)):
+        daemon.put(name, array)
+    fields = {"src": "words", "offsets": "offsets", "src_index": "ids", "reduce": mode, "out": "y"}
+    ours = _call(daemon, "SegmentReduce", **fields)
     theirs = partial(
         torch.nn.functional.embedding_bag,
         *map(torch.from_numpy, (ids, words, offsets)),
         mode=mode,
         include_last_offset=True,
     )
-    _require_close("A bag", np.asarray(ours()), theirs())
+    _require_close("A bag", _result(daemon, ours), theirs())
     yield Race("Bag", ours, {"PyTorch": theirs})
 
 
@@ -156,29 +171,31 @@ def _fbgemm_step(optimiser: str, words: Array, ids: Array, grad: Array) -> Actio
     return partial(looked_up.backward, torch.from_numpy(grad), retain_graph=True)
 
 
-def _steps(client: Client, shape: Shape) -> Iterator[Race]:
+def _steps(daemon: Connection, shape: Shape) -> Iterator[Race]:
     import torch
 
     words, ids, grad = shape.values(), shape.ids(), shape.values(shape.messages, shape.width)
     sparse = torch.sparse_coo_tensor(
         torch.from_numpy(ids[None]), torch.from_numpy(grad), words.shape
     )
-    inputs = "words", client.put("ids", ids), client.put("grad", grad)
+    daemon.put("index", ids)
+    daemon.put("grad", grad)
     for op, peer, states, fbgemm in (
         ("SparseSgd", torch.optim.SGD, (), "EXACT_SGD"),
-        ("SparseAdagrad", torch.optim.Adagrad, ("m",), "EXACT_ADAGRAD"),
+        ("SparseAdagrad", torch.optim.Adagrad, ("state",), "EXACT_ADAGRAD"),
         ("SparseAdam", torch.optim.SparseAdam, ("m", "v", "step"), None),
     ):
-        client.put("words", words)
+        daemon.put("table", words)
         for name in states:
-            client.fill(name, *((1, "int64") if name == "step" else (words.shape, "float32")))
+            daemon.fill(name, *(("int64", (1,)) if name == "step" else ("float32", words.shape)))
         parameter = torch.nn.Parameter(torch.tensor(words))
         parameter.grad = sparse
         theirs = peer([parameter], lr=RATE).step
-        ours = partial(client.run, op, *inputs, *states, lr=RATE)
+        ours = _call(daemon, op, lr=RATE, **{n: n for n in ("table", "index", "grad", *states)})
         theirs()
+        errors = np.abs(_result(daemon, ours, "table") - parameter.detach().numpy().ravel())
         # Where the gradients nearly cancel, the order of their sum decides a first step's sign.
-        if np.mean(np.abs(np.asarray(ours()) - parameter.detach().numpy()) > RATE / 100) > 1e-4:
+        if np.mean(errors > RATE / 100) > 1e-4:
             raise WrongResultError(f"{op} differs from PyTorch's")
         yield Race(op, ours, {"PyTorch": theirs})
         with suppress(ImportError, OSError):  # it is built for one version of PyTorch
@@ -189,7 +206,7 @@ def _steps(client: Client, shape: Shape) -> Iterator[Race]:
 
 
 def _section(
-    bench: Context, title: str, makers: list[Callable[[Client, Shape], Iterator[Race]]]
+    bench: Context, title: str, makers: list[Callable[[Connection, Shape], Iterator[Race]]]
 ) -> None:
     if not {"torch", "scipy"} <= set(bench.peers):
         return
@@ -197,20 +214,26 @@ def _section(
 
     torch.set_num_threads(bench.workers)
     rng = np.random.default_rng(bench.seed)
-    speedups: dict[str, list[float]] = {}
-    table(f"{title}: every call", "Kind", "Call", "Ours, ms", "Peer, ms", "Speed-up", "Peer")
+    speedups: dict[str, list[tuple[float, float]]] = {}
+    headings = "Kind", "Call", "Ours, ms", "Kernel", "Peer, ms", "Speed-up", "Fastest peer"
+    table(f"{title}: every call", *headings)
     for make in makers * max(1, bench.calls // CALLS_SHARE):
         shape = _draw(rng, bench.shrink, make is _graph)
-        with bench.daemon() as server, Client(server.url) as client:
-            for race in make(client, shape):
+        with bench.daemon() as server, closing(Connection(server)) as daemon:
+            for race in make(daemon, shape):
+                daemon.replies.clear()
                 took = bench.best_times({"ours": race.ours, **race.peers})
                 peer = min(race.peers, key=took.__getitem__)
-                speedups.setdefault(race.kind, []).append(took[peer] / took["ours"])
-                durations = milliseconds(took["ours"]), milliseconds(took[peer])
-                row(race.kind, shape, *durations, times(speedups[race.kind][-1]), peer)
-    table(f"{title} with seed {bench.seed}", "Kind", "Calls", "Geometric mean", "Worst", "Best")
-    for kind, ratios in speedups.items():
-        row(kind, len(ratios), *(times(pick(ratios)) for pick in (geometric_mean, min, max)))
+                ours, kernel, theirs = took["ours"], max(daemon.kernel_seconds(), 1e-6), took[peer]
+                speedups.setdefault(race.kind, []).append((theirs / ours, theirs / kernel))
+                durations = map(milliseconds, (ours, kernel, theirs))
+                row(race.kind, shape, *durations, times(theirs / ours), peer)
+    columns = "Kind", "Calls", "Geometric mean", "Worst", "Best", "Without the round trip"
+    table(f"{title} with seed {bench.seed}", *columns)
+    for kind, pairs in speedups.items():
+        whole, kernels = zip(*pairs, strict=True)
+        figures = geometric_mean(whole), min(whole), max(whole), geometric_mean(kernels)
+        row(kind, len(pairs), *map(times, figures))
 
 
 def messages(bench: Context) -> None:
