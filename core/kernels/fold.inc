@@ -1,11 +1,12 @@
 /* Reduces segments of messages into rows, which stay in registers meanwhile. */
 
 /* Longer rows are folded a piece at a time. */
-enum { MOST_VECTORS = 8, LINE = 64 };
+enum { MOST_VECTORS = 8, LINE = 64, ROWS_AHEAD = 4 };
 
 typedef struct fold_rule {
     combine_fn *combine;
-    combine_fn *weigh; /* NULL to ignore the weights */
+    combine_fn *weigh;            /* NULL to ignore the weights */
+    vector (*widen)(vector half); /* NULL, unless the values are half as wide as the totals */
     size_t element;
     vector identity;
     bool is_tailored; /* it has a loop for each count of vectors, and not only for powers of 2 */
@@ -34,30 +35,36 @@ INLINE vector repeated(const char *number, size_t size)
     return memcpy(&wide, number, size), (vector){0} + wide;
 }
 
-INLINE void prefetch_piece(const char *piece, fold_cover cover, size_t size)
+/* `shrink` is 2 for a piece that is half as wide as its cover. */
+INLINE void prefetch_piece(const char *piece, fold_cover cover, size_t size, size_t shrink)
 {
     size_t parts = cover.fronts + cover.rears;
     UNROLLED for (size_t j = 0; j < parts; j++)
     {
-        if (j * cover.part % LINE == 0)
-            __builtin_prefetch(piece + part_at(cover, size, j));
+        if (j * cover.part / shrink % LINE == 0)
+            __builtin_prefetch(piece + part_at(cover, size, j) / shrink);
     }
     if (parts > 1)
-        __builtin_prefetch(piece + size - 1);
+        __builtin_prefetch(piece + size / shrink - 1);
+}
+
+INLINE vector take_message(fold_rule rule, vector total, vector message, vector weight)
+{
+    message = rule.widen ? rule.widen(message) : message;
+    return rule.combine(total, rule.weigh ? rule.weigh(message, weight) : message);
 }
 
 INLINE void fold_covered(fold_rule rule, const sc_fold *shared, size_t first, size_t size,
                          fold_cover cover)
 {
     const sc_fold all = *shared; /* which the stores, unlike `shared`, are known not to change */
-    const size_t part = cover.part, parts = cover.fronts + cover.rears;
-    const size_t ahead = sc_min(SC_FOLD_AHEAD, SC_FOLD_AHEAD * 2 * LINE / (parts * part));
-    const char *values = sc_ahead(all.values, first);
+    const size_t part = cover.part, parts = cover.fronts + cover.rears, shrink = rule.widen ? 2 : 1;
+    const size_t ahead = sc_min(SC_FOLD_AHEAD, SC_FOLD_AHEAD * 2 * LINE / (parts * part / shrink));
+    const char *values = sc_ahead(all.values, first / shrink);
     for (size_t s = 0; s < all.count; s++) {
         char *cells = all.cells + first + (all.rows ? all.rows[s] : s) * all.cell_step;
-        prefetch_piece(
-            sc_ahead(all.cells + first, (all.rows ? all.rows[s + 4] : s + 4) * all.cell_step),
-            cover, size);
+        size_t later = all.rows ? all.rows[s + ROWS_AHEAD] : s + ROWS_AHEAD;
+        prefetch_piece(sc_ahead(all.cells + first, later * all.cell_step), cover, size, 1);
         size_t i = all.starts[s], end = all.starts[s + 1];
         vector totals[MOST_VECTORS], blank = i < end ? rule.identity : (vector){0};
         UNROLLED for (size_t j = 0; j < parts; j++)
@@ -67,12 +74,11 @@ INLINE void fold_covered(fold_rule rule, const sc_fold *shared, size_t first, si
         for (; i < end; i++) {
             const char *row = values + all.sources[i] * all.value_step;
             vector weight = repeated(all.weights + i * all.weight_step, rule.element);
-            prefetch_piece(values + all.sources[i + ahead] * all.value_step, cover, size);
+            prefetch_piece(values + all.sources[i + ahead] * all.value_step, cover, size, shrink);
             UNROLLED for (size_t j = 0; j < parts; j++)
             {
-                vector message = load(row + part_at(cover, size, j), part);
-                totals[j] =
-                    rule.combine(totals[j], rule.weigh ? rule.weigh(message, weight) : message);
+                vector message = load(row + part_at(cover, size, j) / shrink, part / shrink);
+                totals[j] = take_message(rule, totals[j], message, weight);
             }
         }
         UNROLLED for (size_t j = 0; j < parts; j++)
@@ -114,20 +120,43 @@ INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
     return size;
 }
 
-#define DEFINE_FOLD(reduce, type, weigh, identity, is_tailored)                                    \
-    FLATTEN static void fold_##reduce##_##type(const sc_fold *all)                                 \
+#define DEFINE_FOLD(name, type, start, ...)                                                        \
+    FLATTEN static void fold_##name(const sc_fold *all)                                            \
     {                                                                                              \
-        vector blank = repeated((const char *)&(type){identity}, sizeof(type));                    \
-        fold_rule rule = {reduce##_##type, weigh, sizeof(type), blank, is_tailored};               \
+        fold_rule rule = {__VA_ARGS__, .element = sizeof(type),                                    \
+                          .identity = repeated((const char *)&(type){start}, sizeof(type))};       \
         for (size_t first = 0; first < all->size;)                                                 \
             first += fold_next_piece(rule, all, first);                                            \
     }
 
 /* Adding to -0 changes no number, where adding to 0 would change -0. */
-DEFINE_FOLD(add, f32, mul_f32, -0.0F, VECTOR > 16)
+DEFINE_FOLD(add_f32, f32, -0.0F, add_f32, mul_f32, .is_tailored = VECTOR > 16)
 
-#ifndef SC_BUILD_AVX512
-DEFINE_FOLD(add, f64, mul_f64, -0.0, false)
-DEFINE_FOLD(max, f32, NULL, -INFINITY, false)
-DEFINE_FOLD(min, f32, NULL, INFINITY, false)
+#if !defined(SC_BUILD_AVX512) && !defined(SC_BUILD_COMPACT)
+DEFINE_FOLD(add_f64, f64, -0.0, add_f64, mul_f64)
+DEFINE_FOLD(max_f32, f32, -INFINITY, max_f32)
+DEFINE_FOLD(min_f32, f32, INFINITY, min_f32)
+#else
+#define fold_add_f64 NULL
+#define fold_max_f32 NULL
+#define fold_min_f32 NULL
+#endif
+
+#ifdef SC_BUILD_AVX2
+INLINE vector widened_f16(vector half)
+{
+    return (vector)_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)half));
+}
+
+INLINE vector widened_bf16(vector half)
+{
+    return (vector)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm256_castsi256_si128((__m256i)half)),
+                                     16);
+}
+
+DEFINE_FOLD(add_f16, f32, -0.0F, add_f32, mul_f32, widened_f16)
+DEFINE_FOLD(add_bf16, f32, -0.0F, add_f32, mul_f32, widened_bf16)
+#else
+#define fold_add_f16 NULL
+#define fold_add_bf16 NULL
 #endif

@@ -48,7 +48,7 @@
     SUMS(add_##type, mul_##type, NULL, NULL), FOLD(ADD, add_##type), FOLD(MEAN, add_##type), \
     .step = {sgd_##type, adagrad_##type, row_adagrad_##type, adam_##type}
 #define HALF(type, name, infinity) MOVES(u16, u16), ORDER(type, 0x8000 | (infinity), infinity), \
-    .widen = widen_##name, .narrow = narrow_##name
+    .widen = widen_##name, .narrow = narrow_##name, FOLD(ADD, add_##type), FOLD(MEAN, add_##type)
 #define COMPLEX(type, part) MOVES(type, u64), SUMS(add_##part, mul_##type, NULL, NULL)
 #define INDEX(type, resolver) .resolve = (resolver), .uniform = uniform_##type
 #define KEY(type) .pack = pack_##type, .unpack = unpack_##type

@@ -64,7 +64,7 @@ typedef struct sc_fold {
     const uint32_t *sources; /* which row of the values each message has */
     const char *weights;
     size_t weight_step;
-    size_t size; /* of a row */
+    size_t size; /* of a row of cells */
 } sc_fold;
 
 typedef enum sc_optimiser {
@@ -97,7 +97,7 @@ typedef struct sc_reducer {
 typedef struct sc_dtype_kernels {
     /* `mean` holds `add`. The 16-bit floats have no sums: they are widened to float32 for those. */
     sc_reducer reduce[SC_REDUCE_COUNT];
-    /* Only for the commonest reductions. `max` and `min` ignore the weights. */
+    /* Only the commonest. `max` and `min` ignore the weights. 16-bit values have float32 cells. */
     void (*fold[SC_REDUCE_COUNT])(const sc_fold *segments);
     /* For float32 and float64. */
     sc_step_fn *step[SC_OPTIMISERS];

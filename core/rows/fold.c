@@ -20,9 +20,10 @@ static void choose_kernel(sc_folder *folder, bool rows_interleave)
     bool orders = messages->reduce == SC_REDUCE_MAX || messages->reduce == SC_REDUCE_MIN;
     if ((adjacent || rows_interleave) && !(orders && folder->grouping->weights))
         folder->fold = folder->kernels->of[messages->dtype].fold[messages->reduce];
-    folder->longest = !folder->fold ? SC_BUFFER / sc_dtypes[messages->accumulator].size
-                      : adjacent    ? INT64_MAX
-                                    : 1;
+    bool is_direct = folder->fold && folder->dtype == messages->accumulator;
+    folder->longest = folder->fold && !adjacent ? 1
+                      : is_direct               ? INT64_MAX
+                                                : SC_BUFFER / sc_dtypes[messages->accumulator].size;
 }
 
 sc_folder sc_folder_of(const sc_compute *compute, const sc_messages *messages,
@@ -80,10 +81,10 @@ static const char *read_cells(const sc_folder *folder, sc_dtype dtype, const cha
     return room->widened.bytes;
 }
 
-static void write_cells(const sc_folder *folder, char *cells, int64_t length, buffers *room)
+static void write_cells(const sc_folder *folder, char *cells, const char *result, int64_t length,
+                        buffers *room)
 {
     const sc_dtype_kernels *kernels = &folder->kernels->of[folder->dtype];
-    const char *result = room->total.bytes;
     if (folder->dtype != folder->messages->accumulator) {
         memset(room->collected.bytes, 0, length * sc_dtypes[folder->dtype].size);
         kernels->narrow(room->collected.bytes, (const void *)result, length);
@@ -134,7 +135,37 @@ static void fold_one_by_one(const sc_folder *folder, const sc_fold *all, int64_t
                 reducer->row(total, message, all->size);
         }
         take_mean(folder, total, (int64_t)(end - first), length);
-        write_cells(folder, cells, length, &room);
+        write_cells(folder, cells, total, length, &room);
+    }
+}
+
+/* By a kernel */
+
+static void fold_directly(const sc_folder *folder, const sc_fold *all, int64_t length)
+{
+    folder->fold(all);
+    for (size_t s = 0; folder->messages->reduce == SC_REDUCE_MEAN && s < all->count; s++)
+        take_mean(folder, cells_of(all, s), all->starts[s + 1] - all->starts[s], length);
+}
+
+/* For a 16-bit target, whose totals pass through a buffer. */
+static void fold_widened(const sc_folder *folder, const sc_fold *all, int64_t length)
+{
+    buffers room;
+    sc_fold wide = *all;
+    wide.cells = room.total.bytes;
+    wide.cell_step = all->size;
+    wide.rows = NULL;
+    for (sc_range rest = {0, (int64_t)all->count}; rest.count > 0;) {
+        sc_range batch = sc_take(&rest, (int64_t)(SC_BUFFER / all->size));
+        wide.starts = all->starts + batch.first;
+        wide.count = batch.count;
+        for (size_t s = 0; all->resumes && s < wide.count; s++)
+            folder->kernels->of[folder->dtype].widen((void *)cells_of(&wide, s),
+                                                     cells_of(all, batch.first + s), length);
+        fold_directly(folder, &wide, length);
+        for (size_t s = 0; s < wide.count; s++)
+            write_cells(folder, cells_of(all, batch.first + s), cells_of(&wide, s), length, &room);
     }
 }
 
@@ -142,13 +173,12 @@ static void fold_one_by_one(const sc_folder *folder, const sc_fold *all, int64_t
 
 static void fold_batch(const sc_folder *folder, const sc_fold *all, int64_t length)
 {
-    if (!folder->fold) {
+    if (!folder->fold)
         fold_one_by_one(folder, all, length);
-        return;
-    }
-    folder->fold(all);
-    for (size_t s = 0; folder->messages->reduce == SC_REDUCE_MEAN && s < all->count; s++)
-        take_mean(folder, cells_of(all, s), all->starts[s + 1] - all->starts[s], length);
+    else if (folder->dtype == folder->messages->accumulator)
+        fold_directly(folder, all, length);
+    else
+        fold_widened(folder, all, length);
 }
 
 void sc_fold_segments(const sc_folder *folder, sc_range segments, sc_range cells, char *target,

@@ -76,14 +76,15 @@ def _call(daemon: Connection, op: str, **fields: Any) -> Action:
     return partial(daemon.request, "POST", f"/v1/ops/{op}", json.dumps(fields).encode())
 
 
-def _result(daemon: Connection, call: Action, name: str = "y") -> Array:
+def _result(daemon: Connection, call: Action, name: str = "y", dtype: str = "float32") -> Array:
     call()
-    return daemon.get_bytes(name).view(np.float32)
+    return daemon.get_bytes(name).view(dtype)
 
 
 def _require_close(what: str, actual: Array, expected: Any) -> None:
     expected = np.asarray(expected).ravel()
-    if not np.allclose(actual, expected, rtol=0, atol=1e-3 * np.abs(expected).max()):
+    share = max(1e-3, 4 * float(np.finfo(actual.dtype).eps))
+    if not np.allclose(actual, expected, rtol=0, atol=share * float(np.abs(expected).max())):
         raise WrongResultError(f"{what} differs from PyTorch's")
 
 
@@ -137,10 +138,11 @@ def _graph(daemon: Connection, shape: Shape) -> Iterator[Race]:
     yield Race("Edge list, repeated", again, products)
 
 
-def _bag(daemon: Connection, shape: Shape) -> Iterator[Race]:
+def _bag(daemon: Connection, shape: Shape, dtype: str = "float32") -> Iterator[Race]:
     import torch
 
-    words, ids, mode = shape.values(), shape.ids(), str(shape.rng.choice(["sum", "mean"]))
+    words, ids = shape.values().astype(dtype), shape.ids()
+    mode = str(shape.rng.choice(["sum", "mean"]))
     cuts = shape.rng.integers(0, len(ids), len(ids) // _between(shape.rng, 4, 100))
     offsets = np.sort([0, *cuts, len(ids)])
     for name, array in (("words", words), ("offsets", offsets), ("ids", ids)):
@@ -153,8 +155,8 @@ def _bag(daemon: Connection, shape: Shape) -> Iterator[Race]:
         mode=mode,
         include_last_offset=True,
     )
-    _require_close("A bag", _result(daemon, ours), theirs())
-    yield Race("Bag", ours, {"PyTorch": theirs})
+    _require_close("A bag", _result(daemon, ours, dtype=dtype), theirs())
+    yield Race(f"Bag of {dtype}", ours, {"PyTorch": theirs})
 
 
 def _fbgemm_step(optimiser: str, words: Array, ids: Array, grad: Array) -> Action:
@@ -237,7 +239,7 @@ def _section(
 
 
 def messages(bench: Context) -> None:
-    _section(bench, "Message passing", [_graph, _bag])
+    _section(bench, "Message passing", [_graph, _bag, partial(_bag, dtype="float16")])
 
 
 def optimisers(bench: Context) -> None:
