@@ -1,14 +1,14 @@
 /* Reduces segments of messages into rows, which stay in registers meanwhile. */
 
 /* Longer rows are folded a piece at a time. */
-enum { MOST_VECTORS = 8, LINE = 64, ROWS_AHEAD = 4 };
+enum { MOST_VECTORS = 8, LINE = 64, ROWS_AHEAD = 4, BYTES_AHEAD = 4096 };
 
 typedef struct fold_rule {
+    vector identity;
     combine_fn *combine;
     combine_fn *weigh;            /* NULL to ignore the weights */
     vector (*widen)(vector half); /* NULL, unless the values are half as wide as the totals */
     size_t element;
-    vector identity;
     bool is_tailored; /* it has a loop for each count of vectors, and not only for powers of 2 */
 } fold_rule;
 
@@ -59,7 +59,7 @@ INLINE void fold_covered(fold_rule rule, const sc_fold *shared, size_t first, si
 {
     const sc_fold all = *shared; /* which the stores, unlike `shared`, are known not to change */
     const size_t part = cover.part, parts = cover.fronts + cover.rears, shrink = rule.widen ? 2 : 1;
-    const size_t ahead = sc_min(SC_FOLD_AHEAD, SC_FOLD_AHEAD * 2 * LINE / (parts * part / shrink));
+    const size_t ahead = sc_min(SC_FOLD_AHEAD, BYTES_AHEAD / (int64_t)(parts * part / shrink));
     const char *values = sc_ahead(all.values, first / shrink);
     for (size_t s = 0; s < all.count; s++) {
         char *cells = all.cells + first + (all.rows ? all.rows[s] : s) * all.cell_step;
@@ -95,7 +95,7 @@ INLINE void fold_covered(fold_rule rule, const sc_fold *shared, size_t first, si
 /* Folds the piece of each row that starts at byte `first`, and returns its size. */
 INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
 {
-    size_t size = sc_min(all->size - first, MOST_VECTORS * VECTOR);
+    size_t size = sc_min((int64_t)(all->size - first), (int64_t)MOST_VECTORS * VECTOR);
 #ifdef SC_BUILD_AVX512
     if (size < VECTOR) { /* Narrower registers add with less delay. */
         sc_fold rest = *all;
@@ -106,7 +106,7 @@ INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
     }
 #else
     FOLD_IF_FITS(rule.element == 4 && size < 8, 4, 0, 1);
-    FOLD_IF_FITS(size < 16, 8, 1, 1);
+    FOLD_IF_FITS(true, 8, 1, 1);
     FOLD_IF_FITS(VECTOR > 16 && size < 32, 16, 1, 1);
 #endif
     FOLD_IF_FITS(rule.is_tailored, VECTOR, 0, 1);
@@ -123,8 +123,8 @@ INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
 #define DEFINE_FOLD(name, type, start, ...)                                                        \
     FLATTEN static void fold_##name(const sc_fold *all)                                            \
     {                                                                                              \
-        fold_rule rule = {__VA_ARGS__, .element = sizeof(type),                                    \
-                          .identity = repeated((const char *)&(type){start}, sizeof(type))};       \
+        fold_rule rule = {repeated((const char *)&(type){start}, sizeof(type)), __VA_ARGS__,       \
+                          .element = sizeof(type)};                                                \
         for (size_t first = 0; first < all->size;)                                                 \
             first += fold_next_piece(rule, all, first);                                            \
     }

@@ -126,6 +126,6 @@ void sc_take_step(const sc_compute *compute, const sc_grouping *grouping, const 
         job.sets[i] = announce_rows(compute, grouping, i == 0 ? 0 : stepper->first_state + i - 1);
         prefetched += job.sets[i].prefetched;
     }
-    job.ahead = sc_clamp(BYTES_AHEAD / (int64_t)prefetched, 2, SC_FOLD_AHEAD);
+    job.ahead = sc_clamp(BYTES_AHEAD / sc_max((int64_t)prefetched, 1), 2, SC_FOLD_AHEAD);
     compute->parallel_for(compute, job.parts, step_part, &job);
 }

@@ -93,15 +93,12 @@ static double two_to_the(int exponent)
 
 static wire_float_format format_of(sc_dtype dtype)
 {
-    const wire_float_format formats[SC_DTYPE_COUNT] = {
-        [SC_FLOAT8_E4M3FN] = WIRE_FLOAT8_E4M3FN,
-        [SC_FLOAT8_E5M2] = WIRE_FLOAT8_E5M2,
-        [SC_FLOAT16] = WIRE_FLOAT16,
-        [SC_BFLOAT16] = WIRE_BFLOAT16,
-        [SC_FLOAT32] = WIRE_FLOAT32,
-        [SC_FLOAT64] = WIRE_FLOAT64,
-    };
-    return formats[dtype];
+    return dtype == SC_FLOAT8_E4M3FN ? WIRE_FLOAT8_E4M3FN
+           : dtype == SC_FLOAT8_E5M2 ? WIRE_FLOAT8_E5M2
+           : dtype == SC_FLOAT16     ? WIRE_FLOAT16
+           : dtype == SC_BFLOAT16    ? WIRE_BFLOAT16
+           : dtype == SC_FLOAT32     ? WIRE_FLOAT32
+                                     : WIRE_FLOAT64;
 }
 
 /* Rounds to nearest, ties to even. One that is too large gives infinity's bits, or more. */

@@ -314,7 +314,7 @@ static bool read_members(const wire_document *document, const json_t *object,
                                           "name",  "bytes", "bytes_at", "strides", "random"};
     if (!wire_is_object(document, object))
         return wire_fail_value(document, object, NULL, "a tensor object", fault);
-    sc_dtype dtype;
+    sc_dtype dtype = SC_BOOL;
     if (!wire_check_members(object, members, SC_COUNT_OF(members), fault) ||
         !wire_read_dtype(document, wire_member(object, "dtype"), "dtype", &dtype, fault))
         return false;

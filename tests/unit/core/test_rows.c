@@ -67,6 +67,8 @@ static sc_layout any_vector(rng *source, int64_t length, sc_dtype dtype)
 static void set_integer(const tensor *index, int64_t position, int64_t value)
 {
     size_t size = sc_dtype_size(index->layout.dtype);
+    if (!index->data)
+        abort();
     memcpy(index->data + offset_of(&index->layout, position) * size, &value, size);
 }
 

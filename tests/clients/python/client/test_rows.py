@@ -40,6 +40,15 @@ def test_messages(client):
     assert_same(padded, [[4, 5], [0, 0]], "float32")
 
 
+def test_inputs_that_overlap_the_destination_are_read_as_they_were(client):
+    table, turned = client.put("x", X), [1, 2, 3, 0]
+    client.index_reduce(table, turned, table, src_index=[0, 1, 2, 3], inplace=True)
+    summed = X + np.roll(X, 1, 0)
+    assert_same(table.numpy(), summed)
+    client.sparse_sgd(table, turned, table, 2)
+    assert_same(table.numpy(), summed - 2 * np.roll(summed, 1, 0))
+
+
 def test_a_repeated_call_follows_its_weights_and_indices(client):
     for name, value in {"to": [0, 0], "from": [1, 2], "w": np.ones(2, np.float32)}.items():
         client.put(name, value)
