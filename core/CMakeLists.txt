@@ -15,7 +15,7 @@ foreach(layer kernels runtime plan engine rows ops)
   list(APPEND objects $<TARGET_OBJECTS:sc_${layer}>)
 endforeach()
 # These leave the work to the kernels, so -O3 would only make them larger.
-foreach(layer rows ops)
+foreach(layer plan rows ops)
   target_compile_options(sc_${layer} PRIVATE "$<$<CONFIG:Release>:-O2;-ftree-vectorize>")
 endforeach()
 if(TARGET sc_avx2)

@@ -28,12 +28,18 @@
 
 FOR_FLOATS(DEFINE_ROWS)
 
+static void use_sum(sc_dtype_kernels *kernels, void (*fold)(const sc_fold *segments))
+{
+    kernels->fold[SC_REDUCE_ADD] = kernels->fold[SC_REDUCE_MEAN] = fold;
+}
+
 void sc_make_avx512_kernels(sc_kernels *kernels)
 {
     *kernels = sc_kernels_avx2;
     kernels->isa = "avx512";
     use_f32_rows(kernels->of[SC_FLOAT32].reduce);
     use_f64_rows(kernels->of[SC_FLOAT64].reduce);
-    kernels->of[SC_FLOAT32].fold[SC_REDUCE_ADD] = fold_add_f32;
-    kernels->of[SC_FLOAT32].fold[SC_REDUCE_MEAN] = fold_add_f32;
+    use_sum(&kernels->of[SC_FLOAT32], fold_add_f32);
+    use_sum(&kernels->of[SC_FLOAT16], fold_add_f16);
+    use_sum(&kernels->of[SC_BFLOAT16], fold_add_bf16);
 }

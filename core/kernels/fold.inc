@@ -9,6 +9,7 @@ typedef struct fold_rule {
     combine_fn *weigh;            /* NULL to ignore the weights */
     vector (*widen)(vector half); /* NULL, unless the values are half as wide as the totals */
     size_t element;
+    sc_dtype dtype;   /* of the values; needed only under AVX-512 */
     bool is_tailored; /* it has a loop for each count of vectors, and not only for powers of 2 */
 } fold_rule;
 
@@ -100,9 +101,9 @@ INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
     if (size < VECTOR) { /* Narrower registers add with less delay. */
         sc_fold rest = *all;
         rest.cells += first;
-        rest.values = sc_ahead(all->values, first);
+        rest.values = sc_ahead(all->values, rule.widen ? first / 2 : first);
         rest.size = size;
-        return sc_kernels_avx2.of[SC_FLOAT32].fold[SC_REDUCE_ADD](&rest), size;
+        return sc_kernels_avx2.of[rule.dtype].fold[SC_REDUCE_ADD](&rest), size;
     }
 #else
     FOLD_IF_FITS(rule.element == 4 && size < 8, 4, 0, 1);
@@ -130,7 +131,7 @@ INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
     }
 
 /* Adding to -0 changes no number, where adding to 0 would change -0. */
-DEFINE_FOLD(add_f32, f32, -0.0F, add_f32, mul_f32, .is_tailored = VECTOR > 16)
+DEFINE_FOLD(add_f32, f32, -0.0F, add_f32, mul_f32, .dtype = SC_FLOAT32, .is_tailored = VECTOR > 16)
 
 #if !defined(SC_BUILD_AVX512) && !defined(SC_BUILD_COMPACT)
 DEFINE_FOLD(add_f64, f64, -0.0, add_f64, mul_f64)
@@ -142,20 +143,25 @@ DEFINE_FOLD(min_f32, f32, INFINITY, min_f32)
 #define fold_min_f32 NULL
 #endif
 
-#ifdef SC_BUILD_AVX2
+#if defined(SC_BUILD_AVX512)
+#define WIDEN(how, half) _mm512_##how(_mm512_castsi512_si256((__m512i)(half)))
+#elif defined(SC_BUILD_AVX2)
+#define WIDEN(how, half) _mm256_##how(_mm256_castsi256_si128((__m256i)(half)))
+#endif
+
+#ifdef WIDEN
 INLINE vector widened_f16(vector half)
 {
-    return (vector)_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)half));
+    return (vector)WIDEN(cvtph_ps, half);
 }
 
 INLINE vector widened_bf16(vector half)
 {
-    return (vector)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm256_castsi256_si128((__m256i)half)),
-                                     16);
+    return (vector)((VECTOR_OF(u32))WIDEN(cvtepu16_epi32, half) << 16);
 }
 
-DEFINE_FOLD(add_f16, f32, -0.0F, add_f32, mul_f32, widened_f16)
-DEFINE_FOLD(add_bf16, f32, -0.0F, add_f32, mul_f32, widened_bf16)
+DEFINE_FOLD(add_f16, f32, -0.0F, add_f32, mul_f32, widened_f16, .dtype = SC_FLOAT16)
+DEFINE_FOLD(add_bf16, f32, -0.0F, add_f32, mul_f32, widened_bf16, .dtype = SC_BFLOAT16)
 #else
 #define fold_add_f16 NULL
 #define fold_add_bf16 NULL

@@ -3,7 +3,7 @@
 #include "ops/indexed.h"
 #include "ops/messages.h"
 #include "ops/registry.h"
-#include "rows/fold.h"
+#include "rows/reduce.h"
 
 /* clang-format off */
 #define ATTR_DIM {"dim", SC_VALUE_INT, SC_INT(0), NULL}

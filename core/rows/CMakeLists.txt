@@ -1,1 +1,1 @@
-scatter_layer(rows sc_engine fold.c grouping.c messages.c step.c)
+scatter_layer(rows sc_engine fold.c grouping.c messages.c reduce.c step.c unsorted.c)

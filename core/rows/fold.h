@@ -27,8 +27,4 @@ sc_folder sc_folder_of(const sc_compute *compute, const sc_messages *messages,
 void sc_fold_segments(const sc_folder *folder, sc_range segments, sc_range cells, char *target,
                       const uint32_t *rows);
 
-/* Phase two of an operator whose state starts with sc_messages, and that reduces into its output.
- */
-sc_status sc_reduce_messages(const sc_compute *compute, sc_error *error);
-
 #endif

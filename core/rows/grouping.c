@@ -289,22 +289,44 @@ static void drop_skipped(const group_job *job)
     starts[job->messages->rows] = kept;
 }
 
-static void group_by_offsets(group_job *job)
+/* Runs a pass that reads `items` indices, and leaves the messages in their order. */
+static void read_in_order(group_job *job, int64_t items, sc_task_fn *read)
 {
     const sc_messages *messages = job->messages;
     const sc_roles *roles = &messages->roles;
-    job->summary->segments = messages->rows;
     job->summary->own_weights =
         roles->weights != SC_ABSENT &&
         (messages->bounds == SC_BOUNDS_SKIP || messages->accumulator != messages->dtype ||
          vector_from(job, roles->weights, 0).step != 1);
-    int64_t items = messages->count + messages->rows + 1;
     job->tasks = sc_tasks_for(job->compute, items * (sizeof(int64_t) + sizeof(uint32_t)), items);
-    job->compute->parallel_for(job->compute, job->tasks, read_part, job);
+    job->compute->parallel_for(job->compute, job->tasks, read, job);
+}
+
+static void group_by_offsets(group_job *job)
+{
+    const sc_messages *messages = job->messages;
+    job->summary->segments = messages->rows;
+    read_in_order(job, messages->count + messages->rows + 1, read_part);
     if (!job->bad_offset && falls(job->starts, messages->rows))
         job->bad_offset = true;
     if (job->skips && !job->bad_offset)
         drop_skipped(job);
+}
+
+/* No segments */
+
+static void list_part(void *argument, size_t task, unsigned slot)
+{
+    (void)slot;
+    group_job *job = argument;
+    const sc_messages *messages = job->messages;
+    for (sc_range rest = sc_part(messages->count, job->tasks, (int64_t)task); rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_BLOCK);
+        read_messages(job, block);
+        if (!resolve(job, messages->roles.index, block, messages->rows, messages->bounds,
+                     job->rows + block.first))
+            job->bad_index = true;
+    }
 }
 
 /* Refusals */
@@ -345,28 +367,53 @@ static sc_status verdict(const group_job *job, sc_error *error)
     return SC_OK;
 }
 
-sc_status sc_group(const sc_compute *compute, const sc_messages *messages, sc_grouping *grouping,
-                   sc_error *error)
+/* The whole pass */
+
+static void begin(group_job *job, const sc_compute *compute, const sc_messages *messages)
 {
     const sc_machine *machine = compute->signature->machine;
     char *workspace = compute->workspace;
-    group_job job = {.compute = compute, .messages = messages, .kernels = machine->kernels};
-    carve(&job, messages,
+    *job = (group_job){.compute = compute, .messages = messages, .kernels = machine->kernels};
+    carve(job, messages,
           &(sc_arena){.memory = compute->cache ? compute->cache : workspace + messages->kept_at},
           &(sc_arena){.memory = workspace});
+}
+
+static sc_status end(const group_job *job, sc_grouping *grouping, sc_error *error)
+{
+    int weights = job->messages->roles.weights;
+    sc_status status = verdict(job, error);
+    if (status != SC_OK)
+        return status;
+    *grouping = (sc_grouping){job->summary->segments, job->rows, job->starts, job->sources, NULL};
+    if (weights != SC_ABSENT)
+        grouping->weights =
+            job->summary->own_weights ? job->weights : job->compute->inputs[weights];
+    return SC_OK;
+}
+
+sc_status sc_group(const sc_compute *compute, const sc_messages *messages, sc_grouping *grouping,
+                   sc_error *error)
+{
+    group_job job;
+    begin(&job, compute, messages);
     if (!compute->cache_valid) {
         (messages->roles.index != SC_ABSENT ? group_by_index : group_by_offsets)(&job);
         memset(job.sources + messages->count, 0, SC_FOLD_AHEAD * sizeof *job.sources);
     }
-    sc_status status = verdict(&job, error);
-    if (status != SC_OK)
-        return status;
+    return end(&job, grouping, error);
+}
 
-    *grouping = (sc_grouping){job.summary->segments, job.rows, job.starts, job.sources, NULL};
-    if (messages->roles.weights != SC_ABSENT)
-        grouping->weights =
-            job.summary->own_weights ? job.weights : compute->inputs[messages->roles.weights];
-    return SC_OK;
+sc_status sc_list_messages(const sc_compute *compute, const sc_messages *messages,
+                           sc_grouping *list, sc_error *error)
+{
+    group_job job;
+    begin(&job, compute, messages);
+    job.rows = (void *)job.moves; /* which has room for every message */
+    job.starts = NULL;
+    job.summary->segments = messages->count;
+    read_in_order(&job, 2 * messages->count + 1, list_part);
+    return end(&job, list, error);
 }
 
 /* Using the segments */

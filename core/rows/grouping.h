@@ -20,6 +20,14 @@ void sc_grouping_measure(const sc_messages *messages, sc_arena *kept, sc_arena *
 sc_status sc_group(const sc_compute *compute, const sc_messages *messages, sc_grouping *grouping,
                    sc_error *error);
 
+/*
+ * The same checks, for messages with an index and a run without a cache. It leaves them unsorted:
+ * `count` is theirs, each has an entry in `rows`, either index may be SC_SKIP, and `starts` is
+ * NULL.
+ */
+sc_status sc_list_messages(const sc_compute *compute, const sc_messages *messages,
+                           sc_grouping *list, sc_error *error);
+
 /* One of `parts` ranges of segments, with about equal work. */
 sc_range sc_grouping_part(const sc_grouping *grouping, int64_t parts, int64_t part);
 

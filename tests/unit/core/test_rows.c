@@ -324,11 +324,11 @@ static void check_tensor(const row_call *call, const watcher *reader, const unsi
 }
 
 static void run(const row_call *call, const ref_result *expected, const sc_plan *plan, void *cache,
-                bool cache_valid)
+                bool cache_valid, bool watched)
 {
     watcher readers[TENSORS] = {0};
     int output = call->tensors[OUT].data ? OUT : 0;
-    sc_binding binding = {.will_write = mark,
+    sc_binding binding = {.will_write = watched ? mark : NULL,
                           .will_write_context = &readers[output],
                           .cache = cache,
                           .cache_valid = cache_valid};
@@ -337,7 +337,7 @@ static void run(const row_call *call, const ref_result *expected, const sc_plan 
         size_t reach = given->data ? sc_layout_reach(&given->layout) : 0;
         if (given->data)
             readers[i] = (watcher){given, memcpy(allocate(reach), given->data, reach),
-                                   memset(allocate(reach), 0, reach)};
+                                   memset(allocate(reach), !watched, reach)};
         if (i < OUT) {
             binding.inputs[i] = readers[i].data;
             binding.written_contexts[i] = &readers[i];
@@ -369,9 +369,9 @@ static void check_call(bench *test, row_call call)
     for (int i = 0; i < test->runtime_count; i++) {
         sc_plan *plan = plan_of(test->runtimes[i], call.op->name, request);
         void *cache = one_in(&test->source, 2) ? allocate(plan->info.cache_size) : NULL;
-        run(&call, &expected, plan, cache, false);
+        run(&call, &expected, plan, cache, false, one_in(&test->source, 2));
         if (cache && !refused)
-            run(&call, &expected, plan, cache, true);
+            run(&call, &expected, plan, cache, true, true);
         free(cache);
         sc_plan_destroy(plan);
     }
