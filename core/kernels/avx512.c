@@ -28,9 +28,9 @@
 
 FOR_FLOATS(DEFINE_ROWS)
 
-static void use_sum(sc_dtype_kernels *kernels, void (*fold)(const sc_fold *segments))
+static void use_sum(sc_dtype_kernels *kernels, void (*sum)(const sc_fold *segments))
 {
-    kernels->fold[SC_REDUCE_ADD] = kernels->fold[SC_REDUCE_MEAN] = fold;
+    kernels->fold[SC_REDUCE_ADD] = kernels->fold[SC_REDUCE_MEAN] = sum;
 }
 
 void sc_make_avx512_kernels(sc_kernels *kernels)
