@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "proto/number/number.h"
 
 #include <stdlib.h>
 
@@ -213,18 +214,34 @@ static exit_status confirm(session *s, scd_status outcome, const char *verb)
     return status;
 }
 
+/* The daemon judges the values, but a slip in their syntax would spoil the whole body. */
+static bool check_filler(const char *fill, const char *random)
+{
+    const char *at = fill, *end = fill ? fill + strlen(fill) : NULL;
+    double number;
+    if (fill && fill[0] != '[' && strcmp(fill, "true") != 0 && strcmp(fill, "false") != 0 &&
+        (wire_number_parse(&at, end, SC_FLOAT64, &number) != WIRE_NUMBER_OK || at != end))
+        return complain("--fill is \"%s\", but must be a number such as -1, 0.5 or NaN", fill);
+    return !random || random[0] == '{' ||
+           complain("--random is \"%s\", but must be JSON such as "
+                    "{\"normal\": [0, 0.02], \"seed\": 7}",
+                    random);
+}
+
 exit_status command_resize(session *s)
 {
-    const char *fill = session_option(s, OPTION_FILL);
+    const char *fill = session_option(s, OPTION_FILL), *random = session_option(s, OPTION_RANDOM);
     scd_tensor_options options = conditions_of(s);
     uint64_t rows;
     if (!read_row(s->arguments[1], '\0', &rows)) {
         complain("ROWS is \"%s\", but must be a whole number, 0 or more", s->arguments[1]);
         return EXIT_BAD_INPUT;
     }
+    if (!check_filler(fill, random))
+        return EXIT_BAD_INPUT;
     return confirm(s,
                    scd_resize(s->client, s->arguments[0], rows, fill ? scd_json(fill) : scd_none(),
-                              session_option(s, OPTION_RANDOM), &options),
+                              random, &options),
                    "resized");
 }
 

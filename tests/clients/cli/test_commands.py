@@ -66,6 +66,8 @@ def test_a_table_is_drawn_grown_and_renamed(ctl):
     ctl("resize", "draft", 3, "--fill", -1.5)
     etag = ctl.json("resize", "draft", 4, "--random", random)["etag"]
     assert "ROWS is" in ctl("resize", "draft", "1e3", status=2).err
+    assert "--fill is" in ctl("resize", "draft", 5, "--fill", "0,5", status=2).err
+    assert "--random is" in ctl("resize", "draft", 5, "--random", "normal", status=2).err
     assert "not both" in ctl("resize", "draft", 5, "--fill", 1, "--random", random, status=3).err
     ctl("put", "final", X)
     assert "exists" in ctl("rename", "draft", "final", "--if-absent", status=3).err
