@@ -119,6 +119,11 @@ static inline uint64_t round_magnitude(double magnitude, wire_float_format forma
 
 static void write_rounded(const double *values, int64_t count, sc_dtype dtype, char *out)
 {
+    if (dtype == SC_FLOAT32) { /* the commonest, which the processor rounds the same way */
+        for (int64_t i = 0; i < count; i++)
+            memcpy(out + i * sizeof(float), &(float){(float)values[i]}, sizeof(float));
+        return;
+    }
     wire_float_format format = format_of(dtype);
     size_t size = sc_dtypes[dtype].size;
     for (int64_t i = 0; i < count; i++, out += size) {
