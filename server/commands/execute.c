@@ -110,6 +110,7 @@ static void return_cache(st_prepared *prepared, st_buffer *cache, bool filled)
 /* The existing tensors that a call writes to. */
 typedef struct overwrites {
     st_change changes[ST_MAX_CLAIMS];
+    int64_t reaches[ST_MAX_CLAIMS]; /* of the operands, in bytes */
     size_t count;
     size_t scratch; /* 1 if the first is a stored workspace, which even a failed call changes */
 } overwrites;
@@ -145,6 +146,7 @@ static bool overwrite_slot(const st_execution *execution, size_t i, overwrites *
 {
     const st_prepared *prepared = execution->prepared;
     st_store *store = prepared->state->store;
+    self->reaches[self->count] = sc_layout_reach(&prepared->slots[i].layout);
     st_change *change = &self->changes[self->count++];
     if (st_change_overwrite(change, store, execution->claims[i], prepared->slots[i].offset))
         binding->will_write = st_change_will_write;
@@ -172,17 +174,12 @@ static bool begin_overwrites(const st_execution *execution, overwrites *self, sc
 }
 
 /* A plug-in that announced nothing may have ignored will_write, so all of its operand is logged. */
-static void distrust_silence(const st_execution *execution, overwrites *self)
+static void distrust_silence(overwrites *self)
 {
-    const st_prepared *prepared = execution->prepared;
-    st_change *change = self->changes + self->scratch;
-    for (size_t i = 0; i < prepared->slot_count; i++) {
-        if (!st_slot_is_written(prepared->op, i) || !tensor_in(execution, i))
-            continue;
+    for (size_t i = self->scratch; i < self->count; i++) {
+        st_change *change = &self->changes[i];
         if (change->logged && change->ranges.high == 0)
-            st_ranges_add(&change->ranges, prepared->slots[i].offset,
-                          sc_layout_reach(&prepared->slots[i].layout));
-        change++;
+            st_ranges_add(&change->ranges, change->cow.base, self->reaches[i]);
     }
 }
 
@@ -218,7 +215,7 @@ static bool compute(const st_execution *execution, sc_binding *binding, st_resul
     }
     bool computed = run_kernel(execution, binding, result);
     if (computed && execution->prepared->is_plugin && execution->prepared->op->flags & SC_OP_DIRECT)
-        distrust_silence(execution, &self);
+        distrust_silence(&self);
     size_t made = computed ? self.count : self.scratch;
     st_changes_abort(store, self.changes + made, self.count - made);
     return (made == 0 || st_commit(store, self.changes, made, &result->fault)) && computed;

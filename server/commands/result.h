@@ -53,16 +53,16 @@ typedef struct st_result {
     wire_fault fault; /* unless its cause is WIRE_OK, nothing changed and only `timing` is set */
     st_timing timing;
 
-    /* If it is `dated`, it shows no change past that position of the log, even with a fault. */
-    bool dated;
-    uint64_t logged_at;
-
     st_executor_info executor; /* of any call; only an executor has an id */
 
     st_tensor_info tensor;
     st_reader *reader; /* NULL, or the tensor's bytes; set it to NULL to keep it past the release */
     bool created;      /* no tensor had the name before */
     bool unmodified;   /* a read whose If-None-Match matched; there is no reader */
+
+    /* If it is `dated`, it shows no change past that position of the log, even with a fault. */
+    bool dated;
+    uint64_t logged_at;
 
     /* Private. */
     const st_caller *caller;

@@ -64,9 +64,9 @@ typedef struct st_append {
     TAILQ_ENTRY(st_append) link;
 } st_append;
 
-/* The steps of an append: an st_place_fn, an st_output_fn for each piece, and its end. */
-uint64_t st_wal_place(void *append);
-bool st_wal_write(void *append, const void *bytes, size_t size, uint64_t offset);
+/* The steps of an append, their context: an st_place_fn, an st_output_fn, and its end. */
+uint64_t st_wal_place(void *context);
+bool st_wal_write(void *context, const void *bytes, size_t size, uint64_t offset);
 void st_wal_finish(st_append *append);
 
 uint64_t st_wal_end(st_wal *wal);

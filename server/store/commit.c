@@ -95,7 +95,7 @@ static st_expire_fn expire;
 
 static uint64_t durable_size(const st_tensor *tensor)
 {
-    return st_tensor_is_durable(tensor) ? tensor->buffer.size : 0;
+    return tensor && st_tensor_is_durable(tensor) ? tensor->buffer.size : 0;
 }
 
 /* Swaps the entry's tensor with the change's. Either may be NULL. */

@@ -34,10 +34,11 @@ typedef struct st_room {
 
 typedef struct st_change {
     st_change_kind kind;
+    bool logged;      /* it goes to the log, and so `ranges` and `room` are in use */
+    bool has_readers; /* that still need some blocks of the tensor that is overwritten */
     st_entry *entry;
     st_tensor *owned; /* the tensor to put; once committed, the one that the change displaced */
     st_cow cow;       /* the tensor that is overwritten */
-    bool has_readers; /* that still need some of its blocks */
     uint64_t version; /* set by the commit, unless recovery has set it before */
 
     /* How a put's bytes came about, so that the log need not hold them. */
@@ -46,7 +47,6 @@ typedef struct st_change {
     const struct wire_random *random; /* the caller may set it, if it drew all the other cells */
 
     const st_receipt *receipt; /* the caller may set it, on the change that its reply is about */
-    bool logged;               /* it goes to the log, and so the next two are in use */
     st_ranges ranges;
     st_room room;
 } st_change;
@@ -75,8 +75,8 @@ bool st_change_reserve(st_store *store, st_change *change, uint64_t bytes, wire_
 
 enum { ST_RANGE_COST = 12 };
 
-/* An sc_write_fn on an overwrite. A range with nothing left to copy takes a few nanoseconds. */
-void st_change_will_write(void *change, uint64_t offset, uint64_t size);
+/* An sc_write_fn, with an overwrite as its context. With nothing to copy it takes nanoseconds. */
+void st_change_will_write(void *context, uint64_t offset, uint64_t size);
 
 /* Whether overwriting the claimed tensor may have to copy blocks. Accepts NULL. */
 bool st_overwrite_may_copy(const st_claim *claim);

@@ -13,6 +13,9 @@ endforeach()
 
 scatterd_test(state_power_cuts SOURCES persist/test_power_cuts.c persist/recorder.c
               LIBRARIES state_fixture PkgConfig::XXHASH)
+if(SCATTERD_SANITIZE) # Each image starts a store with its threads, which a sanitizer makes slow.
+  target_compile_definitions(state_power_cuts PRIVATE SUBSET_STEP=13)
+endif()
 
 scatterd_test(http_pools SOURCES commands/test_pools.c LIBRARIES http_fixture)
 target_compile_definitions(http_pools PRIVATE SPECIMENS="$<TARGET_FILE:specimens>")

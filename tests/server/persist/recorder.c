@@ -111,7 +111,8 @@ static int rename_file(int root, const char *from, const char *to)
 {
     if (!begin(EIO))
         return -1;
-    memcpy(add(RENAME, to, naming_of(root, from)->file)->from, from, strlen(from));
+    event *added = add(RENAME, to, naming_of(root, from)->file);
+    snprintf(added->from, sizeof added->from, "%s", from);
     return end(st_real_disk.rename(root, from, to));
 }
 

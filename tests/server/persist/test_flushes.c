@@ -23,6 +23,7 @@ static struct shared {
 static short_text folder, url;
 static pid_t child;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int fdatasync(int file)
 {
     (void)file;

@@ -12,6 +12,10 @@
 #include <sched.h>
 #include <xxhash.h>
 
+#ifndef SUBSET_STEP
+#define SUBSET_STEP 1
+#endif
+
 enum { MOST_CALLS = 64, EVERY_SUBSET_UP_TO = 5, RANDOM_SUBSETS = 12 };
 
 static const char *const names[] = {"a", "b", "moved", "pad", "r", "s", "scratch", "table"};
@@ -74,10 +78,40 @@ static const sc_op slow_op = {SC_OP_ABI_VERSION,
                               .infer_shape = infer_same,
                               .compute = write_slowly};
 
+/* It breaks the rule that a direct operator announces its writes. */
+static sc_status write_silently(const sc_compute *compute, sc_error *error)
+{
+    (void)error;
+    memset((char *)compute->output + 300, 9, 8);
+    return SC_OK;
+}
+
+static sc_status copy_with_one_change(const sc_compute *compute, sc_error *error)
+{
+    (void)error;
+    memcpy(compute->output, compute->inputs[0], sc_layout_bytes(compute->signature->output));
+    ((char *)compute->output)[2000]++;
+    return SC_OK;
+}
+
+static void register_plug_ins(sc_runtime *runtime)
+{
+    static sc_op silent, copying;
+    silent = copying = slow_op;
+    silent.name = "Silent";
+    silent.compute = write_silently;
+    copying.name = "Copying";
+    copying.flags = SC_OP_INPLACE;
+    copying.compute = copy_with_one_change;
+    REQUIRE(sc_op_register(runtime, &slow_op, 0, NULL) == SC_OK &&
+            sc_op_register(runtime, &silent, 0, NULL) == SC_OK &&
+            sc_op_register(runtime, &copying, 0, NULL) == SC_OK);
+}
+
 static bool start(node *self, const char *folder, st_durability durability)
 {
     *self = (node){.state = state_with((st_limits){0})};
-    REQUIRE(sc_op_register(st_state_runtime(self->state), &slow_op, 0, NULL) == SC_OK);
+    register_plug_ins(st_state_runtime(self->state));
     st_snapshot_options options = {folder,
                                    .disk = &recorder,
                                    .durability = durability,
@@ -288,6 +322,11 @@ static void change_tensors(void)
     note(outcome(put_if(STATE, "a", ALWAYS, 1000, "{'dtype': 'int8', 'data': [1]}")), 0);
     answer();
     put_keyed("pad", "{'dtype': 'int8', 'shape': [0], 'fill': 1}");
+    st_wal *wal = st_snapshots_wal(run.node.snapshots);
+    uint64_t before = st_wal_end(wal);
+    note(outcome(call(STATE, "Copying", "{'x': 'table', 'inplace': true}")), 0);
+    REQUIRE(st_wal_end(wal) - before < 128);
+    note(outcome(call(STATE, "Silent", "{'x': 'table', 'inplace': true}")), 0);
     resize("r", 8, draws);
     move("r", "moved");
     resize("moved", 2, fives);
@@ -423,7 +462,7 @@ static bool survives_all(const recording *from, power_cut how, size_t answered)
     size_t count = count_unflushed(from, &how);
     bool is_few = count <= EVERY_SUBSET_UP_TO;
     size_t subsets = is_few ? (size_t)1 << count : 2 * (count + 1) + RANDOM_SUBSETS;
-    for (size_t i = 0; i < subsets; i++) {
+    for (size_t i = 0; i < subsets; i += how.unflushed ? 1 : SUBSET_STEP) {
         uint64_t one = i / 2 < count ? UINT64_C(1) << i / 2 % 64 : 0;
         uint64_t random = XXH3_64bits_withSeed(&i, sizeof i, how.cut);
         how.kept = is_few ? i : i / 2 > count ? random : i % 2 ? one : ~one;
