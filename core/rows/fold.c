@@ -155,6 +155,8 @@ static void fold_widened(const sc_folder *folder, const sc_fold *all, int64_t le
     wide.cells = room.total.bytes;
     wide.cell_step = all->size;
     wide.rows = NULL;
+    bool adjacent = !all->rows && sc_nest_inner(&folder->row)->step[SC_TARGET] == 1 &&
+                    (int64_t)all->cell_step == length * sc_dtypes[folder->dtype].size;
     for (sc_range rest = {0, (int64_t)all->count}; rest.count > 0;) {
         sc_range batch = sc_take(&rest, (int64_t)(SC_BUFFER / all->size));
         wide.starts = all->starts + batch.first;
@@ -163,8 +165,10 @@ static void fold_widened(const sc_folder *folder, const sc_fold *all, int64_t le
             folder->kernels->of[folder->dtype].widen((void *)cells_of(&wide, s),
                                                      cells_of(all, batch.first + s), length);
         fold_directly(folder, &wide, length);
-        for (size_t s = 0; s < wide.count; s++)
-            write_cells(folder, cells_of(all, batch.first + s), cells_of(&wide, s), length, &room);
+        int64_t at_once = adjacent ? batch.count : 1;
+        for (int64_t s = 0; s < batch.count; s += at_once)
+            write_cells(folder, cells_of(all, batch.first + s), cells_of(&wide, s),
+                        at_once * length, &room);
     }
 }
 
