@@ -272,8 +272,9 @@ bool wire_upload_finish(wire_upload *upload, sc_layout *layout, json_t **metadat
         return false;
     if (upload->state == NPY_HEADER)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the .npy file ends inside its header, after %" PRIu64 " bytes",
-                         upload->fed);
+                         "the .npy file ends inside its header, after %" PRIu64 " bytes%s",
+                         upload->fed,
+                         upload->is_file ? "" : "; with curl, use --data-binary, not -d");
 
     wire_tensor tensor = {.layout = upload->elements.layout};
     if (upload->state == JSON ? !wire_json_upload_finish(&upload->json, upload->named,

@@ -12,7 +12,7 @@ const http_route api_routes[] = {
     {"GET",    "/readyz",                     .handle = api_ready, ROUTE_PROBE},
     {"GET",    "/v1",                         .handle = api_about},
     {"POST",   "/v1/snapshot",                .handle = api_snapshot, ROUTE_NO_ETAG},
-    {"GET",    "/v1/export",                  .handle = api_export, 0, {"prefix"}},
+    {"GET",    "/v1/export",                  .handle = api_export, ROUTE_NO_ETAG, {"prefix"}},
 
     {"POST",   "/v1/ops/{op}",                .handle = api_op_run, ROUTE_BULK, {"format"},
                                               .prepare = api_op_prepare, .recall = api_call_recall},

@@ -39,14 +39,35 @@ static bool has_media_type(const http_request *request, const char *type)
            strncasecmp(header, type, strlen(type)) == 0;
 }
 
-static bool check_not_csv(http_request *request)
+static bool check_media_type(http_request *request)
 {
+    if (has_media_type(request, "multipart/form-data"))
+        return WIRE_FAIL(&request->fault, WIRE_INVALID, "Content-Type",
+                         "the body is a form, but must be the file alone, as curl -T sends it");
     return !(has_media_type(request, "text/csv") ||
              has_media_type(request, "text/tab-separated-values")) ||
            WIRE_FAIL(&request->fault, WIRE_INVALID, "Content-Type",
                      "the body is sent as %s, which the daemon does not read: use scatterctl put "
                      "NAME FILE --dtype T",
                      wire_shown(request_header(request, "Content-Type")).text);
+}
+
+/* `for_uploads` says how to have a body decoded, if the daemon reads its kind. */
+static const char *advice_on(wire_sniffed found, const char *for_uploads)
+{
+    switch (found) {
+    case WIRE_SNIFFED_STRIPPED_NPY:
+        return "send it with curl --data-binary, not -d";
+    case WIRE_SNIFFED_NUMBERS:
+        return "use scatterctl put, or send raw bytes as application/octet-stream";
+    case WIRE_SNIFFED_ZIP:
+    case WIRE_SNIFFED_SAFETENSORS:
+        return "use scatterctl import";
+    case WIRE_SNIFFED_GZIP:
+        return "unpack it, or send raw bytes as application/octet-stream";
+    default:
+        return for_uploads;
+    }
 }
 
 /* Refuses raw bytes that are an encoded tensor, unless the elements are bytes, which may be. */
@@ -56,8 +77,7 @@ static bool check_not_encoded(http_request *request, wire_sniffed found, sc_dtyp
     return found == WIRE_SNIFFED_NOTHING || dtype == SC_UINT8 || dtype == SC_INT8 ||
            WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                      "the body is %s, but it would be stored as the raw bytes of %s: %s",
-                     found == WIRE_SNIFFED_NPY ? "a .npy file" : "JSON", sc_dtypes[dtype].name,
-                     advice);
+                     wire_sniffed_phrase(found), sc_dtypes[dtype].name, advice_on(found, advice));
 }
 
 static bool is_sent_as_bytes(const http_request *request)
@@ -92,7 +112,7 @@ static bool feed(http_request *request, const void *bytes, size_t size)
     upload *state = request->work;
     if (wire_upload_feed(state->decoder, bytes, size, &request->fault))
         return true;
-    check_not_csv(request); /* which is the better message, if it applies */
+    check_media_type(request); /* which is the better message, if it applies */
     return false;
 }
 
@@ -110,7 +130,7 @@ static bool start_decoding(http_request *request, const char *tensor_dtype)
         .sink = {resize_tensor, request, zero_tensor},
         .allocator = &request->scratch.allocator,
     };
-    if (options.shape && !check_not_csv(request))
+    if (options.shape && !check_media_type(request))
         return false;
     state->decoder = wire_upload_create(&options, &request->fault);
     request->feed = feed;
@@ -122,7 +142,7 @@ static bool finish_decoding(http_request *request, json_t **metadata)
     upload *state = request->work;
     st_put *put = &state->put;
     if (!wire_upload_finish(state->decoder, &put->layout, metadata, &request->fault)) {
-        check_not_csv(request);
+        check_media_type(request);
         return false;
     }
     return !request_parameter(request, "shape") || is_sent_as_bytes(request) ||
@@ -264,7 +284,7 @@ static bool prepare_bytes(http_request *request, st_patch *patch)
     const char *stray = request_parameter(request, "dtype") ? "dtype" : "shape";
     if (request_parameter(request, stray))
         return WIRE_FAIL(&request->fault, WIRE_INVALID, stray, "%s goes only with ?row=", stray);
-    if (!api_read_count(request, "offset", &patch->offset) || !check_not_csv(request))
+    if (!api_read_count(request, "offset", &patch->offset) || !check_media_type(request))
         return false;
 
     /* A large body that cannot fit is refused before it is received. */
@@ -306,7 +326,7 @@ static bool overwrite_bytes(http_request *request)
     sc_layout layout;
     wire_sniffed found = wire_sniff(body_bytes(request));
     bool is_raw = found == WIRE_SNIFFED_NOTHING ||
-                  (found == WIRE_SNIFFED_ARRAY && is_sent_as_bytes(request)) ||
+                  (!wire_sniffed_is_certain(found) && is_sent_as_bytes(request)) ||
                   (look_up(request, &layout) &&
                    check_not_encoded(request, found, layout.dtype,
                                      "use ?row= to decode it and write it from that row"));

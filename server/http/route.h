@@ -15,7 +15,7 @@ enum {
     ROUTE_BULK = 1 << 2,     /* its body is limited by --max-body rather than --max-envelope */
     ROUTE_BODY_KEY = 1 << 3, /* its body may bring an idempotency key: see request_idempotent */
     ROUTE_CODED = 1 << 4,    /* its body and its reply may be gzip or deflate */
-    ROUTE_NO_ETAG = 1 << 5,  /* it changes something that has no ETag, so no tag can match */
+    ROUTE_NO_ETAG = 1 << 5,  /* it is about something without an ETag, so no tag can match */
 };
 
 typedef struct http_route {

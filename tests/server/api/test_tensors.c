@@ -216,6 +216,50 @@ static void an_encoded_tensor_is_not_taken_for_raw_bytes(void **state)
     EXPECT(c, 200, "GET /v1/tensors/floats");
 }
 
+static void text_and_other_files_are_not_taken_for_raw_bytes(void **state)
+{
+#define BODY(text, advice)                                                                         \
+    {                                                                                              \
+        (text), sizeof(text) - 1, (advice)                                                         \
+    }
+    static const struct {
+        const char *bytes;
+        size_t size;
+        const char *advice;
+    } bodies[] = {
+        BODY("1,2\n3,4\n", "scatterctl put"),
+        BODY("1.5 -2.5e3", "scatterctl put"),
+        BODY("x,y0,1.52,35", "scatterctl put"),
+        BODY("from;to\r\n0;1\r\n", "scatterctl put"),
+        BODY("\xff\xfe"
+             "1\0,\0002\0\n\0003\0,\0004\0\n\0",
+             "scatterctl put"),
+        BODY("'{dtype:int16,data:[1,2]}'", "JSON"),
+        BODY("{\"Dtype\":\"int16\",\"Data\":[1, 2]", "JSON"),
+        BODY("\x93NUMPY\1v{'descr': '<i2'}", "--data-binary"),
+        BODY("PK\3\4PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", "scatterctl import"),
+        BODY("\10\0\0\0\0\0\0\0{\"a\":{}}", "scatterctl import"),
+        BODY("\x1f\x8b\10\0\0\0\0\0\0\3\3\0\0\0\0\0\0\0\0\0", "unpack"),
+    };
+#undef BODY
+    raw_conn *c = raw_of(state);
+    EXPECT(c, 201, "PUT /v1/tensors/shorts {'dtype': 'int16', 'shape': [99], 'fill': 0}");
+    for (size_t i = 0; i < SC_COUNT_OF(bodies); i++) {
+        char put[80];
+        snprintf(put, sizeof put, "PUT /v1/tensors/shorts?dtype=int16&shape=%zu",
+                 bodies[i].size / 2);
+        raw_exchange(c, put, bodies[i].bytes, bodies[i].size);
+        EXPECT_REFUSAL(c, 400, INVALID, bodies[i].advice);
+        raw_exchange(c, "PATCH /v1/tensors/shorts", bodies[i].bytes, bodies[i].size);
+        EXPECT_REFUSAL(c, 400, INVALID, bodies[i].advice);
+        raw_with(c, "Content-Type: application/octet-stream");
+        raw_exchange(c, "PATCH /v1/tensors/shorts", bodies[i].bytes, bodies[i].size);
+        assert_int_equal(c->status, 200);
+    }
+    raw_with(c, "Content-Type: multipart/form-data; boundary=x");
+    EXPECT_ERROR(c, 400, INVALID, "a form", "PATCH /v1/tensors/shorts --x--");
+}
+
 static void raw_bytes_that_only_resemble_an_encoding_are_written(void **state)
 {
     raw_conn *c = raw_of(state);
@@ -224,6 +268,8 @@ static void raw_bytes_that_only_resemble_an_encoding_are_written(void **state)
     assert_int_equal(raw_exchange(c, "PATCH /v1/tensors/alike", tokens, sizeof tokens), 200);
     EXPECT(c, 200, "PATCH /v1/tensors/alike {ab}");
     EXPECT(c, 200, "PATCH /v1/tensors/alike []");
+    EXPECT(c, 200, "PATCH /v1/tensors/alike 1,22");
+    EXPECT(c, 200, "PATCH /v1/tensors/alike 12341234");
     EXPECT(c, 200, "PATCH /v1/tensors/alike \x93NUMPY and so on");
     raw_with(c, "Content-Type: application/octet-stream");
     EXPECT(c, 200, "PATCH /v1/tensors/alike [12]");
@@ -352,6 +398,8 @@ static void a_condition_guards_what_a_call_writes_or_else_reads_first(void **sta
         EXPECT(c, again ? 412 : 200,
                "POST /v1/ops/Gather {'self': 'count', 'dim': 0, 'index': 'zero', 'out': 'made'}");
     }
+    raw_with(c, "If-Match: \"nope\"");
+    EXPECT_ERROR(c, 412, INVALID, "only tensors", "GET /v1/export");
     raw_with(c, "If-Match: *");
     EXPECT_ERROR(c, 412, INVALID, "no stored tensor",
                  "POST /v1/ops/Gather {'self': " ONE
@@ -427,6 +475,7 @@ int main(void)
         cmocka_unit_test(many_rows_go_in_and_come_out),
         cmocka_unit_test(rows_are_overwritten_by_any_upload_body),
         cmocka_unit_test(an_encoded_tensor_is_not_taken_for_raw_bytes),
+        cmocka_unit_test(text_and_other_files_are_not_taken_for_raw_bytes),
         cmocka_unit_test(raw_bytes_that_only_resemble_an_encoding_are_written),
         cmocka_unit_test(the_list_comes_in_pages),
         cmocka_unit_test(every_write_changes_the_etag),
