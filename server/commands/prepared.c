@@ -100,8 +100,8 @@ static bool resolve_output(st_prepared *prepared, const st_call *call, const sc_
     slot->field = is_inplace(call) ? prepared->slots[0].field : "out";
     if (is_inplace(call) && call->out.name)
         return WIRE_FAIL(fault, WIRE_INVALID, "out",
-                         "%s: out cannot be given with inplace, which updates %s", call->op->name,
-                         slot->field);
+                         "%s: out cannot be given with %s, which updates %s", call->op->name,
+                         call->inplace ? "inplace" : "this operator", slot->field);
     if (call->inplace && !operand)
         return WIRE_FAIL(fault, WIRE_INVALID, "inplace",
                          "%s: inplace updates %s, so that must be a stored tensor, not inline",

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { INSTANCE_DIGITS = 8, NUMBER_MAX = 24 };
+enum { INSTANCE_DIGITS = 8, NUMBER_MAX = 24, PATH_SHOWN = 1024 };
 
 /* These run for every request, where printf would show. Each returns the end of its text. */
 
@@ -96,12 +96,18 @@ static void log_request(const http_request *request, const metrics_sample *sampl
     put_milliseconds(queue, sample->queue_ns);
     put_milliseconds(kernel, sample->kernel_ns);
 
+    /* One who is not let in may have put a token in the query. */
+    char path[PATH_SHOWN];
+    bool hides_query = sample->status == 401;
+    if (hides_query)
+        snprintf(path, sizeof path, "%.*s", (int)strcspn(request->uri, "?"), request->uri);
+
     bool is_call = request->trace.is_call;
     const st_caller *caller = &request->caller;
     const log_field fields[] = {
         {"id", .text = caller->request_id},
         {"method", .text = request->method},
-        {"path", .text = request->uri},
+        {"path", .text = hides_query ? path : request->uri},
         {"status", .literal = status},
         {"received", .literal = received},
         {"ms", .literal = total},

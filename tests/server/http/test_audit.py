@@ -91,6 +91,7 @@ def test_a_request_line_says_who_wrote_what(team):
     assert logged(400, "ann", "POST /v1/ops/Scatter", UPDATE | {"index": [9]}) == ("ann", None)
     assert logged(403, "bob", "POST /v1/ops/Scatter", UPDATE) == ("bob", None)
     assert logged(401, "nobody", "POST /v1/ops/Scatter", UPDATE) == (None, None)
+    assert logged(401, None, "GET /v1/tensors?access_token=secret-of-ann") == (None, None)
 
     plan = team.expect(201, "ann", "POST /v1/ops/Scatter/workspace-size", UPDATE).json
     assert logged(200, "ann", f"POST /v1/executors/{plan['executor']}/execute") == ("ann", ["a.x"])
