@@ -10,6 +10,7 @@
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -164,14 +165,32 @@ static void confirm_export(const session *s, off_t bytes)
         printf("wrote %s: %s\n", s->arguments[0], size_phrase((uint64_t)bytes).text);
 }
 
+static char partial[PATH_MAX + sizeof ".XXXXXX"]; /* the file that is being written */
+
+static void remove_partial(int number)
+{
+    unlink(partial);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* A signal that is ignored, as under nohup, stays so. */
+static void remove_partial_on(int number)
+{
+    if (signal(number, remove_partial) == SIG_IGN)
+        signal(number, SIG_IGN);
+}
+
 /* The file may be the only backup, so it is replaced only by one that is whole and on the disk. */
 static exit_status export_replacing(session *s, const char *path, mode_t mode)
 {
-    char partial[PATH_MAX + sizeof ".XXXXXX"];
     snprintf(partial, sizeof partial, "%s.XXXXXX", path);
     int descriptor = mkostemp(partial, O_CLOEXEC);
     if (descriptor < 0)
         return fail_on(s, path);
+    remove_partial_on(SIGHUP);
+    remove_partial_on(SIGINT);
+    remove_partial_on(SIGTERM);
     exit_status status = download(s, descriptor);
     if (status == EXIT_FINE && (fchmod(descriptor, mode) != 0 || fsync(descriptor) != 0 ||
                                 rename(partial, path) != 0 || !flush_folder_of(path)))

@@ -38,7 +38,7 @@ static exit_status fetch(session *s, const char *word, const host_tensor *other,
         return status;
     }
     if (!other)
-        return session_load(s, word, file_kind_of(word), out);
+        return session_load(s, word, file_kind_of(word), NULL, out);
 
     session informed = *s;
     const char **values = informed.line.values;
@@ -47,7 +47,7 @@ static exit_status fetch(session *s, const char *word, const host_tensor *other,
         values[OPTION_DTYPE] = sc_dtypes[other->layout.dtype].name;
     if (!values[OPTION_SHAPE] && file_kind_of(word) == FILE_RAW)
         values[OPTION_SHAPE] = shape.text;
-    return session_load(&informed, word, file_kind_of(word), out);
+    return session_load(&informed, word, file_kind_of(word), NULL, out);
 }
 
 static void print_text(const host_tensor *pair, threshold limit, const difference *found)

@@ -35,8 +35,37 @@ static bool check_json(const char *name, const char *text, wire_fault *fault)
     return document || wire_fail_within(fault, name);
 }
 
-static exit_status read_value(const session *s, const char *name, const char *value,
-                              host_tensor *file, scd_operand *operand)
+/* Whether the input `name` takes any integer, and nothing else. */
+static bool is_index(const json_t *prototype, const char *name)
+{
+    const json_t *ports = json_object_get(prototype, "inputs");
+    for (size_t i = 0; i < json_array_size(ports); i++) {
+        const json_t *port = json_array_get(ports, i);
+        const char *own = json_string_value(json_object_get(port, "name"));
+        if (own && strcmp(own, name) == 0)
+            return json_object_get(port, "more_dtypes") != NULL;
+    }
+    return false;
+}
+
+/* An index in a text file is int64, as a bare array is, which leaves --dtype for the values. */
+static exit_status load_operand(session *s, const char *name, const char *path, host_tensor *file)
+{
+    file_kind kind = file_kind_of(path);
+    const char *dtype = NULL;
+    if (file_kind_is_text(kind)) {
+        exit_status status = session_check(s, scd_ops(s->client, s->arguments[0]));
+        if (status != EXIT_FINE)
+            return status;
+        json_t *prototype = json_loads(session_reply(s)->text, 0, NULL);
+        dtype = is_index(prototype, name) ? "int64" : NULL;
+        json_decref(prototype);
+    }
+    return session_load(s, path, kind, dtype, file);
+}
+
+static exit_status read_value(session *s, const char *name, const char *value, host_tensor *file,
+                              scd_operand *operand)
 {
     wire_fault fault;
     bool is_compound = *value && strchr("{[\"", *value);
@@ -50,14 +79,14 @@ static exit_status read_value(const session *s, const char *name, const char *va
         complain("out names a stored tensor; to write a file, use -o %s", value);
         return EXIT_BAD_INPUT;
     } else {
-        exit_status status = session_load(s, value, file_kind_of(value), file);
+        exit_status status = load_operand(s, name, value, file);
         *operand = operand_of(file);
         return status;
     }
     return EXIT_FINE;
 }
 
-static exit_status add_field(const session *s, char *word, draft *d)
+static exit_status add_field(session *s, char *word, draft *d)
 {
     char *value = strchr(word, '=');
     if (!value || value == word) {

@@ -90,6 +90,19 @@ static bool agrees_with_options(const session *s, const sc_layout *layout, wire_
                      s->arguments[1], layout_phrase(layout).text, layout_phrase(&named).text);
 }
 
+/* Rows that do not name a dtype have that of the tensor which they go into. */
+static exit_status load_source(session *s, file_kind kind, host_tensor *tensor)
+{
+    const char *source = s->arguments[1], *dtype = NULL;
+    if (session_option(s, OPTION_ROW) && !session_option(s, OPTION_DTYPE)) {
+        exit_status status = session_check(s, scd_stat(s->client, s->arguments[0], NULL));
+        if (status != EXIT_FINE)
+            return status;
+        dtype = sc_dtypes[session_reply(s)->tensor->layout.dtype].name;
+    }
+    return session_load(s, source, kind, dtype, tensor);
+}
+
 exit_status command_put(session *s)
 {
     const char *source = s->arguments[1];
@@ -106,7 +119,7 @@ exit_status command_put(session *s)
         return EXIT_BAD_INPUT;
     host_tensor tensor = {0};
     wire_fault fault;
-    exit_status status = is_inline ? EXIT_FINE : session_load(s, source, kind, &tensor);
+    exit_status status = is_inline ? EXIT_FINE : load_source(s, kind, &tensor);
     if (status == EXIT_FINE && !is_inline && !agrees_with_options(s, &tensor.layout, &fault))
         status = session_fail(s, &fault);
     if (!tensor.metadata)

@@ -203,9 +203,11 @@ exit_status session_check(session *s, scd_status status)
 
 /* Tensors in and out */
 
-exit_status session_load(const session *s, const char *path, file_kind kind, host_tensor *tensor)
+exit_status session_load(const session *s, const char *path, file_kind kind, const char *dtype,
+                         host_tensor *tensor)
 {
-    file_hints hints = {session_option(s, OPTION_DTYPE), session_option(s, OPTION_SHAPE)};
+    file_hints hints = {dtype ? dtype : session_option(s, OPTION_DTYPE),
+                        session_option(s, OPTION_SHAPE)};
     wire_fault fault;
     return format_load(path, kind, hints, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
 }

@@ -48,8 +48,9 @@ exit_status session_check(session *s, scd_status status);
 /* Explains a local fault. */
 exit_status session_fail(const session *s, const wire_fault *fault);
 
-/* Reads a file, with --dtype and --shape. */
-exit_status session_load(const session *s, const char *path, file_kind kind, host_tensor *tensor);
+/* Reads a file, with --shape, and with `dtype` or, if that is NULL, --dtype. */
+exit_status session_load(const session *s, const char *path, file_kind kind, const char *dtype,
+                         host_tensor *tensor);
 
 /* Prints or saves a tensor, as the options say. `key` is NULL, or what --json wraps it under. */
 exit_status session_deliver(const session *s, const char *path, const char *key,

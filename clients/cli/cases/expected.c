@@ -51,6 +51,7 @@ static const known_op known_ops[] = {
     {"onnx.ScatterND", "ScatterNd", {"data", "indices", "updates"}, &onnx, "none"},
     {"onnx.GatherElements", "Gather", {"data", "indices"}, &onnx, "none"},
     {"onnx.Scatter", "Scatter", {"data", "indices", "updates"}, &onnx, "none"},
+    {"onnx.Gather", "IndexSelect", {"data", "indices"}, &onnx, "none"},
     {"tf.GatherNd", "GatherNd", {"params", "indices"}, &tf, "none"},
     {"tf.TensorScatterMin", "ScatterNd", {"tensor", "indices", "updates"}, &tf, "min"},
     {"tf.TensorScatterMax", "ScatterNd", {"tensor", "indices", "updates"}, &tf, "max"},

@@ -7,6 +7,7 @@
 #include "base/layout.h"
 #include "proto/tensor/npy.h"
 #include "proto/tensor/safetensors.h"
+#include "proto/tensor/sniff.h"
 #include "proto/text/unicode.h"
 
 #include <ctype.h>
@@ -37,7 +38,7 @@ file_kind file_kind_of(const char *path)
     return FILE_UNKNOWN;
 }
 
-static bool is_text(file_kind kind)
+bool file_kind_is_text(file_kind kind)
 {
     return kind == FILE_CSV || kind == FILE_TSV || kind == FILE_TXT;
 }
@@ -54,7 +55,8 @@ bool is_inline_tensor(const char *word)
 
 bool file_needs_dtype(const char *path)
 {
-    return file_kind_of(path) == FILE_RAW || is_text(file_kind_of(path)) || is_inline_array(path);
+    return file_kind_of(path) == FILE_RAW || file_kind_is_text(file_kind_of(path)) ||
+           is_inline_array(path);
 }
 
 /* The other extensions are left out, since stored tensors may already have such names. */
@@ -81,12 +83,9 @@ static bool load_text(const char *path, file_hints hints, host_tensor *tensor, w
     return ok;
 }
 
-/* Whether the bytes are lines of numbers. Text is what a tensor of bytes may rightly hold. */
-static bool holds_text(const host_tensor *raw)
+/* Whether the bytes are lines of numbers, however few. */
+static bool holds_text(wire_span bytes)
 {
-    wire_span bytes = {raw->data, (size_t)sc_layout_bytes(&raw->layout)};
-    if (raw->layout.dtype == SC_UINT8 || raw->layout.dtype == SC_INT8)
-        return false;
     bool has_separator = false;
     wire_span_skip(&bytes, wire_starts_with(bytes, WIRE_UTF8_MARK) ? strlen(WIRE_UTF8_MARK) : 0);
     for (size_t i = 0; i < bytes.size; i++) {
@@ -108,13 +107,18 @@ static bool load_presumed_raw(const char *path, file_hints hints, host_tensor *t
 {
     if (!file_load(path, true, hints, tensor, fault))
         return false;
-    if (!holds_text(tensor))
+    if (tensor->layout.dtype == SC_UINT8 || tensor->layout.dtype == SC_INT8)
+        return true; /* a tensor of bytes may rightly hold any file */
+    wire_span bytes = {tensor->data, (size_t)sc_layout_bytes(&tensor->layout)};
+    wire_sniffed found = holds_text(bytes) ? WIRE_SNIFFED_NUMBERS : wire_sniff(bytes);
+    if (found == WIRE_SNIFFED_NOTHING)
         return true;
     host_release(tensor);
-    return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                     "%s: it looks like numbers in text, not raw bytes; name it .txt or .bin, or "
-                     "give put --format text or --format raw",
-                     path);
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: it looks like %s, not raw bytes; %s", path,
+                     wire_sniffed_phrase(found),
+                     found == WIRE_SNIFFED_NUMBERS
+                         ? "name it .txt or .bin, or give put --format text or --format raw"
+                         : "leave out --shape, or name it .bin to read it as raw bytes");
 }
 
 static bool load_archive(const char *path, file_hints hints, host_tensor *tensor, wire_fault *fault)
@@ -135,7 +139,7 @@ bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor
     if (is_inline_tensor(path))
         return memory_load((wire_span){path, strlen(path)}, "the inline tensor", hints, tensor,
                            fault);
-    if (is_text(kind))
+    if (file_kind_is_text(kind))
         return load_text(path, hints, tensor, fault);
     if (hints.shape && kind != FILE_NPY && kind != FILE_JSON && kind != FILE_RAW)
         return load_presumed_raw(path, hints, tensor, fault);
@@ -173,21 +177,21 @@ bool format_save(const char *path, const char *name, const host_tensor *tensor, 
     file_kind kind = file_kind_of(path);
     if (kind == FILE_NPZ)
         return npz_save(path, name, tensor, fault) || wire_fail_within(fault, path);
-    if (kind != FILE_SAFETENSORS && !is_text(kind))
+    if (kind != FILE_SAFETENSORS && !file_kind_is_text(kind))
         return file_save(path,
                          kind == FILE_RAW    ? WIRE_FORMAT_RAW
                          : kind == FILE_JSON ? WIRE_FORMAT_VALUES
                                              : WIRE_FORMAT_NPY,
                          NULL, tensor, fault);
-    if (is_text(kind) && !table_check_dtype(tensor->layout.dtype, fault))
+    if (file_kind_is_text(kind) && !table_check_dtype(tensor->layout.dtype, fault))
         return wire_fail_within(fault, path);
 
     FILE *file = fopen(path, "wb");
     if (!file)
         return file_fail(path, fault);
     int separator = kind == FILE_CSV ? ',' : kind == FILE_TSV ? '\t' : ' ';
-    bool ok = is_text(kind) ? table_write(file, separator, tensor)
-                            : write_safetensors(file, name, tensor);
+    bool ok = file_kind_is_text(kind) ? table_write(file, separator, tensor)
+                                      : write_safetensors(file, name, tensor);
     ok = ok || file_fail(path, fault);
     return (fclose(file) == 0 || file_fail(path, fault)) && ok;
 }

@@ -20,6 +20,8 @@ typedef enum file_kind {
 /* By its extension. */
 file_kind file_kind_of(const char *path);
 
+bool file_kind_is_text(file_kind kind);
+
 /* Whether a word on the command line is itself a JSON tensor or array, and not a path. */
 bool is_inline_tensor(const char *word);
 

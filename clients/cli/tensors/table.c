@@ -201,11 +201,31 @@ static bool starts_data(table *t)
     return false;
 }
 
+static bool has_numbers_before_comment(table *t)
+{
+    const char *comment = strchr(t->line.at, '#');
+    if (!comment || starts_with_error(comment))
+        return false;
+    size_t size = t->line.size, length = (size_t)(comment - t->line.at);
+    char separator = t->separator;
+    t->line.at[length] = '\0';
+    t->line.size = length + 1;
+    bool found = starts_data(t);
+    t->line.at[length] = '#';
+    t->line.size = size;
+    t->separator = separator;
+    return found;
+}
+
 static bool check_title(table *t, wire_fault *fault)
 {
     const char *start = t->line.at + strspn(t->line.at, " \t\"");
     if (*start == '#' && !starts_with_error(start))
         return true;
+    if (has_numbers_before_comment(t))
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "line %zu has a # comment after its numbers; comments go above them all",
+                         t->line_number);
     if (t->columns == 0) /* no line holds only numbers, so the separator is a guess */
         t->separator = (char)(strchr(t->line.at, ';')    ? ';'
                               : strchr(t->line.at, '\t') ? '\t'
@@ -223,7 +243,8 @@ static bool check_title(table *t, wire_fault *fault)
             stray_column = column;
         }
     }
-    bool is_row = numbers > words || numbers + words == t->columns || t->columns == 0;
+    bool has_note = (int64_t)stray_column > t->columns && numbers >= t->columns;
+    bool is_row = numbers > words || numbers + words == t->columns || has_note || t->columns == 0;
     if (!stray || numbers == 0 || !is_row)
         return true;
     fail_field(t, stray, stray_column, WIRE_NUMBER_MALFORMED, fault);

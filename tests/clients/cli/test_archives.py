@@ -1,7 +1,10 @@
 """import and export, against the safetensors library and NumPy."""
 
 import json
+import signal
+import socket
 import struct
+import subprocess
 import zipfile
 from pathlib import Path
 
@@ -221,3 +224,15 @@ def test_a_failed_export_leaves_the_old_file(ctl):
     assert "is a safetensors file" in ctl("export", "old.npz", status=2).err
     assert "No space left" in ctl("export", "/dev/full", status=2).err
     assert {path.name: path.read_text() for path in Path().iterdir()} == {"old.safetensors": "old"}
+
+
+def test_an_interrupted_export_leaves_no_file(ctl):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        url = f"--url=http://127.0.0.1:{silent.getsockname()[1]}"
+        command = [ctl.program, "export", "a", url]
+        with subprocess.Popen(command, env=ctl.environment) as export, silent.accept()[0]:
+            assert list(Path().iterdir())
+            export.terminate()
+            assert export.wait() == -signal.SIGTERM
+    assert not list(Path().iterdir())

@@ -209,6 +209,8 @@ def test_rows_are_read_and_written(ctl):
     ctl("put", "r", '{"dtype": "int8", "shape": [4, 2], "fill": 0}')
     Path("rows.csv").write_text("1,2\n3,4\n")
     ctl("put", "r", "rows.csv", "--dtype=int8", "--row=1")
+    ctl("put", "r", "rows.csv", "--row=1")
+    ctl("put", "r", "[[3, 4]]", "--row=2")
     ctl("put", "r", '{"dtype": "int8", "data": [[5, 6]]}', "--row=3")
     ctl("put", "r", "rows.csv", "--dtype=uint8", "--row=0", status=3)
     for rows, data in ("1:3", [1, 2, 3, 4]), (":1", [0, 0]), ("3:", [5, 6]), ("2:2", []):

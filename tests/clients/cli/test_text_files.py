@@ -21,6 +21,7 @@ MATRIX = {"dtype": "float32", "shape": [2, 3], "data": [1, -2.5, 3, 40, 0.5, 6]}
         "\n1,-2.5,3,\n,,,\n \n40,0.5,6,\n;;\n",
         ",1,-2.5,3\n,40,0.5,6\n",
         'Results 2024,,\n# run 7, 8, 9\n\nx1,"y, in m",z\n1,-2.5,3\n40,0.5,6\n',
+        "2024 results of run #2\n1 -2.5 3\n40 0.5 6\n",
         "Table 1\na b c\n1 -2.5 3\n40 0.5 6\n",
         "sep=;\n+1.;\u22122.5;003\n4E+1;.5;6.000000000000000000e+00\n",
     ],
@@ -54,6 +55,10 @@ def test_one_column_is_a_vector_and_shape_overrides(ctl):
         ("#DIV/0!,2\n3,4\n", 'line 1, column 1: "#DIV/0!" is not a number'),
         ("id\n#N/A\n3\n", 'line 2, column 1: "#N/A"'),
         ("\t1\n2\t3\n", "line 2 has 2 numbers, but line 1 has 1"),
+        ("1 2 # the first row\n3 4\n", "line 1 has a # comment after its numbers"),
+        ("id\n1 # first\n3\n", "line 2 has a # comment"),
+        ("1,2,check this,later\n3,4\n", 'line 1, column 3: "check this"'),
+        ("5,unsure\n6\n", 'line 1, column 2: "unsure"'),
         ("1O\n20\n", 'line 1, column 1: "1O"'),
         ("NA,NA\n3,4\n", 'line 1, column 1: "NA"'),
         ("1,5;2,5\n3;4\n", 'line 1, column 1: "1,5" is not a number: use a decimal point'),
@@ -90,6 +95,22 @@ def test_text_is_never_taken_for_raw_bytes(ctl):
     for name in ("t.dat", "t.png"):
         Path(name).write_bytes(text)
         ctl("put", "t", name, "--dtype=uint8", "--shape=8")
+
+
+def test_no_other_file_is_taken_for_raw_bytes(ctl):
+    np.save("a.npy", np.int16([1, 2]))
+    np.savez("ab.npz", ab=np.int16([1, 2]))
+    for contents, kind in [
+        (Path("a.npy").read_bytes(), "a .npy file"),
+        (Path("ab.npz").read_bytes(), "a zip archive"),
+        (b"[1, 2]", "JSON"),
+        (b"1,5;2,5\n", "numbers in text"),
+        (b"1,2,3\n4\n", "numbers in text"),
+        ("1,2\r\n3,4\r\n".encode("utf-16"), "numbers in text"),
+    ]:
+        Path("t.dat").write_bytes(contents)
+        put = ["put", "t", "t.dat", "--dtype=int16", f"--shape={len(contents) // 2}"]
+        assert f"looks like {kind}" in ctl(*put, status=2).err
 
 
 @pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t"), ("a.txt", " ")])
@@ -134,3 +155,12 @@ def test_run_takes_a_text_file_only_with_a_slash(ctl):
         assert ctl.json(*call, f"index={name}")["output"]["data"] == [7]
     ctl(*call, "index=./i.csv", "--dtype=int64", "-o", "out.tsv")
     assert Path("out.tsv").read_text() == "9\n8\n"
+
+
+def test_an_index_in_text_needs_no_dtype(ctl):
+    ctl("put", "v", '{"dtype": "float32", "data": [7, 8, 9]}')
+    Path("i.csv").write_text("2\n1\n")
+    Path("s.csv").write_text("0.5\n2\n")
+    assert ctl.json("run", "IndexSelect", "self=v", "index=./i.csv")["output"]["data"] == [9, 8]
+    add = ["run", "IndexReduce", "self=v", "index=./i.csv", "src=./s.csv", "--dtype=float32"]
+    assert ctl.json(*add)["output"]["data"] == [7, 10, 9.5]
