@@ -53,8 +53,9 @@ def dtype_of(given: Any, field: str = "dtype") -> DType:
         return given
     if isinstance(given, str) or type(given).__module__ == "torch":
         name = str(given).lower().removeprefix("torch.")
-        is_numpy_code = str(given) in ("i8", "u8")  # 64 bits; safetensors' I8 and U8 have 8
-        given = name if is_numpy_code else _ALIASES.get(name.upper(), name)
+        # Case matters in NumPy's codes: B is uint8, and i8 has 64 bits, unlike safetensors' I8.
+        is_numpy_code = str(given) in ("i8", "u8") or len(name.lstrip("<>=|")) == 1
+        given = given if is_numpy_code else _ALIASES.get(name.upper(), name)
         if given in _NOT_IN_NUMPY:
             return _from_ml_dtypes(given)
     try:
@@ -156,6 +157,14 @@ def _may_be_rounded(array: Array) -> bool:
     return array.dtype.kind == "f" and bool((np.abs(array) >= np.float64(2**53)).any())
 
 
+def _holds_reals(items: Array) -> bool:
+    """NumPy keeps a list as objects if it has an integer past 64 bits."""
+    return all(
+        isinstance(item, float) or (isinstance(item, int) and abs(item) <= sys.float_info.max)
+        for item in items.flat
+    )
+
+
 def _exact_integers(items: Array, dtype: DType, field: str) -> Array:
     """Converts an array of Python objects one at a time."""
     limits, result = np.iinfo(dtype), np.empty(items.shape, dtype)
@@ -177,7 +186,12 @@ def subscript(field: str, place: Shape) -> str:
 def as_array(value: Any, field: str, dtype: DType | None = None) -> Array:
     """Shares memory with `value` where it can, so it may have any strides and byte order."""
     array = _any_array(value, field)
-    if is_untyped(value) and (dtype is None or dtype.kind in "iu") and _may_be_rounded(array):
+    if dtype is not None and array.dtype.kind == "O" and _holds_reals(array):
+        if dtype.kind in "iu":
+            return _exact_integers(array, dtype, field)
+        array = array.astype(np.float64)
+    is_mixed = is_untyped(value) or (dtype is not None and not hasattr(value, "dtype"))
+    if is_mixed and (dtype is None or dtype.kind in "iu") and _may_be_rounded(array):
         items = np.array(value, object)
         if dtype is not None:
             return _exact_integers(items, dtype, field)

@@ -1,5 +1,6 @@
 import time
 import tracemalloc
+from collections import deque
 
 import numpy as np
 import pytest
@@ -75,6 +76,9 @@ def test_lists_and_dtypes(client):
         ("U8", "uint8"),
         ("u8", "uint64"),
         ("U16", "uint16"),
+        ("B", "uint8"),
+        ("<H", "uint16"),
+        ("F", "complex64"),
         ("F16", "float16"),
         ("f8", "float64"),
         ("F8_E4M3", "float8_e4m3fn"),
@@ -88,6 +92,9 @@ def test_other_names_for_dtypes(client, alias, name):
 def test_large_integers_in_a_list_stay_exact(client):
     mixed, exact = [[1.0, 2**53 + 1], [np.int64(2**63 - 1), -2]], [[1, 2**53 + 1], [2**63 - 1, -2]]
     assert_same(client.put("x", mixed, dtype="int64").numpy(), exact)
+    assert_same(client.put("x", deque(mixed), dtype="int64").numpy(), exact)
+    assert_same(client.put("x", np.array(exact, object), dtype="int64").numpy(), exact)
+    assert_same(client.put("x", [10**30, 1], dtype="float32").numpy(), [1e30, 1], "float32")
     assert_same(client.put("x", [1, 2**64 - 1]).numpy(), [1, 2**64 - 1], "uint64")
     assert_same(client.put("x", [0.5, 2**60]).numpy(), [0.5, 2**60], "float64")
     x = client.fill("x", (2, 2), "int64")
@@ -122,6 +129,8 @@ def test_patch_takes_only_bytes_or_the_tensors_own_dtype(client):
         (["a"], None, "must be one of bool"),
         (np.zeros(1, "datetime64[s]"), None, "datetime64"),
         ([1.0, 2**63], "int64", r"data\[1\] is 9223372036854775808"),
+        ([1, 2**70], "int64", r"data\[1\] is 1180591620717411303424"),
+        ([1, None], "float32", "float32 cannot hold"),
         ([0.5, 2**53 + 1], "int64", r"data\[0\] is 0.5"),
         ([float("inf"), 1], "int64", r"data\[0\] is inf"),
         ([-1, 2**63 + 1], None, "int64 cannot hold"),
