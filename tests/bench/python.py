@@ -22,6 +22,7 @@ from bench.workloads import MAIN
 from scatterd import Client, local
 
 SMALL_CALLS = 200  # timed as one
+CACHE_LINE = 64
 BAGS, BAG_LENGTH = 4096, 40
 
 
@@ -59,23 +60,38 @@ def _small_local_calls(bench: Context) -> None:
         row(kind, *(f"{each:.1f}" for each in took.values()))
 
 
+def _aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, as a torch tensor or a stored one does."""
+    memory = np.empty(array.nbytes + CACHE_LINE, np.uint8)
+    copy: Array = np.ndarray(array.shape, array.dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    copy[...] = array
+    return copy
+
+
+def _local_call(bench: Context, call: Call, copy: Callable[[Array], Array]) -> Callable[[], Array]:
+    assert call.updates is not None
+    fields = _fields(replace(call, updates=copy(call.updates)))
+    fields |= {"inplace": True} if call.inplace else {"out": copy(call.target)}
+    return partial(local.run, call.op, copy(call.target), **fields, workers=bench.workers)
+
+
 def in_process(bench: Context) -> None:
     _small_local_calls(bench)
-    table("Large calls, in milliseconds", "Workload", "In-process", "Stored", "In-process / stored")
+    headings = "Workload", "NumPy's", "Aligned", "Stored", "NumPy's / stored", "Aligned / stored"
+    table("Large calls on NumPy's own arrays and on aligned ones, in milliseconds", *headings)
     ratios = []
     with bench.daemon() as server:
         for name, call in bench.chosen(MAIN):
-            target = call.target.copy()
-            place = {"inplace": True} if call.inplace else {"out": np.empty_like(target)}
-            here = partial(local.run, call.op, target, **_fields(call), **place)
-            here = partial(here, workers=bench.workers)
-            require_same_bits(name, here(), call.expected())
+            here = {copy.__name__: _local_call(bench, call, copy) for copy in (np.copy, _aligned)}
+            expected = call.expected()
+            for action in here.values():
+                require_same_bits(name, action(), expected)
             with stored(server, call) as there:
-                took = bench.best_times({"here": here, "there": there.one_shot})
-            ratios.append(took["here"] / took["there"])
-            row(name, *map(milliseconds, took.values()), times(ratios[-1]))
-    if ratios:
-        row("Geometric mean", "", "", times(geometric_mean(ratios)))
+                took = bench.best_times({**here, "stored": there.one_shot})
+            ratios.append([took[kind] / took["stored"] for kind in here])
+            row(name, *map(milliseconds, took.values()), *map(times, ratios[-1]))
+    means = (times(geometric_mean(column)) for column in zip(*ratios, strict=True))
+    row("Geometric mean", "", "", "", *means)
 
 
 def _one_row(bench: Context, address: str, client: Client, words: Array) -> None:

@@ -36,7 +36,7 @@ from scatterd._http import Headers, Response, request_head
 
 CONNECT_SECONDS = 10.0
 REUSE_SECONDS = 20  # less than a daemon's idle time-out, so that it does not close under a request
-SMALL_BODY = 32 << 10  # joined to the head, to be sent in one write
+SMALL_PART = 64 << 10
 
 NETWORK_ERRORS = (OSError, HTTPError, http.client.HTTPException)
 
@@ -90,23 +90,26 @@ def size_of(part: Part) -> int:
     return len(part) if isinstance(part, bytes) else part.nbytes
 
 
-def _pieces(body: Body) -> Iterator[bytes | memoryview]:
-    for part in body:
+def _pieces(message: Body) -> Iterator[bytes | memoryview]:
+    """What to pass to each write. Small parts are joined, since each write may wake the daemon."""
+    joined = b""
+    for part in message:
+        if size_of(part) <= SMALL_PART:
+            joined += part if isinstance(part, bytes) else small_bytes(part)
+            continue
+        yield joined
+        joined = b""
         if isinstance(part, bytes):
             yield part
         else:
             yield from part.pieces() if isinstance(part, Selection) else read_pieces(part)
+    yield joined
 
 
 def _write(sock: socket.socket, message: Body, size: int, commit: Callable[[], None]) -> None:
-    if size <= SMALL_BODY:
-        whole = b"".join([p if isinstance(p, bytes) else small_bytes(p) for p in message])
-        commit()
-        sock.sendall(whole)
-        return
-    for piece in _pieces(message):
+    for piece in filter(len, _pieces(message)):
         size -= len(piece)
-        if size == 0 and piece:
+        if size == 0:
             commit()
         sock.sendall(piece)
 
