@@ -462,7 +462,9 @@ static bool survives_all(const recording *from, power_cut how, size_t answered)
     size_t count = count_unflushed(from, &how);
     bool is_few = count <= EVERY_SUBSET_UP_TO;
     size_t subsets = is_few ? (size_t)1 << count : 2 * (count + 1) + RANDOM_SUBSETS;
-    for (size_t i = 0; i < subsets; i += how.unflushed ? 1 : SUBSET_STEP) {
+    for (size_t i = 0; i < subsets; i++) {
+        if (!how.unflushed && i % SUBSET_STEP != 0)
+            continue;
         uint64_t one = i / 2 < count ? UINT64_C(1) << i / 2 % 64 : 0;
         uint64_t random = XXH3_64bits_withSeed(&i, sizeof i, how.cut);
         how.kept = is_few ? i : i / 2 > count ? random : i % 2 ? one : ~one;
