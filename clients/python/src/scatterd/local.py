@@ -121,10 +121,25 @@ def _places(prototype: Prototype, operands: list[Any]) -> tuple[list[Any], int]:
     return places, numbers
 
 
+def _check_copied(given: Any, name: str, others: list[Any]) -> None:
+    """libscatter refuses destinations that overlap, but cannot tell that from a copy."""
+    array = as_array(given, name)
+    if any(np.shares_memory(array, as_array(other, name)) for other in others):
+        raise invalid(name, f"{name} overlaps another operand that is written")
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span and array.size:
+            raise invalid(name, f"{name} is a destination, which must not overlap itself")
+        span += stride * (size - 1)
+
+
 def _out_place(out: Any) -> Place:
     _check_writable(out, "out")
     is_array = isinstance(out, np.ndarray)
-    return array_place(as_array(out, "out")) if is_array else tensor_place(out, "out")
+    place = array_place(as_array(out, "out")) if is_array else tensor_place(out, "out")
+    if place[0] is not out:
+        _check_copied(out, "out", [])
+    return place
 
 
 def _prepare(
@@ -149,6 +164,8 @@ def _prepare(
     written = [] if out is None else [(out, _out_place(out))]
     for at, given in updated.items():
         written.append((given, places[at]))
+        if places[at][0] is not given:
+            _check_copied(given, prototype.names[at], [updated[to] for to in updated if to != at])
     call = runtime, op, places, written[0][1] if written else None, numbers, inplace, fields
     return (
         call,

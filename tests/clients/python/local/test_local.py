@@ -170,6 +170,22 @@ def test_what_cannot_be_a_destination():
     assert not frozen.any()
 
 
+def test_destinations_that_are_copied_must_not_overlap_either():
+    table = np.zeros((3, 2))
+    swapped = table.view(">f8")
+    for one, other in (table[::-1], table[::-1]), (table, table[::-1]), (swapped, swapped):
+        with refused("overlaps another operand that is written"):
+            local.sparse_adagrad(one, [0], [[1, 2]], 1, state=other)
+    windows = np.lib.stride_tricks.sliding_window_view(table.ravel(), 2, writeable=True)[::-1]
+    with refused("must not overlap itself", field="self"):
+        local.index_reduce(windows, [0], [[1, 2]], inplace=True)
+    with refused("must not overlap itself", field="out"):
+        local.index_select(np.ones((5, 2)), range(5), out=windows)
+    assert not table.any()
+    local.sparse_adagrad(table[::-1, 0], [0], [2], 1, state=table[::-1, 1], eps=0)
+    assert_same(table, [[0.0, 0], [0, 0], [-1, 4]])
+
+
 @pytest.mark.parametrize(
     ("message", "field", "change"),
     [
