@@ -243,7 +243,13 @@ def test_complex_gradients(name):
 
 def test_the_gradient_of_a_product_with_zeros():
     src = torch.tensor([0.0, 0, 2, 0, 0, 3], dtype=torch.float64, requires_grad=True)
-    assert gradcheck(lambda src: st.scatter_mul(src, INDEX), src)
+    out = doubles(int(INDEX.max()) + 1).requires_grad_()
+    for check in gradcheck, gradgradcheck:
+        assert check(lambda src: st.scatter_mul(src, INDEX), src)
+        assert check(lambda src, out: st.scatter_mul(src, INDEX, out=out.clone()), (src, out))
+    huge = torch.tensor([0, 1e30, 1e30], requires_grad=True)
+    st.scatter_mul(huge, torch.tensor([0, 0, 0])).backward()
+    assert huge.grad.tolist() == [float("inf"), 0, 0]
 
 
 def test_a_result_may_be_changed_in_place():

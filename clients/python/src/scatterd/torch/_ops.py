@@ -113,18 +113,30 @@ def _keep_for_scatter(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None
     ctx.save_for_backward(index, *((src, start) if ctx.reduce == "mul" else ()))
 
 
+def _times_zeros(rest: Tensor, zeros: Tensor, their_sum: Tensor) -> Tensor:
+    """`rest` times this many factors that are 0. A lone one keeps its second gradient."""
+    vanished = torch.where((zeros == 1) & rest.isfinite(), rest, 0) * their_sum.conj()
+    return torch.where(zeros == 0, rest, vanished)
+
+
 def _product_backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
     """A factor's gradient is the product of the others, which dividing by a zero would lose."""
     index, src, start = ctx.saved_tensors
+
+    def reduced(cells: Tensor, reduce: str) -> Tensor:
+        return scatter(cells, index, ctx.dim, ctx.size, reduce, ctx.bounds, None)
+
+    def spread(cells: Tensor) -> Tensor:
+        return gather(cells, index, ctx.dim, ctx.bounds)
+
     is_zero = src == 0
-    factors = torch.where(is_zero, 1, widened(src))
-    product = scatter(factors, index, ctx.dim, ctx.size, "mul", ctx.bounds, None)
-    zeros = scatter(is_zero.int(), index, ctx.dim, ctx.size, "sum", ctx.bounds, None)
-    scaled = grad * (product if start is None else product * start).conj()
-    others = gather(scaled, index, ctx.dim, ctx.bounds) / factors.conj()
-    has_other_zero = gather(zeros, index, ctx.dim, ctx.bounds) > is_zero
-    of_start = torch.where(zeros > 0, 0, grad * product.conj())
-    return torch.where(has_other_zero, 0, others).to(src.dtype), of_start.to(src.dtype)
+    factors, own_zero = torch.where(is_zero, 1, widened(src)), torch.where(is_zero, src, 0)
+    product = reduced(factors, "mul")
+    zeros, their_sum = reduced(is_zero.int(), "sum"), reduced(own_zero, "sum")
+    others = spread(grad * (product if start is None else product * start).conj()) / factors.conj()
+    of_src = _times_zeros(others, spread(zeros) - is_zero.int(), spread(their_sum) - own_zero)
+    of_start = _times_zeros(grad * product.conj(), zeros, their_sum)
+    return of_src.to(src.dtype), of_start.to(src.dtype)
 
 
 def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
