@@ -106,8 +106,8 @@ def _from_torch(tensor: Any, field: str) -> Any:
     tensor = tensor.detach().resolve_conj().resolve_neg()
     if str(tensor.dtype).removeprefix("torch.") in _NOT_IN_NUMPY:
         bits = torch.int16 if tensor.element_size() == 2 else torch.uint8
-        return tensor.view(bits).numpy().view(dtype_of(tensor.dtype))
-    return tensor.numpy()
+        return tensor.view(bits).numpy(force=True).view(dtype_of(tensor.dtype))
+    return tensor.numpy(force=True)  # a gradient of zeros may have no memory
 
 
 def _any_array(value: Any, field: str) -> Array:

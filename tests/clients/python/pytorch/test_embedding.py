@@ -9,6 +9,7 @@ import pytest
 import torch
 from rig import refused
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import scatterd
 import scatterd.torch as st
@@ -64,6 +65,28 @@ def test_a_module_that_is_used_twice_takes_one_step(table, start, own, make_thei
 
     theirs = torch.nn.Embedding.from_pretrained(start, freeze=False, sparse=True)
     train_both(st.Embedding(table, own), theirs, make_theirs(theirs.parameters()), loss_of)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_checkpoints_share_one_step(table, start, reentrant):
+    def loss_of(module, step):
+        hidden = torch.ones(WIDTH, requires_grad=True)
+        for _ in range(2):
+            hidden = checkpoint(lambda h: (h * module(IDS)).sin().sum(0), hidden, **options)
+        return hidden.sum() + (module(IDS).square().sum() if step else 0)
+
+    options = {"use_reentrant": reentrant}
+    own, make_theirs = OPTIMIZERS["adam"]
+    theirs = torch.nn.Embedding.from_pretrained(start, freeze=False, sparse=True)
+    train_both(st.Embedding(table, own), theirs, make_theirs(theirs.parameters()), loss_of)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_gradient_of_zeros_that_has_no_memory(client, start, dtype):
+    table = client.put("table", start.to(dtype))
+    st.Embedding(table, st.Adam())(IDS).sgn().sum().backward()
+    assert client.get("table.adam_step").tolist() == [1]
+    assert torch.equal(st.Embedding(table)(torch.arange(ROWS)), start.to(dtype))
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])

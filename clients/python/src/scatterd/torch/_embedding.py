@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from scatterd.torch import _ops
 from scatterd.torch._checks import check_choice, check_integers, check_tensors, refusal
 from scatterd.torch._graph import propagate
 from scatterd.torch._optimizers import Optimizer, Table, as_it_is_now, call
+
+NO_PASS = -1  # autograd's id of the current backward pass, outside any
 
 
 def _as_tensor(array: Array) -> Tensor:
@@ -57,21 +59,22 @@ class _Step:
         self.parts: list[_Gradient] = []
 
     def __call__(self) -> None:
-        with torch.no_grad():
-            self._module._apply_gradient(_joined(self.parts))
+        if self.parts:
+            with torch.no_grad():
+                self._module._apply_gradient(_joined(self.parts))
 
 
 # By module and backward pass. Only its pass holds a step, so a pass that fails leaves nothing.
 _steps: WeakValueDictionary[tuple[int, int], _Step] = WeakValueDictionary()
 
 
-def _add_to_step(module: "_TableModule", part: _Gradient) -> None:
+def _step_of_this_pass(module: "_TableModule") -> _Step:
     key = id(module), torch._C._current_graph_task_id()
     step = _steps.get(key)
     if step is None:
         step = _steps[key] = _Step(module)
         torch.autograd.Variable._execution_engine.queue_callback(step)
-    step.parts.append(part)
+    return step
 
 
 class _LookUp(torch.autograd.Function):
@@ -87,13 +90,18 @@ class _LookUp(torch.autograd.Function):
         *operands: Tensor | None,
     ) -> Tensor:
         ctx.module, ctx.gradient = module, gradient
+        # A reentrant checkpoint looks up during one pass, and goes back in another within it. If
+        # that one took a step, later checkpoints would compute their gradients from changed rows.
+        is_in_pass = torch._C._current_graph_task_id() != NO_PASS
+        ctx.outer_step = ref(_step_of_this_pass(module)) if is_in_pass else lambda: None
         ctx.save_for_backward(*operands)
         return _as_tensor(fetch())
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
-        _add_to_step(ctx.module, ctx.gradient(grad, *ctx.saved_tensors))
+        step = ctx.outer_step() or _step_of_this_pass(ctx.module)
+        step.parts.append(ctx.gradient(grad, *ctx.saved_tensors))
         return (None,) * len(ctx.needs_input_grad)
 
 
