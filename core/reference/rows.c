@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "cells.h"
 #include "view.h"
 
 enum { SELECT, INDEX, SEGMENT, SGD, ADAGRAD, ADAM };
@@ -225,8 +226,8 @@ static const char *reduce_messages(task *t, ref_tensor *totals)
     memcpy(scatter.index.shape, scatter.src.shape, sizeof scatter.index.shape);
     scatter.index.strides[t->dim] = 1;
 
-    ref_result reduced;
-    refusal = ref_run(&scatter, &reduced);
+    ref_result reduced = {0};
+    refusal = ref_run_cells(&scatter, &reduced);
     *totals = scatter.self;
     totals->data = t->allocations[t->allocation_count++] = reduced.data;
     return refusal;
