@@ -4,6 +4,7 @@
 #include "server/api/common.h"
 #include "server/api/download.h"
 #include "server/api/routes.h"
+#include "server/commands/listing.h"
 #include "server/common/quantity.h"
 #include "server/http/body.h"
 #include "server/http/range.h"

@@ -8,6 +8,7 @@
 #include "base/layout.h"
 #include "server/api/inference_fields.h"
 #include "server/api/routes.h"
+#include "server/commands/listing.h"
 #include "server/commands/state.h"
 #include "server/commands/tensors.h"
 #include "server/common/quantity.h"

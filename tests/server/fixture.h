@@ -4,6 +4,7 @@
 
 #include "server/commands/calls.h"
 #include "server/commands/executor.h"
+#include "server/commands/listing.h"
 #include "server/commands/state.h"
 #include "server/commands/streams.h"
 #include "server/commands/tensors.h"
