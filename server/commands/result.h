@@ -57,16 +57,17 @@ typedef struct st_result {
 
     st_tensor_info tensor;
     st_reader *reader; /* NULL, or the tensor's bytes; set it to NULL to keep it past the release */
-    bool created;      /* no tensor had the name before */
-    bool unmodified;   /* a read whose If-None-Match matched; there is no reader */
 
-    /* If it is `dated`, it shows no change past that position of the log, even with a fault. */
-    bool dated;
+    /* If it is `dated`, it shows no change past this position of the log, even with a fault. */
     uint64_t logged_at;
+    bool dated;
+
+    bool created;    /* no tensor had the name before */
+    bool unmodified; /* a read whose If-None-Match matched; there is no reader */
 
     /* Private. */
-    const st_caller *caller;
     atomic_int phase;
+    const st_caller *caller;
     st_ready_fn *ready;
     void *context;
     const sc_allocator *allocator;
