@@ -81,12 +81,12 @@ def offers(call: Call, output: Array, threads: int) -> Offers:
         return output
 
     if call.updates is None:
-        actions = _gathers(call, result)
+        actions = dict(_gathers(call, result))
     else:
-        actions = _scatters(call, result, to_torch(call.updates))
-    for name, action in actions:
+        actions = dict(_scatters(call, result, to_torch(call.updates)))
+    for name, action in actions.items():
         yield f"torch {name}", partial(run, action)
-    if call.updates is not None and call.reduce != "none" and output.dtype == np.float16:
+    if actions and call.reduce != "none" and output.dtype == np.float16:
         yield "torch through float32", partial(run, partial(_widened, call, result))
 
 
