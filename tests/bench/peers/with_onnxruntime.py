@@ -3,12 +3,13 @@
 import numpy as np
 import onnxruntime
 from onnx import helper
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail
-from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from bench.arrays import BFLOAT16, Array
 from bench.call import Call
 from bench.peers import Offers, Peer
+
+# It refuses these only from within its threads, and then corrupts the heap.
+REFUSED_ON_FLOAT16 = {"ScatterND": ("add", "mul", "max", "min"), "ScatterElements": ("add", "mul")}
 
 
 def _bind(op: str, inputs: list[Array], output: Array, threads: int, **attributes: object) -> Peer:
@@ -55,15 +56,12 @@ def offers(call: Call, output: Array, threads: int) -> Offers:
         forms.append((call.op + "Elements", call.index, {"axis": call.dim}))
 
     for op, index, attributes in forms:
+        if output.dtype == np.float16 and call.reduce in REFUSED_ON_FLOAT16.get(op, ()):
+            continue
         inputs = [output if call.inplace else call.target, index]
         if call.updates is not None:
             inputs.append(call.updates)
             attributes["reduction"] = call.reduce
-        try:
-            peer = _bind(op, inputs, output, threads, **attributes)
-            peer()
-        except (Fail, NoKernel, RuntimeError) as error:
-            if "support" not in str(error) and "NOT_IMPLEMENTED" not in str(error):
-                raise
-        else:
-            yield f"onnxruntime {op}", peer
+        peer = _bind(op, inputs, output, threads, **attributes)
+        peer()  # the first run prepares the session
+        yield f"onnxruntime {op}", peer
