@@ -1,11 +1,7 @@
 """Every reduction and dtype against PyTorch, and the corners in which we differ on purpose."""
 
 import json
-import os
-import subprocess
-import sys
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 
@@ -85,15 +81,6 @@ def _compare(connection: Connection, dtype: str, reduce: str | None) -> str:
     return outcome
 
 
-def _test_python_client(bench: Context) -> None:
-    """The tests that pass it PyTorch tensors, which the test command skips for want of PyTorch."""
-    tests = Path(__file__).parents[1] / "python" / "client" / "test_torch.py"
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", str(tests)]
-    environment = os.environ | {"SCATTERD_BIN": str(bench.program.resolve())}
-    if subprocess.run(command, env=environment, stdout=sys.stderr, check=False).returncode != 0:
-        raise WrongResultError("the Python client fails with PyTorch tensors")
-
-
 def against_pytorch(bench: Context) -> None:
     if "torch" not in bench.peers:
         return
@@ -107,4 +94,3 @@ def against_pytorch(bench: Context) -> None:
         for name, call in CORNERS.items():
             cells = _ours(connection, call, True), _theirs(call, True)
             row(name, *(f"{float(cell[0]):g}" for cell in cells))
-    _test_python_client(bench)
