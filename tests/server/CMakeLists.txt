@@ -11,7 +11,8 @@ foreach(path memory/memory store/readers store/store persist/snapshots commands/
   scatterd_test(state_${topic} SOURCES ${folder}/test_${topic}.c LIBRARIES state_fixture)
 endforeach()
 
-scatterd_test(state_power_cuts SOURCES persist/test_power_cuts.c persist/recorder.c
+scatterd_test(state_power_cuts
+              SOURCES persist/test_power_cuts.c persist/recorder.c persist/workload.c
               LIBRARIES state_fixture PkgConfig::XXHASH)
 if(SCATTERD_SANITIZE) # Each image starts a store with its threads, which a sanitizer makes slow.
   target_compile_definitions(state_power_cuts PRIVATE SUBSET_STEP=13)
