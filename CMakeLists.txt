@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(scatterd VERSION 0.2.0 LANGUAGES C
+project(scatterd VERSION 0.3.0 LANGUAGES C
         DESCRIPTION "Scatter operators on a worker pool, behind HTTP")
 
 option(SCATTERD_CORE_ONLY "Build libscatter alone, which needs only libc and pthreads" OFF)
@@ -20,6 +20,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(SCATTERD_SOVERSION 1) # Raised when a program built for the last release could be misread.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

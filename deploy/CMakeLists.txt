@@ -25,7 +25,8 @@ scatterd_install_pkg_config(scatterd-acl "aclnn's scatter and gather calls, run 
 scatterd_install_program(scatterd)
 scatterd_install_program(scatterctl)
 install(FILES scatterd.service DESTINATION lib/systemd/system)
-install(FILES ../README.md TYPE DOC)
+install(PROGRAMS scatterd-unit.sh TYPE SBIN RENAME scatterd-unit)
+install(FILES ../README.md ../CHANGELOG.md TYPE DOC)
 install(DIRECTORY ../docs TYPE DOC)
 
 set(CPACK_GENERATOR DEB)

@@ -11,7 +11,7 @@ services:
     ports:
       - "127.0.0.1:8470:8470"
     volumes:
-      - data:/data # needs four times the size of the tensors
+      - data:/data # needs four times the size of the tensors, and one more for each export under way
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]

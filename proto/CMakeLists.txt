@@ -1,12 +1,13 @@
 # The wire format, shared by the daemon and the clients.
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET GLOBAL libxxhash>=0.8)
 
 # Each part sees only those before it.
 foreach(part text number json tensor)
   add_subdirectory(${part})
   list(APPEND wire_objects $<TARGET_OBJECTS:wire_${part}>)
 endforeach()
-add_library(wire ALIAS wire_tensor)
+add_library(wire ALIAS wire_safetensors)
 set(wire_objects ${wire_objects} PARENT_SCOPE) # for the C client's libraries to take in
 
 # openapi.json as a C array. It is a library of its own, since no client needs it.

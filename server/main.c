@@ -1,15 +1,40 @@
+#include "server/common/log.h"
+#include "server/common/outlet.h"
 #include "server/server.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { EXIT_USAGE = 2 };
 
+static outlet standard_output = OUTLET_INITIALIZER(standard_output, STDOUT_FILENO, NULL);
+
 static int complain(const wire_fault *fault, int status)
 {
-    fprintf(stderr, "scatterd: %s\n", fault->message);
+    char line[sizeof fault->message + sizeof "scatterd: \n"];
+    log_verbatim(line, (size_t)sprintf(line, "scatterd: %s\n", fault->message));
+    log_flush();
     return status;
+}
+
+static void announce(const char *url)
+{
+    char line[256];
+    snprintf(line, sizeof line, "listening on %s\n", url);
+    outlet_write(&standard_output, line, strlen(line));
+}
+
+/* A closed one would otherwise be given to a socket or a data file, and lines be written there. */
+static void open_standard_descriptors(void)
+{
+    int file;
+    do
+        file = open("/dev/null", O_RDWR);
+    while (file >= 0 && file <= STDERR_FILENO);
+    close(file);
 }
 
 static int serve(const server_options *options)
@@ -23,18 +48,20 @@ static int serve(const server_options *options)
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    open_standard_descriptors();
 
     wire_fault fault;
     server *daemon = server_start(options, &fault);
     if (!daemon)
         return complain(&fault, EXIT_FAILURE);
-    printf("listening on %s\n", server_url(daemon));
-    fflush(stdout);
+    announce(server_url(daemon));
 
     int received;
     while (sigwait(&signals, &received) == 0 && received == SIGHUP)
         server_reload(daemon);
-    return server_stop(daemon) ? EXIT_SUCCESS : EXIT_FAILURE;
+    bool clean = server_stop(daemon);
+    log_flush();
+    return clean ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)

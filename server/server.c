@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "server/api/routes.h"
 #include "server/http/clock.h"
+#include "server/memory/spill.h"
 #include "server/net/acceptor.h"
 #include "server/plugins/plugins.h"
 
@@ -59,13 +60,20 @@ static bool create_state(server *daemon, wire_fault *fault)
         .queued = options->max_queued,
         .work = options->max_work,
         .idle_seconds = (double)options->expiry_ms / 1000,
+        .key_bytes = options->idempotency_memory,
+        .key_ttl_ms = options->idempotency_ttl_ms,
     };
     service->state = st_state_create(&limits, (unsigned)options->workers, fault);
     if (!service->state)
         return false;
-    service->replays = replay_cache_create(
-        st_state_memory(service->state), options->idempotency_memory, options->idempotency_ttl_ms);
-    return service->replays || WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
+    const char *folder = options->data_dir ? options->data_dir : st_spill_temporary_folder();
+    st_spill_configure(st_memory_spill(st_state_memory(service->state)), folder,
+                       2 * options->max_memory);
+    if (!folder)
+        log_line(&service->log, LOG_WARNING,
+                 "neither $TMPDIR nor /var/tmp is a disk that can be written to, so a download "
+                 "is cut off if writers leave no memory for its old contents");
+    return true;
 }
 
 static bool parse_durability(const char *text, st_durability *durability, wire_fault *fault)
@@ -121,8 +129,7 @@ static bool load_plugins(server *daemon, wire_fault *fault)
     const char *folder = daemon->options.plugin_dir;
     if (!folder)
         return true;
-    if (!plugins_load(&daemon->plugins, st_state_runtime(daemon->service.state), folder,
-                      &daemon->service.log, fault))
+    if (!plugins_load(&daemon->plugins, st_state_runtime(daemon->service.state), folder, fault))
         return false;
     log_line(&daemon->service.log, LOG_INFO, "operators loaded from %s: %zu", folder,
              daemon->plugins.count);
@@ -146,20 +153,8 @@ static void log_snapshot(void *log, const st_snapshot_info *info, const wire_fau
 static void exit_for_log(void *log, const wire_fault *fault)
 {
     log_line(log, LOG_ERROR, "the log failed, so the daemon stops: %s", fault->message);
+    log_flush();
     _exit(EXIT_FAILURE);
-}
-
-static bool take_up_log(http_service *service, wire_fault *fault)
-{
-    service->wal = st_snapshots_wal(service->snapshots);
-    if (!service->wal)
-        return true;
-    st_state_set_store_id(service->state, st_snapshots_store_id(service->snapshots));
-    if (st_snapshots_each_receipt(service->snapshots, replay_cache_restore, service->replays))
-        return true;
-    st_snapshots_stop(service->snapshots);
-    return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL,
-                     "the idempotency keys in the data folder do not fit in --max-memory");
 }
 
 /* The daemon already listens, so that a probe can tell a daemon that is loading from a dead one. */
@@ -170,8 +165,7 @@ static bool load_tensors(server *daemon, wire_fault *fault)
                                    .interval = (double)daemon->options.snapshot_interval_ms / 1000,
                                    .report = log_snapshot,
                                    .durability = daemon->durability,
-                                   .new_id = st_state_instance(service->state),
-                                   .key_ttl_ms = daemon->options.idempotency_ttl_ms,
+                                   .new_id = strtoull(st_state_instance(service->state), NULL, 16),
                                    .failed = exit_for_log,
                                    .context = &service->log};
     if (!options.folder && options.durability != ST_DURABILITY_SNAPSHOT)
@@ -179,10 +173,13 @@ static bool load_tensors(server *daemon, wire_fault *fault)
     if (!options.folder)
         return true;
     service->snapshots = st_snapshots_open(st_state_store(service->state), &options, fault);
-    if (service->snapshots)
-        log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
-                 st_state_stats(service->state).tensors);
-    return service->snapshots && take_up_log(service, fault);
+    if (!service->snapshots)
+        return false;
+    service->wal = st_snapshots_wal(service->snapshots);
+    st_state_set_store_id(service->state, st_snapshots_store_id(service->snapshots));
+    log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
+             st_state_stats(service->state).tensors);
+    return true;
 }
 
 static void destroy(server *daemon)
@@ -191,7 +188,6 @@ static void destroy(server *daemon)
     listener_close(&daemon->listener);
     transport_destroy(daemon->transport);
     metrics_destroy(daemon->service.metrics);
-    replay_cache_destroy(daemon->service.replays);
     st_snapshots_close(daemon->service.snapshots);
     st_state_destroy(daemon->service.state);
     plugins_unload(&daemon->plugins);

@@ -1,4 +1,10 @@
-/* The whole daemon, apart from the process: main() and tests both assemble it from here. */
+/*
+ * The whole daemon, apart from the process: main() and tests both assemble it from here.
+ *
+ * A start makes the store, loads the plug-ins, listens, and then loads the data folder
+ * (persist/snapshots.h). Until that is done, all but the health check gets 503. A stop refuses new
+ * requests, lets the accepted ones finish, and takes a last checkpoint.
+ */
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 

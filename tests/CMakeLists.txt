@@ -31,6 +31,7 @@ if(NOT SCATTERD_CORE_ONLY)
   add_subdirectory(system)
   enable_language(CXX) # the clients' headers are tested from C++ too
   add_subdirectory(smoke)
+  add_subdirectory(deploy)
   add_subdirectory(clients)
 endif()
 
@@ -43,7 +44,6 @@ if(NOT SCATTERD_CORE_ONLY AND NOT SCATTERD_SANITIZE)
 endif()
 
 if(NOT SCATTERD_CORE_ONLY)
-  add_subdirectory(compat)
   add_subdirectory(server)
   add_subdirectory(faults)
   add_subdirectory(soak)

@@ -2,6 +2,7 @@
 # Builds everything against the oldest libcurl and jansson that are supported, which are Ubuntu
 # 22.04's, and tests what uses them. Then tests the C client on newer versions of libcurl.
 # Needs a Debian, whose mirror has that jansson, and micromamba, which fetches each libcurl.
+# Without micromamba it says so, and exits with 77.
 set -euo pipefail
 # shellcheck source=deploy/setup.sh
 source "$(dirname "$0")/../deploy/setup.sh"
@@ -12,7 +13,11 @@ work=$root/build/libraries
 
 fetch_curl() {
     [[ ! -e $work/curl-$1/lib/libcurl.so ]] || return 0
-    command -v micromamba >/dev/null || die "needs micromamba, to fetch libcurl $1 from conda-forge"
+    if ! command -v micromamba >/dev/null; then
+        say "Skipped: libcurl $1 comes from conda-forge by micromamba, which is not installed" \
+            "and which Debian does not package"
+        exit 77
+    fi
     micromamba create --quiet --yes --prefix "$work/curl-$1" --channel conda-forge "libcurl=$1"
 }
 
@@ -47,10 +52,10 @@ run_tests() (
 
 install_packages build test
 mkdir -p "$work"
-fetch_jansson
 for version in "${CURL_VERSIONS[@]}"; do
     fetch_curl "$version"
 done
+fetch_jansson
 
 unset "${!SCATTERD_@}"
 oldest=${CURL_VERSIONS[0]}

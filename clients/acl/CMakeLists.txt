@@ -3,7 +3,5 @@ add_library(scatterd_acl SHARED copy.c executor.c keeper.c memory.c operands.c o
 target_include_directories(scatterd_acl PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(scatterd_acl PRIVATE scatterd_client PkgConfig::JANSSON Threads::Threads)
 
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(scatterd_acl PRIVATE LINKER:--version-script=${exports})
 set_target_properties(scatterd_acl PROPERTIES OUTPUT_NAME scatterd-acl VERSION ${PROJECT_VERSION}
-                                              SOVERSION 0 LINK_DEPENDS ${exports})
+                                              SOVERSION ${SCATTERD_SOVERSION})

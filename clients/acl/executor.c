@@ -1,7 +1,6 @@
 #include "executor.h"
 
 #include "keeper.h"
-#include "operands.h"
 #include "streams.h"
 
 #include <inttypes.h>
@@ -49,8 +48,9 @@ static void clear_executor(acl_object *object)
 
 static const acl_kind executors = {renew_executor, clear_executor};
 
-aclnnStatus acl_check_pointers(const acl_call *call, const uint64_t *workspace_size,
-                               aclOpExecutor **executor)
+/* As on an NPU, a NULL is reported before any other fault. */
+static aclnnStatus check_call(const acl_call *call, const uint64_t *workspace_size,
+                              aclOpExecutor **executor)
 {
     if (!executor)
         return ACL_FAIL(ACLNN_ERR_PARAM_NULLPTR, "executor is NULL");
@@ -60,25 +60,23 @@ aclnnStatus acl_check_pointers(const acl_call *call, const uint64_t *workspace_s
         if (argument->name && !argument->handle)
             return ACL_FAIL(ACLNN_ERR_PARAM_NULLPTR, "%s is NULL", argument->name);
     }
-    return workspace_size ? ACLNN_SUCCESS
-                          : ACL_FAIL(ACLNN_ERR_PARAM_NULLPTR, "workspaceSize is NULL");
-}
-
-static aclnnStatus resolve(const acl_argument *argument, acl_operand *operand)
-{
-    if (!argument->name)
-        return ACLNN_SUCCESS;
-    return argument->is_scalar ? acl_scalar_resolve(argument->handle, argument->name, operand)
-                               : acl_tensor_resolve(argument->handle, argument->name, operand);
+    if (!workspace_size)
+        return ACL_FAIL(ACLNN_ERR_PARAM_NULLPTR, "workspaceSize is NULL");
+    if (call->basic_reduce < SC_REDUCE_NONE || call->basic_reduce > SC_REDUCE_MUL)
+        return ACL_FAIL(ACLNN_ERR_PARAM_INVALID,
+                        "reduce is %" PRId64
+                        ", but must be 0, 1 or 2; aclnnScatterReduce takes more",
+                        call->basic_reduce);
+    return ACLNN_SUCCESS;
 }
 
 static aclnnStatus resolve_arguments(planned *plan)
 {
     const acl_call *call = &plan->call;
     aclnnStatus code = ACLNN_SUCCESS;
-    for (size_t i = 0; i < ACL_MAX_INPUTS && code == ACLNN_SUCCESS; i++)
-        code = resolve(&call->inputs[i], &plan->inputs[i]);
-    return code == ACLNN_SUCCESS ? resolve(&call->out, &plan->out) : code;
+    for (size_t i = 0; i < ACL_MAX_INPUTS && call->inputs[i].name && code == ACLNN_SUCCESS; i++)
+        code = acl_resolve(&call->inputs[i], &plan->inputs[i]);
+    return code == ACLNN_SUCCESS && call->out.name ? acl_resolve(&call->out, &plan->out) : code;
 }
 
 static aclnnStatus plan_remotely(const planned *plan, bool repeatable, scd_executor **remote)
@@ -105,7 +103,7 @@ static aclnnStatus plan_remotely(const planned *plan, bool repeatable, scd_execu
 
 aclnnStatus acl_plan(const acl_call *call, uint64_t *workspace_size, aclOpExecutor **executor)
 {
-    aclnnStatus code = acl_check_pointers(call, workspace_size, executor);
+    aclnnStatus code = check_call(call, workspace_size, executor);
     if (code != ACLNN_SUCCESS)
         return code;
     planned *plan = calloc(1, sizeof *plan);

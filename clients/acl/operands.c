@@ -85,7 +85,10 @@ aclScalar *aclCreateScalar(const void *value, aclDataType dataType)
 {
     if (!value || acl_is_device_pointer(value))
         return ACL_FAIL(NULL, "value is %p, but must point to host memory", value);
-    descriptor scalar = {.object.kind = &scalars, .type = dataType, .operand.kind = SCD_SCALAR};
+    descriptor scalar = {.object.kind = &scalars,
+                         .type = dataType,
+                         .format = ACL_FORMAT_ND,
+                         .operand.kind = SCD_SCALAR};
     sc_dtype dtype;
     if (find_dtype(dataType, &dtype))
         memcpy(scalar.operand.element, value, scd_dtype_size(dtype));
@@ -106,15 +109,6 @@ aclnnStatus aclDestroyTensor(const aclTensor *tensor)
 aclnnStatus aclDestroyScalar(const aclScalar *scalar)
 {
     return !scalar || acl_discard(&scalars, scalar) ? ACLNN_SUCCESS : unknown("scalar", scalar);
-}
-
-static aclnnStatus begin_operand(const descriptor *given, const char *name, acl_operand *operand)
-{
-    *operand = given->operand;
-    if (find_dtype(given->type, &operand->layout.dtype))
-        return ACLNN_SUCCESS;
-    return ACL_FAIL(ACLNN_ERR_PARAM_INVALID, "%s has aclDataType %d, which no operator takes", name,
-                    (int)given->type);
 }
 
 static bool is_empty(const sc_layout *layout)
@@ -148,33 +142,27 @@ static aclnnStatus place_tensor(const descriptor *tensor, const char *name, acl_
     return ACLNN_SUCCESS;
 }
 
-static aclnnStatus resolve_tensor(const descriptor *tensor, const char *name, acl_operand *operand)
+static aclnnStatus resolve(const descriptor *given, const char *name, acl_operand *operand)
 {
-    if (tensor->rank > SC_MAX_RANK)
+    if (given->rank > SC_MAX_RANK)
         return ACL_FAIL(ACLNN_ERR_PARAM_INVALID,
-                        "%s has rank %" PRIu64 ", but at most %d is allowed", name, tensor->rank,
+                        "%s has rank %" PRIu64 ", but at most %d is allowed", name, given->rank,
                         SC_MAX_RANK);
-    if (tensor->format < ACL_FORMAT_NCHW || tensor->format > ACL_FORMAT_ND)
+    if (given->format < ACL_FORMAT_NCHW || given->format > ACL_FORMAT_ND)
         return ACL_FAIL(ACLNN_ERR_PARAM_INVALID, "%s has aclFormat %d, but must be ND", name,
-                        (int)tensor->format);
-    aclnnStatus code = begin_operand(tensor, name, operand);
-    return code == ACLNN_SUCCESS ? place_tensor(tensor, name, operand) : code;
+                        (int)given->format);
+    *operand = given->operand;
+    if (!find_dtype(given->type, &operand->layout.dtype))
+        return ACL_FAIL(ACLNN_ERR_PARAM_INVALID, "%s has aclDataType %d, which no operator takes",
+                        name, (int)given->type);
+    return operand->kind == SCD_SCALAR ? ACLNN_SUCCESS : place_tensor(given, name, operand);
 }
 
-aclnnStatus acl_tensor_resolve(const aclTensor *tensor, const char *name, acl_operand *operand)
+aclnnStatus acl_resolve(const acl_argument *argument, acl_operand *operand)
 {
-    acl_object *found = acl_find(&tensors, tensor);
-    aclnnStatus code =
-        found ? resolve_tensor((descriptor *)found, name, operand) : unknown(name, tensor);
-    acl_release(found);
-    return code;
-}
-
-aclnnStatus acl_scalar_resolve(const aclScalar *scalar, const char *name, acl_operand *operand)
-{
-    acl_object *found = acl_find(&scalars, scalar);
-    aclnnStatus code =
-        found ? begin_operand((descriptor *)found, name, operand) : unknown(name, scalar);
+    acl_object *found = acl_find(argument->is_scalar ? &scalars : &tensors, argument->handle);
+    aclnnStatus code = found ? resolve((descriptor *)found, argument->name, operand)
+                             : unknown(argument->name, argument->handle);
     acl_release(found);
     return code;
 }

@@ -13,9 +13,15 @@ typedef struct acl_operand {
     char element[16];
 } acl_operand;
 
-/* `name` is the argument's, for messages. */
-aclnnStatus acl_tensor_resolve(const aclTensor *tensor, const char *name, acl_operand *operand);
-aclnnStatus acl_scalar_resolve(const aclScalar *scalar, const char *name, acl_operand *operand);
+/* As an operator's function was given it. */
+typedef struct acl_argument {
+    const char *field; /* the daemon's name for it */
+    const char *name;  /* aclnn's; NULL if the operator has no such argument */
+    const void *handle;
+    bool is_scalar;
+} acl_argument;
+
+aclnnStatus acl_resolve(const acl_argument *argument, acl_operand *operand);
 
 /* The result points into `operand`. */
 scd_operand acl_operand_for_client(const acl_operand *operand);

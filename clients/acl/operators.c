@@ -9,8 +9,6 @@
 #include "aclnnop/aclnn_scatter_nd_update.h"
 #include "aclnnop/aclnn_scatter_reduce.h"
 
-#include <inttypes.h>
-
 #define TENSOR(field, argument) ((acl_argument){field, #argument, argument, false})
 #define SCALAR(field, argument) ((acl_argument){field, #argument, argument, true})
 #define IN_PLACE ((acl_argument){0})
@@ -23,21 +21,8 @@ static acl_call scatter(acl_argument self, int64_t dim, const aclTensor *index, 
         .inputs = {self, TENSOR("index", index), src},
         .attrs = {{"dim", SC_INT(dim)}, {"reduce", SC_INT(reduce)}},
         .out = out,
+        .basic_reduce = reduce,
     };
-}
-
-/* aclnnScatter and its variants know only three of the daemon's reductions. */
-static aclnnStatus plan_basic_scatter(const acl_call *call, int64_t reduce,
-                                      uint64_t *workspace_size, aclOpExecutor **executor)
-{
-    aclnnStatus code = acl_check_pointers(call, workspace_size, executor);
-    if (code != ACLNN_SUCCESS)
-        return code;
-    if (reduce < SC_REDUCE_NONE || reduce > SC_REDUCE_MUL)
-        return ACL_FAIL(
-            ACLNN_ERR_PARAM_INVALID,
-            "reduce is %" PRId64 ", but must be 0, 1 or 2; aclnnScatterReduce takes more", reduce);
-    return acl_plan(call, workspace_size, executor);
 }
 
 aclnnStatus aclnnScatterGetWorkspaceSize(const aclTensor *self, int64_t dim, const aclTensor *index,
@@ -46,7 +31,7 @@ aclnnStatus aclnnScatterGetWorkspaceSize(const aclTensor *self, int64_t dim, con
 {
     acl_call call =
         scatter(TENSOR("self", self), dim, index, TENSOR("src", src), reduce, TENSOR("out", out));
-    return plan_basic_scatter(&call, reduce, workspaceSize, executor);
+    return acl_plan(&call, workspaceSize, executor);
 }
 
 aclnnStatus aclnnInplaceScatterGetWorkspaceSize(aclTensor *selfRef, int64_t dim,
@@ -56,7 +41,7 @@ aclnnStatus aclnnInplaceScatterGetWorkspaceSize(aclTensor *selfRef, int64_t dim,
 {
     acl_call call =
         scatter(TENSOR("self", selfRef), dim, index, TENSOR("src", src), reduce, IN_PLACE);
-    return plan_basic_scatter(&call, reduce, workspaceSize, executor);
+    return acl_plan(&call, workspaceSize, executor);
 }
 
 aclnnStatus aclnnScatterValueGetWorkspaceSize(const aclTensor *self, int64_t dim,
@@ -66,7 +51,7 @@ aclnnStatus aclnnScatterValueGetWorkspaceSize(const aclTensor *self, int64_t dim
 {
     acl_call call =
         scatter(TENSOR("self", self), dim, index, SCALAR("src", value), reduce, TENSOR("out", out));
-    return plan_basic_scatter(&call, reduce, workspaceSize, executor);
+    return acl_plan(&call, workspaceSize, executor);
 }
 
 aclnnStatus aclnnInplaceScatterValueGetWorkspaceSize(aclTensor *selfRef, int64_t dim,
@@ -76,7 +61,7 @@ aclnnStatus aclnnInplaceScatterValueGetWorkspaceSize(aclTensor *selfRef, int64_t
 {
     acl_call call =
         scatter(TENSOR("self", selfRef), dim, index, SCALAR("src", value), reduce, IN_PLACE);
-    return plan_basic_scatter(&call, reduce, workspaceSize, executor);
+    return acl_plan(&call, workspaceSize, executor);
 }
 
 aclnnStatus aclnnScatterAddGetWorkspaceSize(const aclTensor *self, int64_t dim,
@@ -95,6 +80,7 @@ aclnnStatus aclnnScatterReduceGetWorkspaceSize(const aclTensor *self, int64_t di
 {
     acl_call call =
         scatter(TENSOR("self", self), dim, index, TENSOR("src", src), reduce, TENSOR("out", out));
+    call.basic_reduce = 0; /* this one takes every reduction */
     call.attrs[2] = (scd_attr){"include_self", SC_BOOLEAN(includeSelf)};
     return acl_plan(&call, workspaceSize, executor);
 }

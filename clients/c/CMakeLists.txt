@@ -4,10 +4,10 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.80)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>)
 
-add_library(client_objects OBJECT answer.c builtins.c calls.c client.c connection.c list.c operand.c
-                                  request.c send.c streams.c tensors.c transfer.c)
+add_library(client_objects OBJECT answer.c batch.c builtins.c calls.c client.c connection.c list.c
+                                  operand.c outputs.c request.c send.c streams.c tensors.c transfer.c)
 target_include_directories(client_objects PRIVATE ${public_headers})
-target_link_libraries(client_objects PRIVATE wire PkgConfig::CURL)
+target_link_libraries(client_objects PRIVATE wire_tensor PkgConfig::CURL)
 
 set(objects $<TARGET_OBJECTS:client_objects> ${wire_objects} $<TARGET_OBJECTS:sc_base>)
 add_library(scatterd_client SHARED ${objects})
@@ -20,5 +20,5 @@ endforeach()
 
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(scatterd_client PRIVATE LINKER:--version-script=${exports})
-set_target_properties(scatterd_client PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+set_target_properties(scatterd_client PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${SCATTERD_SOVERSION}
                                                  LINK_DEPENDS ${exports})

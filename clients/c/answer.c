@@ -1,21 +1,27 @@
 #include "answer.h"
 
+#include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
 
 void scd_answer_reset(scd_answer *answer)
 {
     wire_document_destroy(answer->document);
     wire_text_release(&answer->text);
     free(answer->tensor.pairs);
+    free(answer->outputs);
     *answer = (scd_answer){
         .reply = {.message = answer->message,
                   .field = answer->field,
                   .text = "",
                   .etag = answer->etag,
-                  .instance = answer->instance},
+                  .instance = answer->instance,
+                  .call = -1},
     };
 }
 
@@ -36,11 +42,39 @@ scd_status scd_answer_malformed(scd_answer *answer, const char *what)
                            wire_excerpt_of(answer->reply.text, answer->reply.text_size).text);
 }
 
+/* Faulting in small pages takes longer than filling them, so a large result gets huge ones. */
+static void *allocate_result(size_t size)
+{
+    if (size < 4 * HUGE_PAGE)
+        return malloc(size ? size : 1);
+    void *memory;
+    if (posix_memalign(&memory, HUGE_PAGE, size) != 0)
+        return NULL;
+    madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
+scd_status scd_answer_make_room(scd_answer *answer, scd_buffer *buffer, size_t bytes)
+{
+    if (!buffer->data) {
+        buffer->data = allocate_result(bytes);
+        buffer->capacity = buffer->data ? bytes : 0;
+    }
+    if (!buffer->data)
+        return scd_answer_fail(answer, SCD_ERR_REPLY, "no memory for %zu bytes", bytes);
+    if (bytes > buffer->capacity)
+        return scd_answer_fail(answer, SCD_ERR_REPLY,
+                               "the tensor has %zu bytes, but the buffer holds %zu", bytes,
+                               buffer->capacity);
+    return SCD_OK;
+}
+
 json_t *scd_answer_parse(scd_answer *answer, wire_document_kind kind)
 {
     wire_fault fault;
+    const wire_limits limits = {.envelope = (size_t)1 << 30}; /* enough for any reply */
     wire_span text = {answer->reply.text, answer->reply.text_size};
-    answer->document = wire_document_parse(text, kind, SCD_REPLY_LIMITS, NULL, &fault);
+    answer->document = wire_document_parse(text, kind, &limits, NULL, &fault);
     if (answer->document)
         return wire_document_root(answer->document);
     scd_answer_fail(answer, SCD_ERR_REPLY, "cannot read the reply: %s", fault.message);
@@ -55,6 +89,7 @@ scd_status scd_answer_describe(scd_answer *answer, const char *member)
     json_t *object = member ? json_object_get(root, member) : root;
     if (!scd_read_description(answer->document, object, &answer->tensor))
         return scd_answer_malformed(answer, "a tensor");
+    answer->tensor.info.etag = answer->etag;
     answer->reply.tensor = &answer->tensor.info;
     return SCD_OK;
 }
@@ -89,13 +124,27 @@ static bool read_metadata(json_t *metadata, scd_description *description)
     return true;
 }
 
+static void read_traits(const json_t *object, scd_tensor_info *info)
+{
+    const json_t *parts = json_object_get(object, "parts"),
+                 *keyed = json_object_get(object, "keyed");
+    const json_t *admit = json_object_get(keyed, "admit");
+    for (size_t i = 0; i + 1 < SC_COUNT_OF(info->parts); i++)
+        info->parts[i] = json_string_value(json_array_get(parts, i));
+    info->is_keyed = keyed != NULL;
+    info->max_rows = (uint64_t)json_integer_value(json_object_get(keyed, "max_rows"));
+    info->admit = admit ? json_number_value(admit) : info->is_keyed;
+}
+
 bool scd_read_description(const wire_document *document, const json_t *object,
                           scd_description *description)
 {
     const char *name = json_string_value(json_object_get(object, "name"));
-    *description = (scd_description){.info.name = name ? name : ""};
+    const char *etag = json_string_value(json_object_get(object, "etag"));
+    *description = (scd_description){.info = {name ? name : "", .etag = etag ? etag : ""}};
     if (!scd_read_layout(document, object, &description->info.layout))
         return false;
     description->info.bytes = (uint64_t)sc_layout_bytes(&description->info.layout);
+    read_traits(object, &description->info);
     return read_metadata(json_object_get(object, "metadata"), description);
 }

@@ -3,8 +3,11 @@
 #define CLIENT_ANSWER_H
 
 #include "proto/json/document.h"
+#include "proto/tensor/name.h"
 
 #include <scatterd/client.h>
+
+enum { SCD_HEADER_SIZE = 128 }; /* room for a header's value */
 
 /* A tensor's description. Its strings belong to the document that it was read from. */
 typedef struct scd_description {
@@ -16,14 +19,16 @@ typedef struct scd_answer {
     scd_reply reply;
     char message[1024];
     char field[64];
-    char etag[128];
-    char instance[128];
-    char store[128]; /* "" from a daemon that is loading, or older than the header */
-    char name[129];
-    long retry_after; /* seconds */
+    char etag[SCD_HEADER_SIZE];
+    char instance[SCD_HEADER_SIZE];
+    char store[SCD_HEADER_SIZE]; /* "" from a daemon that is loading */
+    char name[WIRE_FULL_NAME_MAX + 1];
+    char json_length[24]; /* "" unless raw bytes follow the JSON */
+    long retry_after;     /* seconds */
     wire_text text;
     wire_document *document; /* of `text`, once parsed */
     scd_description tensor;
+    scd_tensor_info *outputs; /* of a batch, and behind them scd_reply.outputs and the strings */
 } scd_answer;
 
 /* For one that is in use or all zero. Frees what it holds, and leaves an empty success. */
@@ -32,9 +37,12 @@ void scd_answer_reset(scd_answer *answer);
 __attribute__((format(printf, 3, 4))) scd_status
 scd_answer_fail(scd_answer *answer, scd_status status, const char *format, ...);
 
-/* These three fail with SCD_ERR_REPLY. */
+/* These four fail with SCD_ERR_REPLY. */
 
 scd_status scd_answer_malformed(scd_answer *answer, const char *what);
+
+/* Allocates the buffer's memory, or checks that what it has will do. */
+scd_status scd_answer_make_room(scd_answer *answer, scd_buffer *buffer, size_t bytes);
 
 /* The root of the JSON body, or NULL. */
 json_t *scd_answer_parse(scd_answer *answer, wire_document_kind kind);
@@ -45,11 +53,8 @@ scd_status scd_answer_describe(scd_answer *answer, const char *member);
 /* Reads {"dtype", "shape"}. */
 bool scd_read_layout(const wire_document *document, const json_t *object, sc_layout *layout);
 
-/* Reads "name" and "metadata" as well. The caller frees description->pairs, also on failure. */
+/* Also the rest of a description. The caller frees description->pairs, also on failure. */
 bool scd_read_description(const wire_document *document, const json_t *object,
                           scd_description *description);
-
-/* Large enough for any reply's envelope. */
-#define SCD_REPLY_LIMITS (&(wire_limits){.envelope = (size_t)1 << 30})
 
 #endif

@@ -17,9 +17,9 @@ struct scd_executor {
     char id[SCD_ID_SIZE];
     char mode[64];
     scd_operand_kind out;
-    scd_buffer *buffer; /* with SCD_INTO */
-    bool repeatable;
-    atomic_bool spent; /* so the daemon need not be told to drop it */
+    scd_buffer *buffer;       /* with SCD_INTO */
+    scd_call_options options; /* of phase one, with its own copies of the conditions */
+    atomic_bool spent;        /* so the daemon need not be told to drop it */
 };
 
 /* Copies a member that is a string, if it is one and fits. */

@@ -5,57 +5,50 @@
 
 typedef struct owned_page {
     scd_page page; /* first, so that the caller's pointer is this struct's */
-    wire_text text;
-    wire_document *document;
-    scd_description *descriptions;
+    json_t *root;  /* of the reply, whose strings the descriptions point to */
     const scd_tensor_info **pointers;
+    scd_description descriptions[];
 } owned_page;
 
-void scd_page_destroy(const scd_page *page)
+static void free_page(owned_page *owned)
 {
-    owned_page *owned = (owned_page *)page;
-    if (!owned)
-        return;
-    for (size_t i = 0; i < page->count; i++)
+    for (size_t i = 0; i < owned->page.count; i++)
         free(owned->descriptions[i].pairs);
-    free(owned->descriptions);
     free(owned->pointers);
-    wire_document_destroy(owned->document);
-    wire_text_release(&owned->text);
+    json_decref(owned->root);
     free(owned);
 }
 
-static bool read_entries(owned_page *owned, const json_t *entries)
+void scd_page_destroy(const scd_page *page)
 {
-    size_t count = json_array_size(entries);
-    owned->descriptions = calloc(count + 1, sizeof *owned->descriptions);
-    owned->pointers = calloc(count + 1, sizeof(const scd_tensor_info *));
-    if (!json_is_array(entries) || !owned->descriptions || !owned->pointers)
-        return false;
-    owned->page.tensors = owned->pointers;
-    owned->page.count = count;
-    for (size_t i = 0; i < count; i++) {
-        scd_description *description = &owned->descriptions[i];
-        if (!scd_read_description(owned->document, json_array_get(entries, i), description))
-            return false;
-        owned->pointers[i] = &description->info;
-    }
-    return true;
+    if (page)
+        free_page((owned_page *)page);
 }
 
-static bool read_page(owned_page *owned, const scd_reply *reply)
+/* NULL if the reply is no page, or memory runs out. */
+static const scd_page *read_page(scd_answer *answer)
 {
-    wire_text_append(&owned->text, reply->text, reply->text_size);
-    if (owned->text.failed || owned->text.size == 0)
-        return false;
-    wire_fault fault;
-    owned->document = wire_document_parse((wire_span){owned->text.at, owned->text.size},
-                                          WIRE_DOCUMENT_PLAIN, SCD_REPLY_LIMITS, NULL, &fault);
-    if (!owned->document)
-        return false;
-    const json_t *root = wire_document_root(owned->document);
-    owned->page.next = json_string_value(json_object_get(root, "next"));
-    return read_entries(owned, json_object_get(root, "tensors"));
+    json_t *root = scd_answer_parse(answer, WIRE_DOCUMENT_PLAIN);
+    const json_t *entries = json_object_get(root, "tensors");
+    size_t count = json_array_size(entries);
+    owned_page *owned = calloc(1, sizeof *owned + count * sizeof *owned->descriptions);
+    if (!owned)
+        return NULL;
+    owned->root = json_incref(root);
+    owned->pointers = calloc(count + 1, sizeof(const scd_tensor_info *));
+    owned->page =
+        (scd_page){owned->pointers, count, json_string_value(json_object_get(root, "next"))};
+
+    bool ok = json_is_array(entries) && owned->pointers;
+    for (size_t i = 0; ok && i < count; i++) {
+        owned->pointers[i] = &owned->descriptions[i].info;
+        ok = scd_read_description(answer->document, json_array_get(entries, i),
+                                  &owned->descriptions[i]);
+    }
+    if (ok)
+        return &owned->page;
+    free_page(owned);
+    return NULL;
 }
 
 scd_status scd_list(scd_client *client, const char *prefix, const char *after, size_t limit,
@@ -65,18 +58,13 @@ scd_status scd_list(scd_client *client, const char *prefix, const char *after, s
     scd_request_query(&request, "prefix", prefix);
     scd_request_query(&request, "after", after);
     if (limit > 0)
-        scd_request_query(&request, "limit", scd_integer_text(limit).text);
+        scd_request_query(&request, "limit", wire_number_of(SC_UINT64, &(uint64_t){limit}).text);
     if (scd_request_require(&request, page, "page"))
         *page = NULL;
     scd_status status = scd_send(client, &request);
     if (status != SCD_OK || !page)
         return status;
 
-    owned_page *owned = calloc(1, sizeof *owned);
-    if (owned && read_page(owned, &client->answer->reply)) {
-        *page = &owned->page;
-        return SCD_OK;
-    }
-    scd_page_destroy((scd_page *)owned);
-    return scd_answer_malformed(client->answer, "a list of tensors");
+    *page = read_page(client->answer);
+    return *page ? SCD_OK : scd_answer_malformed(client->answer, "a list of tensors");
 }

@@ -32,7 +32,8 @@ void scd_members_end(scd_request *request)
     if (request->part_count == 0)
         return;
     wire_text_printf(json, "%*s", (int)padding_after(json->size), "");
-    scd_request_header(request, WIRE_HEADER_JSON_LENGTH, scd_integer_text(json->size).text);
+    scd_request_header(request, WIRE_HEADER_JSON_LENGTH,
+                       wire_number_of(SC_UINT64, &(uint64_t){json->size}).text);
 }
 
 /* Checks as much as it takes to write the operand down. The daemon checks the rest. */
@@ -64,7 +65,9 @@ bool scd_host_layout(scd_request *request, const char *name, const scd_operand *
 
 static void add_dtype_and_shape(wire_text *json, const scd_operand *operand)
 {
-    wire_text_printf(json, "{\"dtype\":\"%s\",\"shape\":", sc_dtypes[operand->dtype].name);
+    wire_text_add(json, "{\"dtype\":\"");
+    wire_text_add(json, sc_dtypes[operand->dtype].name);
+    wire_text_add(json, "\",\"shape\":");
     wire_text_integers(json, operand->shape, (size_t)operand->rank);
 }
 
@@ -96,7 +99,9 @@ static void add_host(scd_request *request, const char *name, const scd_operand *
         return;
     }
     scd_request_attach(request, zeros, padding_after(request->part_bytes));
-    wire_text_printf(json, ",\"bytes_at\":%" PRIu64 "}", request->part_bytes);
+    wire_text_add(json, ",\"bytes_at\":");
+    wire_text_integer(json, (int64_t)request->part_bytes);
+    wire_text_add(json, "}");
     scd_request_attach(request, host->data, bytes);
 }
 
@@ -114,7 +119,7 @@ static void add_made(wire_text *json, const scd_operand *made)
         wire_text_printf(json, ",\"random\":%s", made->text);
     else
         wire_text_printf(json, ",\"fill\":%s",
-                         scd_element_text(made->dtype, made->data ? made->data : zeros).text);
+                         wire_number_of(made->dtype, made->data ? made->data : zeros).text);
 }
 
 void scd_add_made(scd_request *request, const scd_operand *operand)
@@ -124,16 +129,16 @@ void scd_add_made(scd_request *request, const scd_operand *operand)
 }
 
 /* Prints a float as a double: the shortest text of float32's 0.1 is another number in float64. */
-static scd_number exact_text(sc_dtype dtype, const char *element)
+static wire_number exact_text(sc_dtype dtype, const char *element)
 {
     const sc_dtype_info *part = &sc_dtypes[sc_dtypes[dtype].part];
     if (part->kind != SC_KIND_FLOAT)
-        return scd_element_text(dtype, element);
+        return wire_number_of(dtype, element);
     double parts[2] = {(double)sc_element_value(dtype, element)};
     if (sc_dtypes[dtype].kind != SC_KIND_COMPLEX)
-        return scd_element_text(SC_FLOAT64, parts);
+        return wire_number_of(SC_FLOAT64, parts);
     parts[1] = (double)sc_element_value(dtype, element + part->size);
-    return scd_element_text(SC_COMPLEX128, parts);
+    return wire_number_of(SC_COMPLEX128, parts);
 }
 
 void scd_add_operand(scd_request *request, const char *name, const scd_operand *operand)
@@ -188,31 +193,13 @@ void scd_add_number(scd_request *request, const char *name, const scd_operand *n
 
 void scd_add_value(scd_request *request, const char *name, const sc_value *value)
 {
-    switch (value->kind) {
-    case SC_VALUE_NONE:
+    if (value->kind == SC_VALUE_NONE ||
+        (value->kind == SC_VALUE_STRING && !scd_request_require(request, value->as.string, name)) ||
+        (value->kind == SC_VALUE_INTS && value->as.ints.count > 0 &&
+         !scd_request_require(request, value->as.ints.items, name)))
         return;
-    case SC_VALUE_INT:
-        wire_text_printf(scd_member(request, name), "%" PRId64, value->as.integer);
-        return;
-    case SC_VALUE_FLOAT:
-        wire_text_add(scd_member(request, name),
-                      scd_element_text(SC_FLOAT64, &value->as.real).text);
-        return;
-    case SC_VALUE_BOOL:
-        wire_text_add(scd_member(request, name), value->as.boolean ? "true" : "false");
-        return;
-    case SC_VALUE_STRING:
-        if (scd_request_require(request, value->as.string, name))
-            wire_text_quote(scd_member(request, name), value->as.string);
-        return;
-    case SC_VALUE_INTS:
-        if (value->as.ints.count == 0 || scd_request_require(request, value->as.ints.items, name))
-            wire_text_integers(scd_member(request, name), value->as.ints.items,
-                               value->as.ints.count);
-        return;
-    default:
+    if (!wire_text_value(scd_member(request, name), value))
         scd_refuse(request, WIRE_INVALID, name,
                    "%s is a value of kind %d, which is not an sc_value_kind", name,
                    (int)value->kind);
-    }
 }

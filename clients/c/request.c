@@ -1,10 +1,8 @@
 #include "request.h"
 
 #include "base/checked.h"
-#include "base/versioned.h"
-#include "proto/number/number.h"
+#include "base/sized.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -20,6 +18,7 @@ void scd_request_release(scd_request *request)
 {
     wire_text_release(&request->target);
     wire_text_release(&request->json);
+    wire_text_release(&request->parts);
     curl_slist_free_all(request->headers);
     request->headers = NULL;
 }
@@ -43,25 +42,30 @@ bool scd_request_require(scd_request *request, const void *argument, const char 
     return argument != NULL;
 }
 
+void scd_request_forbid(scd_request *request, bool is_set, const char *name, const char *rule)
+{
+    if (is_set)
+        scd_refuse(request, WIRE_INVALID, name, "the options have %s, which %s", name, rule);
+}
+
 void scd_request_copy(scd_request *request, void *copy, size_t copy_size, const void *given,
                       const char *type)
 {
     sc_error error;
-    if (given && sc_copy_versioned(copy, copy_size, given, sizeof(size_t), type, &error) != SC_OK)
+    if (!given)
+        return;
+    if (sc_check_size(given, copy_size, type, &error) == SC_OK)
+        memcpy(copy, given, copy_size);
+    else
         scd_refuse(request, WIRE_INVALID, error.field, "%s", error.message);
 }
 
 static void add_escaped(wire_text *target, const char *text)
 {
-    static const char plain[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~,";
-    while (*text) {
-        size_t length = strspn(text, plain);
-        wire_text_append(target, text, length);
-        text += length;
-        if (*text)
-            wire_text_printf(target, "%%%02X", (unsigned char)*text++);
-    }
+    char *escaped = curl_easy_escape(NULL, text, 0);
+    target->failed |= !escaped;
+    wire_text_add(target, escaped ? escaped : "");
+    curl_free(escaped);
 }
 
 void scd_request_segment(scd_request *request, const char *segment)
@@ -107,23 +111,9 @@ void scd_request_attach(scd_request *request, const void *bytes, size_t size)
     if (size == 0)
         return;
     request->part_bytes = sc_saturating_add(request->part_bytes, size);
-    if (request->part_count == SC_COUNT_OF(request->parts) || request->part_bytes > INT64_MAX / 2)
+    wire_text_append(&request->parts, &(wire_span){bytes, size}, sizeof(wire_span));
+    if (request->parts.failed || request->part_bytes > INT64_MAX / 2)
         scd_refuse(request, WIRE_INVALID, NULL, "the request's data is too large to send");
     else
-        request->parts[request->part_count++] = (wire_span){bytes, size};
-}
-
-scd_number scd_integer_text(uint64_t value)
-{
-    scd_number number;
-    snprintf(number.text, sizeof number.text, "%" PRIu64, value);
-    return number;
-}
-
-scd_number scd_element_text(sc_dtype dtype, const void *element)
-{
-    scd_number number;
-    _Static_assert(sizeof number.text > WIRE_ELEMENT_MAX, "room for an element and a NUL");
-    number.text[wire_element_print(dtype, element, number.text)] = '\0';
-    return number;
+        request->part_count++;
 }

@@ -5,8 +5,8 @@
 #ifndef CLIENT_REQUEST_H
 #define CLIENT_REQUEST_H
 
+#include "proto/number/number.h"
 #include "proto/text/fault.h"
-#include "proto/text/text.h"
 
 #include <scatterd/client.h>
 
@@ -17,11 +17,11 @@ typedef struct scd_request {
     wire_text target; /* path and query */
     struct curl_slist *headers;
     bool mutates;
-    const char *key; /* the caller's idempotency key, or NULL */
+    const char *key; /* the idempotency key, or NULL */
 
     /* The body is `json`, then the parts, which stay in the caller's memory. */
     wire_text json;
-    wire_span parts[2 * SC_MAX_INPUTS];
+    wire_text parts; /* an array of wire_span */
     size_t part_count;
     uint64_t part_bytes;
 
@@ -46,7 +46,10 @@ __attribute__((format(printf, 4, 5))) void scd_refuse(scd_request *request, wire
 /* Refuses a NULL argument. */
 bool scd_request_require(scd_request *request, const void *argument, const char *name);
 
-/* Copies one of the caller's versioned structs, which may be NULL, over a zeroed one. */
+/* Refuses an option that `is_set`, rather than drop it. `rule` says where it belongs. */
+void scd_request_forbid(scd_request *request, bool is_set, const char *name, const char *rule);
+
+/* Copies one of the caller's structs that start with `size`. NULL leaves the defaults. */
 void scd_request_copy(scd_request *request, void *copy, size_t copy_size, const void *given,
                       const char *type);
 
@@ -62,11 +65,9 @@ bool scd_request_check_header(scd_request *request, const char *name, const char
 
 void scd_request_attach(scd_request *request, const void *bytes, size_t size);
 
-typedef struct scd_number {
-    char text[96];
-} scd_number;
-
-scd_number scd_integer_text(uint64_t value);
-scd_number scd_element_text(sc_dtype dtype, const void *element);
+static inline wire_span scd_request_part(const scd_request *request, size_t position)
+{
+    return ((const wire_span *)(const void *)request->parts.at)[position];
+}
 
 #endif

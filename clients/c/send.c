@@ -1,15 +1,18 @@
 /*
  * Sends a request, and decides whether it may be sent again.
  *
- * A read can always be retried. A write is sent once, unless the client has retries: then it
- * carries an idempotency key. Only the store that saw a key knows it, and only until it expires. A
- * store outlasts a restart if its log has lost nothing. So once an attempt may have arrived, the
- * call is "in doubt": later attempts name that store and start well before the key expires, and
- * only that store's answer ends the doubt. The instance takes the store's place for a pinned
- * client, and for a daemon that names no store.
+ * A read can always be repeated. A write is sent once, unless the client has retries: then it
+ * carries an idempotency key. That is not the default because the daemon keeps each key for
+ * minutes, so one fast writer would fill the table that all clients share.
+ *
+ * Only the store that saw a key knows it, and only until it expires. A store outlasts a restart if
+ * its log has lost nothing. So once an attempt may have arrived, the call is "in doubt": later
+ * attempts name that store and start well before the key expires, and only that store's answer
+ * ends the doubt.
  */
 #include "send.h"
 
+#include "base/checked.h"
 #include "proto/json/error.h"
 
 #include <errno.h>
@@ -22,11 +25,16 @@
 
 enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 5000 };
 
+/* One attempt */
+
 scd_status scd_report(scd_client *client, const wire_fault *fault)
 {
     scd_answer *answer = client->answer;
     scd_answer_reset(answer);
+    if (fault->cause == WIRE_OK)
+        return SCD_OK;
     snprintf(answer->field, sizeof answer->field, "%s", fault->field);
+    answer->reply.call = (int)fault->item - 1;
     return scd_answer_fail(answer, (scd_status)wire_cause_code(fault->cause), "%s", fault->message);
 }
 
@@ -42,7 +50,7 @@ static scd_status check_reply(scd_client *client, const scd_request *request)
                                client->connection.url.at, reply->http, body.text);
     if (!client->pinned || !*client->instance)
         memcpy(client->instance, answer->instance, sizeof client->instance);
-    if (*answer->store || reply->http != 503)
+    if (*answer->store)
         memcpy(client->store, answer->store, sizeof client->store);
 
     if (reply->http / 100 == 2) {
@@ -53,7 +61,8 @@ static scd_status check_reply(scd_client *client, const scd_request *request)
         return SCD_OK;
     }
     sc_error error;
-    if (!wire_error_read(reply->text, reply->text_size, &error) || error.status == SC_OK)
+    if (!wire_error_read(reply->text, reply->text_size, &error, &answer->reply.call) ||
+        error.status == SC_OK)
         return scd_answer_fail(answer, SCD_ERR_REPLY, "HTTP %d \"%s\"", reply->http, body.text);
     memcpy(answer->field, error.field, sizeof answer->field);
     return scd_answer_fail(answer, (scd_status)error.status, "%s", error.message);
@@ -68,6 +77,8 @@ static scd_status attempt(scd_client *client, const scd_request *request)
     return status == SCD_OK ? check_reply(client, request) : status;
 }
 
+/* Further attempts */
+
 /* A gateway's 502 to 504 say as little about the call as a broken connection does. */
 static bool leaves_doubt(const scd_reply *reply)
 {
@@ -75,19 +86,21 @@ static bool leaves_doubt(const scd_reply *reply)
            (reply->status == SCD_ERR_REPLY && reply->http >= 502 && reply->http <= 504);
 }
 
-static bool is_transient(const scd_reply *reply)
+/* Pauses before the next attempt. False, at once, if there is to be none. */
+static bool await_retry(const scd_client *client, unsigned retried)
 {
-    return leaves_doubt(reply) || reply->status == SCD_ERR_UNREACHABLE || reply->http == 503;
-}
-
-static void back_off(unsigned failures, long retry_after)
-{
-    long ms = retry_after > 0 ? (retry_after < 60 ? retry_after : 60) * 1000
-                              : (long)FIRST_PAUSE_MS << (failures < 10 ? failures : 10);
-    ms = ms < LONGEST_PAUSE_MS ? ms : LONGEST_PAUSE_MS;
+    const scd_answer *answer = client->answer;
+    bool is_transient = leaves_doubt(&answer->reply) ||
+                        answer->reply.status == SCD_ERR_UNREACHABLE || answer->reply.http == 503;
+    if (!is_transient || retried == client->retries)
+        return false;
+    int64_t ms = answer->retry_after > 0 ? 1000 * sc_min(answer->retry_after, INT32_MAX)
+                                         : FIRST_PAUSE_MS << sc_min(retried, 10);
+    ms = sc_min(ms, LONGEST_PAUSE_MS);
     struct timespec rest = {ms / 1000, ms % 1000 * 1000000};
     while (nanosleep(&rest, &rest) != 0 && errno == EINTR)
         continue;
+    return true;
 }
 
 static scd_status send_read(scd_client *client, const scd_request *request)
@@ -96,12 +109,9 @@ static scd_status send_read(scd_client *client, const scd_request *request)
     const scd_reply *reply = &client->answer->reply;
     if (attempt(client, request) == SCD_ERR_INTERRUPTED && reply->http == 0)
         attempt(client, request);
-    for (unsigned i = 0; i < client->retries && is_transient(reply); i++) {
-        if (request->file && reply->http == 200)
-            break; /* what was written cannot be taken back */
-        back_off(i, client->answer->retry_after);
+    /* What was written to a file cannot be taken back. */
+    for (unsigned i = 0; !(request->file && reply->http == 200) && await_retry(client, i); i++)
         attempt(client, request);
-    }
     return reply->status;
 }
 
@@ -112,30 +122,34 @@ static double seconds_since_boot(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* After a restart a pinned client is refused before its key is looked up. */
+static bool ends_doubt(const scd_client *client, const char *doubted_store)
+{
+    const scd_answer *answer = client->answer;
+    return answer->reply.http != 503 && strcmp(answer->store, doubted_store) == 0 &&
+           (!client->pinned || strcmp(answer->instance, client->instance) == 0);
+}
+
 static scd_status send_keyed(scd_client *client, scd_request *request)
 {
     const scd_reply *reply = &client->answer->reply;
-    char keeper[sizeof client->instance]; /* the store or the instance that may know the key */
-    bool by_store = false;
-    bool in_doubt = false;
+    char doubted_store[SCD_HEADER_SIZE] = ""; /* the one that may know the key, if in doubt */
     double deadline = 0;
-    for (unsigned i = 0; !in_doubt || seconds_since_boot() < deadline; i++) {
-        if (!in_doubt)
+    for (unsigned i = 0; !*doubted_store || seconds_since_boot() < deadline; i++) {
+        if (!*doubted_store)
             deadline = seconds_since_boot() + client->key_ttl / 2;
-        if (attempt(client, request) == SCD_OK || i == client->retries || !is_transient(reply))
-            break;
-        if (!in_doubt && leaves_doubt(reply)) {
-            in_doubt = true;
-            by_store = *client->store && !client->pinned;
-            memcpy(keeper, by_store ? client->store : client->instance, sizeof keeper);
-            scd_request_header(request, by_store ? "Scatterd-Store" : "Scatterd-Instance",
-                               client->pinned ? NULL : keeper);
+        attempt(client, request);
+        if (leaves_doubt(reply) && !*doubted_store) {
+            if (!*client->store)
+                break;
+            memcpy(doubted_store, client->store, sizeof doubted_store);
+            scd_request_header(request, "Scatterd-Store", doubted_store);
         }
-        back_off(i, client->answer->retry_after);
+        if (!await_retry(client, i))
+            break;
     }
-    if (!in_doubt || reply->status == SCD_OK || leaves_doubt(reply) ||
-        (reply->http != 503 &&
-         strcmp(by_store ? client->answer->store : reply->instance, keeper) == 0))
+    if (!*doubted_store || reply->status == SCD_OK || leaves_doubt(reply) ||
+        ends_doubt(client, doubted_store))
         return reply->status;
 
     char last[sizeof client->answer->message];
@@ -143,6 +157,8 @@ static scd_status send_keyed(scd_client *client, scd_request *request)
     return scd_answer_fail(client->answer, SCD_ERR_INTERRUPTED,
                            "the call may have taken effect, and trying it again failed: %s", last);
 }
+
+/* A whole call */
 
 static void add_common_headers(const scd_client *client, scd_request *request)
 {
@@ -160,17 +176,15 @@ static void add_common_headers(const scd_client *client, scd_request *request)
 
 static void add_fresh_key(scd_request *request)
 {
-    uint64_t bits[2];
-    if (getrandom(bits, sizeof bits, 0) != (ssize_t)sizeof bits) {
+    uint64_t bits[2] = {0};
+    if (getrandom(bits, sizeof bits, 0) != (ssize_t)sizeof bits)
         scd_refuse(request, WIRE_NO_SPACE, NULL, "no random bytes for an idempotency key");
-        return;
-    }
     char key[33];
     snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, bits[0], bits[1]);
     scd_request_header(request, "Idempotency-Key", key);
 }
 
-/* As a side effect, the client learns which instance is running. */
+/* As a side effect, the client learns which instance and store it has reached. */
 static scd_status learn_key_ttl(scd_client *client)
 {
     scd_request probe = scd_request_to("GET", "/v1");
@@ -208,7 +222,7 @@ scd_status scd_send(scd_client *client, scd_request *request)
     scd_buffer *unallocated = request->buffer && !request->buffer->data ? request->buffer : NULL;
     scd_status status = SCD_ERR_MISSING;
     if (client) {
-        client->answer = &client->answers[client->answer == client->answers];
+        scd_next_answer(client);
         status = dispatch(client, request);
     }
     if (status != SCD_OK && unallocated) {

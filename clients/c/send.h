@@ -11,8 +11,8 @@ struct scd_client {
     unsigned retries;
     double key_ttl; /* seconds for which the daemon remembers a key; 0 until it was asked */
     bool pinned;
-    char instance[sizeof((scd_answer){0}.instance)]; /* the one pinned, or else last seen */
-    char store[sizeof((scd_answer){0}.store)];       /* the one last seen */
+    char instance[SCD_HEADER_SIZE]; /* the one pinned, or else last seen */
+    char store[SCD_HEADER_SIZE];    /* the one last seen */
 
     /* Used alternately, so that a call's arguments may point into the previous reply. */
     scd_answer answers[2];
@@ -22,7 +22,13 @@ struct scd_client {
 /* Sends the request, or reports its fault, and releases it. The outcome is in client->answer. */
 scd_status scd_send(scd_client *client, scd_request *request);
 
-/* Makes a fault the client's last reply. */
+/* Begins a call. The reply of the one before stays valid meanwhile. */
+static inline void scd_next_answer(scd_client *client)
+{
+    client->answer = &client->answers[client->answer == client->answers];
+}
+
+/* Makes a fault, or the lack of one, the client's last reply. */
 scd_status scd_report(scd_client *client, const wire_fault *fault);
 
 #endif

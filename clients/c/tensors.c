@@ -1,4 +1,5 @@
-/* The routes of one stored tensor. */
+/* The routes of stored tensors. */
+#include "batch.h"
 #include "operand.h"
 #include "send.h"
 
@@ -12,12 +13,15 @@
 /* Metadata beside raw bytes travels in the query, where servers and proxies allow little. */
 enum { LONGEST_METADATA_IN_QUERY = 4096 };
 
+#define FOR_PUT "only scd_put takes"
+#define FOR_PUT_AND_RENAME "only scd_put and scd_rename take"
+
 static void add_name(scd_request *request, const char *name)
 {
     wire_fault fault;
     if (!scd_request_require(request, name, "name"))
         return;
-    if (wire_name_check(name, "name", &fault))
+    if (wire_full_name_check(name, "name", &fault))
         scd_request_segment(request, name);
     else
         scd_refuse(request, fault.cause, fault.field, "%s", fault.message);
@@ -27,7 +31,10 @@ static scd_tensor_options add_options(scd_request *request, const scd_tensor_opt
 {
     scd_tensor_options options = {0};
     scd_request_copy(request, &options, sizeof options, given, "scd_tensor_options");
+    scd_request_forbid(request, options.batch != NULL, "batch",
+                       "only scd_rename and scd_delete can join");
     scd_request_header(request, "If-Match", options.if_match);
+    scd_request_header(request, "If-None-Match", options.if_absent ? "*" : NULL);
     request->key = request->mutates ? options.idempotency_key : NULL;
     return options;
 }
@@ -36,7 +43,13 @@ static scd_request about(const char *method, const char *name, const scd_tensor_
 {
     scd_request request = scd_request_to(method, "/v1/tensors");
     add_name(&request, name);
-    add_options(&request, options);
+    scd_tensor_options known = add_options(&request, options);
+    /* A ttl and metadata mean nothing to a read or a delete, which may share scd_put's options. */
+    bool writes = request.mutates && strcmp(method, "DELETE") != 0;
+    scd_request_forbid(&request, known.if_absent, "if_absent", FOR_PUT_AND_RENAME);
+    scd_request_forbid(&request, writes && known.ttl != 0, "ttl", FOR_PUT_AND_RENAME);
+    scd_request_forbid(&request, writes && known.metadata_count > 0, "metadata", FOR_PUT);
+    scd_request_forbid(&request, writes && known.keyed, "keyed", FOR_PUT);
     return request;
 }
 
@@ -104,8 +117,11 @@ static void add_host_contents(scd_request *request, const scd_operand *host,
     scd_request_attach(request, host->data, (size_t)sc_layout_bytes(&layout));
 }
 
-static void add_contents(scd_request *request, const scd_operand *tensor, const wire_text *metadata)
+static void add_contents(scd_request *request, const scd_operand *tensor, const wire_text *metadata,
+                         const char *keyed)
 {
+    scd_request_forbid(request, keyed && tensor->kind != SCD_FILLED && tensor->kind != SCD_RANDOM,
+                       "keyed", "goes only with scd_filled and scd_random");
     switch (tensor->kind) {
     case SCD_HOST:
         add_host_contents(request, tensor, metadata);
@@ -115,6 +131,8 @@ static void add_contents(scd_request *request, const scd_operand *tensor, const 
         scd_add_made(request, tensor);
         if (metadata->size)
             wire_text_add(scd_member(request, "metadata"), metadata->at);
+        if (keyed)
+            wire_text_add(scd_member(request, "keyed"), keyed);
         scd_members_end(request);
         return;
     case SCD_JSON:
@@ -128,6 +146,12 @@ static void add_contents(scd_request *request, const scd_operand *tensor, const 
     }
 }
 
+static void add_ttl(scd_request *request, double ttl)
+{
+    if (ttl != 0)
+        scd_request_query(request, "ttl", wire_number_of(SC_FLOAT64, &ttl).text);
+}
+
 scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
                    const scd_tensor_options *options)
 {
@@ -135,10 +159,7 @@ scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
     if (name)
         add_name(&request, name);
     scd_tensor_options known = add_options(&request, options);
-    if (known.if_absent)
-        scd_request_header(&request, "If-None-Match", "*");
-    if (known.ttl != 0)
-        scd_request_query(&request, "ttl", scd_element_text(SC_FLOAT64, &known.ttl).text);
+    add_ttl(&request, known.ttl);
 
     wire_text metadata = {0};
     if (known.metadata_count > 0)
@@ -146,9 +167,24 @@ scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
     if (metadata.failed)
         scd_refuse(&request, WIRE_NO_SPACE, NULL, "out of memory");
     if (request.fault.cause == WIRE_OK)
-        add_contents(&request, &tensor, &metadata);
+        add_contents(&request, &tensor, &metadata, known.keyed);
     wire_text_release(&metadata);
     return send_for_description(client, &request);
+}
+
+scd_status scd_import(scd_client *client, const char *prefix, const scd_bytes *pieces,
+                      size_t piece_count, const scd_tensor_options *options)
+{
+    scd_request request = scd_request_to("POST", "/v1/import");
+    scd_tensor_options known = add_options(&request, options);
+    scd_request_forbid(&request, known.metadata_count > 0, "metadata", FOR_PUT);
+    scd_request_forbid(&request, known.keyed != NULL, "keyed", FOR_PUT);
+    scd_request_query(&request, "prefix", prefix);
+    add_ttl(&request, known.ttl);
+    for (size_t i = 0; i < piece_count && scd_request_require(&request, pieces, "pieces"); i++)
+        if (pieces[i].size > 0 && scd_request_require(&request, pieces[i].data, "a piece's data"))
+            scd_request_attach(&request, pieces[i].data, pieces[i].size);
+    return scd_send(client, &request);
 }
 
 scd_status scd_get(scd_client *client, const char *name, scd_buffer *buffer,
@@ -204,7 +240,7 @@ scd_status scd_write(scd_client *client, const char *name, uint64_t offset, cons
                      size_t size, const scd_tensor_options *options)
 {
     scd_request request = about("PATCH", name, options);
-    scd_request_query(&request, "offset", scd_integer_text(offset).text);
+    scd_request_query(&request, "offset", wire_number_of(SC_UINT64, &offset).text);
     if (size > 0 && scd_request_require(&request, data, "data"))
         scd_request_attach(&request, data, size);
     return send_for_description(client, &request);
@@ -215,7 +251,7 @@ scd_status scd_read_rows(scd_client *client, const char *name, uint64_t start, u
 {
     scd_request request = about("GET", name, options);
     wire_text_printf(&request.target, "?rows=%" PRIu64 ":%s", start,
-                     stop == UINT64_MAX ? "" : scd_integer_text(stop).text);
+                     stop == UINT64_MAX ? "" : wire_number_of(SC_UINT64, &stop).text);
     scd_request_require(&request, buffer, "buffer");
     request.buffer = buffer;
     return send_for_bytes(client, &request, name);
@@ -225,8 +261,8 @@ scd_status scd_write_rows(scd_client *client, const char *name, uint64_t start, 
                           const scd_tensor_options *options)
 {
     scd_request request = about("PATCH", name, options);
-    scd_request_query(&request, "row", scd_integer_text(start).text);
-    add_contents(&request, &rows, &(wire_text){0});
+    scd_request_query(&request, "row", wire_number_of(SC_UINT64, &start).text);
+    add_contents(&request, &rows, &(wire_text){0}, NULL);
     return send_for_description(client, &request);
 }
 
@@ -235,7 +271,7 @@ scd_status scd_resize(scd_client *client, const char *name, uint64_t rows, scd_o
 {
     scd_request request = about("POST", name, options);
     scd_request_segment(&request, "resize");
-    wire_text_add(scd_member(&request, "rows"), scd_integer_text(rows).text);
+    wire_text_add(scd_member(&request, "rows"), wire_number_of(SC_UINT64, &rows).text);
     scd_add_number(&request, "fill", &fill);
     if (random)
         wire_text_add(scd_member(&request, "random"), random);
@@ -243,22 +279,51 @@ scd_status scd_resize(scd_client *client, const char *name, uint64_t rows, scd_o
     return send_for_description(client, &request);
 }
 
+static bool has_batch(const scd_tensor_options *options)
+{
+    return options && options->size == sizeof *options && options->batch;
+}
+
+static scd_status end_item(scd_client *client, const scd_tensor_options *options)
+{
+    return scd_batch_end(client, options->batch,
+                         (scd_item_options){options->if_match, options->if_absent ? "*" : NULL,
+                                            options->idempotency_key, NULL});
+}
+
+static void add_destination(scd_request *request, const char *to, const scd_tensor_options *options)
+{
+    scd_request_forbid(request, options->metadata_count > 0, "metadata", FOR_PUT);
+    scd_request_forbid(request, options->keyed != NULL, "keyed", FOR_PUT);
+    if (options->ttl != 0)
+        scd_add_value(request, "ttl", &(sc_value)SC_FLOAT(options->ttl));
+    if (scd_request_require(request, to, "to"))
+        wire_text_quote(scd_member(request, "to"), to);
+}
+
 scd_status scd_rename(scd_client *client, const char *name, const char *to,
                       const scd_tensor_options *options)
 {
+    if (has_batch(options)) {
+        add_destination(scd_batch_begin(options->batch, "rename", name), to, options);
+        return end_item(client, options);
+    }
     scd_request request = scd_request_to("POST", "/v1/tensors");
     add_name(&request, name);
     scd_request_segment(&request, "rename");
-    if (add_options(&request, options).if_absent)
-        scd_request_header(&request, "If-None-Match", "*");
-    if (scd_request_require(&request, to, "to"))
-        wire_text_quote(scd_member(&request, "to"), to);
+    scd_tensor_options known = add_options(&request, options);
+    add_destination(&request, to, &known);
     scd_members_end(&request);
     return send_for_description(client, &request);
 }
 
 scd_status scd_delete(scd_client *client, const char *name, const scd_tensor_options *options)
 {
+    if (has_batch(options)) {
+        scd_request_forbid(scd_batch_begin(options->batch, "delete", name), options->if_absent,
+                           "if_absent", FOR_PUT_AND_RENAME);
+        return end_item(client, options);
+    }
     scd_request request = about("DELETE", name, options);
     return scd_send(client, &request);
 }

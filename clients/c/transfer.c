@@ -8,10 +8,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
-
-enum { HUGE_PAGE = 2 << 20 };
 
 typedef struct transfer {
     scd_connection *connection;
@@ -22,6 +19,7 @@ typedef struct transfer {
     wire_span sending;
     size_t next_part;
 
+    char length[2], transfer_coding[2]; /* only whether these headers came */
     char dtype[32];
     char shape[sizeof(wire_shape_param) + 16];
     bool into_buffer;
@@ -51,7 +49,7 @@ static size_t give_body(char *out, size_t one, size_t capacity, void *context)
     size_t filled = 0;
     while (filled < capacity && (t->sending.size || t->next_part < t->request->part_count)) {
         if (t->sending.size == 0)
-            t->sending = t->request->parts[t->next_part++];
+            t->sending = scd_request_part(t->request, t->next_part++);
         size_t size = t->sending.size < capacity - filled ? t->sending.size : capacity - filled;
         memcpy(out + filled, t->sending.at, size);
         t->sending = (wire_span){t->sending.at + size, t->sending.size - size};
@@ -73,18 +71,6 @@ static void keep_header(wire_span line, const char *name, char *value, size_t ca
     snprintf(value, capacity, "%.*s", (int)(line.size - start), line.at + start);
 }
 
-/* Faulting in small pages takes longer than filling them, so a large result gets huge ones. */
-static void *allocate_result(size_t size)
-{
-    if (size < 4 * HUGE_PAGE)
-        return malloc(size ? size : 1);
-    void *memory;
-    if (posix_memalign(&memory, HUGE_PAGE, size) != 0)
-        return NULL;
-    madvise(memory, size, MADV_HUGEPAGE);
-    return memory;
-}
-
 static scd_status check_range(const transfer *t, uint64_t bytes)
 {
     uint64_t start = t->request->range_start;
@@ -97,28 +83,15 @@ static scd_status check_range(const transfer *t, uint64_t bytes)
     return SCD_OK;
 }
 
-static scd_status make_room(const transfer *t, size_t bytes)
-{
-    scd_buffer *buffer = t->request->buffer;
-    if (!buffer->data) {
-        buffer->data = allocate_result(bytes);
-        buffer->capacity = buffer->data ? bytes : 0;
-    }
-    if (!buffer->data)
-        return scd_answer_fail(t->answer, SCD_ERR_REPLY, "no memory for %zu bytes", bytes);
-    if (bytes > buffer->capacity)
-        return scd_answer_fail(t->answer, SCD_ERR_REPLY,
-                               "the tensor has %zu bytes, but the buffer holds %zu", bytes,
-                               buffer->capacity);
-    return SCD_OK;
-}
-
 /* Decides, once the headers are in, where the body goes. */
 static scd_status begin_body(transfer *t)
 {
     long http = 0;
     curl_easy_getinfo(t->connection->curl, CURLINFO_RESPONSE_CODE, &http);
     t->answer->reply.http = http >= 200 ? (int)http : 0;
+    if (t->request->file && http == 200 && !*t->length && !*t->transfer_coding)
+        return scd_answer_fail(t->answer, SCD_ERR_REPLY,
+                               "the reply has no length, so a cut could not be told from its end");
     scd_buffer *buffer = t->request->buffer;
     if (!buffer || http / 100 != 2 || !*t->dtype)
         return SCD_OK;
@@ -128,10 +101,12 @@ static scd_status begin_body(transfer *t)
         return scd_answer_fail(t->answer, SCD_ERR_REPLY, "cannot read the reply: %s",
                                fault.message);
     size_t bytes = (size_t)sc_layout_bytes(&buffer->layout);
-    t->answer->tensor.info = (scd_tensor_info){t->answer->name, buffer->layout, bytes, NULL, 0};
+    t->answer->tensor.info =
+        (scd_tensor_info){t->answer->name, buffer->layout, bytes, .etag = t->answer->etag};
     t->into_buffer = true;
     buffer->bytes = t->request->ranged ? buffer->capacity : bytes;
-    return t->request->ranged ? check_range(t, bytes) : make_room(t, bytes);
+    return t->request->ranged ? check_range(t, bytes)
+                              : scd_answer_make_room(t->answer, buffer, bytes);
 }
 
 static size_t take_header(char *text, size_t one, size_t size, void *context)
@@ -142,6 +117,10 @@ static size_t take_header(char *text, size_t one, size_t size, void *context)
     keep_header(line, "ETag", t->answer->etag, sizeof t->answer->etag);
     keep_header(line, "Scatterd-Instance", t->answer->instance, sizeof t->answer->instance);
     keep_header(line, "Scatterd-Store", t->answer->store, sizeof t->answer->store);
+    keep_header(line, "Content-Length", t->length, sizeof t->length);
+    keep_header(line, "Transfer-Encoding", t->transfer_coding, sizeof t->transfer_coding);
+    keep_header(line, WIRE_HEADER_JSON_LENGTH, t->answer->json_length,
+                sizeof t->answer->json_length);
     keep_header(line, WIRE_HEADER_DTYPE, t->dtype, sizeof t->dtype);
     keep_header(line, WIRE_HEADER_SHAPE, t->shape, sizeof t->shape);
     bool is_blank = size > 0 && (text[0] == '\r' || text[0] == '\n');
@@ -208,7 +187,7 @@ static void set_body(CURL *curl, transfer *t)
     /* A body in one piece is given as such, which lets a small one share the headers' packet. */
     t->sending = (wire_span){request->json.size ? request->json.at : "", request->json.size};
     if (t->sending.size == 0 && request->part_count > 0)
-        t->sending = request->parts[t->next_part++];
+        t->sending = scd_request_part(request, t->next_part++);
     bool one_piece = t->next_part == request->part_count;
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, one_piece ? t->sending.at : NULL);
     curl_easy_setopt(curl, CURLOPT_POST, 1L);

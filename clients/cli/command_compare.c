@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static bool parse_threshold(const char *text, threshold *limit)
+static threshold parse_threshold(const char *text)
 {
     char *end;
     const char *first = text + (*text == '[');
@@ -21,36 +21,35 @@ static bool parse_threshold(const char *text, threshold *limit)
         share = strtod(second, &end);
         ok &= end > second;
     }
-    return (ok && strcmp(end, *text == '[' ? "]" : "") == 0 &&
-            threshold_make(tolerance, share, limit)) ||
-           complain("--error-threshold is \"%s\", but must be TOLERANCE,SHARE such as 1e-3,0.01, "
-                    "the share from 0 to 1",
-                    text);
+    threshold limit;
+    if (!ok || strcmp(end, *text == '[' ? "]" : "") != 0 ||
+        !threshold_make(tolerance, share, &limit))
+        REFUSE("--error-threshold is \"%s\", but must be TOLERANCE,SHARE such as 1e-3,0.01, "
+               "the share from 0 to 1",
+               text);
+    return limit;
 }
 
 /* `other` is NULL, or the tensor whose dtype, and for raw bytes shape, is the default. */
-static exit_status fetch(session *s, const char *word, const host_tensor *other, host_tensor *out)
+static host_tensor fetch(session *s, const char *word, const host_tensor *other)
 {
     if (!is_inline_tensor(word) && !looks_like_path(word) && access(word, F_OK) != 0) {
         scd_buffer buffer = {0};
-        exit_status status = session_check(s, scd_get(s->client, word, &buffer, NULL));
-        *out = (host_tensor){buffer.layout, buffer.data, NULL};
-        return status;
+        session_require(s, scd_get(s->client, word, &buffer, NULL));
+        return (host_tensor){buffer.layout, buffer.data, NULL};
     }
-    if (!other)
-        return session_load(s, word, file_kind_of(word), NULL, out);
-
-    session informed = *s;
-    const char **values = informed.line.values;
-    wire_shape_param shape = wire_shape_param_of(&other->layout);
-    if (!values[OPTION_DTYPE])
-        values[OPTION_DTYPE] = sc_dtypes[other->layout.dtype].name;
-    if (!values[OPTION_SHAPE] && file_kind_of(word) == FILE_RAW)
-        values[OPTION_SHAPE] = shape.text;
-    return session_load(&informed, word, file_kind_of(word), NULL, out);
+    file_hints hints = session_hints(s);
+    wire_shape_param shape;
+    if (other && !hints.dtype)
+        hints.dtype = sc_dtypes[other->layout.dtype].name;
+    if (other && !hints.shape && file_kind_of(word) == FILE_RAW) {
+        shape = wire_shape_param_of(&other->layout);
+        hints.shape = shape.text;
+    }
+    return session_load(s, word, file_kind_of(word), hints);
 }
 
-static void print_text(const host_tensor *pair, threshold limit, const difference *found)
+static void print_as_text(const host_tensor *pair, threshold limit, const difference *found)
 {
     printf("%s: %" PRId64 " of %" PRId64 " elements (%.3g%%) ",
            found->passed ? "match" : "mismatch", found->mismatches, found->elements,
@@ -65,12 +64,12 @@ static void print_text(const host_tensor *pair, threshold limit, const differenc
         printf("  %s\n", mismatch_describe(&pair[0], &pair[1], found->worst[i]).text);
 }
 
-static element_text real_json(double value)
+static wire_number real_json(double value)
 {
-    return element_json(SC_FLOAT64, &value);
+    return wire_number_of(SC_FLOAT64, &value);
 }
 
-static void print_json(const host_tensor *pair, threshold limit, const difference *found)
+static void print_as_json(const host_tensor *pair, threshold limit, const difference *found)
 {
     const sc_layout *layout = &pair[1].layout;
     printf("{\"match\":%s,\"elements\":%" PRId64 ",\"mismatches\":%" PRId64
@@ -87,8 +86,8 @@ static void print_json(const host_tensor *pair, threshold limit, const differenc
         index_of(layout, worst.position, index);
         printf("%s{\"index\":%s,\"actual\":%s,\"expected\":%s,\"error\":%s}", i ? "," : "",
                sc_shape_text_of(layout->rank, index).text,
-               element_json(layout->dtype, element_at(&pair[0], worst.position)).text,
-               element_json(layout->dtype, element_at(&pair[1], worst.position)).text,
+               wire_number_of(layout->dtype, element_at(&pair[0], worst.position)).text,
+               wire_number_of(layout->dtype, element_at(&pair[1], worst.position)).text,
                real_json(worst.error).text);
     }
     puts("]}");
@@ -107,27 +106,24 @@ static exit_status judge(const session *s, const host_tensor *pair, threshold li
         limit = threshold_ascend(pair[1].layout.dtype);
     difference found = difference_of(&pair[0], &pair[1], limit);
     if (wants_json)
-        print_json(pair, limit, &found);
+        print_as_json(pair, limit, &found);
     else if (!found.passed || !session_option(s, OPTION_QUIET))
-        print_text(pair, limit, &found);
+        print_as_text(pair, limit, &found);
     return found.passed ? EXIT_FINE : EXIT_MISMATCH;
 }
 
 exit_status command_compare(session *s)
 {
     const char *given = session_option(s, OPTION_THRESHOLD);
-    threshold limit = {0};
-    if (given && (!options_check(&s->line, "--error-threshold", ~OPTION_BIT(OPTION_ASCEND)) ||
-                  !parse_threshold(given, &limit)))
-        return EXIT_BAD_INPUT;
+    if (given)
+        options_check(&s->line, "--error-threshold", ~OPTION_BIT(OPTION_ASCEND));
+    threshold limit = given ? parse_threshold(given) : (threshold){0};
 
-    host_tensor pair[2] = {0};
+    host_tensor pair[2];
     int first = !file_needs_dtype(s->arguments[1]);
-    exit_status status = fetch(s, s->arguments[first], NULL, &pair[first]);
-    if (status == EXIT_FINE)
-        status = fetch(s, s->arguments[!first], &pair[first], &pair[!first]);
-    if (status == EXIT_FINE)
-        status = judge(s, pair, limit);
+    pair[first] = fetch(s, s->arguments[first], NULL);
+    pair[!first] = fetch(s, s->arguments[!first], &pair[first]);
+    exit_status status = judge(s, pair, limit);
     host_release(&pair[0]);
     host_release(&pair[1]);
     return status;

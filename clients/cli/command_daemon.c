@@ -6,17 +6,6 @@
 
 #include <stdlib.h>
 
-static json_t *parse_reply(session *s)
-{
-    const scd_reply *reply = session_reply(s);
-    json_t *root = json_loadb(reply->text, reply->text_size, 0, NULL);
-    if (json_is_object(root))
-        return root;
-    json_decref(root);
-    complain("the reply from %s is not a scatterd's", scd_client_url(s->client));
-    return NULL;
-}
-
 static const char *text_of(const json_t *object, const char *key)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -61,28 +50,35 @@ static void print_outline(json_t *root)
     }
 }
 
-exit_status print_reply(session *s, const char *omitted)
+/* Of a keyed table, whose description leaves out what goes without saying. */
+static void spell_out_limits(json_t *root)
 {
-    json_t *root = parse_reply(s);
-    if (!root)
-        return EXIT_NO_ANSWER;
+    json_t *keyed = json_object_get(root, "keyed");
+    json_object_set(keyed, "present_rows", json_array_get(json_object_get(root, "shape"), 0));
+    if (!json_object_get(keyed, "max_rows"))
+        json_object_set_new(keyed, "max_rows", json_string("none"));
+}
+
+void print_reply(session *s, const char *omitted)
+{
+    json_t *root = session_reply_json(s);
     if (omitted)
         json_object_del(root, omitted);
-    if (*session_reply(s)->etag)
-        json_object_set_new(root, "etag", json_string(session_reply(s)->etag));
     if (!session_option(s, OPTION_JSON))
+        spell_out_limits(root);
+    if (session_option(s, OPTION_JSON))
+        print_json(root);
+    else
         print_outline(root);
-    else if (json_dumpf(root, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15)) == 0)
-        putchar('\n');
     json_decref(root);
-    return EXIT_FINE;
 }
 
 exit_status command_info(session *s)
 {
-    exit_status status = session_check(
-        s, s->argument_count ? scd_stat(s->client, s->arguments[0], NULL) : scd_info(s->client));
-    return status == EXIT_FINE ? print_reply(s, NULL) : status;
+    session_require(s, s->argument_count ? scd_stat(s->client, s->arguments[0], NULL)
+                                         : scd_info(s->client));
+    print_reply(s, NULL);
+    return EXIT_FINE;
 }
 
 /* Operators */
@@ -99,7 +95,6 @@ static void print_port(const json_t *port)
         fputs(i ? ", " : " ", stdout);
         print_value(json_array_get(dtypes, i));
     }
-    fputs(json_object_get(port, "more_dtypes") ? " or any other integer" : "", stdout);
     fputs(json_object_get(port, "written") ? "; stored, and updated in place" : "", stdout);
     fputs(json_object_get(port, "optional") ? "; optional" : "", stdout);
     puts(json_is_true(json_object_get(port, "scalar")) ? ", or a plain number" : "");
@@ -162,17 +157,11 @@ static void print_ops(const json_t *ops)
 exit_status command_ops(session *s)
 {
     const char *op = s->argument_count ? s->arguments[0] : NULL;
-    exit_status status = session_check(s, scd_ops(s->client, op));
-    if (status != EXIT_FINE)
-        return status;
-    if (session_option(s, OPTION_JSON)) {
-        puts(session_reply(s)->text);
-        return EXIT_FINE;
-    }
-    json_t *root = parse_reply(s);
-    if (!root)
-        return EXIT_NO_ANSWER;
-    if (op)
+    const scd_reply *reply = session_require(s, scd_ops(s->client, op));
+    json_t *root = session_reply_json(s);
+    if (session_option(s, OPTION_JSON))
+        puts(reply->text);
+    else if (op)
         print_op(root);
     else
         print_ops(json_object_get(root, "ops"));

@@ -59,9 +59,7 @@ static bool conclude_from_reply(trial *t)
 {
     const scd_reply *reply = session_reply(t->session);
     if (reply->status < SCD_ERR_MISSING || reply->http == 401 || reply->http == 403) {
-        session quiet = *t->session; /* the report is the only JSON that is printed */
-        quiet.line.values[OPTION_JSON] = NULL;
-        t->trouble = session_check(&quiet, reply->status);
+        t->trouble = session_explain(t->session); /* the report is the only JSON that is printed */
         return conclude(t, VERDICT_ERROR, "%s", reply->message);
     }
     bool is_refusal = reply->http == 400 || reply->http == 413;
@@ -207,14 +205,14 @@ typedef struct suite {
 } suite;
 
 /* A malformed file becomes one row, and the others still run. */
-static bool add_file(suite *all, case_file *file)
+static void add_file(suite *all, case_file *file)
 {
     wire_fault fault;
     bool is_read = file_read_text(file->path, &file->text, &fault) && case_file_parse(file, &fault);
     size_t rows = is_read ? file->count : 1;
     result *grown = reallocarray(all->results, all->count + rows, sizeof *grown);
     if (!grown)
-        return complain("there is not enough memory for the cases");
+        REFUSE("there is not enough memory for the cases");
     all->results = grown;
     for (size_t i = 0; i < rows; i++)
         grown[all->count + i] = (result){.file = file, .test = is_read ? &file->cases[i] : NULL};
@@ -225,7 +223,6 @@ static bool add_file(suite *all, case_file *file)
         snprintf(grown[all->count].detail, sizeof grown->detail, "%s", fault.message);
     }
     all->count += rows;
-    return true;
 }
 
 /* Stops at the first case that finds the daemon out of reach, and forgets those after it. */
@@ -251,10 +248,8 @@ static exit_status sum_up(const session *s, const suite *all)
 {
     const char *junit = session_option(s, OPTION_JUNIT);
     wire_fault fault;
-    if (junit && !report_junit(junit, all->results, all->count, &fault)) {
-        complain("%s", fault.message);
-        return EXIT_BAD_INPUT;
-    }
+    if (junit && !report_junit(junit, all->results, all->count, &fault))
+        REFUSE("%s", fault.message);
     tally totals = tally_of(all->results, all->count);
     bool fails = session_option(s, OPTION_STRICT) ? totals.counts[VERDICT_PASSED] < all->count
                                                   : totals.counts[VERDICT_FAILED] > 0;
@@ -263,22 +258,16 @@ static exit_status sum_up(const session *s, const suite *all)
 
 exit_status command_test(session *s)
 {
-    double seed = 0;
-    if (!option_number(&s->line, OPTION_SEED, true, &seed))
-        return EXIT_BAD_INPUT;
+    uint64_t seed = (uint64_t)option_number(&s->line, OPTION_SEED, true);
     suite all = {.files = calloc(s->argument_count, sizeof *all.files)};
-    if (!all.files) {
-        complain("there is not enough memory for the cases");
-        return EXIT_BAD_INPUT;
-    }
-    bool ok = true;
-    for (size_t i = 0; ok && i < s->argument_count; i++) {
+    if (!all.files)
+        REFUSE("there is not enough memory for the cases");
+    for (size_t i = 0; i < s->argument_count; i++) {
         all.files[i].path = s->arguments[i];
-        ok = add_file(&all, &all.files[i]);
+        add_file(&all, &all.files[i]);
     }
-    if (ok)
-        run_all(s, (uint64_t)seed, &all);
-    exit_status status = ok ? sum_up(s, &all) : EXIT_BAD_INPUT;
+    run_all(s, seed, &all);
+    exit_status status = sum_up(s, &all);
 
     for (size_t i = 0; i < s->argument_count; i++)
         case_file_release(&all.files[i]);

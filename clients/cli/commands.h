@@ -5,7 +5,7 @@
 #include "session.h"
 
 /* Prints the last reply, as it came for --json and otherwise as an outline without `omitted`. */
-exit_status print_reply(session *s, const char *omitted);
+void print_reply(session *s, const char *omitted);
 
 exit_status command_put(session *s);
 exit_status command_get(session *s);
@@ -19,6 +19,7 @@ exit_status command_info(session *s);
 exit_status command_ops(session *s);
 exit_status command_plan(session *s);
 exit_status command_run(session *s);
+exit_status command_batch(session *s);
 exit_status command_compare(session *s);
 exit_status command_test(session *s);
 

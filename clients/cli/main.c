@@ -22,41 +22,107 @@ typedef struct command {
 
 #define FIELDS_HELP                                                                                \
     "Each FIELD is one of the operator's (see scatterctl ops OP), or out, inplace or\n"            \
-    "ttl. A VALUE is a file if it has a slash or ends in .npy, .json, .bin or .raw;\n"             \
-    "JSON if it is a number, true or false, or starts with {, [ or \"; and otherwise\n"            \
-    "a word, such as a stored tensor's name.\n"
+    "ttl. A VALUE is a file if it has a slash or an extension that put reads; JSON if\n"           \
+    "it is a number, true or false, or starts with {, [ or \"; and otherwise a word,\n"            \
+    "such as a stored tensor's name. Quote an awkward name: self='\"7\"'. An index in a\n"         \
+    "text file is int64, and any other text file has the dtype of --dtype.\n"
+
+#define TEXT_HELP                                                                                  \
+    "A text file has the shape [lines, columns], or [lines] for one column, unless\n"              \
+    "--shape gives another. It may be UTF-8 or UTF-16, with any line ends. Fields may\n"           \
+    "be quoted, and the first line of numbers decides whether commas, semicolons,\n"               \
+    "tabs or spaces separate them. Blank lines, columns that are always empty, and\n"              \
+    "titles, headers and # lines above the numbers are skipped. Integers are read\n"               \
+    "exactly and floats are rounded once. nan and inf are numbers, and bool also\n"                \
+    "takes true and false. Text cannot hold complex numbers.\n"                                    \
+    "\n"                                                                                           \
+    "These are refused by line number: a ragged line, an empty cell, a stray word, a\n"            \
+    "number that the dtype cannot hold, a header that looks like a mistaken row, such\n"           \
+    "as 1,x or NA,NA, and decimal commas or thousands separators, unless they make a\n"            \
+    "valid comma-separated line.\n"
+
+#define CASES_HELP                                                                                 \
+    "A file is a JSON list of cases, in UTF-8 or UTF-16, and may have // comments.\n"              \
+    "\n"                                                                                           \
+    "Fields of a case:\n"                                                                          \
+    "  case_name, op              its name, and the operator\n"                                    \
+    "  input_desc                 tensors; one without a name goes by its position\n"              \
+    "  output_desc                optional: the type, shape and value to expect\n"                 \
+    "  attr                       each has a name, a value, and optionally a type:\n"              \
+    "                             int, float, bool, string or list_int. A plain\n"                 \
+    "                             number as src goes here\n"                                       \
+    "  error_threshold            [T, S], as for compare; exact without it\n"                      \
+    "  expect                     success (the default) or failed\n"                               \
+    "\n"                                                                                           \
+    "Fields of a tensor:\n"                                                                        \
+    "  name, type, shape          a value may give the shape, and a .npy the type\n"               \
+    "  typical_shape              takes the place of shape\n"                                      \
+    "  format                     ND, the default\n"                                               \
+    "  value                      an array, one number, or the path of a .bin or .npy\n"           \
+    "                             file, relative to the case file\n"                               \
+    "  value_range                [low, high] for random data; both ends occur\n"                  \
+    "  data_distribute            uniform (the default), or normal with three\n"                   \
+    "                             standard deviations to either end of the range\n"                \
+    "\n"                                                                                           \
+    "Random data depends only on --seed, the case's name and the input's position.\n"              \
+    "The fields st_mode, run_torch_api, compile_flag, ori_format, ori_shape, is_const\n"           \
+    "and shape_range are ignored, and any other is an error.\n"                                    \
+    "\n"                                                                                           \
+    "Lists run in parallel, with one sub-case for each position, and a single value\n"             \
+    "applies to all of them. A flat shape, value_range or error_threshold is one\n"                \
+    "value, and so is any array of numbers as a tensor's value.\n"                                 \
+    "\n"                                                                                           \
+    "Results:\n"                                                                                   \
+    "  passed                     the output matches, or the call was refused as\n"                \
+    "                             invalid and the case expects that\n"                             \
+    "  failed                     anything else that the daemon answered\n"                        \
+    "  unchecked                  there is nothing to compare with, or the case has a\n"           \
+    "                             calc_expect_func_file, which is never run\n"                     \
+    "  unsupported                another format, distribution, dtype or attribute\n"              \
+    "                             type, or fuzz_impl\n"                                            \
+    "  error                      a file is malformed, or the daemon is out of reach\n"            \
+    "\n"                                                                                           \
+    "Unchecked and unsupported cases count as skipped in JUnit.\n"
 
 static const command commands[] = {
     {"put", "NAME SOURCE", "store a tensor", command_put, 2, 2,
      READS_FILES | TAKES(TTL) | TAKES(METADATA) | TAKES(IF_ABSENT) | TAKES(IF_MATCH) | TAKES(ROW) |
          TAKES(FORMAT),
      "SOURCE is a .npy or JSON file, a .csv, .tsv or .txt file with --dtype, raw bytes\n"
-     "with --dtype and --shape, - for standard input, or inline JSON.\n\nExamples:\n"
+     "with --dtype and --shape, - for standard input, or inline JSON.\n\n" TEXT_HELP "\nExamples:\n"
      "  scatterctl put weights weights.npy\n"
      "  scatterctl put edges edges.csv --dtype int64\n"
      "  scatterctl put ids '[3, 1, 4]' --dtype int32\n"
      "  scatterctl put x dump.bin --dtype float16 --shape 32,16\n"
-     "  scatterctl put table '{\"dtype\": \"float32\", \"shape\": [1000, 64], \"fill\": 0}'\n"},
+     "  scatterctl put table '{\"dtype\": \"float32\", \"shape\": [1000, 64], \"fill\": 0}'\n"
+     "  scatterctl put users '{\"dtype\": \"float32\", \"shape\": [0, 16], \"keyed\": {}}'\n"},
     {"get", "NAME [FILE]", "print a tensor, or save it", command_get, 1, 2,
      GIVES_TENSOR | TAKES(ROWS) | TAKES(IF_MATCH),
      "FILE's extension gives the format: .npy, .npz, .safetensors, .json, .csv, .tsv,\n"
-     ".txt, or .bin or .raw for raw bytes. An unknown one gets .npy.\n\nExamples:\n"
+     ".txt, or .bin or .raw for raw bytes. An unknown one gets .npy. Text has a line\n"
+     "for each run along the last axis. Past 1,000 elements, only the first and last\n"
+     "three along each axis are printed, unless you say --full.\n\nExamples:\n"
      "  scatterctl get weights --rows 100:103\n  scatterctl get weights weights.npy\n"},
     {"import", "FILE", "store every tensor of a .safetensors or .npz file", command_import, 1, 1,
-     TAKES(PREFIX) | TAKES(TTL) | TAKES(DTYPE),
-     "Tensors of the same names are replaced. The file's headers are checked before\n"
-     "anything is stored.\n\nExamples:\n  scatterctl import model.safetensors --prefix bert.\n"},
+     TAKES(PREFIX) | TAKES(TTL) | TAKES(DTYPE) | TAKES(ONE_BY_ONE),
+     "Tensors of the same names are replaced. The file's headers, and the checksums of\n"
+     "an export, are checked before anything is stored. The tensors of a safetensors\n"
+     "file all appear at one instant, so the old and the new ones must fit in memory\n"
+     "together. Those of a .npz file are stored one by one.\n\nExamples:\n  scatterctl import "
+     "model.safetensors --prefix bert.\n"},
     {"export", "FILE", "save the tensors as one safetensors file", command_export, 1, 1,
      TAKES(PREFIX),
      "It holds those without a ttl, all as of one moment, and no writer has to wait.\n"
+     "If there are none, or the export fails, FILE stays as it was.\n"
      "\nExamples:\n  scatterctl export backup.safetensors\n"},
     {"resize", "NAME ROWS", "add rows at a tensor's end, or drop them", command_resize, 2, 2,
      TAKES(FILL) | TAKES(RANDOM) | TAKES(IF_MATCH),
      "Examples:\n  scatterctl resize counts 2000 --fill 1\n"
      "  scatterctl resize table 2000 --random '{\"normal\": [0, 0.02], \"seed\": 7}'\n"},
     {"rename", "NAME TO", "give a tensor another name", command_rename, 2, 2,
-     TAKES(IF_MATCH) | TAKES(IF_ABSENT),
-     "A tensor that is called TO is replaced in the same step.\n"},
+     TAKES(IF_MATCH) | TAKES(IF_ABSENT) | TAKES(TTL),
+     "A tensor that is called TO is replaced in the same step. The renamed one has no\n"
+     "ttl, unless one is given.\n"},
     {"ls", "[PREFIX]", "list the stored tensors", command_ls, 0, 1, 0, ""},
     {"rm", "NAME...", "delete tensors", command_rm, 1, SIZE_MAX, TAKES(FORCE) | TAKES(IF_MATCH),
      ""},
@@ -72,17 +138,31 @@ static const command commands[] = {
      "  scatterctl run Scatter self=x.npy dim=1 index=i.npy src=1 -o y.npy\n"
      "  scatterctl run ScatterNd input=table indices=i.npy updates=u.npy inplace=true\n"
      "  scatterctl run GatherNd input=table indices='{\"dtype\":\"int64\",\"data\":[[7]]}'\n"},
+    {"batch", "SOURCE", "run calls, renames and deletions as one change", command_batch, 1, 1,
+     READS_FILES | TAKES(OUTPUT) | TAKES(FULL),
+     "SOURCE is a JSON file, - for standard input, or inline JSON. It holds the body of\n"
+     "POST /v1/batch, or its list of calls alone. As for run, an operand may also be a\n"
+     "file; give a stored tensor with such a name as {\"tensor\": NAME}. If any call is\n"
+     "refused, nothing changes. -o rows.npy saves the results as rows.0.npy, rows.1.npy\n"
+     "and so on.\n\nExamples:\n"
+     "  scatterctl batch '[{\"rename\": \"next.a\", \"to\": \"a\"}, {\"delete\": \"old\"}]'\n"
+     "  scatterctl batch look-ups.json -o rows.npy\n"},
     {"compare", "ACTUAL EXPECTED", "compare two tensors, exactly unless told otherwise",
      command_compare, 2, 2, READS_FILES | TAKES(THRESHOLD) | TAKES(ASCEND),
      "Each is a file, inline JSON or a stored tensor's name. A .bin or .raw file takes\n"
      "its dtype and shape from the other, unless they are given. An error is relative\n"
-     "where the expected magnitude is at least 1, and absolute below.\n\nExamples:\n"
+     "where the expected magnitude is at least 1, and absolute below.\n\n"
+     "By default the bits must match, but any NaN equals any other. With a threshold,\n"
+     "a NaN or an infinity against anything else is an infinite error. --ascend sets\n"
+     "both T and S to 1e-3 for float16, 4e-3 for bfloat16, and 1e-4 for float32,\n"
+     "float64, int32, int64 and complex. Other dtypes stay exact.\n\nExamples:\n"
      "  scatterctl compare npu_dump.bin golden.npy --ascend\n"
      "  scatterctl compare a.npy b.npy --error-threshold 1e-3,0.01\n"},
     {"test", "FILE...", "run system tests written in msopst's layout", command_test, 1, SIZE_MAX,
      TAKES(JUNIT) | TAKES(SEED) | TAKES(STRICT),
      "A case is checked against its own output value, or else against the naive\n"
-     "reference of a built-in operator. With neither it is reported as unchecked.\n\nExamples:\n"
+     "reference of a built-in operator. With neither it is reported as unchecked.\n\n" CASES_HELP
+     "\nExamples:\n"
      "  scatterctl test cases/*.json --junit results.xml\n"},
 };
 
@@ -128,26 +208,20 @@ static const command *find_command(const char *name)
             return &commands[i];
     const char *nearest = sc_nearest_name(name, names, SC_COUNT_OF(commands));
     if (nearest)
-        complain("unknown command \"%s\"; did you mean \"%s\"?", name, nearest);
-    else
-        complain("unknown command \"%s\"; see scatterctl --help", name);
-    return NULL;
+        REFUSE("unknown command \"%s\"; did you mean \"%s\"?", name, nearest);
+    REFUSE("unknown command \"%s\"; see scatterctl --help", name);
 }
 
 static exit_status run_command(session *s, const command *chosen)
 {
     s->arguments = s->line.words + 1;
     s->argument_count = s->line.word_count - 1;
-    if (!options_check(&s->line, chosen->name, COMMON_OPTIONS | chosen->options))
-        return EXIT_BAD_INPUT;
-    if (s->argument_count < chosen->least || s->argument_count > chosen->most) {
-        complain("usage: scatterctl %s [OPTION]... %s", chosen->name, chosen->usage);
-        return EXIT_BAD_INPUT;
-    }
-    exit_status status = session_open(s);
-    if (status == EXIT_FINE)
-        status = chosen->run(s);
-    session_close(s);
+    options_check(&s->line, chosen->name, COMMON_OPTIONS | chosen->options);
+    if (s->argument_count < chosen->least || s->argument_count > chosen->most)
+        REFUSE("usage: scatterctl %s [OPTION]... %s", chosen->name, chosen->usage);
+    session_open(s);
+    exit_status status = chosen->run(s);
+    scd_client_destroy(s->client);
     return status;
 }
 
@@ -169,8 +243,6 @@ static exit_status dispatch(session *s)
         return wants_help ? EXIT_FINE : EXIT_BAD_INPUT;
     }
     const command *chosen = find_command(line->words[0]);
-    if (!chosen)
-        return EXIT_BAD_INPUT;
     if (!wants_help)
         return run_command(s, chosen);
     print_command_help(chosen);
@@ -180,10 +252,9 @@ static exit_status dispatch(session *s)
 int main(int argc, char **argv)
 {
     session s = {0};
-    exit_status status = options_parse(argc, argv, &s.line) ? dispatch(&s) : EXIT_BAD_INPUT;
-    if (status == EXIT_FINE && (fflush(stdout) != 0 || ferror(stdout))) {
-        complain("standard output: %s", strerror(errno));
-        status = EXIT_BAD_INPUT;
-    }
+    options_parse(argc, argv, &s.line);
+    exit_status status = dispatch(&s);
+    if (status == EXIT_FINE && (fflush(stdout) != 0 || ferror(stdout)))
+        REFUSE("standard output: %s", strerror(errno));
     return (int)status;
 }

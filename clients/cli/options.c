@@ -3,7 +3,6 @@
 #include "base/names.h"
 
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +16,7 @@ static const struct {
     [OPTION_TOKEN_FILE] = {"token-file", 0, "FILE", "read the bearer token from FILE"},
     [OPTION_CA_FILE] = {"ca-file", 0, "FILE", "trust the certificates in FILE for https"},
     [OPTION_TIMEOUT] = {"timeout", 0, "SECONDS", "give up on a request after that long"},
-    [OPTION_RETRIES] = {"retries", 0, "N", "try again up to N times; a call takes effect once"},
+    [OPTION_RETRIES] = {"retries", 0, "N", "try N more times; 20 outlast a minute's restart"},
     [OPTION_JSON] = {"json", 'j', NULL, "print JSON, for programs"},
     [OPTION_QUIET] = {"quiet", 'q', NULL, "no progress bar, confirmations or passed cases"},
     [OPTION_HELP] = {"help", 'h', NULL, "show help, for a command if one is named"},
@@ -34,6 +33,7 @@ static const struct {
     [OPTION_FILL] = {"fill", 0, "NUMBER", "what the new rows hold (default 0)"},
     [OPTION_RANDOM] = {"random", 0, "JSON", "draw the new rows from this distribution"},
     [OPTION_PREFIX] = {"prefix", 0, "PREFIX", "what the stored tensors' names start with"},
+    [OPTION_ONE_BY_ONE] = {"one-by-one", 0, NULL, "store each tensor by itself, in less memory"},
     [OPTION_OUTPUT] = {"output", 'o', "FILE", "write the tensor to FILE; - is standard output"},
     [OPTION_FORMAT] = {"format", 0, "FORMAT", "npy, raw, values or base64; for put, raw or text"},
     [OPTION_FULL] = {"full", 0, NULL, "print every element of a large tensor"},
@@ -47,55 +47,32 @@ static const struct {
 
 enum { FIRST_LONG_CODE = 256 };
 
-void print_plain(FILE *out, const char *text, int width)
-{
-    for (; *text; text++) {
-        fputc((unsigned char)*text < ' ' || *text == 0x7f ? '?' : *text, out);
-        width -= (*text & 0xc0) != 0x80;
-    }
-    fprintf(out, "%*s", width > 0 ? width : 0, "");
-}
-
-bool complain(const char *format, ...)
-{
-    char message[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    fflush(stdout);
-    fputs("scatterctl: ", stderr);
-    print_plain(stderr, message, 0);
-    fputc('\n', stderr);
-    return false;
-}
-
 static int code_of(int id)
 {
     return table[id].letter ? table[id].letter : FIRST_LONG_CODE + id;
 }
 
-static bool complain_of_unknown(const char *word)
+static _Noreturn void refuse_unknown(const char *word)
 {
     const char *names[OPTION_COUNT];
     for (int id = 0; id < OPTION_COUNT; id++) {
         names[id] = table[id].name;
         if (optopt == code_of(id))
-            return complain("--%s %s%s", names[id],
-                            table[id].argument ? "needs " : "takes no value",
-                            table[id].argument ? table[id].argument : "");
+            REFUSE("--%s %s%s", names[id], table[id].argument ? "needs " : "takes no value",
+                   table[id].argument ? table[id].argument : "");
     }
     if (optopt)
-        return complain("unknown option -%c; see scatterctl --help", optopt);
+        REFUSE("unknown option -%c; see scatterctl --help", optopt);
     char name[64];
     word += strspn(word, "-");
     snprintf(name, sizeof name, "%.*s", (int)strcspn(word, "="), word);
     const char *nearest = sc_nearest_name(name, names, OPTION_COUNT);
-    return nearest ? complain("unknown option --%s; did you mean --%s?", name, nearest)
-                   : complain("unknown option --%s; see scatterctl --help", name);
+    if (nearest)
+        REFUSE("unknown option --%s; did you mean --%s?", name, nearest);
+    REFUSE("unknown option --%s; see scatterctl --help", name);
 }
 
-bool options_parse(int argc, char **argv, command_line *line)
+void options_parse(int argc, char **argv, command_line *line)
 {
     struct option longs[OPTION_COUNT + 1] = {{0}};
     char letters[2 * OPTION_COUNT + 1] = "";
@@ -114,37 +91,34 @@ bool options_parse(int argc, char **argv, command_line *line)
         while (id < OPTION_COUNT && code != code_of(id))
             id++;
         if (id == OPTION_COUNT)
-            return complain_of_unknown(argv[optind - 1]);
+            refuse_unknown(argv[optind - 1]);
         line->values[id] = table[id].argument ? optarg : "";
         if (id == OPTION_METADATA && line->metadata_count == MOST_METADATA)
-            return complain("--metadata may be given %d times at most", MOST_METADATA);
+            REFUSE("--metadata may be given %d times at most", MOST_METADATA);
         if (id == OPTION_METADATA)
             line->metadata[line->metadata_count++] = optarg;
     }
     line->words = argv + optind;
     line->word_count = (size_t)(argc - optind);
-    return true;
 }
 
-bool options_check(const command_line *line, const char *command, uint32_t allowed)
+void options_check(const command_line *line, const char *command, uint32_t allowed)
 {
     for (int id = 0; id < OPTION_COUNT; id++)
         if (line->values[id] && !(allowed & OPTION_BIT(id)))
-            return complain("%s does not take --%s", command, table[id].name);
-    return true;
+            REFUSE("%s does not take --%s", command, table[id].name);
 }
 
-bool option_number(const command_line *line, option_id id, bool whole, double *number)
+double option_number(const command_line *line, option_id id, bool whole)
 {
-    const char *text = line->values[id];
-    if (!text)
-        return true;
+    const char *text = line->values[id] ? line->values[id] : "0";
     char *end;
-    *number = strtod(text, &end);
-    bool in_range = end > text && !*end && *number >= 0 && *number <= UINT32_MAX;
-    return (in_range && (!whole || *number == (uint32_t)*number)) ||
-           complain("--%s is \"%s\", but must be a %snumber from 0 to %u", table[id].name, text,
-                    whole ? "whole " : "", UINT32_MAX);
+    double number = strtod(text, &end);
+    bool in_range = end > text && !*end && number >= 0 && number <= UINT32_MAX;
+    if (!in_range || (whole && number != (uint32_t)number))
+        REFUSE("--%s is \"%s\", but must be a %snumber from 0 to %u", table[id].name, text,
+               whole ? "whole " : "", UINT32_MAX);
+    return number;
 }
 
 void options_describe(FILE *out, uint32_t which)

@@ -2,10 +2,11 @@
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
 
+#include "failure.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <stdio.h>
 
 typedef enum option_id {
     OPTION_URL,
@@ -29,6 +30,7 @@ typedef enum option_id {
     OPTION_FILL,
     OPTION_RANDOM,
     OPTION_PREFIX,
+    OPTION_ONE_BY_ONE,
     OPTION_OUTPUT,
     OPTION_FORMAT,
     OPTION_FULL,
@@ -55,19 +57,11 @@ typedef struct command_line {
     size_t word_count;
 } command_line;
 
-/* These say on standard error what is wrong. */
-bool options_parse(int argc, char **argv, command_line *line);
-bool options_check(const command_line *line, const char *command, uint32_t allowed);
-
-/* Leaves *number alone if the option is absent. */
-bool option_number(const command_line *line, option_id id, bool whole, double *number);
+/* These three quit if something is wrong. */
+void options_parse(int argc, char **argv, command_line *line);
+void options_check(const command_line *line, const char *command, uint32_t allowed);
+double option_number(const command_line *line, option_id id, bool whole); /* 0 if it is absent */
 
 void options_describe(FILE *out, uint32_t which);
-
-/* "scatterctl: ..." on standard error. Always returns false. */
-__attribute__((format(printf, 1, 2))) bool complain(const char *format, ...);
-
-/* Writes someone else's text with '?' for control characters, padded to `width`. */
-void print_plain(FILE *out, const char *text, int width);
 
 #endif

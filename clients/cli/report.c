@@ -1,6 +1,7 @@
 #include "report.h"
 
-#include "options.h"
+#include "cli/tensors/output.h"
+#include "failure.h"
 
 #include "base/checked.h"
 #include "base/dtype.h"
@@ -166,9 +167,10 @@ static void write_case(FILE *out, const result *row)
 
 bool report_junit(const char *path, const result *results, size_t count, wire_fault *fault)
 {
-    FILE *out = fopen(path, "w");
-    if (!out)
-        return file_fail(path, fault);
+    output file;
+    if (!output_open(&file, path, fault))
+        return false;
+    FILE *out = file.stream;
     fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites", out);
     write_totals(out, results, count);
     for (size_t first = 0, next = 0; first < count; first = next) {
@@ -183,6 +185,5 @@ bool report_junit(const char *path, const result *results, size_t count, wire_fa
         fputs("  </testsuite>\n", out);
     }
     fputs("</testsuites>\n", out);
-    bool failed = ferror(out);
-    return (fclose(out) == 0 && !failed) || file_fail(path, fault);
+    return output_close(&file, true, fault);
 }

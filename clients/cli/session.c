@@ -51,9 +51,18 @@ json_t *json_of(const scd_tensor_info *tensor)
     for (size_t i = 0; i < tensor->metadata_count; i++)
         json_object_set_new(metadata, tensor->metadata[i].key,
                             json_string(tensor->metadata[i].value));
-    return json_pack("{s:s, s:s, s:o, s:I, s:o*}", "name", tensor->name, "dtype",
+    json_t *parts = tensor->parts[0] ? json_array() : NULL;
+    for (const char *const *part = tensor->parts; *part; part++)
+        json_array_append_new(parts, json_string(*part));
+    json_t *keyed = NULL;
+    if (tensor->is_keyed)
+        keyed = json_pack("{s:o*, s:o*}", "max_rows",
+                          tensor->max_rows ? json_integer((json_int_t)tensor->max_rows) : NULL,
+                          "admit", tensor->admit < 1 ? json_real(tensor->admit) : NULL);
+    return json_pack("{s:s, s:s, s:o, s:I, s:s, s:o*, s:o*, s:o*}", "name", tensor->name, "dtype",
                      sc_dtypes[tensor->layout.dtype].name, "shape", shape, "bytes",
-                     (json_int_t)tensor->bytes, "metadata", metadata);
+                     (json_int_t)tensor->bytes, "etag", tensor->etag, "metadata", metadata, "keyed",
+                     keyed, "parts", parts);
 }
 
 /* The progress bar */
@@ -98,14 +107,12 @@ const scd_reply *session_reply(session *s)
 
 /* The connection */
 
-static bool read_token(const char *path, wire_text *text, const char **token, wire_fault *fault)
+/* The client takes off the white space around it. */
+static bool read_token(const char *path, wire_text *token, wire_fault *fault)
 {
-    if (!file_read_text(path, text, fault))
-        return false;
-    while (text->size > 0 && wire_is_space(text->at[text->size - 1]))
-        text->at[--text->size] = '\0';
-    *token = wire_skip_space(text->at, text->at + text->size);
-    return **token || WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: the file holds no token", path);
+    return file_read_text(path, token, fault) &&
+           (token->at[strspn(token->at, " \t\r\n")] != '\0' ||
+            WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: the file holds no token", path));
 }
 
 /* The quotes are part of an ETag, but a shell takes them away. */
@@ -117,40 +124,34 @@ static void quote_etag(const char **etag, char *room, size_t size)
     *etag = room;
 }
 
-exit_status session_open(session *s)
+void session_open(session *s)
 {
     quote_etag(&s->line.values[OPTION_IF_MATCH], s->etags[0], sizeof s->etags[0]);
     quote_etag(&s->line.values[OPTION_IF_NONE_MATCH], s->etags[1], sizeof s->etags[1]);
-    bool shows_bar = isatty(STDERR_FILENO) && !session_option(s, OPTION_QUIET);
-    scd_client_options options = {.size = sizeof options,
-                                  .url = session_option(s, OPTION_URL),
-                                  .ca_file = session_option(s, OPTION_CA_FILE),
-                                  .progress = shows_bar ? show_progress : NULL,
-                                  .progress_context = &s->bar};
-    double retries = 0;
-    if (!option_number(&s->line, OPTION_TIMEOUT, false, &options.timeout) ||
-        !option_number(&s->line, OPTION_RETRIES, true, &retries))
-        return EXIT_BAD_INPUT;
-    options.retries = (unsigned)retries;
-
     const char *token_file = session_option(s, OPTION_TOKEN_FILE);
     wire_text token = {0};
     wire_fault fault;
-    exit_status status = token_file && !read_token(token_file, &token, &options.token, &fault)
-                             ? session_fail(s, &fault)
-                             : session_check(s, scd_client_create(&options, &s->client));
-    wire_text_release(&token);
-    return status;
-}
+    if (token_file && !read_token(token_file, &token, &fault))
+        quit(session_fail(s, &fault));
 
-void session_close(session *s)
-{
-    scd_client_destroy(s->client);
+    bool shows_bar = isatty(STDERR_FILENO) && !session_option(s, OPTION_QUIET);
+    scd_client_options options = {
+        .size = sizeof options,
+        .url = session_option(s, OPTION_URL),
+        .token = token.at,
+        .ca_file = session_option(s, OPTION_CA_FILE),
+        .timeout = option_number(&s->line, OPTION_TIMEOUT, false),
+        .retries = (unsigned)option_number(&s->line, OPTION_RETRIES, true),
+        .progress = shows_bar ? show_progress : NULL,
+        .progress_context = &s->bar,
+    };
+    session_require(s, scd_client_create(&options, &s->client));
+    wire_text_release(&token);
 }
 
 /* Failures */
 
-static void print_error_json(const char *message, int code, const char *field)
+static void print_error_json(const char *message, int code, const char *field, int call)
 {
     wire_text json = {0};
     wire_text_add(&json, "{\"error\":");
@@ -160,6 +161,8 @@ static void print_error_json(const char *message, int code, const char *field)
         wire_text_add(&json, ",\"field\":");
         wire_text_quote(&json, field);
     }
+    if (call >= 0)
+        wire_text_printf(&json, ",\"call\":%d", call);
     if (!json.failed)
         printf("%s}\n", json.at);
     wire_text_release(&json);
@@ -169,22 +172,28 @@ exit_status session_fail(const session *s, const wire_fault *fault)
 {
     complain("%s", fault->message);
     if (session_option(s, OPTION_JSON))
-        print_error_json(fault->message, (int)wire_cause_code(fault->cause), "");
+        print_error_json(fault->message, (int)wire_cause_code(fault->cause), "", -1);
     return EXIT_BAD_INPUT;
 }
 
-static void hint(const session *s, const scd_reply *reply)
+exit_status session_explain(session *s)
 {
+    const scd_reply *reply = session_reply(s);
+    if (reply->call >= 0)
+        complain("call %d: %s", reply->call, reply->message);
+    else
+        complain("%s", reply->message);
     if (reply->status == SCD_ERR_UNREACHABLE && strstr(reply->message, "certificate"))
         complain("hint: name the daemon's certificate, or its issuer's, with --ca-file");
     else if (reply->status == SCD_ERR_UNREACHABLE)
         complain("hint: is a daemon running at %s? Start one with `scatterd`, or name another "
                  "with --url or SCATTERD_URL",
                  scd_client_url(s->client));
-    else if (reply->status == SCD_ERR_INTERRUPTED || reply->status == SCD_ERR_TIMEOUT)
-        complain("hint: the request may have taken effect; --retries repeats one safely");
     else if (reply->http == 401)
         complain("hint: give the daemon's token with --token-file or SCATTERD_TOKEN");
+    if (reply->status < SCD_ERR_MISSING)
+        return EXIT_NO_ANSWER;
+    return reply->http ? EXIT_REFUSED : EXIT_BAD_INPUT;
 }
 
 exit_status session_check(session *s, scd_status status)
@@ -192,24 +201,52 @@ exit_status session_check(session *s, scd_status status)
     const scd_reply *reply = session_reply(s);
     if (status == SCD_OK)
         return EXIT_FINE;
-    complain("%s", reply->message);
-    hint(s, reply);
+    exit_status outcome = session_explain(s);
     if (session_option(s, OPTION_JSON))
-        print_error_json(reply->message, (int)status, reply->field);
-    if (status < SCD_ERR_MISSING)
-        return EXIT_NO_ANSWER;
-    return reply->http ? EXIT_REFUSED : EXIT_BAD_INPUT;
+        print_error_json(reply->message, (int)status, reply->field, reply->call);
+    return outcome;
+}
+
+const scd_reply *session_require(session *s, scd_status status)
+{
+    if (status != SCD_OK)
+        quit(session_check(s, status));
+    return session_reply(s);
+}
+
+json_t *session_reply_json(session *s)
+{
+    const scd_reply *reply = session_reply(s);
+    json_t *root = json_loadb(reply->text, reply->text_size, JSON_ALLOW_NUL, NULL);
+    if (!json_is_object(root)) {
+        complain("the reply from %s is not a scatterd's", scd_client_url(s->client));
+        quit(EXIT_NO_ANSWER);
+    }
+    if (*reply->etag)
+        json_object_set_new(root, "etag", json_string(reply->etag));
+    return root;
+}
+
+void print_json(const json_t *value)
+{
+    if (json_dumpf(value, stdout, JSON_COMPACT | JSON_REAL_PRECISION(15)) == 0)
+        putchar('\n');
 }
 
 /* Tensors in and out */
 
-exit_status session_load(const session *s, const char *path, file_kind kind, const char *dtype,
-                         host_tensor *tensor)
+file_hints session_hints(const session *s)
 {
-    file_hints hints = {dtype ? dtype : session_option(s, OPTION_DTYPE),
-                        session_option(s, OPTION_SHAPE)};
+    return (file_hints){session_option(s, OPTION_DTYPE), .shape = session_option(s, OPTION_SHAPE)};
+}
+
+host_tensor session_load(const session *s, const char *path, file_kind kind, file_hints hints)
+{
+    host_tensor tensor;
     wire_fault fault;
-    return format_load(path, kind, hints, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
+    if (!format_load(path, kind, hints, &tensor, &fault))
+        quit(session_fail(s, &fault));
+    return tensor;
 }
 
 /* For standard output, and for a file if there is a --format. */
@@ -227,13 +264,14 @@ static bool choose_format(const session *s, const char *path, wire_format *forma
                      "binary output would upset the terminal; use -o FILE");
 }
 
-exit_status session_check_delivery(const session *s, const char *path)
+void session_check_delivery(const session *s, const char *path)
 {
     wire_format format;
     wire_fault fault;
     bool ok = choose_format(s, path, &format, &fault) &&
               (!path || session_option(s, OPTION_FORMAT) || format_check_writable(path, &fault));
-    return ok ? EXIT_FINE : session_fail(s, &fault);
+    if (!ok)
+        quit(session_fail(s, &fault));
 }
 
 static bool deliver(const session *s, const char *path, const char *key, const host_tensor *tensor,
@@ -260,38 +298,39 @@ static bool deliver(const session *s, const char *path, const char *key, const h
     return true;
 }
 
-exit_status session_deliver(const session *s, const char *path, const char *key,
-                            const host_tensor *tensor)
+void session_deliver(const session *s, const char *path, const char *key, const host_tensor *tensor)
 {
     wire_fault fault;
-    return deliver(s, path, key, tensor, &fault) ? EXIT_FINE : session_fail(s, &fault);
+    if (!deliver(s, path, key, tensor, &fault))
+        quit(session_fail(s, &fault));
 }
 
-exit_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata)
+scd_tensor_options session_tensor_options(const session *s)
+{
+    return (scd_tensor_options){.size = sizeof(scd_tensor_options),
+                                .if_match = session_option(s, OPTION_IF_MATCH),
+                                .if_absent = session_option(s, OPTION_IF_ABSENT),
+                                .ttl = option_number(&s->line, OPTION_TTL, false)};
+}
+
+scd_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata)
 {
     scd_pair pairs[MOST_METADATA];
-    scd_tensor_options options = {.size = sizeof options,
-                                  .if_match = session_option(s, OPTION_IF_MATCH),
-                                  .if_absent = session_option(s, OPTION_IF_ABSENT),
-                                  .metadata = pairs};
-    if (!option_number(&s->line, OPTION_TTL, false, &options.ttl))
-        return EXIT_BAD_INPUT;
+    scd_tensor_options options = session_tensor_options(s);
+    options.metadata = pairs;
     assert(json_object_size(metadata) <= MOST_METADATA);
     for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at))
         pairs[options.metadata_count++] =
             (scd_pair){json_object_iter_key(at), json_string_value(json_object_iter_value(at))};
-    return session_check(s, scd_put(s->client, name, tensor, &options));
+    return scd_put(s->client, name, tensor, &options);
 }
 
 void session_confirm(session *s, const char *verb)
 {
     const scd_reply *reply = session_reply(s);
     if (session_option(s, OPTION_JSON)) {
-        json_t *root = json_loadb(reply->text, reply->text_size, JSON_ALLOW_NUL, NULL);
-        if (*reply->etag)
-            json_object_set_new(root, "etag", json_string(reply->etag));
-        if (json_dumpf(root, stdout, JSON_COMPACT) == 0)
-            putchar('\n');
+        json_t *root = session_reply_json(s);
+        print_json(root);
         json_decref(root);
     } else if (!session_option(s, OPTION_QUIET) && reply->tensor) {
         printf("%s ", verb);

@@ -7,14 +7,6 @@
 
 #include <scatterd/client.h>
 
-typedef enum exit_status {
-    EXIT_FINE = 0,
-    EXIT_MISMATCH = 1,  /* tensors differ, or a case failed */
-    EXIT_BAD_INPUT = 2, /* the command line, or a local file */
-    EXIT_REFUSED = 3,   /* by the daemon */
-    EXIT_NO_ANSWER = 4,
-} exit_status;
-
 typedef struct progress_bar {
     uint64_t moved;
     double started;
@@ -36,34 +28,51 @@ static inline const char *session_option(const session *s, option_id id)
 }
 
 /* Makes the client, which does not connect until it is used. */
-exit_status session_open(session *s);
-void session_close(session *s);
+void session_open(session *s);
 
-/* Every call of the client goes through one of these two, which take the progress bar down. */
+/* Follows every call of the client, if need be inside the next three: it takes the bar down. */
 const scd_reply *session_reply(session *s);
 
-/* Explains a failure on standard error, with a hint where there is one to give. */
+/* Says on standard error why the last call failed, with a hint where there is one to give. */
+exit_status session_explain(session *s);
+
+/* If `status` is a failure, explains it, and for --json prints it too. */
 exit_status session_check(session *s, scd_status status);
+
+/* The same, but a failure quits. */
+const scd_reply *session_require(session *s, scd_status status);
 
 /* Explains a local fault. */
 exit_status session_fail(const session *s, const wire_fault *fault);
 
-/* Reads a file, with --shape, and with `dtype` or, if that is NULL, --dtype. */
-exit_status session_load(const session *s, const char *path, file_kind kind, const char *dtype,
-                         host_tensor *tensor);
+/* The rest quit if they fail. */
+
+/* The last reply's JSON object, with its ETag added. The caller owns it. */
+json_t *session_reply_json(session *s);
+
+/* --dtype and --shape. */
+file_hints session_hints(const session *s);
+
+host_tensor session_load(const session *s, const char *path, file_kind kind, file_hints hints);
 
 /* Prints or saves a tensor, as the options say. `key` is NULL, or what --json wraps it under. */
-exit_status session_deliver(const session *s, const char *path, const char *key,
-                            const host_tensor *tensor);
+void session_deliver(const session *s, const char *path, const char *key,
+                     const host_tensor *tensor);
 
 /* Checks what session_deliver will need, before any work is done. */
-exit_status session_check_delivery(const session *s, const char *path);
+void session_check_delivery(const session *s, const char *path);
 
 /* Prints the last reply: as it came for --json, and otherwise as "stored x: float32 [2, 3]". */
 void session_confirm(session *s, const char *verb);
 
-/* Stores a tensor, with --ttl and the conditions. `metadata` is NULL, or an object of strings. */
-exit_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata);
+/* --ttl and the conditions. */
+scd_tensor_options session_tensor_options(const session *s);
+
+/* scd_put with those. `metadata` is NULL, or an object of strings. */
+scd_status session_put(session *s, const char *name, scd_operand tensor, json_t *metadata);
+
+/* On one line. */
+void print_json(const json_t *value);
 
 /* Whether the operator that `prototype` describes updates the input `name`, or with NULL any. */
 bool prototype_writes(const json_t *prototype, const char *name);

@@ -15,7 +15,7 @@ set_target_properties(python_binding PROPERTIES PREFIX "" OUTPUT_NAME binding SU
                       LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 
 if(SKBUILD)
-  set_target_properties(scatter PROPERTIES VERSION 0) # a wheel cannot hold symbolic links
+  set_target_properties(scatter PROPERTIES VERSION ${SCATTERD_SOVERSION}) # a wheel cannot hold links
   install(TARGETS python_binding scatter scatterd scatterctl
           LIBRARY DESTINATION scatterd_native COMPONENT wheel NAMELINK_SKIP
           RUNTIME DESTINATION scatterd_native/bin COMPONENT wheel)

@@ -141,6 +141,20 @@ bool sc_layout_overlaps_itself(const sc_layout *layout)
     return false;
 }
 
+sc_layout sc_layout_with_rows(const sc_layout *layout, int64_t rows)
+{
+    sc_layout resized = *layout;
+    if (resized.rank > 0)
+        resized.shape[0] = rows;
+    return sc_layout_densified(&resized);
+}
+
+int64_t sc_layout_row_bytes(const sc_layout *layout)
+{
+    sc_layout row = sc_layout_with_rows(layout, 1);
+    return sc_layout_bytes(&row);
+}
+
 bool sc_layout_same_shape(const sc_layout *a, const sc_layout *b)
 {
     return a->rank == b->rank && memcmp(a->shape, b->shape, a->rank * sizeof a->shape[0]) == 0;

@@ -24,6 +24,12 @@ bool sc_layout_overlaps_itself(const sc_layout *layout);
 /* The same dtype and shape, row-major. */
 sc_layout sc_layout_densified(const sc_layout *layout);
 
+/* The same with another first size, which must not overflow it. A 0-d layout stays as it is. */
+sc_layout sc_layout_with_rows(const sc_layout *layout, int64_t rows);
+
+/* The size of a row-major copy of one slice along the first axis. */
+int64_t sc_layout_row_bytes(const sc_layout *layout);
+
 bool sc_layout_same_shape(const sc_layout *a, const sc_layout *b);
 
 /* The same dtype and shape, with each element in the same place. */

@@ -2,7 +2,7 @@
 
 #include "plan/copy.h"
 
-enum { MAP_BITS = 15, PAGE = 4096, RECENT_KEYS = 4096 };
+enum { PAGE = 4096 };
 
 /* Which groups of adjacent keys have an update. */
 typedef struct key_map {
@@ -11,7 +11,7 @@ typedef struct key_map {
     void *argument;
     int64_t tasks;
     int shift;
-    atomic_bool marks[1 << MAP_BITS];
+    atomic_bool marks[1 << SC_MAP_BITS];
 } key_map;
 
 static void mark_part(void *argument, size_t task, unsigned slot)
@@ -41,7 +41,7 @@ static void announce_by_map(const sc_call *call, sc_writes *writes, sc_kept_fn *
                    .kept = kept,
                    .argument = argument,
                    .tasks = sc_tasks_for(call->compute, call->strategy->traffic, problem->count),
-                   .shift = (int)sc_max(sc_bits_for(problem->span) - MAP_BITS, 0)};
+                   .shift = (int)sc_max(sc_bits_for(problem->span) - SC_MAP_BITS, 0)};
     sc_run_tasks(call, map.tasks, mark_part, &map);
     for (sc_range rest = {0, problem->span}; rest.count > 0;) {
         sc_range keys = sc_take(&rest, INT64_C(1) << map.shift);
@@ -55,7 +55,7 @@ static void announce_by_map(const sc_call *call, sc_writes *writes, sc_kept_fn *
 static bool is_dense(const sc_problem *problem, bool exact)
 {
     uint64_t pages = sc_bytes_of_keys(problem, problem->span) / PAGE;
-    return problem->count > 1 << MAP_BITS && (uint64_t)problem->count >= pages &&
+    return problem->count > 1 << SC_MAP_BITS && (uint64_t)problem->count >= pages &&
            (problem->count >= problem->span || (!exact && sc_row_bytes(problem) < SC_CACHE_LINE));
 }
 
@@ -63,8 +63,8 @@ static bool is_dense(const sc_problem *problem, bool exact)
 static void announce_each(const sc_problem *problem, sc_writes *writes, sc_kept_fn *kept,
                           void *argument)
 {
-    uint32_t recent[RECENT_KEYS];
-    for (size_t i = 0; i < RECENT_KEYS; i++)
+    uint32_t recent[SC_RECENT_KEYS];
+    for (size_t i = 0; i < SC_RECENT_KEYS; i++)
         recent[i] = SC_SKIP;
     for (sc_range rest = {0, problem->count}; rest.count > 0;) {
         sc_range block = sc_take(&rest, SC_KEY_BLOCK);
@@ -72,7 +72,7 @@ static void announce_each(const sc_problem *problem, sc_writes *writes, sc_kept_
         const uint32_t *keys = kept(argument, block, buffer);
         int64_t count = 0;
         for (int64_t i = 0; i < block.count; i++) {
-            uint32_t key = keys[i], *seen = &recent[key % RECENT_KEYS];
+            uint32_t key = keys[i], *seen = &recent[key % SC_RECENT_KEYS];
             fresh[count] = key;
             count += (key != *seen) & (key != SC_SKIP);
             *seen = key;

@@ -6,11 +6,7 @@
 #include "engine/announce.h"
 #include "engine/bins.h"
 #include "engine/feed.h"
-
-enum { RUNS_AHEAD = 2, MOST_BINS_FOR_CACHE = 256, UPDATES_PER_BIN = 1024 };
-
-/* Fetching a row of values from where it lies costs about as much as binning so many bytes. */
-enum { MOST_MOVED = 24 };
+#include "engine/messages.h"
 
 /* Whether rows come back to a cache line so often that hashed bins save more than they cost. */
 static bool needs_blocking(const sc_problem *problem, const sc_machine *machine)
@@ -26,10 +22,10 @@ bool sc_ranges_fit(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
     bool can_fetch = sc_values_are_packed(problem) || sc_values_are_shared(problem) ||
-                     sc_row_bytes(problem) > MOST_MOVED;
-    return strategy->cores <= SC_MOST_RANGES && can_fetch &&
-           sc_room_for_bins(problem, machine) >= strategy->cores &&
-           !needs_blocking(problem, machine);
+                     sc_row_bytes(problem) > SC_MOVED_ROW;
+    bool suits = problem->form.has_messages || (can_fetch && !needs_blocking(problem, machine));
+    return suits && strategy->cores <= SC_MOST_RANGES &&
+           sc_room_for_bins(problem, machine) >= strategy->cores;
 }
 
 static void tune(sc_strategy *strategy, const sc_machine *machine)
@@ -43,12 +39,12 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     }
     int64_t key_size = problem->stateful ? sc_stage_row_size(problem) : sc_key_bytes(problem);
     int64_t bin_keys = sc_max(machine->core_cache / 2 / key_size, 1);
-    int64_t for_cache = sc_min(problem->span / bin_keys, MOST_BINS_FOR_CACHE);
-    int64_t wanted = sc_max(8 * cores, sc_min(for_cache, problem->count / UPDATES_PER_BIN));
+    int64_t for_cache = sc_min(problem->span / bin_keys, SC_MOST_BINS_FOR_CACHE);
+    int64_t wanted = sc_max(8 * cores, sc_min(for_cache, problem->count / SC_UPDATES_PER_BIN));
     strategy->tuning.binned.bits =
         sc_bits_for(sc_clamp(sc_room_for_bins(problem, machine), 2, wanted));
 
-    bool moves = sc_row_bytes(problem) <= MOST_MOVED && !sc_values_are_shared(problem);
+    bool moves = sc_row_bytes(problem) <= SC_MOVED_ROW && !sc_values_are_shared(problem);
     int64_t dealt = moves ? sc_max(sc_row_bytes(problem), 4) : 4;
     int64_t longest = (int64_t)sc_whole_lines(machine->core_cache / 2 / dealt);
     strategy->tuning.binned.chunk = sc_min(sc_min(longest, UINT16_MAX + 1), even);
@@ -71,6 +67,7 @@ static sc_bins bins_for(sc_call *call)
 static void prepare(sc_call *call)
 {
     sc_bins bins = bins_for(call);
+    sc_keep_messages(call);
     sc_bins_fill(&bins);
 }
 
@@ -113,7 +110,7 @@ static void feed(const sc_bins *bins, int64_t bin, const sc_stage *stage)
 {
     for (int64_t chunk = 0; chunk < bins->chunks; chunk++) {
         sc_range rest = sc_bin_run(bins, bin, chunk);
-        int64_t ahead = rest.count > SC_BLOCK ? 1 : RUNS_AHEAD;
+        int64_t ahead = rest.count > SC_BLOCK ? 1 : SC_RUNS_AHEAD;
         sc_range later = sc_bin_run(bins, bin, sc_min(chunk + ahead, bins->chunks - 1));
         while (rest.count > 0) {
             sc_range block = sc_take(&rest, is_hashed(bins) ? SC_KEY_BLOCK : SC_RANGE_CHUNK);

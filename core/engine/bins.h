@@ -10,31 +10,39 @@
 #include "engine/shares.h"
 #include "engine/stage.h"
 
-/* The most positions in a chunk, where the bins are ranges of keys. */
-enum { SC_RANGE_CHUNK = 4096 };
-
 /* What depends on the index's contents. */
 typedef struct sc_bins_summary {
     sc_cut cut;
     int64_t share_count;
 } sc_bins_summary;
 
+/* The binned index. A run is the positions of one chunk that fall in one bin. */
 typedef struct sc_bins {
     sc_call *call;
-    int64_t count, chunk, chunks, tasks;
+    int64_t count;  /* of bins */
+    int64_t chunk;  /* positions in each chunk but the last */
+    int64_t chunks; /* how many there are */
+    int64_t tasks;  /* of the check pass */
 
-    /* Kept. */
+    /* Kept, for each bin. */
     sc_bins_summary *summary;
-    sc_share *shares; /* a group is a bin */
-    int64_t *weights; /* how many updates each bin has */
-    uint32_t *starts; /* for each chunk, where each bin's run starts and the last one's ends */
-    uint32_t *keys;   /* in each chunk, those that are SC_SKIP come last */
-    bool *in_order;   /* for each chunk: it came so, and the next three have nothing for it */
-    uint16_t *order;  /* unless the values are moved: where in its chunk each key came from */
-    uint16_t *places; /* if they are, for later runs: where in its chunk each row of them goes */
+    int64_t *weights; /* how many updates it has */
+    sc_share *shares; /* the tasks that apply them */
 
-    /* Scratch. */
-    char *values; /* if they are moved: in the order of `keys` */
+    /* Kept, for each chunk. */
+    uint32_t *starts; /* where each of its runs starts, and where the last ends */
+    bool *in_order;   /* it came sorted by bin, so `order`, `places` and `values` leave it out */
+
+    /*
+     * For each position. Sorting a chunk moves its keys. Short rows of values move with them; for
+     * longer ones, `order` says where they lie. Only `values` is not kept, since it may change.
+     */
+    uint32_t *keys;   /* sorted; those that are SC_SKIP come last in their chunk */
+    uint16_t *order;  /* where in its chunk each sorted key came from; NULL if the values move */
+    char *values;     /* in the order of `keys`; NULL unless they move */
+    uint16_t *places; /* the inverse of `order`, by which a later run moves its values */
+
+    /* Scratch for each core: the arrays in which it sorts a chunk, and a bin's stage. */
     sc_slots chunk_counts, chunk_keys, chunk_bins, chunk_places, chunk_dealt, stages;
 } sc_bins;
 
@@ -49,7 +57,8 @@ void sc_bins_refill(sc_bins *bins);
 /* Ranges have their stages one after another: this is where that of `bin`, from `key`, starts. */
 static inline uint64_t sc_range_stage_at(const sc_problem *problem, int64_t bin, int64_t key)
 {
-    return sc_stage_size(problem, key) + bin * 4 * SC_CACHE_LINE; /* room to round each up */
+    uint64_t overhead = sc_stage_size(problem, 0) + 4 * SC_CACHE_LINE; /* room to round each up */
+    return sc_stage_size(problem, key) + bin * overhead;
 }
 
 static inline sc_range sc_bin_run(const sc_bins *bins, int64_t bin, int64_t chunk)

@@ -6,9 +6,6 @@
 #include "engine/draft.h"
 #include "engine/feed.h"
 
-/* Filling and merging the copies should be a small part of the work. */
-enum { UPDATES_PER_COPIED_ROW = 4 };
-
 bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
@@ -16,7 +13,7 @@ bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine)
            machine->kernels->of[problem->dtype].reduce[problem->form.reduce].identity &&
            problem->reach <= 2 * machine->core_cache &&
            problem->reach / sc_row_bytes(problem) <=
-               problem->count / UPDATES_PER_COPIED_ROW / strategy->cores;
+               problem->count / SC_UPDATES_PER_COPIED_ROW / strategy->cores;
 }
 
 typedef struct copies_job {

@@ -2,20 +2,15 @@
 
 #include "engine/resolve.h"
 
-enum { SAMPLES = 128 };
-
-/* An update whose row is not in cache takes about this many times as long. */
-enum { MISS_WEIGHT = 3 };
-
 typedef struct sample {
-    uint32_t keys[SAMPLES]; /* ascending */
+    uint32_t keys[SC_SAMPLES]; /* ascending */
     int count;
 } sample;
 
 static sample take_sample(const sc_call *call)
 {
     sample taken = {0};
-    int64_t wanted = sc_min(SAMPLES, call->problem->count);
+    int64_t wanted = sc_min(SC_SAMPLES, call->problem->count);
     for (int64_t i = 0; i < wanted; i++) {
         sc_range stretch = sc_part(call->problem->count, wanted, i);
         /* A varying place in each stretch, so that the sample does not keep to a few lanes. */
@@ -62,7 +57,7 @@ static int weight_of(const sc_call *call, const sample *taken, int i)
 {
     int64_t gap = taken->keys[sc_min(i + 1, taken->count - 1)] - taken->keys[sc_max(i - 1, 0)];
     return sc_bytes_of_keys(call->problem, gap) > (uint64_t)call->machine->core_cache / 8
-               ? MISS_WEIGHT
+               ? SC_MISS_WEIGHT
                : 1;
 }
 

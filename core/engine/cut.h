@@ -4,8 +4,6 @@
 
 #include "engine/mode.h"
 
-enum { SC_MOST_RANGES = 4 };
-
 typedef struct sc_cut {
     sc_bin_map map; /* if the bins are hashed */
     bool skewed;    /* a few keys get most updates, so the hashed bins take turns line by line */

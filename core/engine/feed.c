@@ -1,6 +1,51 @@
 #include "engine/feed.h"
 
+#include "engine/messages.h"
 #include "engine/values.h"
+
+/*
+ * Adds the float32 messages of the positions first + places[i], or without places first + i. Each
+ * is a segment of its own, and those that are skipped are dropped without a branch.
+ */
+static void feed_messages(const sc_stage *stage, int64_t first, const uint16_t *places,
+                          const uint32_t *keys, int64_t count)
+{
+    const sc_call *call = stage->call;
+    const uint32_t *all_sources = call->messages.sources + first;
+    const float *all_weights = (const void *)sc_weights_of(call);
+    int64_t rows[SC_KEY_BLOCK + SC_FOLD_AHEAD], starts[SC_KEY_BLOCK + 1];
+    uint32_t sources[SC_KEY_BLOCK + SC_FOLD_AHEAD];
+    float weights[SC_KEY_BLOCK];
+    sc_fold fold = {.cells = stage->rows,
+                    .cell_step = stage->step,
+                    .rows = rows,
+                    .starts = starts,
+                    .resumes = true,
+                    .values = sc_ahead(call->values, stage->cells.first * sizeof(float)),
+                    .value_step = call->problem->form.source.step * sizeof(float),
+                    .sources = sources,
+                    .weights = (const char *)weights,
+                    .weight_step = sizeof(float),
+                    .size = stage->cells.count * sizeof(float)};
+    for (int64_t i = 0, most = sc_min(count, SC_KEY_BLOCK); i <= most; i++)
+        starts[i] = i;
+    for (sc_range rest = {0, count}; rest.count > 0;) {
+        sc_range block = sc_take(&rest, SC_KEY_BLOCK);
+        size_t kept = 0;
+        for (int64_t i = block.first; i < block.first + block.count; i++) {
+            int64_t place = places ? places[i] : i;
+            uint32_t key = keys[i], source = all_sources[place];
+            rows[kept] = key;
+            sources[kept] = source;
+            weights[kept] = all_weights ? all_weights[first + place] : 1;
+            kept += (key != SC_SKIP) & (source != SC_SKIP);
+        }
+        memset(rows + kept, 0, SC_FOLD_AHEAD * sizeof *rows);
+        memset(sources + kept, 0, SC_FOLD_AHEAD * sizeof *sources);
+        fold.count = kept;
+        call->kernels->of[SC_FLOAT32].fold[SC_REDUCE_ADD](&fold);
+    }
+}
 
 /* The stage, cut down to as many of its next cells as a buffer of values can hold. */
 static sc_stage take_cells(const sc_stage *stage, sc_range *rest)
@@ -16,6 +61,10 @@ static sc_stage take_cells(const sc_stage *stage, sc_range *rest)
 void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *keys, bool skips,
                    sc_upcoming next_keys)
 {
+    if (stage->call->problem->form.has_messages) {
+        feed_messages(stage, positions.first, NULL, keys, positions.count);
+        return;
+    }
     for (sc_range cells = stage->cells; cells.count > 0;) {
         sc_stage part = take_cells(stage, &cells);
         for (sc_range rest = positions; rest.count > 0;) {
@@ -55,6 +104,10 @@ void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places
 {
     const sc_call *call = stage->call;
     const sc_problem *problem = call->problem;
+    if (problem->form.has_messages) {
+        feed_messages(stage, first, places, keys, count);
+        return;
+    }
     if (sc_values_are_shared(problem)) {
         sc_feed_range(stage, (sc_range){first, count}, keys, false, next_keys);
         return;
@@ -76,55 +129,55 @@ void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places
                                         .next_values = next_places});
 }
 
-typedef struct relay_leg {
+typedef struct keyed_chunk {
     sc_range positions;
     uint32_t *keys;
-} relay_leg;
+} keyed_chunk;
 
-typedef struct relay_job {
+typedef struct pipeline_job {
     sc_call *call;
     const sc_stage *stage;
-    relay_leg checked, next;
+    keyed_chunk checked, next;
     int64_t checkers;
     atomic_int_fast64_t front, back; /* how many tasks have been taken from each end */
-} relay_job;
+} pipeline_job;
 
 /*
  * Task 0 applies, and the others check. The calling thread takes them from the front and its
  * helpers from the back, so that the stage stays in one core's cache.
  */
-static void run_leg(void *argument, size_t turn, unsigned slot)
+static void run_round(void *argument, size_t turn, unsigned slot)
 {
     (void)turn;
-    relay_job *relay = argument;
-    int64_t task = slot == 0 ? relay->front++ : relay->checkers - relay->back++;
+    pipeline_job *pipeline = argument;
+    int64_t task = slot == 0 ? pipeline->front++ : pipeline->checkers - pipeline->back++;
     if (task == 0) {
-        const uint32_t *keys = relay->checked.keys;
-        sc_feed_range(relay->stage, relay->checked.positions, keys,
-                      relay->call->problem->form.bounds == SC_BOUNDS_SKIP,
+        const uint32_t *keys = pipeline->checked.keys;
+        sc_feed_range(pipeline->stage, pipeline->checked.positions, keys,
+                      pipeline->call->problem->form.bounds == SC_BOUNDS_SKIP,
                       (sc_upcoming){sc_ahead(keys, SC_READ_AHEAD), sizeof *keys});
         return;
     }
-    sc_range part = sc_part(relay->next.positions.count, relay->checkers, task - 1);
-    sc_range positions = {relay->next.positions.first + part.first, part.count};
-    if (!sc_resolve(relay->call, positions, relay->next.keys + part.first))
-        relay->call->refused = true;
+    sc_range part = sc_part(pipeline->next.positions.count, pipeline->checkers, task - 1);
+    sc_range positions = {pipeline->next.positions.first + part.first, part.count};
+    if (!sc_resolve(pipeline->call, positions, pipeline->next.keys + part.first))
+        pipeline->call->refused = true;
 }
 
-void sc_feed_in_relay(sc_call *call, const sc_stage *stage, uint32_t *keys, int64_t leg)
+void sc_feed_in_pipeline(sc_call *call, const sc_stage *stage, uint32_t *keys, int64_t chunk)
 {
-    relay_job relay = {.call = call,
-                       .stage = stage,
-                       .checked.keys = keys,
-                       .next.keys = keys + leg,
-                       .checkers = call->strategy->cores - 1};
+    pipeline_job pipeline = {.call = call,
+                             .stage = stage,
+                             .checked.keys = keys,
+                             .next.keys = keys + chunk,
+                             .checkers = call->strategy->cores - 1};
     sc_range rest = {0, call->problem->count};
     do {
-        relay.next.positions = sc_take(&rest, leg);
-        relay.front = relay.back = 0;
-        sc_run_tasks(call, 1 + relay.checkers, run_leg, &relay);
-        relay_leg applied = relay.checked;
-        relay.checked = relay.next;
-        relay.next = applied;
-    } while (relay.checked.positions.count > 0 && !call->refused);
+        pipeline.next.positions = sc_take(&rest, chunk);
+        pipeline.front = pipeline.back = 0;
+        sc_run_tasks(call, 1 + pipeline.checkers, run_round, &pipeline);
+        keyed_chunk applied = pipeline.checked;
+        pipeline.checked = pipeline.next;
+        pipeline.next = applied;
+    } while (pipeline.checked.positions.count > 0 && !call->refused);
 }

@@ -6,8 +6,6 @@
 #include "engine/values.h"
 #include "plan/copy.h"
 
-enum { SHORTEST_STREAM = 256, ROWS_AHEAD = 16, TINY_ROW = 16 };
-
 typedef struct gather_job {
     sc_call *call;
     sc_keys keys;
@@ -22,7 +20,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     /* Otherwise, reading the index again costs no more than storing keys and reading those. */
     strategy->tuning.gather.keeps_keys =
         problem->span > 0 && problem->span <= machine->narrow_keys &&
-        sc_row_bytes(problem) <= TINY_ROW && sc_key_dtype(problem) != SC_UINT32 &&
+        sc_row_bytes(problem) <= SC_KEPT_GATHER_ROW && sc_key_dtype(problem) != SC_UINT32 &&
         problem->count > machine->shared_cache / 16;
 }
 
@@ -58,7 +56,7 @@ static void gather_wide(const sc_call *call, const sc_values *out)
         sc_resolve_wide(call, block, keys);
         char *to = out->first + (block.first - out->positions.first) * out->step;
         for (int64_t i = 0; i < block.count; i++, to += out->step) {
-            uint64_t later = (uint64_t)keys[sc_min(i + ROWS_AHEAD, block.count - 1)];
+            uint64_t later = (uint64_t)keys[sc_min(i + SC_ROWS_AHEAD, block.count - 1)];
             sc_prefetch(sc_ahead(call->target, later * sc_key_bytes(problem)), 1);
             if (keys[i] < 0)
                 memset(to, 0, size);
@@ -71,7 +69,7 @@ static void gather_wide(const sc_call *call, const sc_values *out)
 /* Writes past the cache. Short rows are collected first, so that whole lines are written. */
 static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
 {
-    if (batch->size >= SHORTEST_STREAM) {
+    if (batch->size >= SC_STREAMED_ROW) {
         for (size_t i = 0, ahead = sc_ceil_div(SC_READ_AHEAD, (int64_t)batch->size);
              i < batch->count; i++)
             kernels->stream(sc_values_of(batch, i), sc_cells_of(batch, i), batch->size,
@@ -132,7 +130,7 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
                           .next_key_size = next.size};
         batch.next_values = sc_ahead(batch.values, SC_READ_AHEAD);
         if (job->streams && skipped == 0 &&
-            (batch.size == batch.value_step || batch.size >= SHORTEST_STREAM))
+            (batch.size == batch.value_step || batch.size >= SC_STREAMED_ROW))
             stream_rows(call->kernels, &batch);
         else
             sc_gather_rows(call->kernels, &batch);

@@ -1,17 +1,20 @@
 /*
- * "lanes": the shapes alone keep the tasks apart. Each takes whole lanes, or a piece of every row,
- * and applies its updates as they come. With one lane it is a plain loop.
+ * "lanes": a lane is the positions that share their leading coordinates, such as one row of an
+ * index along dim 1. No two lanes name the same cell, so each task takes whole lanes, or a piece of
+ * every row, and applies its updates as they come. With one lane it is a plain loop, and the other
+ * cores can still help by checking the index ahead of it.
  */
 #include "engine/draft.h"
 #include "engine/feed.h"
+#include "engine/messages.h"
 
 typedef struct lanes_job {
     sc_call *call;
     sc_lanes lanes;
     sc_keys keys; /* kept unless there is a draft */
     char *draft;
-    int64_t leg;    /* positions in each leg of a relay; 0 for none */
-    uint32_t *legs; /* the keys of two */
+    int64_t chunk;        /* positions that are checked ahead at a time; 0 if none are */
+    uint32_t *chunk_keys; /* of the chunk that is being applied, and of the next */
     sc_slots stages;
     int64_t parts, pieces;
 } lanes_job;
@@ -29,7 +32,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     strategy->tuning.lanes.per_stage = sc_clamp(keys / lanes.step, 1, lanes.count);
     strategy->tuning.lanes.drafts = problem->packed && problem->count > machine->core_cache / 8 &&
                                     problem->reach / 2 <= problem->count;
-    strategy->tuning.lanes.longest_leg = machine->core_cache / 16;
+    strategy->tuning.lanes.longest_chunk = machine->core_cache / 16;
 }
 
 static lanes_job carve(const sc_strategy *strategy, sc_space *space)
@@ -40,9 +43,9 @@ static lanes_job carve(const sc_strategy *strategy, sc_space *space)
         job.keys = sc_keys_carve(problem, &space->kept);
     } else {
         if (job.lanes.count == 1 && strategy->cores > 1 && sc_row_bytes(problem) <= SC_SHORT_ROW)
-            job.leg = sc_min(strategy->tuning.lanes.longest_leg, problem->count / 8);
+            job.chunk = sc_min(strategy->tuning.lanes.longest_chunk, problem->count / 8);
         job.draft = sc_arena_take(&space->scratch, problem->reach, 1);
-        job.legs = sc_arena_take(&space->scratch, 2 * job.leg, sizeof *job.legs);
+        job.chunk_keys = sc_arena_take(&space->scratch, 2 * job.chunk, sizeof *job.chunk_keys);
     }
     if (problem->stateful)
         job.stages = sc_arena_slots(
@@ -67,8 +70,8 @@ static lanes_job job_for(sc_call *call)
 static void feed(const lanes_job *job, const sc_stage *stage, sc_range lanes)
 {
     sc_range positions = {lanes.first * job->lanes.positions, lanes.count * job->lanes.positions};
-    if (job->leg > 0)
-        sc_feed_in_relay(job->call, stage, job->legs, job->leg);
+    if (job->chunk > 0)
+        sc_feed_in_pipeline(job->call, stage, job->chunk_keys, job->chunk);
     else
         sc_feed(job->call, stage, positions, job->keys);
 }
@@ -134,8 +137,8 @@ static void apply_all(lanes_job *job)
     job->pieces = problem->stateful ? 1 : sc_min(sc_ceil_div(tasks, job->parts), most_pieces);
     if (cores > 1 && job->pieces > cores) /* Equal pieces finish together only in whole rounds. */
         job->pieces -= job->pieces % cores;
-    if (job->leg > 0)
-        apply_part(job, 0, 0); /* A relay runs tasks of its own. */
+    if (job->chunk > 0)
+        apply_part(job, 0, 0); /* A pipeline runs tasks of its own. */
     else
         sc_run_tasks(call, job->parts * job->pieces, apply_part, job);
 }
@@ -143,6 +146,7 @@ static void apply_all(lanes_job *job)
 static void prepare(sc_call *call)
 {
     lanes_job job = job_for(call);
+    sc_keep_messages(call);
     call->drafted = job.draft != NULL;
     if (!call->drafted) {
         sc_keys_fill(call, job.keys);

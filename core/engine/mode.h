@@ -1,11 +1,8 @@
-/*
- * A mode is a way to share a problem among cores. Each gives every cell one owner, who applies its
- * updates in the index's order, or regroups them only where that is exact. That is why the bits
- * never depend on the mode or the core count.
- */
+/* What the modes share: a strategy, which phase one chooses, and a call, which is one run of it. */
 #ifndef ENGINE_MODE_H
 #define ENGINE_MODE_H
 
+#include "base/dtype.h"
 #include "engine/problem.h"
 #include "engine/sort.h"
 #include "plan/arena.h"
@@ -14,15 +11,6 @@
 
 #include <stdatomic.h>
 #include <string.h>
-
-/* Work goes through buffers on the stack, of so many positions or bytes, that stay in cache. */
-enum { SC_BLOCK = 512, SC_KEY_BLOCK = 2048, SC_BUFFER = 16 << 10 };
-
-/* A row of up to this many bytes is cheap to copy, next to finding it. */
-enum { SC_SHORT_ROW = 64 };
-
-/* Cutting rows into fewer bytes than this wastes what the hardware prefetches. */
-enum { SC_LONG_PIECE = 2048 };
 
 typedef struct sc_buffer {
     _Alignas(SC_CACHE_LINE) char bytes[SC_BUFFER];
@@ -36,22 +24,25 @@ typedef struct sc_strategy {
     const sc_mode *cached_mode; /* for runs with a cache, which can afford more preparation */
     uint64_t traffic;           /* bytes, roughly */
     unsigned cores; /* that the problem is worth; the call may have more, for its copy */
+    int64_t tasks;  /* likewise */
     struct {
         struct {
-            int64_t longest_leg; /* of a relay */
-            bool drafts;         /* unless its keys are to be kept */
-            int64_t per_stage;   /* lanes staged, or warmed, at a time */
+            int64_t longest_chunk; /* of a pipeline */
+            bool drafts;           /* unless its keys are to be kept */
+            int64_t per_stage;     /* lanes staged, or warmed, at a time */
         } lanes;
         struct {
             int width_bits;
         } tiles;
         struct {
-            int bits;      /* for the hash, which has 1 << bits bins; 0 for ranges of keys */
-            int64_t chunk; /* positions binned at a time */
-            bool
-                moves_values; /* they are binned beside the keys, not fetched from where they lie */
+            int bits;          /* for the hash, which has 1 << bits bins; 0 for ranges of keys */
+            int64_t chunk;     /* positions binned at a time */
+            bool moves_values; /* they are binned beside the keys, and not fetched later */
         } binned;
-        sc_sort sorted;
+        struct {
+            sc_sort sort;
+            bool has_high_sources; /* the values lie too far apart to be found by 32 bits */
+        } sorted;
         struct {
             bool keeps_keys;
         } gather;
@@ -72,6 +63,12 @@ typedef struct sc_lane_table {
     uint32_t offsets[2 * SC_BLOCK];
 } sc_lane_table;
 
+/* The checked sources and weights of the messages, in the order in which the mode takes them. */
+typedef struct sc_messages {
+    uint32_t *sources;
+    char *weights; /* NULL if there are none; read them through sc_weights_of */
+} sc_messages;
+
 /* One run of a strategy. */
 typedef struct sc_call {
     const sc_compute *compute;
@@ -79,10 +76,13 @@ typedef struct sc_call {
     const sc_kernels *kernels;
     const sc_strategy *strategy;
     const sc_problem *problem;
+    const sc_mode *mode;
     char *target, *values;
     const char *index;
-    sc_space space; /* not yet carved */
+    sc_messages messages;
+    sc_space space; /* what is left for the mode to carve */
     sc_lane_table *lane_table;
+    void *sort_spare;    /* the buffer that the sorted mode has done with */
     bool drafted;        /* the check pass made all of the result, for `apply` to copy out */
     atomic_bool refused; /* an index is out of bounds, or not uniform as the strategy needs */
 } sc_call;
@@ -101,7 +101,7 @@ struct sc_mode {
     void (*announce)(sc_call *call, sc_writes *writes);
 };
 
-extern const sc_mode sc_check_mode, sc_gather_mode;
+extern const sc_mode sc_check_mode, sc_gather_mode, sc_segments_mode;
 extern const sc_mode sc_lanes_mode, sc_copies_mode, sc_tiles_mode, sc_binned_mode, sc_sorted_mode;
 
 bool sc_copies_fit(const sc_strategy *strategy, const sc_machine *machine);
@@ -118,6 +118,22 @@ static inline const sc_reducer *sc_reducer_of(const sc_call *call)
     return &call->kernels->of[call->problem->accumulator].reduce[call->problem->form.reduce];
 }
 
+/* An input of rank 1, from one of its elements on. */
+typedef struct sc_vector {
+    const char *data;
+    sc_dtype dtype;
+    int64_t step;
+} sc_vector;
+
+static inline sc_vector sc_vector_from(const sc_compute *compute, int input, int64_t first)
+{
+    const sc_layout *layout = &compute->signature->inputs[input];
+    int64_t step = layout->shape[0] > 1 ? layout->strides[0] : 1;
+    return (sc_vector){
+        sc_ahead(compute->inputs[input], first * step * sc_dtypes[layout->dtype].size),
+        layout->dtype, step};
+}
+
 static inline void sc_run_tasks(const sc_call *call, int64_t count, sc_task_fn *task,
                                 void *argument)
 {
@@ -132,8 +148,7 @@ static inline int64_t sc_room_for_bins(const sc_problem *problem, const sc_machi
     return bins < SC_MOST_BINS ? (int64_t)bins : SC_MOST_BINS;
 }
 
-/* Stores part of what the check pass leaves, `total` bytes in all. The `fence` kernel must follow.
- */
+/* Stores part of what the check pass leaves, `total` bytes in all. `fence` must follow. */
 static inline void sc_store_for_later(const sc_call *call, void *to, const void *from, size_t size,
                                       int64_t total)
 {

@@ -2,6 +2,7 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "engine/mean.h"
 #include "runtime/cpu.h"
 
 #include <assert.h>
@@ -69,8 +70,7 @@ static void describe_arithmetic(sc_problem *problem)
     const sc_form *form = &problem->form;
     bool reduces = form->reduce != SC_REDUCE_NONE;
     bool orders = form->reduce == SC_REDUCE_MAX || form->reduce == SC_REDUCE_MIN;
-    bool is_half = problem->dtype == SC_FLOAT16 || problem->dtype == SC_BFLOAT16;
-    bool widened = is_half && reduces && !orders;
+    bool widened = sc_is_half(problem->dtype) && (form->weights || (reduces && !orders));
     problem->accumulator = widened ? SC_FLOAT32 : problem->dtype;
     problem->counted = form->reduce == SC_REDUCE_MEAN || (reduces && !form->include_self);
     problem->stateful = widened || problem->counted;
@@ -108,31 +108,62 @@ static void find_rows(sc_problem *problem)
     problem->value_step = row.size == 1 ? 1 : row.step[SC_VALUES];
 }
 
-void sc_problem_init(sc_problem *problem, const sc_form *lowered, const sc_layout *target,
-                     sc_dtype index_dtype)
+/* Reorders and merges the loops of a plain scatter or gather. */
+static void simplify(sc_problem *problem, bool empty_target)
 {
-    *problem = (sc_problem){.form = *lowered,
-                            .uniform = 1,
-                            .dtype = target->dtype,
-                            .index_dtype = index_dtype,
-                            .size = sc_dtypes[target->dtype].size};
     sc_form *form = &problem->form;
-    describe_arithmetic(problem);
-    if (sc_nest_count(&form->positions) == 0)
-        return;
-
-    bool empty_target = sc_layout_elements(target) == 0;
     drop_unused_steps(form, empty_target);
     if (sc_nest_count(&form->slice) > 0) /* Otherwise there is only the index to check. */
         find_rows(problem);
-    form->slice.rank = 0;
+    form->slice = (sc_nest){1, {{problem->length, {1, problem->value_step}}}};
+    form->source.step = 1;
     form->positions = sc_nest_merged(&form->positions);
     sc_nest_sort(&form->positions, !form->gathers);
     form->positions = sc_nest_merged(&form->positions);
-
-    problem->count = sc_nest_count(&form->positions);
     problem->unit = problem->length == 1 ? 1 : factor_out_unit(form, problem->length);
     problem->span = empty_target ? 0 : span_of(form);
+}
+
+static void number_rows(sc_problem *problem)
+{
+    sc_coordinate *rows = &problem->form.coordinates[0];
+    problem->length = sc_nest_count(&problem->form.slice);
+    problem->value_step = sc_nest_inner(&problem->form.slice)->step[SC_VALUES];
+    problem->span = rows->size;
+    problem->unit = rows->size > 1 && problem->length > 0 ? rows->step : problem->length;
+    rows->step = 1;
+}
+
+static int64_t most_updates_of_a_cell(const sc_nest *positions)
+{
+    int64_t most = 1;
+    for (int i = 0; i < positions->rank; i++)
+        most *= positions->axes[i].step[SC_TARGET] == 0 ? positions->axes[i].size : 1;
+    return most;
+}
+
+void sc_problem_init(sc_problem *problem, const sc_form *lowered, const sc_layout *target,
+                     const sc_layout *inputs)
+{
+    sc_dtype dtype = lowered->has_messages ? inputs[sc_values_input(lowered)].dtype : target->dtype;
+    *problem = (sc_problem){.form = *lowered,
+                            .uniform = 1,
+                            .dtype = dtype,
+                            .index_dtype = inputs[SC_IN_INDEX].dtype,
+                            .size = sc_dtypes[dtype].size};
+    sc_form *form = &problem->form;
+    describe_arithmetic(problem);
+    if (form->has_messages)
+        number_rows(problem);
+    else if (sc_nest_count(&form->positions) > 0)
+        simplify(problem, sc_layout_elements(target) == 0);
+    else
+        return;
+
+    problem->count = sc_nest_count(&form->positions);
+    problem->long_means = form->reduce == SC_REDUCE_MEAN &&
+                          sc_dtypes[problem->accumulator].part == SC_FLOAT32 &&
+                          most_updates_of_a_cell(&form->positions) > SC_MEAN_RUN;
     problem->reach = sc_layout_reach(target);
     problem->packed = problem->unit == problem->length && problem->reach == sc_layout_bytes(target);
     problem->lanes = sc_nest_only(&form->positions, SC_TARGET);
@@ -142,16 +173,16 @@ void sc_problem_init(sc_problem *problem, const sc_form *lowered, const sc_layou
 
 int64_t sc_form_if_uniform(sc_form *guess, const sc_problem *problem)
 {
-    enum { SHORTEST_ROW = 4 };
     const sc_form *form = &problem->form;
     if (form->gathers || problem->length != 1 || form->positions.rank < 2 ||
         !sc_is_plain_index(problem->index_dtype))
         return 0;
     const sc_axis *last = sc_nest_inner(&form->positions);
-    if (last->size < SHORTEST_ROW || last->step[SC_TARGET] != 1 || last->step[SC_INDEX] != 1)
+    if (last->size < SC_UNIFORM_CELLS || last->step[SC_TARGET] != 1 || last->step[SC_INDEX] != 1)
         return 0;
 
     *guess = *form;
+    guess->slice.rank = 0;
     guess->positions.axes[form->positions.rank - 1].step[SC_INDEX] = 0;
     return last->size;
 }

@@ -7,12 +7,17 @@
  * one cell. The row starts at `key * unit`. The key is the position's own offset in the target (its
  * lane) plus each coordinate of its index tuple times that coordinate's step.
  *
+ * What a position brings to its row is its message. For a plain scatter that is the values which
+ * lie at the position. With `has_messages` it is a row of the values that a second index may pick
+ * and a weight may scale. Such a row stays whole, whatever its layout, and its number is its key.
+ *
  * Invariant of a scatter: rows with different keys share no cell, and the positions that have one
  * key are still in the order of the index. So that order is all that a mode has to keep.
  */
 #ifndef ENGINE_PROBLEM_H
 #define ENGINE_PROBLEM_H
 
+#include "engine/tuning.h"
 #include "kernels/kernels.h"
 #include "plan/nest.h"
 
@@ -32,13 +37,19 @@ typedef struct sc_form {
     bool include_self;
     sc_bounds bounds;
 
-    /* For messages. */
+    bool has_messages;
+    bool by_offsets;      /* the index holds offsets, and the values take the target's place */
+    int sources, weights; /* the inputs that have these, or 0 */
+    sc_coordinate source; /* the rows of the values; without messages, each element starts one */
+    int passes;           /* how often a row of the target's size is read or written */
+
+    /* For the text of a refusal. */
     bool tuples;   /* the index's last axis holds the coordinates */
     int first_dim; /* the target's axis that the first coordinate indexes */
 } sc_form;
 
 typedef struct sc_problem {
-    sc_form form; /* without a slice; the positions' and coordinates' target steps are in units */
+    sc_form form;                 /* its slice is one row; the target's other steps are in units */
     sc_nest lanes, values, index; /* `form.positions`, one role each */
 
     int64_t count;      /* positions */
@@ -50,15 +61,26 @@ typedef struct sc_problem {
     int64_t uniform; /* each position stands for this many adjacent indices, which must be equal */
 
     sc_dtype dtype, index_dtype;
-    sc_dtype accumulator; /* float32 for a sum or product of 16-bit floats, and otherwise `dtype` */
+    sc_dtype accumulator; /* float32 for arithmetic on 16-bit floats, and otherwise `dtype` */
     int64_t size;         /* of an element of `dtype` */
     bool counted;         /* the result depends on how many updates a cell has had */
-    bool stateful;        /* counted or widened: a cell's updates cannot be applied one by one */
-    bool packed;          /* the rows of all keys lie side by side, and belong to the target */
+    bool long_means; /* a cell of float32 parts may take the mean of several runs; see mean.h */
+    bool stateful;   /* counted or widened: a cell's updates cannot be applied one by one */
+    bool packed;     /* the rows of all keys lie side by side, and belong to the target */
 } sc_problem;
 
 void sc_problem_init(sc_problem *problem, const sc_form *lowered, const sc_layout *target,
-                     sc_dtype index_dtype);
+                     const sc_layout *inputs);
+
+static inline int sc_values_input(const sc_form *form)
+{
+    return form->by_offsets ? SC_IN_TARGET : SC_IN_VALUES;
+}
+
+static inline bool sc_is_half(sc_dtype dtype)
+{
+    return dtype == SC_FLOAT16 || dtype == SC_BFLOAT16;
+}
 
 /* Whether the kernels read an index of this dtype where it lies. Any other is widened first. */
 static inline bool sc_is_plain_index(sc_dtype dtype)
@@ -80,6 +102,14 @@ static inline int64_t sc_key_bytes(const sc_problem *problem)
 static inline uint64_t sc_bytes_of_keys(const sc_problem *problem, int64_t keys)
 {
     return sc_saturating_mul(keys, sc_key_bytes(problem));
+}
+
+/* Whether the cells of a row lie side by side, in the target and in the values. */
+static inline bool sc_rows_are_adjacent(const sc_problem *problem)
+{
+    const sc_axis *cells = sc_nest_inner(&problem->form.slice);
+    return problem->length == 1 || (cells->size == problem->length && cells->step[SC_TARGET] == 1 &&
+                                    cells->step[SC_VALUES] == 1);
 }
 
 /* Whether every position has the same values, as when they are a plain number. */

@@ -1,127 +1,79 @@
 #include "engine/segments.h"
 
-#include "base/dtype.h"
-
-/* Software prefetching covers the start of each row, and the hardware's takes over from there. */
-enum { BYTES_AHEAD = 2048, MOST_AHEAD = 16, MOST_PREFETCHED = 512 };
-
-/* The same few cells of every row. */
-typedef struct row_set {
-    const sc_call *call;
-    const sc_move *end;
-    char *target, *values;
-    int64_t key_bytes, size, length;
-    int64_t ahead, prefetched;
-} row_set;
-
-static row_set rows_of(const sc_call *call, sc_range cells, const sc_move *end)
+/* The skipped messages sort last, and are a segment until it is dropped. */
+static int64_t most_segments(const sc_problem *problem)
 {
-    const sc_problem *problem = call->problem;
-    int64_t size = problem->size, bytes = cells.count * size;
-    return (row_set){.call = call,
-                     .end = end,
-                     .target = call->target + cells.first * size,
-                     .values = call->values + cells.first * problem->value_step * size,
-                     .key_bytes = sc_key_bytes(problem),
-                     .size = size,
-                     .length = cells.count,
-                     .ahead = sc_clamp(BYTES_AHEAD / bytes, 1, MOST_AHEAD),
-                     .prefetched = sc_min(bytes, MOST_PREFETCHED)};
+    return problem->form.by_offsets ? problem->span : sc_min(problem->span, problem->count - 1) + 1;
 }
 
-static char *target_row(const row_set *rows, const sc_move *move)
+sc_segments sc_segments_carve(const sc_strategy *strategy, sc_space *space)
 {
-    return rows->target + move->key * rows->key_bytes;
+    const sc_problem *problem = &strategy->problem;
+    sc_arena *kept = &space->kept, *scratch = &space->scratch;
+    int64_t most = most_segments(problem);
+    sc_segments segments = {.count = sc_arena_take(kept, 1, sizeof(int64_t)),
+                            .groups = sc_min(strategy->tasks, SC_MOST_GROUPS * strategy->cores)};
+    if (problem->form.by_offsets)
+        segments.starts = sc_arena_take(kept, most + 1, sizeof(int64_t));
+    else if (space->cached)
+        segments.starts =
+            sc_arena_take(kept, (uint64_t)most + 1 + SC_FOLD_AHEAD, 2 * sizeof(int64_t));
+    if (strategy->tuning.sorted.has_high_sources)
+        segments.high_sources = sc_arena_take(kept, problem->count, sizeof(uint32_t));
+    segments.work = sc_arena_take(scratch, segments.groups, sizeof(int64_t));
+    segments.shares =
+        sc_arena_take(scratch, sc_most_shares(segments.groups, strategy->cores), sizeof(sc_share));
+    return segments;
 }
 
-static char *values_row(const row_set *rows, const sc_move *move)
+sc_segments sc_segments_of(const sc_call *call)
 {
-    return rows->values + move->values * rows->size;
+    sc_space space = call->space;
+    sc_segments segments = sc_segments_carve(call->strategy, &space);
+    if (!segments.starts)
+        segments.starts = call->sort_spare;
+    if (!call->problem->form.by_offsets)
+        segments.keys = segments.starts + most_segments(call->problem) + 1;
+    return segments;
 }
 
-/* A row seldom starts on a line, and then it ends on one more. */
-static inline size_t bytes_to_prefetch(const row_set *rows, const char *row)
+static int64_t work_before(const sc_segments *segments, int64_t segment)
 {
-    return rows->prefetched + (uintptr_t)row % SC_CACHE_LINE;
+    return segments->starts[segment] - segments->starts[0] + SC_MESSAGES_PER_ROW * segment;
 }
 
-static inline void prefetch_after(const row_set *rows, const sc_move *move)
+/* The first segment by which so much work is done. */
+static int64_t segment_after(const sc_segments *segments, int64_t work)
 {
-    const sc_move *later = rows->end - move > rows->ahead ? move + rows->ahead : move;
-    const char *cells = target_row(rows, later), *values = values_row(rows, later);
-    if (later->key != move->key)
-        sc_prefetch(cells, bytes_to_prefetch(rows, cells));
-    sc_prefetch_once(values, bytes_to_prefetch(rows, values));
-}
-
-static void reduce_rows(const row_set *shared, const sc_move *move)
-{
-    const row_set rows = *shared; /* which the kernel, unlike `shared`, is known not to change */
-    void (*reduce)(char *, const char *, size_t) = sc_reducer_of(rows.call)->row;
-    for (; move < rows.end; move++) {
-        prefetch_after(&rows, move);
-        reduce(target_row(&rows, move), values_row(&rows, move), rows.length * rows.size);
-    }
-}
-
-static char *adjacent(const row_set *rows, char *values, sc_buffer *buffer)
-{
-    int64_t step = rows->call->problem->value_step;
-    if (step == 1)
-        return values;
-    sc_element_kernels(rows->call)->copy(buffer->bytes, 1, values, step, rows->length);
-    return buffer->bytes;
-}
-
-static char *widened(const row_set *rows, char *row, sc_buffer *buffer)
-{
-    if (rows->call->problem->accumulator == rows->call->problem->dtype)
-        return row;
-    sc_element_kernels(rows->call)->widen((void *)buffer->bytes, row, rows->length);
-    return buffer->bytes;
-}
-
-/* Applies the moves that share the first one's key, and returns the next. */
-static const sc_move *fold_segment(const row_set *rows, const sc_move *first)
-{
-    const sc_call *call = rows->call;
-    const sc_problem *problem = call->problem;
-    const sc_dtype_info *wide = &sc_dtypes[problem->accumulator];
-    sc_buffer wide_cells, collected, wide_values;
-    char *cells = target_row(rows, first), *total = widened(rows, cells, &wide_cells);
-    size_t bytes = rows->length * wide->size;
-
-    const sc_move *move = first;
-    for (; move < rows->end && move->key == first->key; move++) {
-        prefetch_after(rows, move);
-        char *values =
-            widened(rows, adjacent(rows, values_row(rows, move), &collected), &wide_values);
-        bool replaces = move == first && problem->counted && !problem->form.include_self;
-        if (replaces)
-            memcpy(total, values, bytes);
-        if (!replaces || problem->dtype == SC_BOOL) /* Reduced with itself, it becomes 0 or 1. */
-            sc_reducer_of(call)->row(total, values, bytes);
-    }
-
-    if (problem->form.reduce == SC_REDUCE_MEAN)
-        call->kernels->of[wide->part].divide(total, move - first + problem->form.include_self,
-                                             bytes / sc_dtypes[wide->part].size);
-    if (total != cells)
-        sc_element_kernels(call)->narrow(cells, (void *)total, rows->length);
-    return move;
-}
-
-void sc_apply_segments(const sc_call *call, const sc_move *moves, int64_t count, sc_range cells)
-{
-    const sc_problem *problem = call->problem;
-    bool plain = !problem->stateful && problem->value_step == 1;
-    int64_t longest = plain ? cells.count : SC_BUFFER / sc_dtypes[problem->accumulator].size;
-    while (cells.count > 0) {
-        row_set rows = rows_of(call, sc_take(&cells, longest), moves + count);
-        if (plain)
-            reduce_rows(&rows, moves);
+    int64_t low = 0, high = *segments->count;
+    while (low < high) {
+        int64_t middle = low + (high - low) / 2;
+        if (work_before(segments, middle) < work)
+            low = middle + 1;
         else
-            for (const sc_move *move = moves; move < rows.end;)
-                move = fold_segment(&rows, move);
+            high = middle;
     }
+    return low;
+}
+
+static int64_t first_in(const sc_segments *segments, int64_t group)
+{
+    int64_t total = work_before(segments, *segments->count);
+    return segment_after(segments, sc_part(total, segments->groups, group).first);
+}
+
+sc_range sc_segments_in(const sc_segments *segments, int64_t group)
+{
+    int64_t first = first_in(segments, group);
+    return (sc_range){first, first_in(segments, group + 1) - first};
+}
+
+int64_t sc_segments_share_out(const sc_call *call, const sc_segments *segments)
+{
+    for (int64_t group = 0, done = 0; group < segments->groups; group++) {
+        segments->work[group] = work_before(segments, first_in(segments, group + 1)) - done;
+        done += segments->work[group];
+    }
+    return sc_share_out(call->strategy, segments->work, segments->groups,
+                        sc_most_pieces(call->problem), segments->shares);
 }

@@ -9,10 +9,15 @@ int64_t sc_share_out(const sc_strategy *strategy, const int64_t *weights, int64_
                      int64_t most_pieces, sc_share *shares)
 {
     const sc_problem *problem = &strategy->problem;
-    int64_t quota = sc_ceil_div(problem->count, 2 * (int64_t)strategy->cores);
+    int64_t total = 0;
+    for (int64_t group = 0; group < groups; group++)
+        total += weights[group];
+    int64_t quota = sc_ceil_div(total, 2 * (int64_t)strategy->cores);
     /* With one group a core, each is meant to take a core's whole due. */
     int64_t heaviest = groups > strategy->cores ? quota : 5 * quota / 2;
-    const int64_t classes[] = {INT64_MAX, quota, quota / 2, quota / 4, 0};
+    /* Eight equal groups a core have a quarter each. They should share a class, and stay in order.
+     */
+    const int64_t classes[] = {INT64_MAX, quota, quota / 2, quota / 3, 0};
 
     int64_t count = 0;
     for (size_t rank = 1; rank < SC_COUNT_OF(classes); rank++) {

@@ -14,8 +14,7 @@ int64_t sc_most_shares(int64_t groups, unsigned cores);
 
 /*
  * Lists the heavy groups first, and returns the number of shares. A group that would hold the call
- * up is cut across its rows, into at most `most_pieces`. The weights add up to no more than the
- * problem's count.
+ * up is cut across its rows, into at most `most_pieces`.
  */
 int64_t sc_share_out(const sc_strategy *strategy, const int64_t *weights, int64_t groups,
                      int64_t most_pieces, sc_share *shares);

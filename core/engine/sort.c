@@ -2,7 +2,7 @@
 
 #include "engine/mode.h"
 
-enum { FEW_MOVES = 48, WIDEST_DIGIT = 10, MOVES_AT_ONCE = 8 };
+enum { MOVES_AT_ONCE = 8 };
 
 /* The pass in progress. */
 typedef struct sort_pass {
@@ -15,11 +15,11 @@ typedef struct sort_pass {
 
 sc_sort sc_sort_plan(int64_t count, int64_t keys, unsigned cores)
 {
-    int64_t parts = cores == 1 ? 1 : sc_clamp(count / FEW_MOVES, 1, 2 * (int64_t)cores);
+    int64_t parts = cores == 1 ? 1 : sc_clamp(count / SC_FEW_MOVES, 1, 2 * (int64_t)cores);
     int bits = sc_bits_for(keys);
     /* The counters should not outnumber the moves. */
-    int64_t widest = sc_clamp(sc_bits_for(count / parts) - 1, 4, WIDEST_DIGIT);
-    int64_t passes = count <= FEW_MOVES ? 0 : sc_ceil_div(bits, widest);
+    int64_t widest = sc_clamp(sc_bits_for(count / parts) - 1, 4, SC_WIDEST_DIGIT);
+    int64_t passes = count <= SC_FEW_MOVES ? 0 : sc_ceil_div(bits, widest);
     return (sc_sort){count, parts, (int)passes, passes ? (int)sc_ceil_div(bits, passes) : 0};
 }
 
@@ -103,7 +103,7 @@ sc_move *sc_sort_moves(const sc_compute *compute, const sc_sort *sort, sc_slots 
 {
     if (parts_in_order && parts_follow_each_other(sort, moves))
         return moves;
-    if (sort->count <= FEW_MOVES)
+    if (sort->count <= SC_FEW_MOVES)
         insertion_sort(moves, sort->count);
 
     sort_pass pass = {sort, counts, moves, .mask = (INT64_C(1) << sort->digit_bits) - 1};

@@ -7,9 +7,10 @@
 
 #include <scatter/op.h>
 
+/* What is sorted. */
 typedef struct sc_move {
     int64_t key;
-    int64_t values; /* where the position's row of them is */
+    uint64_t payload;
 } sc_move;
 
 typedef struct sc_sort {

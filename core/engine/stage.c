@@ -2,11 +2,9 @@
 
 #include "base/dtype.h"
 #include "engine/announce.h"
+#include "engine/mean.h"
 
 #include <assert.h>
-
-/* Shorter rows are mostly the parts of cache lines at their ends, which cannot be streamed. */
-enum { SHORTEST_STREAM = 256, STREAM_AHEAD = 2048 };
 
 static int64_t wide_row_bytes(const sc_problem *problem)
 {
@@ -17,6 +15,74 @@ static bool is_widened(const sc_problem *problem)
 {
     return problem->accumulator != problem->dtype;
 }
+
+/*
+ * A row's count starts from this, and reaches 0 only when a run of a long mean is full. An
+ * increment tests for that at no cost.
+ */
+static int32_t no_updates(const sc_stage *stage)
+{
+    return stage->long_means ? -SC_MEAN_RUN : -INT32_MAX;
+}
+
+/* Means of several runs */
+
+typedef struct long_mean {
+    int64_t row, runs;
+    double totals[];
+} long_mean;
+
+/* The rows that have ended a run. They are few, since each has had SC_MEAN_RUN updates. */
+struct sc_long_means {
+    int64_t count;
+    char entries[];
+};
+
+static int64_t floats_in_row(const sc_problem *problem)
+{
+    return wide_row_bytes(problem) / (int64_t)sizeof(float);
+}
+
+static int64_t long_mean_size(const sc_problem *problem)
+{
+    return (int64_t)(sizeof(long_mean) + floats_in_row(problem) * sizeof(double));
+}
+
+static long_mean *long_mean_at(const sc_stage *stage, int64_t i)
+{
+    return (long_mean *)(stage->long_means->entries + i * long_mean_size(stage->call->problem));
+}
+
+static void end_run(const sc_stage *stage, int64_t row)
+{
+    int64_t i = 0;
+    while (i < stage->long_means->count && long_mean_at(stage, i)->row != row)
+        i++;
+    long_mean *mean = long_mean_at(stage, i);
+    if (i == stage->long_means->count) {
+        *mean = (long_mean){.row = row};
+        stage->long_means->count++;
+    }
+    sc_end_run(mean->totals, (float *)(stage->rows + row * stage->step),
+               floats_in_row(stage->call->problem), mean->runs++ == 0);
+    stage->counts[row] = no_updates(stage);
+}
+
+/* Leaves their rows as if without updates, so that nothing divides them again. */
+static void end_long_means(const sc_stage *stage)
+{
+    const sc_problem *problem = stage->call->problem;
+    while (stage->long_means->count > 0) {
+        const long_mean *mean = long_mean_at(stage, --stage->long_means->count);
+        int32_t *count = &stage->counts[mean->row];
+        sc_end_mean(
+            mean->totals, (float *)(stage->rows + mean->row * stage->step), floats_in_row(problem),
+            mean->runs * SC_MEAN_RUN + (*count - no_updates(stage)) + problem->form.include_self);
+        *count = no_updates(stage);
+    }
+}
+
+/* A stage's memory: its rows, their counts, and its long means */
 
 bool sc_can_stage(const sc_problem *problem)
 {
@@ -34,22 +100,35 @@ static uint64_t size_of_rows(const sc_problem *problem, int64_t capacity)
     return sc_whole_lines(sc_saturating_mul(capacity, wide_row_bytes(problem)));
 }
 
+static uint64_t size_of_counts(const sc_problem *problem, int64_t capacity)
+{
+    return problem->counted ? sc_whole_lines(capacity * sizeof(int32_t)) : 0;
+}
+
 uint64_t sc_stage_size(const sc_problem *problem, int64_t capacity)
 {
-    uint64_t counts = problem->counted ? sc_whole_lines(capacity * sizeof(int32_t)) : 0;
-    return sc_saturating_add(size_of_rows(problem, capacity), counts);
+    uint64_t size = size_of_counts(problem, capacity);
+    if (problem->long_means)
+        size += sc_whole_lines(sizeof(sc_long_means) +
+                               problem->count / SC_MEAN_RUN * long_mean_size(problem));
+    return sc_saturating_add(size_of_rows(problem, capacity), size);
 }
 
 sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity)
 {
     const sc_problem *problem = call->problem;
-    void *counts = (char *)memory + size_of_rows(problem, capacity);
-    return (sc_stage){.call = call,
+    char *counts = (char *)memory + size_of_rows(problem, capacity);
+    sc_stage stage = {.call = call,
                       .rows = memory,
-                      .counts = problem->counted ? counts : NULL,
+                      .counts = problem->counted ? (int32_t *)counts : NULL,
                       .step = wide_row_bytes(problem),
                       .cells = {0, problem->length},
                       .far = capacity * sc_stage_row_size(problem) > call->machine->core_cache};
+    if (problem->long_means) {
+        stage.long_means = (sc_long_means *)(counts + size_of_counts(problem, capacity));
+        stage.long_means->count = 0;
+    }
+    return stage;
 }
 
 sc_stage sc_stage_target(const sc_call *call, sc_range cells, bool far)
@@ -72,8 +151,9 @@ void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys)
         sc_element_kernels(call)->widen(to, from, keys.count * problem->length);
     else
         memcpy(to, from, keys.count * stage->step);
-    if (stage->counts)
-        memset(stage->counts + at, 0, keys.count * sizeof *stage->counts);
+    int32_t none = no_updates(stage);
+    for (int64_t i = 0; stage->counts && i < keys.count; i++)
+        stage->counts[at + i] = none;
 }
 
 /* At most SC_BLOCK rows. Short ones are divided cell by cell, so as to fill the vectors. */
@@ -85,7 +165,9 @@ static void take_means(const sc_stage *stage, int64_t at, int64_t rows)
     const sc_dtype_kernels *kernels = &stage->call->kernels->of[part];
     int64_t length = stage->step / sc_dtypes[part].size;
     char *first = stage->rows + at * stage->step;
-    const int32_t *counts = stage->counts + at;
+    int32_t counts[SC_BLOCK], none = no_updates(stage);
+    for (int64_t row = 0; row < rows; row++)
+        counts[row] = stage->counts[at + row] - none;
     if (length > SHORT) {
         for (int64_t row = 0; row < rows; row++)
             if (counts[row] > 0)
@@ -105,6 +187,8 @@ void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys)
 {
     const sc_call *call = stage->call;
     const sc_problem *problem = call->problem;
+    if (stage->long_means)
+        end_long_means(stage);
     for (sc_range rest = {0, keys.count}; rest.count > 0;) {
         sc_range part = sc_take(&rest, sc_min(SC_BLOCK, SC_BUFFER / stage->step));
         int64_t offset = (keys.first + part.first) * sc_key_bytes(problem);
@@ -149,14 +233,14 @@ static sc_batch batch_of(const sc_stage *stage, const sc_updates *updates)
 static bool should_stream(const sc_call *call, const sc_batch *batch)
 {
     const sc_problem *problem = call->problem;
-    return problem->form.reduce == SC_REDUCE_NONE && batch->size >= SHORTEST_STREAM &&
+    return problem->form.reduce == SC_REDUCE_NONE && batch->size >= SC_STREAMED_ROW &&
            sc_min(problem->count, problem->span) >
                call->machine->shared_cache / 4 / sc_row_bytes(problem);
 }
 
 static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
 {
-    size_t ahead = sc_ceil_div(STREAM_AHEAD, (int64_t)batch->size);
+    size_t ahead = sc_ceil_div(SC_READ_AHEAD, (int64_t)batch->size);
     for (size_t i = 0; i < batch->count; i++)
         kernels->stream(sc_cells_of(batch, i), sc_values_of(batch, i), batch->size,
                         sc_values_of(batch, i + ahead < batch->count ? i + ahead : i));
@@ -198,38 +282,73 @@ static void widen_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer
     batch->size = batch->value_step = batch->cell_step;
 }
 
-static void count_updates(const sc_stage *stage, const sc_batch *batch)
+/*
+ * These two count the batch's updates until one fills a run, and return how many they have counted.
+ * The batch is left with those of them that are still to be applied.
+ */
+
+static size_t count_updates(const sc_stage *stage, sc_batch *batch)
 {
     enum { GROUP = 8 }; /* read before the first store, as in the kernels */
     int32_t *counts = (int32_t *)sc_ahead(stage->counts, -stage->origin * sizeof *counts);
-    const uint32_t *keys = batch->keys, *end = keys + batch->count;
-    for (; end - keys >= GROUP; keys += GROUP) {
+    const uint32_t *keys = batch->keys;
+    size_t i = 0, end = batch->count;
+    for (; end - i >= GROUP; i += GROUP) {
         size_t group[GROUP];
-        for (int j = 0; j < GROUP; j++)
-            group[j] = keys[j];
-        for (int j = 0; j < GROUP; j++)
-            counts[group[j]]++;
+        for (size_t j = 0; j < GROUP; j++)
+            group[j] = keys[i + j];
+#pragma GCC unroll 8
+        for (size_t j = 0; j < GROUP; j++)
+            if (++counts[group[j]] == 0)
+                return batch->count = i + j + 1;
     }
-    for (; keys < end; keys++)
-        counts[*keys]++;
+    while (i < end && ++counts[keys[i++]] != 0)
+        continue;
+    return batch->count = i;
 }
 
-/* Without include_self, a row's first update replaces it. The batch is left with the others. */
-static void start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, uint16_t *places)
+/* Without include_self, a run's first update replaces its row. */
+static size_t start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, uint16_t *places)
 {
     bool is_bool = stage->call->problem->dtype == SC_BOOL;
-    size_t left = 0;
-    for (size_t i = 0; i < batch->count; i++) {
-        bool first = stage->counts[batch->keys[i] - stage->origin]++ == 0;
-        if (first)
-            memcpy(sc_cells_of(batch, i), sc_values_of(batch, i), batch->size);
-        keys[left] = batch->keys[i];
-        places[left] = batch->places ? batch->places[i] : (uint16_t)i;
-        left += !first || is_bool; /* Reduced with itself, a bool becomes 0 or 1. */
+    int32_t *counts = (int32_t *)sc_ahead(stage->counts, -stage->origin * sizeof *counts);
+    int32_t count = -1, one = no_updates(stage) + 1;
+    const sc_batch all = *batch; /* which the stores, unlike `batch`, are known not to change */
+    size_t i = 0, left = 0;
+    for (; i < all.count && count != 0; i++) {
+        count = ++counts[all.keys[i]];
+        if (count == one)
+            memcpy(sc_cells_of(&all, i), sc_values_of(&all, i), all.size);
+        keys[left] = all.keys[i];
+        places[left] = all.places ? all.places[i] : (uint16_t)i;
+        left += count != one || is_bool; /* Reduced with itself, a bool becomes 0 or 1. */
     }
     batch->keys = keys;
     batch->places = places;
     batch->count = left;
+    return i;
+}
+
+static void apply_counted(const sc_stage *stage, sc_batch rest)
+{
+    uint32_t keys[SC_KEY_BLOCK];
+    uint16_t places[SC_KEY_BLOCK];
+    while (rest.count > 0) {
+        sc_batch batch = rest;
+        size_t done = stage->call->problem->form.include_self
+                          ? count_updates(stage, &batch)
+                          : start_rows(stage, &batch, keys, places);
+        sc_scatter_rows(sc_reducer_of(stage->call), &batch);
+        int64_t last_row = rest.keys[done - 1] - stage->origin;
+        if (stage->counts[last_row] == 0)
+            end_run(stage, last_row);
+        rest.keys += done;
+        rest.count -= done;
+        if (rest.places)
+            rest.places += done;
+        else
+            rest.values += done * rest.value_step;
+    }
 }
 
 /* The batch is small enough for the buffers. */
@@ -237,18 +356,15 @@ static void apply_through_buffers(const sc_stage *stage, sc_batch batch)
 {
     const sc_call *call = stage->call;
     sc_buffer collected, wide;
-    uint32_t keys[SC_KEY_BLOCK];
-    uint16_t places[SC_KEY_BLOCK];
     bool widened = is_widened(call->problem);
     if ((batch.places || batch.value_step != batch.size) && (widened || batch.size <= SC_SHORT_ROW))
         collect_values(call, &batch, &collected);
     if (widened)
         widen_values(call, &batch, &wide);
-    if (stage->counts && call->problem->form.include_self)
-        count_updates(stage, &batch);
-    else if (stage->counts)
-        start_rows(stage, &batch, keys, places);
-    sc_scatter_rows(sc_reducer_of(call), &batch);
+    if (stage->counts)
+        apply_counted(stage, batch);
+    else
+        sc_scatter_rows(sc_reducer_of(call), &batch);
 }
 
 /* The updates of `part`. */

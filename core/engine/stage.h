@@ -8,14 +8,18 @@
 
 #include "engine/resolve.h"
 
+typedef struct sc_long_means sc_long_means;
+
 typedef struct sc_stage {
     const sc_call *call;
     char *rows;
-    int32_t *counts; /* NULL unless the problem is counted */
-    int64_t origin;  /* the key of the first row */
-    int64_t step;    /* bytes from one key's row to the next's */
-    sc_range cells;  /* of each row, that take updates */
-    bool far;        /* unlikely to be in cache */
+    int32_t *
+        counts; /* of each row's present run, less its length; NULL unless the problem is counted */
+    sc_long_means *long_means; /* the earlier runs; NULL unless the problem has long means */
+    int64_t origin;            /* the key of the first row */
+    int64_t step;              /* bytes from one key's row to the next's */
+    sc_range cells;            /* of each row, that take updates */
+    bool far;                  /* unlikely to be in cache */
 } sc_stage;
 
 /* Whether a stage can hold the problem's rows. */
@@ -33,7 +37,8 @@ sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity);
 /* No copy but the target itself, for a problem that is not stateful. */
 sc_stage sc_stage_target(const sc_call *call, sc_range cells, bool far);
 
-/* Between the stage's rows from the `at`-th and a range of the target's keys. */
+/* Between the stage's rows from the `at`-th and a range of the target's keys. All updates
+ * come between the last load and the first store. */
 void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys);
 void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys);
 

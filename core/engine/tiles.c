@@ -6,8 +6,6 @@
 #include "engine/cut.h"
 #include "engine/stage.h"
 
-enum { ROWS_AHEAD = 16, WIDEST = 64, CELLS_AT_ONCE = 512, FEWEST_COLUMNS = 96 };
-
 /* The positions, taken apart. */
 typedef struct tile_grid {
     sc_nest planes; /* every other axis */
@@ -48,8 +46,7 @@ bool sc_tiles_fit(const sc_strategy *strategy, const sc_machine *machine)
         return false;
     int bits = narrowest_bits(problem);
     int64_t rows = problem->form.coordinates[0].size;
-    /* With few columns, a few cores do better by taking a range of keys each. */
-    if (strategy->cores <= SC_MOST_RANGES && grid.columns.size < FEWEST_COLUMNS)
+    if (strategy->cores <= SC_MOST_RANGES && grid.columns.size < SC_FEWEST_TILED_COLUMNS)
         return false;
     return grid.columns.size >> bits > 0 && rows / 2 <= grid.steps.size &&
            rows <= machine->shared_cache / sc_stage_row_size(problem) >> bits &&
@@ -62,7 +59,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     tile_grid grid = grid_of(problem);
     int64_t column_bytes = problem->form.coordinates[0].size * sc_stage_row_size(problem);
     int bits = narrowest_bits(problem);
-    while (2 << bits <= sc_min(WIDEST, grid.columns.size) &&
+    while (2 << bits <= sc_min(SC_WIDEST_TILE, grid.columns.size) &&
            column_bytes << (bits + 1) <= 2 * machine->core_cache &&
            tile_count(&grid, bits + 1) >= 4 * (int64_t)strategy->cores)
         bits++;
@@ -77,7 +74,7 @@ typedef struct tiles_job {
 
     /* For the check pass. */
     sc_nest counter;
-    uint32_t ramp[WIDEST]; /* 0, 1, 2... */
+    uint32_t ramp[SC_WIDEST_TILE]; /* 0, 1, 2... */
 } tiles_job;
 
 static int64_t tile_cells(const sc_strategy *strategy)
@@ -169,7 +166,7 @@ static void prepare(sc_call *call)
 
     tiles_job job = job_for(call);
     job.counter = counter_of(&whole->form.positions);
-    for (uint32_t i = 0; i < WIDEST; i++)
+    for (uint32_t i = 0; i < SC_WIDEST_TILE; i++)
         job.ramp[i] = i;
     call->problem = &rows_only;
     sc_resolve_all(call, keep_by_tile, &job);
@@ -191,8 +188,8 @@ static void for_each_row(const staged_tile *tile, void (*move)(const sc_stage *,
     int64_t size = call->problem->size;
     for (int64_t row = 0; row < rows.size; row++) {
         sc_range cells = {tile->first_cell + row * rows.step, tile->width};
-        if (row + ROWS_AHEAD < rows.size)
-            sc_prefetch(call->target + (cells.first + ROWS_AHEAD * rows.step) * size,
+        if (row + SC_ROWS_AHEAD < rows.size)
+            sc_prefetch(call->target + (cells.first + SC_ROWS_AHEAD * rows.step) * size,
                         tile->width * size);
         move(&tile->stage, row << tile->width_bits, cells);
     }
@@ -206,11 +203,11 @@ static void feed_steps(const tiles_job *job, const staged_tile *tile)
     int64_t down = job->grid.steps.step[SC_VALUES] * size, row_bytes = tile->width * size;
     const char *first = call->values + tile->first_value * size;
     for (sc_range rest = {0, job->grid.steps.size}; rest.count > 0;) {
-        sc_range steps = sc_take(&rest, CELLS_AT_ONCE / tile->width);
+        sc_range steps = sc_take(&rest, SC_TILE_CELLS_AT_ONCE / tile->width);
         sc_buffer buffer;
         for (int64_t i = 0; i < steps.count; i++) {
             const char *values = first + (steps.first + i) * down;
-            sc_prefetch(sc_ahead(values, ROWS_AHEAD * down), row_bytes);
+            sc_prefetch(sc_ahead(values, SC_ROWS_AHEAD * down), row_bytes);
             sc_element_kernels(call)->copy(buffer.bytes + i * row_bytes, 1, values, across,
                                            tile->width);
         }

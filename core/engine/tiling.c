@@ -1,21 +1,10 @@
 /* Picks a mode and a core count from shapes and cache sizes, and sizes the workspace. */
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "engine/messages.h"
 #include "engine/program.h"
 #include "engine/stage.h"
 #include "plan/copy.h"
-
-enum {
-    /* Staging this many bytes costs about as much as sorting an update. */
-    STAGED_BYTES_PER_UPDATE = 192,
-    /* Binning by hash costs about as much as this many cores applying updates that hit the cache.
-     */
-    CORES_TO_BIN = 4,
-    /* One core applies rows of up to so many bytes about as fast as a few could bin them. */
-    TINY_ROW = 32,
-    /* Sorting an update costs a tenth of applying so many bytes, and each later run gains that. */
-    BYTES_TO_SORT = 256,
-};
 
 static bool lanes_divide(const sc_strategy *strategy, const sc_lanes *lanes)
 {
@@ -32,7 +21,7 @@ static bool revisits_lines(const sc_problem *problem)
 static bool is_worth_staging(const sc_problem *problem)
 {
     return problem->packed && sc_can_stage(problem) &&
-           sc_stage_size(problem, problem->span) / STAGED_BYTES_PER_UPDATE <=
+           sc_stage_size(problem, problem->span) / SC_STAGED_BYTES_PER_UPDATE <=
                (uint64_t)problem->count;
 }
 
@@ -50,8 +39,8 @@ static bool is_too_small_to_bin(const sc_strategy *strategy, const sc_machine *m
     const sc_problem *problem = &strategy->problem;
     if (bytes > 2 * (uint64_t)machine->core_cache)
         return strategy->cores == 1 && !problem->stateful && !revisits_lines(problem);
-    return strategy->cores == 1 || sc_room_for_bins(problem, machine) < CORES_TO_BIN ||
-           (strategy->cores < CORES_TO_BIN && sc_row_bytes(problem) <= TINY_ROW &&
+    return strategy->cores == 1 || sc_room_for_bins(problem, machine) < SC_CORES_TO_BIN ||
+           (strategy->cores < SC_CORES_TO_BIN && sc_row_bytes(problem) <= SC_UNBINNED_ROW &&
             (problem->length == 1 || !problem->stateful));
 }
 
@@ -79,9 +68,32 @@ static const sc_mode *choose_for_scatter(const sc_strategy *strategy, const sc_m
                                                                                 : &sc_binned_mode;
 }
 
+/* Whether to add the messages as they come: the rows are short, and the target stays in cache. */
+static bool is_worth_leaving_unsorted(const sc_strategy *strategy, const sc_machine *machine)
+{
+    const sc_problem *problem = &strategy->problem;
+    const sc_form *form = &problem->form;
+    return form->reduce == SC_REDUCE_ADD && problem->dtype == SC_FLOAT32 && !problem->stateful &&
+           problem->count > 0 && problem->length > 0 && sc_rows_are_adjacent(problem) &&
+           sc_row_bytes(problem) <= SC_UNSORTED_ROW && problem->reach <= machine->shared_cache &&
+           strategy->cores <= SC_MOST_RANGES;
+}
+
+static const sc_mode *choose_for_messages(const sc_strategy *strategy, const sc_machine *machine)
+{
+    if (strategy->problem.form.by_offsets)
+        return &sc_segments_mode;
+    if (!is_worth_leaving_unsorted(strategy, machine))
+        return &sc_sorted_mode;
+    return strategy->cores > 1 && sc_ranges_fit(strategy, machine) ? &sc_binned_mode
+                                                                   : &sc_lanes_mode;
+}
+
 static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
+    if (problem->form.has_messages)
+        return choose_for_messages(strategy, machine);
     if (problem->count == 0 || problem->length == 0)
         return &sc_check_mode;
     if (problem->form.gathers)
@@ -96,12 +108,14 @@ static const sc_mode *choose_mode(const sc_strategy *strategy, const sc_machine 
 static const sc_mode *choose_cached_mode(const sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
+    if (problem->form.has_messages && !problem->form.by_offsets)
+        return &sc_sorted_mode;
     if (strategy->mode == &sc_lanes_mode && strategy->cores > 1 &&
         sc_row_bytes(problem) <= SC_SHORT_ROW && sc_lanes_of(problem).count == 1 &&
         sc_ranges_fit(strategy, machine))
         return &sc_binned_mode;
     if (strategy->mode == &sc_binned_mode && problem->form.reduce != SC_REDUCE_NONE &&
-        sc_row_bytes(problem) >= BYTES_TO_SORT)
+        sc_row_bytes(problem) >= SC_SORTED_ROW)
         return &sc_sorted_mode;
     return strategy->mode;
 }
@@ -112,8 +126,19 @@ static void tune(sc_strategy *strategy, const sc_mode *mode, const sc_machine *m
         mode->tune(strategy, machine);
 }
 
-static uint64_t traffic_of(const sc_problem *problem)
+static uint64_t traffic_of_messages(const sc_problem *problem, bool inplace)
 {
+    int64_t written = inplace ? sc_min(problem->span, problem->count) : problem->span;
+    uint64_t rows = problem->count + problem->form.passes * written;
+    uint64_t grouping = problem->form.by_offsets ? sizeof(int64_t) : SC_SORT_TRAFFIC;
+    return sc_saturating_add(sc_saturating_mul(rows, sc_row_bytes(problem)),
+                             (problem->count + written) * grouping);
+}
+
+static uint64_t traffic_of(const sc_problem *problem, bool inplace)
+{
+    if (problem->form.has_messages)
+        return traffic_of_messages(problem, inplace);
     uint64_t index = problem->form.depth * problem->uniform * sc_dtypes[problem->index_dtype].size;
     uint64_t each = sc_saturating_add(sc_saturating_mul(2 * problem->size, problem->length), index);
     return sc_saturating_mul(problem->count, sc_saturating_add(each, 2 * sizeof(uint32_t)));
@@ -123,10 +148,11 @@ static void plan_strategy(sc_strategy *strategy, const sc_signature *signature, 
                           int64_t uniform)
 {
     const sc_layout *target = form->gathers ? &signature->inputs[SC_IN_TARGET] : signature->output;
-    sc_problem_init(&strategy->problem, form, target, signature->inputs[SC_IN_INDEX].dtype);
+    sc_problem_init(&strategy->problem, form, target, signature->inputs);
     strategy->problem.uniform = uniform;
-    strategy->traffic = traffic_of(&strategy->problem);
+    strategy->traffic = traffic_of(&strategy->problem, signature->inplace);
     strategy->cores = sc_cores_for(signature, strategy->traffic);
+    strategy->tasks = sc_tasks_on(signature, strategy->cores, strategy->traffic);
     strategy->mode = choose_mode(strategy, signature->machine);
     strategy->cached_mode = choose_cached_mode(strategy, signature->machine);
     tune(strategy, strategy->mode, signature->machine);
@@ -144,6 +170,7 @@ static sc_space measure(const sc_strategy *strategy, unsigned cores, bool cached
     const sc_mode *mode = cached ? strategy->cached_mode : strategy->mode;
     sc_space space = {.cores = cores, .cached = cached};
     sc_take_choice(&space.kept);
+    sc_messages_carve(&strategy->problem, mode, &space.kept);
     if (mode->measure)
         mode->measure(strategy, &space);
     return space;
@@ -176,11 +203,12 @@ void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tili
     if (uniform > 0 && general->problem.count > machine->grain / SC_CACHE_LINE)
         plan_strategy(&program->strategies[program->strategy_count++], signature, &guess, uniform);
 
-    bool copies = !form->gathers && !signature->inplace;
-    uint64_t copy_traffic = copies ? 2 * (uint64_t)sc_layout_bytes(signature->output) : 0;
+    uint64_t copy_traffic =
+        sc_copies_target(signature, form) ? 2 * (uint64_t)sc_layout_bytes(signature->output) : 0;
     tiling->mode = general->mode->name;
     tiling->cores = sc_cores_for(signature, larger(general->traffic, copy_traffic));
     /* An empty slice still has its index checked. */
-    tiling->work = sc_saturating_mul(general->problem.count, sc_max(general->problem.length, 1));
+    int64_t rows = general->problem.count + (form->by_offsets ? general->problem.span : 0);
+    tiling->work = sc_saturating_mul(rows, sc_max(general->problem.length, 1));
     size_memory(program, tiling);
 }

@@ -63,8 +63,8 @@ INLINE void fold_covered(fold_rule rule, const sc_fold *shared, size_t first, si
     const size_t ahead = sc_min(SC_FOLD_AHEAD, BYTES_AHEAD / (int64_t)(parts * part / shrink));
     const char *values = sc_ahead(all.values, first / shrink);
     for (size_t s = 0; s < all.count; s++) {
-        char *cells = all.cells + first + (all.rows ? all.rows[s] : s) * all.cell_step;
-        size_t later = all.rows ? all.rows[s + ROWS_AHEAD] : s + ROWS_AHEAD;
+        char *cells = all.cells + first + (all.rows ? (size_t)all.rows[s] : s) * all.cell_step;
+        size_t later = all.rows ? (size_t)all.rows[s + ahead / 2] : s + ROWS_AHEAD;
         prefetch_piece(sc_ahead(all.cells + first, later * all.cell_step), cover, size, 1);
         size_t i = all.starts[s], end = all.starts[s + 1];
         vector totals[MOST_VECTORS], blank = i < end ? rule.identity : (vector){0};

@@ -27,6 +27,7 @@
 #include "kernels/halves.inc"
 #include "kernels/indices.inc"
 #include "kernels/keys.inc"
+#include "kernels/magnitudes.inc"
 #include "kernels/steps.inc"
 #include "kernels/stream.inc"
 
@@ -46,9 +47,11 @@
 #define FOLD(which, name) .fold[SC_REDUCE_##which] = fold_##name
 #define FLOAT(type, bits) MOVES(bits, bits), NUMBER(type, -INFINITY, INFINITY), \
     SUMS(add_##type, mul_##type, NULL, NULL), FOLD(ADD, add_##type), FOLD(MEAN, add_##type), \
+    .largest = largest_##type, \
     .step = {sgd_##type, adagrad_##type, row_adagrad_##type, adam_##type}
 #define HALF(type, name, infinity) MOVES(u16, u16), ORDER(type, 0x8000 | (infinity), infinity), \
-    .widen = widen_##name, .narrow = narrow_##name, FOLD(ADD, add_##type), FOLD(MEAN, add_##type)
+    .widen = widen_##name, .narrow = narrow_##name, .largest = largest_##type, \
+    .round_randomly = round_randomly_##name, FOLD(ADD, add_##type), FOLD(MEAN, add_##type)
 #define COMPLEX(type, part) MOVES(type, u64), SUMS(add_##part, mul_##type, NULL, NULL)
 #define INDEX(type, resolver) .resolve = (resolver), .uniform = uniform_##type
 #define KEY(type) .pack = pack_##type, .unpack = unpack_##type

@@ -54,10 +54,10 @@ enum { SC_FOLD_AHEAD = 32 };
 typedef struct sc_fold {
     char *cells;
     size_t cell_step;
-    const uint32_t *rows;   /* of each segment; NULL if segment s has row s */
-    const uint32_t *starts; /* each segment's first message, and the end of the last */
-    size_t count;           /* of segments */
-    bool resumes;           /* from the row's cells; otherwise an empty segment gives 0 */
+    const int64_t *rows;   /* of each segment; NULL if segment s has row s */
+    const int64_t *starts; /* each segment's first message, and the end of the last */
+    size_t count;          /* of segments */
+    bool resumes;          /* from the row's cells; otherwise an empty segment gives 0 */
 
     const char *values;
     size_t value_step;
@@ -101,6 +101,8 @@ typedef struct sc_dtype_kernels {
     void (*fold[SC_REDUCE_COUNT])(const sc_fold *segments);
     /* For float32 and float64. */
     sc_step_fn *step[SC_OPTIMISERS];
+    /* For those and the 16-bit floats: the largest magnitude, or a hair more. A NaN is infinite. */
+    double (*largest)(const void *cells, size_t count);
     /* Steps count elements. */
     void (*copy)(void *to, int64_t to_step, const void *from, int64_t from_step, size_t count);
 
@@ -112,6 +114,8 @@ typedef struct sc_dtype_kernels {
     /* For the 16-bit floats. `narrow` leaves a cell as it is if that widens to the new value. */
     void (*widen)(float *wide, const void *cells, size_t count);
     void (*narrow)(void *cells, const float *wide, size_t count);
+    /* Stochastic rounding of a row to numbers that `narrow` keeps: see halves.inc. */
+    void (*round_randomly)(float *wide, size_t count, uint32_t key);
 
     /* For integers: `copy` into int64. A value that is too large becomes INT64_MAX. */
     void (*as_int64)(int64_t *to, int64_t to_step, const void *from, int64_t from_step,
@@ -182,6 +186,20 @@ static inline void sc_prefetch(const void *memory, size_t size)
     for (size_t offset = 0; offset < size; offset += 64)
         __builtin_prefetch(sc_ahead(memory, offset));
     __asm__ volatile(""); /* GCC drops calls to a function that does nothing but prefetch. */
+}
+
+/* Software prefetching covers the start of a long row, and the hardware's takes over from there. */
+enum { SC_MOST_PREFETCHED = 512 };
+
+/* A row seldom starts on a line, and then it ends on one more. */
+static inline size_t sc_prefetched_of(const char *row, size_t size)
+{
+    return (size < SC_MOST_PREFETCHED ? size : SC_MOST_PREFETCHED) + (uintptr_t)row % 64;
+}
+
+static inline void sc_prefetch_row(const char *row, size_t size)
+{
+    sc_prefetch(row, sc_prefetched_of(row, size));
 }
 
 /* For what is read once, and should not push the target out of the cache. */

@@ -9,17 +9,9 @@
 /* How far ahead a prefetch covers a trip to memory. */
 enum { BYTES_AHEAD = 4096, MOST_ROWS_AHEAD = 24 };
 
-/* Software prefetching covers the start of a long row, and the hardware's takes over from there. */
-enum { MOST_PREFETCHED = 512 };
-
 static size_t rows_ahead(size_t size)
 {
     return (size_t)sc_clamp(BYTES_AHEAD / (int64_t)size, 1, MOST_ROWS_AHEAD);
-}
-
-static inline void prefetch_row(const char *row, size_t size)
-{
-    sc_prefetch(row, sc_min((int64_t)size, MOST_PREFETCHED) + (uintptr_t)row % 64);
 }
 
 void sc_scatter_rows(const sc_reducer *reducer, const sc_batch *shared)
@@ -36,8 +28,8 @@ void sc_scatter_rows(const sc_reducer *reducer, const sc_batch *shared)
         size_t next = i < last ? i + 1 : last, later = i + ahead < last ? i + ahead : last;
         char *next_cells = sc_cells_of(&batch, next), *next_values = sc_values_of(&batch, next);
         if (batch.far)
-            prefetch_row(sc_cells_of(&batch, later), batch.size);
-        prefetch_row(sc_values_of(&batch, later), batch.size);
+            sc_prefetch_row(sc_cells_of(&batch, later), batch.size);
+        sc_prefetch_row(sc_values_of(&batch, later), batch.size);
         reducer->row(cells, values, batch.size);
         cells = next_cells;
         values = next_values;
@@ -50,7 +42,7 @@ void sc_gather_rows(const sc_kernels *kernels, const sc_batch *shared)
     size_t ahead = rows_ahead(batch.size);
     for (size_t i = kernels->gather_short_rows(shared); i < batch.count; i++) {
         if (batch.far && i + ahead < batch.count)
-            prefetch_row(sc_cells_of(&batch, i + ahead), batch.size);
+            sc_prefetch_row(sc_cells_of(&batch, i + ahead), batch.size);
         memcpy(sc_values_of(&batch, i), sc_cells_of(&batch, i), batch.size);
     }
 }

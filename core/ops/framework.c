@@ -1,6 +1,7 @@
 #include "ops/framework.h"
 
 #include "base/layout.h"
+#include "plan/plan.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -116,8 +117,9 @@ sc_status sc_framework_compute(const sc_compute *given, sc_error *error)
     translated.inputs = inputs;
     translated.workspace = (char *)given->workspace + prepared_size(&call);
 
-    sc_status status =
-        row->prepare ? row->prepare(given, &translated, given->workspace, error) : SC_OK;
+    sc_status status = row->prepare && !sc_resumes(given)
+                           ? row->prepare(given, &translated, given->workspace, error)
+                           : SC_OK;
     if (status == SC_OK)
         status = row->base->compute(&translated, error);
     return in_own_words(row, status, error);

@@ -59,10 +59,8 @@ sc_status sc_framework_compute(const sc_compute *given, sc_error *error);
 #define SC_INT_ATTR(name, fallback) {name, SC_VALUE_INT, SC_INT(fallback), NULL}
 
 #define SC_FRAMEWORK_OP(op_name, op_flags, ports, attributes, text)                                \
-    {.abi_version = SC_OP_ABI_VERSION, .flags = SC_OP_DIRECT | (op_flags), .name = (op_name),      \
-     .summary = (text), .inputs = (ports), .input_count = SC_COUNT_OF(ports),                      \
-     .output = SC_TENSOR_PORT("out"), .attrs = (attributes),                                       \
-     .attr_count = SC_COUNT_OF(attributes), .state_size = sizeof(sc_program),                      \
+    {SC_BUILT_IN(op_name, op_flags, ports, attributes), .summary = (text),                         \
+     .output = SC_TENSOR_PORT("out"), .state_size = sizeof(sc_program),                            \
      .verify = sc_framework_verify, .infer_shape = sc_framework_infer,                             \
      .tiling = sc_framework_tile, .compute = sc_framework_compute}
 /* clang-format on */

@@ -35,19 +35,10 @@ static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error
 }
 
 const sc_op sc_gather_op = {
-    .abi_version = SC_OP_ABI_VERSION,
-    .flags = SC_OP_DIRECT,
-    .name = "Gather",
+    SC_ENGINE_OP("Gather", 0, inputs, attrs),
     .summary = "For each position p of index, the cell of self at p with coordinate dim replaced "
                "by index[p].",
-    .inputs = inputs,
-    .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_KNOWN_DTYPES, 0},
-    .attrs = attrs,
-    .attr_count = SC_COUNT_OF(attrs),
-    .state_size = sizeof(sc_program),
     .verify = verify,
     .infer_shape = infer_shape,
     .tiling = tile,
-    .compute = sc_program_run,
 };

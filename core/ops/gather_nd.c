@@ -27,17 +27,8 @@ static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error
 }
 
 const sc_op sc_gather_nd_op = {
-    .abi_version = SC_OP_ABI_VERSION,
-    .flags = SC_OP_DIRECT,
-    .name = "GatherNd",
+    SC_ENGINE_OP("GatherNd", 0, inputs, attrs),
     .summary = "The slices of input that the tuples along the last axis of indices name.",
-    .inputs = inputs,
-    .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_KNOWN_DTYPES, 0},
-    .attrs = attrs,
-    .attr_count = SC_COUNT_OF(attrs),
-    .state_size = sizeof(sc_program),
     .infer_shape = infer_shape,
     .tiling = tile,
-    .compute = sc_program_run,
 };

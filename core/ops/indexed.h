@@ -12,6 +12,17 @@ extern const sc_choice sc_reduce_choices[], sc_bounds_choices[];
 #define SC_ATTR_REDUCE {"reduce", SC_VALUE_INT, SC_INT(SC_REDUCE_NONE), sc_reduce_choices}
 #define SC_ATTR_INCLUDE_SELF {"include_self", SC_VALUE_BOOL, SC_BOOLEAN(true), NULL}
 #define SC_ATTR_BOUNDS {"bounds", SC_VALUE_INT, SC_INT(SC_BOUNDS_STRICT), sc_bounds_choices}
+
+/* What the definition of every built-in operator has, from its arrays of ports and attributes. */
+#define SC_BUILT_IN(op_name, op_flags, ports, attributes)                                          \
+    .abi_version = SC_OP_ABI_VERSION, .name = (op_name), .flags = SC_OP_DIRECT | SC_OP_PAUSES | (op_flags),       \
+    .inputs = (ports), .input_count = SC_COUNT_OF(ports),                                          \
+    .attrs = (attributes), .attr_count = SC_COUNT_OF(attributes)
+
+/* The same for one that the engine runs from start to end. */
+#define SC_ENGINE_OP(op_name, op_flags, ports, attributes)                                         \
+    SC_BUILT_IN(op_name, op_flags, ports, attributes), .output = {"out", SC_KNOWN_DTYPES, 0},      \
+    .state_size = sizeof(sc_program), .compute = sc_program_run
 /* clang-format on */
 
 sc_status sc_verify_defined(sc_reduce reduce, sc_dtype dtype, sc_error *error);

@@ -3,19 +3,30 @@
 #include "base/layout.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+const sc_choice sc_missing_choices[] = {
+    {"initial", SC_MISSING_INITIAL}, {"skip", SC_MISSING_SKIP}, {0}};
 
 static const char *name_of(const sc_signature *signature, int input)
 {
     return signature->op->inputs[input].name;
 }
 
-sc_roles sc_given_roles(const sc_signature *signature, sc_roles roles)
+static void find_inputs(sc_form *form, const sc_signature *signature)
 {
-    if (signature->absent >> roles.sources & 1)
-        roles.sources = SC_ABSENT;
-    if (signature->absent >> roles.weights & 1)
-        roles.weights = SC_ABSENT;
-    return roles;
+    int weights = (int)signature->op->input_count - 1, sources = weights - 1;
+    form->sources = signature->absent >> sources & 1 ? 0 : sources;
+    form->weights = signature->absent >> weights & 1 ? 0 : weights;
+}
+
+sc_status sc_verify_unpadded(const sc_signature *signature, int attr, sc_error *error)
+{
+    if (signature->attrs[attr].kind != SC_VALUE_INT)
+        return SC_OK;
+    return SC_FAIL(error, SC_ERR_INVALID, "padding_id",
+                   "padding_id goes only with a keyed table; here, pad with -1 and set bounds to "
+                   "skip");
 }
 
 sc_status sc_verify_row_axis(const sc_signature *signature, int64_t dim, sc_error *error)
@@ -32,20 +43,19 @@ sc_status sc_verify_row_axis(const sc_signature *signature, int64_t dim, sc_erro
     return SC_OK;
 }
 
-static sc_status verify_row_shape(const sc_signature *signature, sc_roles roles, int axis,
-                                  sc_error *error)
+static sc_status verify_row_shape(const sc_signature *signature, int axis, sc_error *error)
 {
-    const sc_layout *target = &signature->inputs[roles.target];
-    const sc_layout *values = &signature->inputs[roles.values];
+    const sc_layout *target = &signature->inputs[SC_IN_TARGET];
+    const sc_layout *values = &signature->inputs[SC_IN_VALUES];
     sc_layout wanted = *target;
     wanted.shape[axis] = values->shape[axis];
     if (sc_layout_same_shape(values, &wanted))
         return SC_OK;
-    const char *name = name_of(signature, roles.values);
+    const char *name = name_of(signature, SC_IN_VALUES);
     return SC_FAIL(error, SC_ERR_INVALID, name,
                    "%s has shape %s, but %s has %s; they may differ only along dim %d", name,
                    sc_shape_text_of(values->rank, values->shape).text,
-                   name_of(signature, roles.target),
+                   name_of(signature, SC_IN_TARGET),
                    sc_shape_text_of(target->rank, target->shape).text, axis);
 }
 
@@ -71,11 +81,11 @@ static sc_status verify_vector(const sc_signature *signature, int input, sc_erro
 }
 
 /* Without sources, each row of the values is a message. */
-static sc_status verify_length(const sc_signature *signature, sc_roles roles, int axis, int input,
-                               sc_error *error)
+static sc_status verify_length(const sc_signature *signature, const sc_form *form, int axis,
+                               int input, sc_error *error)
 {
-    bool by_row = roles.sources == SC_ABSENT;
-    int counted = by_row ? roles.values : roles.sources;
+    bool by_row = !form->sources;
+    int counted = by_row ? sc_values_input(form) : form->sources;
     int64_t count = signature->inputs[counted].shape[by_row ? axis : 0];
     int64_t length = signature->inputs[input].shape[0];
     if (length == count)
@@ -87,35 +97,57 @@ static sc_status verify_length(const sc_signature *signature, sc_roles roles, in
                    name, length, by_row ? "row" : "element", name_of(signature, counted), count);
 }
 
-static sc_status verify_weights(const sc_signature *signature, sc_roles roles, sc_error *error)
+static sc_status verify_weights(const sc_signature *signature, const sc_form *form, sc_error *error)
 {
-    sc_dtype given = signature->inputs[roles.weights].dtype;
-    sc_dtype wanted = signature->inputs[roles.values].dtype;
+    sc_dtype given = signature->inputs[form->weights].dtype;
+    sc_dtype wanted = signature->inputs[sc_values_input(form)].dtype;
     if (given == wanted)
         return SC_OK;
     return SC_FAIL(error, SC_ERR_INVALID, "weights",
                    "weights has dtype %s, but it must have the dtype of %s, %s",
-                   sc_dtype_name(given), name_of(signature, roles.values), sc_dtype_name(wanted));
+                   sc_dtype_name(given), name_of(signature, sc_values_input(form)),
+                   sc_dtype_name(wanted));
 }
 
-sc_status sc_verify_messages(const sc_signature *signature, sc_roles roles, int axis,
+sc_status sc_verify_messages(const sc_signature *signature, bool by_offsets, int axis,
                              sc_error *error)
 {
-    sc_status status = SC_OK;
-    if (roles.target != SC_ABSENT)
-        status = verify_row_shape(signature, roles, axis, error);
-    if (status == SC_OK && roles.target != SC_ABSENT)
-        status = verify_size(signature, roles.target, axis, error);
+    sc_form form = {.by_offsets = by_offsets};
+    find_inputs(&form, signature);
+    sc_status status = by_offsets ? SC_OK : verify_row_shape(signature, axis, error);
     if (status == SC_OK)
-        status = verify_size(signature, roles.values, axis, error);
+        status = verify_size(signature, SC_IN_TARGET, axis, error);
+    if (status == SC_OK)
+        status = by_offsets ? verify_vector(signature, SC_IN_INDEX, error)
+                            : verify_size(signature, SC_IN_VALUES, axis, error);
 
-    const int vectors[] = {roles.offsets, roles.sources, roles.index, roles.weights};
+    const int vectors[] = {form.sources, by_offsets ? 0 : SC_IN_INDEX, form.weights};
     for (const int *input = vectors; input < vectors + SC_COUNT_OF(vectors); input++) {
-        if (status == SC_OK && *input != SC_ABSENT)
+        if (status == SC_OK && *input)
             status = verify_vector(signature, *input, error);
-        if (status == SC_OK && *input != SC_ABSENT && *input != roles.offsets)
-            status = verify_length(signature, roles, axis, *input, error);
+        if (status == SC_OK && *input)
+            status = verify_length(signature, &form, axis, *input, error);
     }
-    return status == SC_OK && roles.weights != SC_ABSENT ? verify_weights(signature, roles, error)
-                                                         : status;
+    return status == SC_OK && form.weights ? verify_weights(signature, &form, error) : status;
+}
+
+void sc_lower_messages(sc_form *form, const sc_signature *signature, const sc_layout *target,
+                       int axis)
+{
+    sc_layout values = signature->inputs[sc_values_input(form)], row = *target;
+    if (sc_layout_elements(&values) == 0) /* The strides of an empty tensor were never checked. */
+        memset(values.strides, 0, sizeof values.strides);
+    form->has_messages = true;
+    find_inputs(form, signature);
+    form->source =
+        (sc_coordinate){values.shape[axis], values.shape[axis] > 1 ? values.strides[axis] : 0};
+    form->depth = 1;
+    form->first_dim = axis;
+    form->coordinates[0] = (sc_coordinate){target->shape[axis], target->strides[axis]};
+
+    int64_t count = form->sources ? signature->inputs[form->sources].shape[0] : form->source.size;
+    int64_t index_step = count > 1 ? signature->inputs[SC_IN_INDEX].strides[0] : 0;
+    sc_nest_push(&form->positions, (sc_axis){count, {[SC_INDEX] = index_step}});
+    row.shape[axis] = 1;
+    form->slice = sc_layout_elements(target) > 0 ? sc_nest_of(&row, &values) : (sc_nest){.rank = 1};
 }

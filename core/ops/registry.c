@@ -10,25 +10,17 @@
 static const sc_op *const built_in[] = {
     &sc_scatter_op,        &sc_scatter_nd_op,   &sc_gather_op,         &sc_gather_nd_op,
     &sc_index_select_op,   &sc_index_reduce_op, &sc_segment_reduce_op, &sc_sparse_sgd_op,
-    &sc_sparse_adagrad_op, &sc_sparse_adam_op};
+    &sc_sparse_adagrad_op, &sc_sparse_adam_op,  &sc_contains_op.op};
 static const sc_framework *const frameworks[] = {sc_onnx_ops, sc_tensorflow_ops};
 
 /* Fields that a request has whatever the operator. */
 static const char *const reserved[] = {"out",    "inplace",   "ttl",           "repeatable",
                                        "stream", "workspace", "workspace_size"};
 
-static bool has_yielded(const sc_runtime *runtime, const sc_op *op)
-{
-    const sc_registration *entry = op->flags & SC_OP_YIELDS ? runtime->registered : NULL;
-    while (entry && !sc_names_match(entry->op->name, op->name))
-        entry = entry->next;
-    return entry != NULL;
-}
-
 const sc_op *sc_op_at(const sc_runtime *runtime, size_t position)
 {
     for (size_t i = 0; i < SC_COUNT_OF(built_in); i++)
-        if (!has_yielded(runtime, built_in[i]) && position-- == 0)
+        if (position-- == 0)
             return built_in[i];
     for (size_t i = 0; i < SC_COUNT_OF(frameworks); i++)
         for (const sc_framework *row = frameworks[i]; row->base; row++)
@@ -88,10 +80,12 @@ static const char *flaw_in_attr(const sc_attr *attr)
 {
     if (attr->kind <= SC_VALUE_NONE || attr->kind > SC_VALUE_INTS)
         return "it needs a kind";
-    if (attr->fallback.kind != SC_VALUE_NONE && attr->fallback.kind != attr->kind)
-        return "its default must be of its own kind";
     if (attr->fallback.kind == SC_VALUE_STRING && !attr->fallback.as.string)
         return "its default is NULL";
+    bool is_unset =
+        attr->fallback.kind == SC_VALUE_STRING && strcmp(attr->fallback.as.string, "none") == 0;
+    if (attr->fallback.kind != SC_VALUE_NONE && attr->fallback.kind != attr->kind && !is_unset)
+        return "its default must be of its own kind, or SC_UNSET";
     return attr->choices && attr->kind != SC_VALUE_INT ? "only an integer has choices" : NULL;
 }
 
@@ -99,8 +93,6 @@ static const char *flaw_in_op(const sc_op *op)
 {
     if (!is_identifier(op->name))
         return "its name must have 1 to 63 letters, digits and underscores";
-    if (op->flags & SC_OP_YIELDS)
-        return "only a built-in operator has SC_OP_YIELDS";
     if (!op->infer_shape || !op->compute)
         return "it needs infer_shape and compute";
     if (!op->inputs || op->input_count == 0 || op->input_count > SC_MAX_INPUTS)
@@ -127,9 +119,10 @@ static const char *flaw_in_op(const sc_op *op)
 
 static sc_status check_definition(const sc_op *op, sc_error *error)
 {
-    if (op->abi_version == 0 || op->abi_version > SC_OP_ABI_VERSION)
+    if (op->abi_version != SC_OP_ABI_VERSION)
         return SC_FAIL(error, SC_ERR_INVALID, NULL,
-                       "the operator has ABI version %u, but this release takes version %d at most",
+                       "the operator has ABI version %u, but this release takes version %d: "
+                       "compile it again with this release's headers",
                        op->abi_version, SC_OP_ABI_VERSION);
     const char *flaw = flaw_in_op(op);
     if (flaw)
@@ -158,7 +151,7 @@ sc_status sc_op_register(sc_runtime *runtime, const sc_op *op, uint64_t min_work
     if (status != SC_OK)
         return status;
     const sc_op *twin = sc_op_find(runtime, op->name);
-    if (twin && !(twin->flags & SC_OP_YIELDS))
+    if (twin)
         return SC_FAIL(error, SC_ERR_INVALID, NULL,
                        "operator \"%s\" is a duplicate: \"%s\" is already registered", op->name,
                        twin->name);

@@ -1,9 +1,8 @@
-/* IndexSelect, IndexReduce and SegmentReduce. */
-#include "engine/program.h"
+/* IndexSelect, Contains, IndexReduce and SegmentReduce. */
+#include "ops/framework.h"
 #include "ops/indexed.h"
 #include "ops/messages.h"
 #include "ops/registry.h"
-#include "rows/reduce.h"
 
 /* clang-format off */
 #define ATTR_DIM {"dim", SC_VALUE_INT, SC_INT(0), NULL}
@@ -19,9 +18,17 @@ static int axis_of(const sc_signature *signature)
     return (int)(dim < 0 ? dim + signature->inputs[0].rank : dim);
 }
 
+/* The last attribute of each is padding_id. */
+static sc_status verify_rows(const sc_signature *signature, int64_t dim, sc_error *error)
+{
+    sc_status status = sc_verify_row_axis(signature, dim, error);
+    int padding = (int)signature->op->attr_count - 1;
+    return status == SC_OK ? sc_verify_unpadded(signature, padding, error) : status;
+}
+
 static sc_status verify_dim(const sc_signature *signature, sc_error *error)
 {
-    return sc_verify_row_axis(signature, signature->attrs[DIM].as.integer, error);
+    return verify_rows(signature, signature->attrs[DIM].as.integer, error);
 }
 
 /* IndexSelect */
@@ -31,8 +38,8 @@ static const sc_port select_inputs[] = {
     [SC_IN_INDEX] = {"index", SC_INTEGER_DTYPES, SC_PORT_CACHED},
 };
 
-enum { SELECT_BOUNDS = 1 };
-static const sc_attr select_attrs[] = {ATTR_DIM, SC_ATTR_BOUNDS};
+enum { SELECT_BOUNDS = 1, SELECT_MISSING, SELECT_PADDING };
+static const sc_attr select_attrs[] = {ATTR_DIM, SC_ATTR_BOUNDS, SC_ATTR_MISSING, SC_ATTR_PADDING};
 
 static sc_status infer_selected(const sc_signature *signature, sc_layout *output, sc_error *error)
 {
@@ -56,21 +63,42 @@ static sc_status tile_select(const sc_signature *signature, sc_tiling *tiling, s
 }
 
 const sc_op sc_index_select_op = {
-    .abi_version = SC_OP_ABI_VERSION,
-    .flags = SC_OP_DIRECT | SC_OP_YIELDS,
-    .name = "IndexSelect",
+    SC_ENGINE_OP("IndexSelect", 0, select_inputs, select_attrs),
     .summary = "The rows of self along dim that index names.",
-    .inputs = select_inputs,
-    .input_count = SC_COUNT_OF(select_inputs),
-    .output = {"out", SC_KNOWN_DTYPES, 0},
-    .attrs = select_attrs,
-    .attr_count = SC_COUNT_OF(select_attrs),
-    .state_size = sizeof(sc_program),
     .verify = verify_dim,
     .infer_shape = infer_selected,
     .tiling = tile_select,
-    .compute = sc_program_run,
 };
+
+/* Contains: selects from one true that is broadcast, where a skipped index gives false. */
+
+static const sc_port contains_inputs[] = {SC_TENSOR_PORT("table"), SC_INDEX_PORT("index")};
+static const sc_attr contains_attrs[] = {SC_ATTR_PADDING};
+
+static sc_status translate_contains(const sc_signature *given, sc_translation *call,
+                                    sc_error *error)
+{
+    call->inputs[SC_IN_TARGET] = (sc_layout){SC_BOOL, 1, {given->inputs[0].shape[0]}, {0}};
+    call->sources[SC_IN_TARGET] = SC_FROM_PREPARE;
+    call->attrs[DIM] = (sc_value)SC_INT(0);
+    call->attrs[SELECT_BOUNDS] = (sc_value)SC_INT(SC_BOUNDS_SKIP);
+    call->attrs[SELECT_PADDING] = given->attrs[0];
+    return sc_verify_row_axis(given, 0, error);
+}
+
+static sc_status prepare_true(const sc_compute *given, const sc_compute *call, void *prepared,
+                              sc_error *error)
+{
+    (void)given, (void)error;
+    if (call->signature->inputs[SC_IN_TARGET].shape[0] > 0)
+        *(bool *)prepared = true;
+    return SC_OK;
+}
+
+const sc_framework sc_contains_op = {
+    SC_FRAMEWORK_OP("Contains", 0, contains_inputs, contains_attrs,
+                    "For each element of index, whether table has that row."),
+    &sc_index_select_op, translate_contains, .prepare = prepare_true};
 
 /* IndexReduce */
 
@@ -84,20 +112,8 @@ static const sc_port index_inputs[] = {
 };
 
 enum { INDEX_REDUCE = 1, INDEX_INCLUDE_SELF, INDEX_BOUNDS };
-static const sc_attr index_attrs[] = {ATTR_DIM, ATTR_REDUCE, SC_ATTR_INCLUDE_SELF, SC_ATTR_BOUNDS};
-
-static sc_roles index_roles(const sc_signature *signature)
-{
-    return sc_given_roles(signature, (sc_roles){SC_IN_TARGET, SC_IN_INDEX, SC_ABSENT, SC_IN_VALUES,
-                                                INDEX_SOURCES, INDEX_WEIGHTS});
-}
-
-/* Whether the messages are just the rows of src, which makes the call an ordinary scatter. */
-static bool is_scatter(const sc_signature *signature)
-{
-    sc_roles roles = index_roles(signature);
-    return roles.sources == SC_ABSENT && roles.weights == SC_ABSENT;
-}
+static const sc_attr index_attrs[] = {ATTR_DIM,       ATTR_REDUCE,     SC_ATTR_INCLUDE_SELF,
+                                      SC_ATTR_BOUNDS, SC_ATTR_MISSING, SC_ATTR_PADDING};
 
 static sc_status verify_index(const sc_signature *signature, sc_error *error)
 {
@@ -105,7 +121,7 @@ static sc_status verify_index(const sc_signature *signature, sc_error *error)
     if (status == SC_OK)
         status = sc_verify_reduction(signature, signature->attrs[INDEX_REDUCE].as.integer, error);
     if (status == SC_OK)
-        status = sc_verify_messages(signature, index_roles(signature), axis_of(signature), error);
+        status = sc_verify_messages(signature, false, axis_of(signature), error);
     return status;
 }
 
@@ -114,51 +130,34 @@ static sc_status tile_index(const sc_signature *signature, sc_tiling *tiling, sc
     (void)error;
     sc_form form = {.reduce = signature->attrs[INDEX_REDUCE].as.integer,
                     .include_self = signature->attrs[INDEX_INCLUDE_SELF].as.boolean,
-                    .bounds = signature->attrs[INDEX_BOUNDS].as.integer};
-    if (is_scatter(signature)) {
+                    .bounds = signature->attrs[INDEX_BOUNDS].as.integer,
+                    .passes = 2};
+    if (signature->absent == (1U << INDEX_SOURCES | 1U << INDEX_WEIGHTS)) /* a plain scatter */
         sc_lower_slices(&form, signature->output, &signature->inputs[SC_IN_INDEX],
                         (sc_slicing){.axis = axis_of(signature)}, &signature->inputs[SC_IN_VALUES]);
-        sc_program_tile(signature, &form, tiling);
-        return SC_OK;
-    }
-    sc_messages *messages = tiling->state;
-    *messages = (sc_messages){.roles = index_roles(signature),
-                              .axis = axis_of(signature),
-                              .reduce = form.reduce,
-                              .resumes = form.include_self,
-                              .bounds = form.bounds};
-    sc_messages_tile(messages, signature, 2, tiling);
+    else
+        sc_lower_messages(&form, signature, signature->output, axis_of(signature));
+    sc_program_tile(signature, &form, tiling);
     return SC_OK;
 }
 
-static sc_status compute_index(const sc_compute *compute, sc_error *error)
-{
-    return (is_scatter(compute->signature) ? sc_program_run : sc_reduce_messages)(compute, error);
-}
-
-_Static_assert(sizeof(sc_program) >= sizeof(sc_messages), "IndexReduce's state is either");
-
 const sc_op sc_index_reduce_op = {
-    .abi_version = SC_OP_ABI_VERSION,
-    .flags = SC_OP_INPLACE | SC_OP_DIRECT | SC_OP_YIELDS,
-    .name = "IndexReduce",
+    SC_ENGINE_OP("IndexReduce", SC_OP_INPLACE, index_inputs, index_attrs),
     .summary = "A copy of self in which, for each e in order, row index[e] takes message e: row "
                "src_index[e] of src, or else row e, times weights[e] if given.",
-    .inputs = index_inputs,
-    .input_count = SC_COUNT_OF(index_inputs),
-    .output = {"out", SC_KNOWN_DTYPES, 0},
-    .attrs = index_attrs,
-    .attr_count = SC_COUNT_OF(index_attrs),
-    .state_size = sizeof(sc_program),
     .verify = verify_index,
     .infer_shape = sc_infer_like_target,
     .tiling = tile_index,
-    .compute = compute_index,
 };
 
 /* SegmentReduce */
 
-enum { SEGMENT_VALUES, SEGMENT_OFFSETS, SEGMENT_SOURCES, SEGMENT_WEIGHTS };
+enum {
+    SEGMENT_VALUES = SC_IN_TARGET,
+    SEGMENT_OFFSETS = SC_IN_INDEX,
+    SEGMENT_SOURCES,
+    SEGMENT_WEIGHTS
+};
 static const sc_port segment_inputs[] = {
     [SEGMENT_VALUES] = {"src", SC_KNOWN_DTYPES, 0},
     [SEGMENT_OFFSETS] = {"offsets", SC_INTEGER_DTYPES, SC_PORT_CACHED},
@@ -167,22 +166,17 @@ static const sc_port segment_inputs[] = {
 };
 
 enum { SEGMENT_REDUCE, SEGMENT_BOUNDS };
-static const sc_attr segment_attrs[] = {ATTR_REDUCE, SC_ATTR_BOUNDS};
-
-static sc_roles segment_roles(const sc_signature *signature)
-{
-    return sc_given_roles(signature, (sc_roles){SC_ABSENT, SC_ABSENT, SEGMENT_OFFSETS,
-                                                SEGMENT_VALUES, SEGMENT_SOURCES, SEGMENT_WEIGHTS});
-}
+static const sc_attr segment_attrs[] = {ATTR_REDUCE, SC_ATTR_BOUNDS, SC_ATTR_MISSING,
+                                        SC_ATTR_PADDING};
 
 static sc_status verify_segments(const sc_signature *signature, sc_error *error)
 {
-    sc_status status = sc_verify_row_axis(signature, 0, error);
+    sc_status status = verify_rows(signature, 0, error);
     if (status == SC_OK)
         status = sc_verify_defined(signature->attrs[SEGMENT_REDUCE].as.integer,
                                    signature->inputs[SEGMENT_VALUES].dtype, error);
     if (status == SC_OK)
-        status = sc_verify_messages(signature, segment_roles(signature), 0, error);
+        status = sc_verify_messages(signature, true, 0, error);
     if (status == SC_OK && signature->inputs[SEGMENT_OFFSETS].shape[0] == 0)
         return SC_FAIL(error, SC_ERR_INVALID, "offsets",
                        "offsets is empty, but it needs one element more than there are segments");
@@ -200,28 +194,20 @@ static sc_status infer_segments(const sc_signature *signature, sc_layout *output
 static sc_status tile_segments(const sc_signature *signature, sc_tiling *tiling, sc_error *error)
 {
     (void)error;
-    sc_messages *messages = tiling->state;
-    *messages = (sc_messages){.roles = segment_roles(signature),
-                              .reduce = signature->attrs[SEGMENT_REDUCE].as.integer,
-                              .bounds = signature->attrs[SEGMENT_BOUNDS].as.integer};
-    sc_messages_tile(messages, signature, 1, tiling);
+    sc_form form = {.reduce = signature->attrs[SEGMENT_REDUCE].as.integer,
+                    .bounds = signature->attrs[SEGMENT_BOUNDS].as.integer,
+                    .by_offsets = true,
+                    .passes = 1};
+    sc_lower_messages(&form, signature, signature->output, 0);
+    sc_program_tile(signature, &form, tiling);
     return SC_OK;
 }
 
 const sc_op sc_segment_reduce_op = {
-    .abi_version = SC_OP_ABI_VERSION,
-    .flags = SC_OP_DIRECT | SC_OP_YIELDS,
-    .name = "SegmentReduce",
+    SC_ENGINE_OP("SegmentReduce", 0, segment_inputs, segment_attrs),
     .summary = "Row i reduces the messages from offsets[i] up to offsets[i + 1]. Message e is row "
                "src_index[e] of src, or else row e, times weights[e] if given.",
-    .inputs = segment_inputs,
-    .input_count = SC_COUNT_OF(segment_inputs),
-    .output = {"out", SC_KNOWN_DTYPES, 0},
-    .attrs = segment_attrs,
-    .attr_count = SC_COUNT_OF(segment_attrs),
-    .state_size = sizeof(sc_messages),
     .verify = verify_segments,
     .infer_shape = infer_segments,
     .tiling = tile_segments,
-    .compute = sc_reduce_messages,
 };

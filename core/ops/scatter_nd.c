@@ -51,19 +51,10 @@ static sc_status tile(const sc_signature *signature, sc_tiling *tiling, sc_error
 }
 
 const sc_op sc_scatter_nd_op = {
-    .abi_version = SC_OP_ABI_VERSION,
-    .flags = SC_OP_INPLACE | SC_OP_DIRECT,
-    .name = "ScatterNd",
+    SC_ENGINE_OP("ScatterNd", SC_OP_INPLACE, inputs, attrs),
     .summary = "A copy of input in which each tuple along the last axis of indices names a slice, "
                "which takes the matching slice of updates.",
-    .inputs = inputs,
-    .input_count = SC_COUNT_OF(inputs),
-    .output = {"out", SC_KNOWN_DTYPES, 0},
-    .attrs = attrs,
-    .attr_count = SC_COUNT_OF(attrs),
-    .state_size = sizeof(sc_program),
     .verify = verify,
     .infer_shape = sc_infer_like_target,
     .tiling = tile,
-    .compute = sc_program_run,
 };

@@ -88,10 +88,14 @@ unsigned sc_cores_for(const sc_signature *signature, uint64_t traffic)
     return (unsigned)sc_clamp(grains_in(signature, traffic), 1, signature->workers);
 }
 
-int64_t sc_tasks_for(const sc_compute *compute, uint64_t traffic, int64_t items)
+int64_t sc_tasks_on(const sc_signature *signature, int64_t cores, uint64_t traffic)
 {
     /* Several a core, so that a slow core takes fewer; and short, so that a helper can leave. */
-    int64_t cores = compute->tiling->cores, grains = grains_in(compute->signature, traffic);
-    int64_t wanted = cores == 1 ? 1 : sc_max(sc_min(8 * cores, 2 * grains), grains / 16);
-    return sc_clamp(wanted, 1, items);
+    int64_t grains = grains_in(signature, traffic);
+    return cores == 1 ? 1 : sc_max(sc_clamp(2 * grains, 1, 8 * cores), grains / 16);
+}
+
+int64_t sc_tasks_for(const sc_compute *compute, uint64_t traffic, int64_t items)
+{
+    return sc_clamp(sc_tasks_on(compute->signature, compute->tiling->cores, traffic), 1, items);
 }

@@ -17,7 +17,10 @@ sc_layout sc_compacted(const sc_layout *layout);
 /* How many cores this many bytes of memory traffic are worth. */
 unsigned sc_cores_for(const sc_signature *signature, uint64_t traffic);
 
-/* Into how many tasks to cut `items` that cause this much traffic together. */
+/* Into how many tasks to cut this much traffic, on so many cores. */
+int64_t sc_tasks_on(const sc_signature *signature, int64_t cores, uint64_t traffic);
+
+/* The same on the call's cores, for `items` that cannot be cut. */
 int64_t sc_tasks_for(const sc_compute *compute, uint64_t traffic, int64_t items);
 
 #endif

@@ -1,7 +1,7 @@
 /* Phase two. */
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "base/versioned.h"
+#include "base/sized.h"
 #include "plan/copy.h"
 #include "plan/plan.h"
 #include "plan/writes.h"
@@ -111,12 +111,14 @@ static void store_staged(const sc_plan *plan, const sc_compute *compute, void *o
     sc_copy_changed_lines(output, 0, compute->output, sc_layout_bytes(layout));
 }
 
-static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *error)
+static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_pause *pause,
+                     sc_error *error)
 {
+    if (pause && !(plan->op->flags & SC_OP_PAUSES))
+        return SC_FAIL(error, SC_ERR_INVALID, "waits", "a plug-in cannot wait after its checks");
     sc_workspace parts = carve_aligned(plan, binding->workspace);
     const void *inputs[SC_MAX_INPUTS] = {0};
     void *written[SC_MAX_INPUTS] = {0};
-    void *contexts[SC_MAX_INPUTS] = {0};
     void *cache = plan->info.cache_size > 0 ? binding->cache : NULL;
     sc_compute compute = {.signature = &plan->signature,
                           .tiling = &plan->tiling,
@@ -127,21 +129,19 @@ static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *e
                           .cache = cache,
                           .cache_valid = cache && binding->cache_valid,
                           .will_write = binding->will_write,
-                          .will_write_context = binding->will_write_context,
                           .scheduler = plan->runtime->pool,
                           .written = written,
-                          .written_contexts = contexts,
-                          .exact_writes = binding->exact_writes};
+                          .written_contexts = binding->written_contexts,
+                          .exact_writes = binding->exact_writes,
+                          .pause = pause};
 
     for (size_t i = 0; i < plan->op->input_count; i++) {
         inputs[i] = plan->staged_inputs >> i & 1 ? parts.inputs[i] : binding->inputs[i];
-        if (plan->staged_inputs >> i & 1)
+        if (plan->staged_inputs >> i & 1 && !sc_resumes(&compute))
             sc_copy(&compute, parts.inputs[i], &plan->seen_inputs[i], binding->inputs[i],
                     &plan->inputs[i]);
-        if (plan->op->inputs[i].flags & SC_PORT_WRITTEN) {
+        if (plan->op->inputs[i].flags & SC_PORT_WRITTEN)
             written[i] = (void *)binding->inputs[i];
-            contexts[i] = i == 0 ? binding->will_write_context : binding->written_contexts[i];
-        }
     }
     if (!(plan->op->flags & SC_OP_DIRECT)) {
         if (!plan->staged_output)
@@ -157,20 +157,24 @@ static sc_status run(const sc_plan *plan, const sc_binding *binding, sc_error *e
     return status;
 }
 
-sc_status sc_execute(const sc_plan *plan, const sc_binding *binding, sc_error *error)
+sc_status sc_plan_execute(const sc_plan *plan, const sc_binding *binding, sc_pause *pause,
+                          sc_error *error)
 {
     if (!plan)
         return SC_FAIL(error, SC_ERR_MISSING, NULL, "the plan is NULL");
     sc_error cause = {0};
-    sc_binding known;
-    sc_status status =
-        sc_copy_versioned(&known, sizeof known, binding, SC_FIRST_BINDING, "sc_binding", &cause);
+    sc_status status = sc_check_size(binding, sizeof *binding, "sc_binding", &cause);
     if (status == SC_OK)
-        status = check_binding(plan, &known, &cause);
+        status = check_binding(plan, binding, &cause);
     if (status == SC_OK) {
         uint64_t float_mode = sc_float_mode_enter();
-        status = run(plan, &known, &cause);
+        status = run(plan, binding, pause, &cause);
         sc_float_mode_leave(float_mode);
     }
     return sc_blame(plan->op, status, &cause, error);
+}
+
+sc_status sc_execute(const sc_plan *plan, const sc_binding *binding, sc_error *error)
+{
+    return sc_plan_execute(plan, binding, NULL, error);
 }

@@ -3,7 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/layout.h"
-#include "base/versioned.h"
+#include "base/sized.h"
 #include "plan/copy.h"
 #include "plan/prototype.h"
 
@@ -42,12 +42,13 @@ static sc_plan *new_plan(sc_runtime *runtime, const sc_op *op, const sc_request 
 {
     sc_arena tail = {0};
     carve_tail(op, attrs, &tail);
-    sc_plan *plan =
-        sc_allocate_zeroed(runtime->allocator, sc_saturating_add(sizeof *plan, tail.used));
+    const sc_allocator *allocator = request->allocator ? request->allocator : runtime->allocator;
+    sc_plan *plan = sc_allocate_zeroed(allocator, sc_saturating_add(sizeof *plan, tail.used));
     if (!plan)
         return NULL;
 
     plan->runtime = runtime;
+    plan->allocator = allocator;
     plan->op = op;
     plan->overlaps = request->overlaps;
     plan->written = request->inplace;
@@ -235,6 +236,7 @@ static sc_status summarise(sc_plan *plan, sc_error *error)
     info->mode = plan->tiling.mode;
     info->work = plan->tiling.work;
     info->cost = cost_of(plan);
+    info->attrs = plan->attrs;
     return SC_OK;
 }
 
@@ -285,18 +287,16 @@ sc_status sc_plan_create(sc_runtime *runtime, const sc_op *op, const sc_request 
                        : !op    ? "operator"
                                 : "place for the plan");
     sc_error cause = {0};
-    sc_request known;
-    sc_status status =
-        sc_copy_versioned(&known, sizeof known, request, SC_FIRST_REQUEST, "sc_request", &cause);
+    sc_status status = sc_check_size(request, sizeof *request, "sc_request", &cause);
     if (status == SC_OK)
-        status = create(runtime, op, &known, plan, &cause);
+        status = create(runtime, op, request, plan, &cause);
     return sc_blame(op, status, &cause, error);
 }
 
 void sc_plan_destroy(sc_plan *plan)
 {
     if (plan)
-        sc_release(plan->runtime->allocator, plan);
+        sc_release(plan->allocator, plan);
 }
 
 const sc_plan_info *sc_plan_describe(const sc_plan *plan)

@@ -11,6 +11,7 @@
  */
 struct sc_plan {
     sc_runtime *runtime;
+    const sc_allocator *allocator;
     const sc_op *op;
     sc_plan_info info;
     sc_layout inputs[SC_MAX_INPUTS]; /* as the caller has them; the output is in `info` */
@@ -39,6 +40,15 @@ typedef struct sc_workspace {
 } sc_workspace;
 
 sc_workspace sc_plan_carve(const sc_plan *plan, sc_arena *arena);
+
+/* sc_execute. With a `pause` it stops before the first write, and a second call does the rest. */
+sc_status sc_plan_execute(const sc_plan *plan, const sc_binding *binding, sc_pause *pause,
+                          sc_error *error);
+
+static inline bool sc_resumes(const sc_compute *compute)
+{
+    return compute->pause && compute->pause->is_checked;
+}
 
 /* Returns `status`. A failure's `cause` goes to `error`, behind the operator's name. */
 sc_status sc_blame(const sc_op *op, sc_status status, const sc_error *cause, sc_error *error);

@@ -14,7 +14,7 @@ void sc_writes_end(sc_writes *writes)
 {
     const sc_compute *compute = writes->compute;
     if (writes->end > writes->start)
-        compute->will_write(compute->will_write_context, writes->start,
+        compute->will_write(compute->written_contexts[0], writes->start,
                             writes->end - writes->start);
 }
 

@@ -1,5 +1,6 @@
 #include "cells.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +17,13 @@ static const char *const reduce_names[] = {"none", "add", "mul", "max", "min", "
 typedef struct tally {
     int64_t count;
     ref_number value; /* add, mul and mean; the other reductions pick an element and copy it */
+
+    /* A mean that is summed in float32: `value` is the present run, and these are the others. */
+    int64_t run_length, runs;
+    ref_number earlier;
 } tally;
+
+enum { LONGEST_RUN = 65536 }; /* updates, beside which the first run may have the cell */
 
 /* A call with its names resolved. */
 typedef struct task {
@@ -160,6 +167,30 @@ static bool replaces(const task *t, const char *cell, const char *update)
     return t->reduce == MAX ? ref_less(t->dtype, held, offered) : ref_less(t->dtype, offered, held);
 }
 
+static bool has_runs(const task *t)
+{
+    bool is_float = t->dtype->kind == REF_REAL || t->dtype->kind == REF_COMPLEX;
+    return t->reduce == MEAN && is_float && t->dtype->fraction_bits <= FLT_MANT_DIG;
+}
+
+static void end_run(tally *so_far)
+{
+    ref_number run = so_far->value, earlier = so_far->earlier;
+    so_far->earlier = so_far->runs++ == 0
+                          ? run
+                          : (ref_number){.re = earlier.re + run.re, .im = earlier.im + run.im};
+    so_far->run_length = 0;
+}
+
+static ref_number mean_of(const task *t, tally total)
+{
+    if (total.runs == 0)
+        return ref_divide(t->dtype, total.value, total.count);
+    end_run(&total);
+    return (ref_number){.re = ref_round(t->dtype, total.earlier.re / (double)total.count),
+                        .im = ref_round(t->dtype, total.earlier.im / (double)total.count)};
+}
+
 static void reduce_into(const task *t, char *cell, tally *so_far, const char *update)
 {
     if (t->reduce == NONE) {
@@ -169,6 +200,11 @@ static void reduce_into(const task *t, char *cell, tally *so_far, const char *up
     if (so_far->count == 0 && t->include_self)
         *so_far = (tally){.count = 1, .value = ref_load(t->dtype, cell)};
     bool first = so_far->count++ == 0;
+    if (has_runs(t) && so_far->run_length == LONGEST_RUN) {
+        end_run(so_far);
+        first = true;
+    }
+    so_far->run_length++;
 
     if (!computes(t)) {
         if (first || replaces(t, cell, update))
@@ -256,7 +292,7 @@ static const char *scatter(task *t, int64_t cells)
         if (total.count == 0)
             continue;
         if (t->reduce == MEAN)
-            total.value = ref_divide(t->dtype, total.value, total.count);
+            total.value = mean_of(t, total);
         ref_store(t->dtype, t->output + cell * size, total.value);
     }
     free(t->tallies);

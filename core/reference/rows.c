@@ -351,6 +351,40 @@ static void take_step(const task *t, const ref_tensor *gradients, ref_result *re
     }
 }
 
+static bool row_is_finite(const ref_dtype *dtype, const void *data, int64_t width, int64_t row)
+{
+    for (int64_t cell = row * width; cell < (row + 1) * width; cell++)
+        if (!isfinite(get(dtype, data, cell)))
+            return false;
+    return true;
+}
+
+static bool is_sound(const task *t, const ref_result *result, int64_t width, int64_t row)
+{
+    bool sound = row_is_finite(t->dtype, result->data, width, row);
+    for (int i = 0; i < state_count(t) && i < 2; i++)
+        sound &= row_is_finite(t->wide, result->states[i], is_row_wise(t) ? 1 : width, row);
+    return sound;
+}
+
+static const char *take_checked_step(task *t, const ref_tensor *gradients, ref_result *result)
+{
+    int64_t width = gradients->strides[0];
+    bool *was_sound = allocate(t, t->rows, sizeof *was_sound);
+    if (!was_sound)
+        return ref_out_of_memory;
+    for (int64_t row = 0; row < t->rows; row++) {
+        if (!row_is_finite(t->wide, gradients->data, width, row))
+            return "a gradient, a weight or a sum of them is not finite";
+        was_sound[row] = is_sound(t, result, width, row);
+    }
+    take_step(t, gradients, result);
+    for (int64_t row = 0; row < t->rows; row++)
+        if (was_sound[row] && !is_sound(t, result, width, row))
+            return "the step overflows";
+    return NULL;
+}
+
 /* The whole call */
 
 /* Copies `self` and the states into one allocation, each at a multiple of 16 bytes. */
@@ -389,8 +423,8 @@ static const char *pass_messages(task *t, ref_result *result)
     if (refusal || !start_result(t, result))
         return refusal ? refusal : ref_out_of_memory;
     if (t->op >= SGD)
-        take_step(t, &totals, result);
-    for (int64_t cell = 0; t->op < SGD && cell < cells_of(&totals); cell++)
+        return take_checked_step(t, &totals, result);
+    for (int64_t cell = 0; cell < cells_of(&totals); cell++)
         if (t->named[row_of(t, &totals, cell)])
             convert(t->dtype, (char *)result->data + cell * t->dtype->size, t->wide,
                     ref_element(&totals, t->wide, cell));
@@ -427,5 +461,9 @@ const char *ref_run_rows(const ref_call *call, ref_result *result)
         refusal = t.op == SELECT ? select_rows(&t, result) : pass_messages(&t, result);
     while (t.allocation_count > 0)
         free(t.allocations[--t.allocation_count]);
+    if (refusal) {
+        free(result->data);
+        *result = (ref_result){0};
+    }
     return refusal;
 }

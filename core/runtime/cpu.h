@@ -3,6 +3,7 @@
 #define RUNTIME_CPU_H
 
 #include <stdint.h>
+#include <time.h>
 
 enum { SC_CACHE_LINE = 64 };
 
@@ -66,5 +67,12 @@ static inline uint64_t sc_float_mode_enter(void)
 }
 
 #endif
+
+static inline int64_t sc_nanoseconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
 
 #endif

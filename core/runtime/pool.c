@@ -9,7 +9,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -61,17 +60,10 @@ struct sc_pool {
     pthread_t threads[];
 };
 
-static int64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
-}
-
 static void spin_while_equal(const atomic_uint *word, unsigned value)
 {
-    int64_t deadline = now() + SPIN_NANOSECONDS;
-    while (atomic_load_explicit(word, memory_order_relaxed) == value && now() < deadline)
+    int64_t deadline = sc_nanoseconds() + SPIN_NANOSECONDS;
+    while (atomic_load_explicit(word, memory_order_relaxed) == value && sc_nanoseconds() < deadline)
         sc_cpu_relax();
 }
 
@@ -97,12 +89,12 @@ static void run_tasks(parallel_loop *loop, unsigned slot, const atomic_size_t *s
 static int64_t begin_work(sc_pool *pool)
 {
     pthread_mutex_unlock(&pool->lock);
-    return now();
+    return sc_nanoseconds();
 }
 
 static void end_work(sc_pool *pool, int64_t began)
 {
-    pool->busy_nanoseconds += now() - began;
+    pool->busy_nanoseconds += sc_nanoseconds() - began;
     pthread_mutex_lock(&pool->lock);
 }
 

@@ -3,18 +3,16 @@
 #include "base/alloc.h"
 #include "base/cgroup.h"
 #include "base/checked.h"
-#include "base/versioned.h"
+#include "base/sized.h"
 
 const char *sc_version(void)
 {
     return SCATTERD_VERSION;
 }
 
-static sc_status read_options(const sc_runtime_options *given, sc_runtime_options *options,
-                              sc_error *error)
+static sc_status check_options(const sc_runtime_options *options, sc_error *error)
 {
-    sc_status status = sc_copy_versioned(options, sizeof *options, given, SC_FIRST_RUNTIME_OPTIONS,
-                                         "sc_runtime_options", error);
+    sc_status status = sc_check_size(options, sizeof *options, "sc_runtime_options", error);
     if (status == SC_OK && options->workers > SC_MAX_WORKERS)
         return SC_FAIL(error, SC_ERR_INVALID, "workers", "workers is %u, but the most is %d",
                        options->workers, SC_MAX_WORKERS);
@@ -47,15 +45,16 @@ sc_status sc_runtime_create(const sc_runtime_options *options, sc_runtime **runt
         return SC_FAIL(error, SC_ERR_MISSING, NULL, "the place for the runtime is NULL");
     *runtime = NULL;
 
-    sc_runtime_options known = {0};
+    static const sc_runtime_options defaults = {.size = sizeof defaults};
+    options = options ? options : &defaults;
     sc_machine machine;
-    sc_status status = options ? read_options(options, &known, error) : SC_OK;
+    sc_status status = check_options(options, error);
     if (status == SC_OK)
-        status = sc_machine_detect(&machine, known.isa, error);
+        status = sc_machine_detect(&machine, options->isa, error);
     if (status != SC_OK)
         return status;
 
-    *runtime = new_runtime(&known, &machine);
+    *runtime = new_runtime(options, &machine);
     if (!*runtime)
         return SC_FAIL(error, SC_ERR_RESOURCE, NULL, "out of memory or threads for the workers");
     return SC_OK;
@@ -87,6 +86,11 @@ const char *sc_runtime_isa(const sc_runtime *runtime)
 void sc_runtime_submit(sc_runtime *runtime, sc_job *job)
 {
     sc_pool_submit(runtime->pool, job);
+}
+
+void sc_runtime_parallel_for(sc_runtime *runtime, size_t count, sc_task_fn *task, void *argument)
+{
+    sc_pool_for(runtime->pool, runtime->workers, count, task, argument);
 }
 
 size_t sc_runtime_queued(const sc_runtime *runtime)

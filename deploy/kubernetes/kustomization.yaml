@@ -10,4 +10,4 @@ resources:
 images:
   # Add newName, with the registry that you pushed the image to.
   - name: scatterd
-    newTag: 0.2.0
+    newTag: 0.3.0

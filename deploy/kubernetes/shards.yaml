@@ -41,6 +41,8 @@ spec:
         runAsUser: 8470
         runAsGroup: 8470
         fsGroup: 8470
+        # Otherwise each start would open the daemon's private files to the group.
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
@@ -86,8 +88,8 @@ spec:
       spec:
         accessModes: [ReadWriteOnce]
         resources:
-          # Four times the data: two checkpoints and the log. Each write waits for a flush, so choose
-          # a storage class of SSDs.
+          # Four times the data for two checkpoints and the log, and once more for an export under
+          # writes. Each write waits for a flush, so choose a storage class of SSDs.
           requests: {storage: 64Gi}
 ---
 apiVersion: policy/v1

@@ -48,6 +48,7 @@ spec:
             secretName: scatterd-token
             defaultMode: 0440
             items: [{key: token, path: token}]
+        - {name: spill, emptyDir: {}} # for downloads that memory has no room for
       containers:
         - name: scatterd
           image: scatterd
@@ -77,6 +78,7 @@ spec:
             limits: {cpu: "2", memory: 4Gi}
           volumeMounts:
             - {name: token, mountPath: /etc/scatterd, readOnly: true}
+            - {name: spill, mountPath: /data}
 ---
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler

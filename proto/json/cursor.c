@@ -1,6 +1,5 @@
 #include "proto/json/cursor.h"
 
-#include <ctype.h>
 #include <jansson.h>
 
 const char *wire_string_end(const char *at, const char *end)
@@ -15,64 +14,57 @@ const char *wire_string_end(const char *at, const char *end)
     return NULL;
 }
 
-static bool starts_with_mark(wire_span *rest, char mark)
+/* Compilers turn the test of a block into a few vector instructions. */
+const char *wire_find_structure(const char *at, const char *end)
 {
-    wire_span_skip(rest, (size_t)(wire_skip_space(rest->at, rest->at + rest->size) - rest->at));
-    return rest->size > 0 && *rest->at == mark;
-}
-
-bool wire_take(wire_span *rest, char mark)
-{
-    bool is_there = starts_with_mark(rest, mark);
-    wire_span_skip(rest, is_there);
-    return is_there;
-}
-
-bool wire_take_string(wire_span *rest, wire_span *inside)
-{
-    const char *end =
-        starts_with_mark(rest, '"') ? wire_string_end(rest->at, rest->at + rest->size) : NULL;
-    if (!end)
-        return false;
-    *inside = (wire_span){rest->at + 1, (size_t)(end - rest->at) - 2};
-    wire_span_skip(rest, inside->size + 2);
-    return true;
-}
-
-bool wire_take_key(wire_span *rest, wire_span *inside)
-{
-    return wire_take_string(rest, inside) && wire_take(rest, ':');
-}
-
-/* Just past the array or object that opens at `at`, or NULL if it does not close. */
-static const char *nest_end(const char *at, const char *end)
-{
-    for (size_t depth = 0; at && at < end;) {
-        depth += *at == '[' || *at == '{';
-        if ((*at == ']' || *at == '}') && --depth == 0)
-            return at + 1;
-        at = *at == '"' ? wire_string_end(at, end) : at + 1;
+    enum { BLOCK = 32 };
+    at += at < end && *at == ','; /* between two rows */
+    if (at < end && wire_is_structure(*at))
+        return at;
+    for (; end - at >= BLOCK; at += BLOCK) {
+        uint8_t found = 0;
+        for (int i = 0; i < BLOCK; i++)
+            found |= wire_is_structure(at[i]);
+        if (found)
+            break;
     }
-    return NULL;
-}
-
-static const char *word_end(const char *at, const char *end)
-{
-    while (at < end && (isalnum((unsigned char)*at) || *at == '-' || *at == '+' || *at == '.'))
+    while (at < end && !wire_is_structure(*at))
         at++;
     return at;
 }
 
-bool wire_take_value(wire_span *rest, wire_span *value)
+static const char *nest_end(const char *at, const char *end, size_t *deepest)
 {
-    const char *last = rest->at + rest->size;
-    bool is_nest = starts_with_mark(rest, '[') || starts_with_mark(rest, '{');
-    const char *end = is_nest                       ? nest_end(rest->at, last)
-                      : starts_with_mark(rest, '"') ? wire_string_end(rest->at, last)
-                                                    : word_end(rest->at, last);
-    *value = (wire_span){rest->at, end ? (size_t)(end - rest->at) : 0};
-    wire_span_skip(rest, value->size);
-    return value->size > 0;
+    char closer = *at == '[' ? ']' : '}';
+    for (size_t depth = 0; at && (at = wire_find_structure(at, end)) < end;) {
+        if (*at == '"') {
+            at = wire_string_end(at, end);
+        } else if ((*at++ | 0x20) == '{') {
+            if (++depth > *deepest)
+                *deepest = depth;
+        } else if (--depth == 0) {
+            return at[-1] == closer ? at : NULL;
+        }
+    }
+    return NULL;
+}
+
+wire_span wire_take_value(wire_span *rest, size_t *deepest)
+{
+    *deepest = 0;
+    wire_take_space(rest);
+    if (rest->size == 0 || (*rest->at != '[' && *rest->at != '{'))
+        return wire_take_token(rest);
+    return wire_take_until(rest, nest_end(rest->at, rest->at + rest->size, deepest));
+}
+
+bool wire_take_string(wire_span *rest, wire_span *inside)
+{
+    wire_take_space(rest);
+    wire_span string = wire_starts_with(*rest, "\"") ? wire_take_token(rest) : (wire_span){0};
+    if (string.size > 0)
+        *inside = wire_inside(string);
+    return string.size > 0;
 }
 
 static bool is_plain(wire_span inside)

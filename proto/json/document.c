@@ -7,8 +7,11 @@
 #include <assert.h>
 #include <stdio.h>
 
+enum { MOST_PER_VALUE = 230, FEW_VALUES = 1024 }; /* bytes that jansson spends */
+
 struct wire_document {
     json_t *root;
+    void *charge; /* never touched: it makes the allocator count what jansson takes from malloc */
     wire_text converted; /* what UTF-16 became */
     wire_text lifted;    /* an array of wire_lifted: in order while parsing, then sorted by node */
 };
@@ -108,15 +111,25 @@ static void match_nodes(wire_document *document)
         qsort(lifted_values(document), matched, sizeof(wire_lifted), compare_nodes);
 }
 
-static bool parse(wire_document *document, wire_span text, wire_document_kind kind, const sc_op *op,
+static bool charge(wire_document *document, size_t values, wire_fault *fault)
+{
+    const sc_allocator *allocator = document->lifted.allocator;
+    if (!allocator || values <= FEW_VALUES)
+        return true;
+    document->charge = sc_allocate(allocator, values * MOST_PER_VALUE);
+    return document->charge || WIRE_FAIL_MEMORY(fault, "the JSON envelope");
+}
+
+static bool parse(wire_document *document, wire_span text, wire_document_kind kind, wire_ops ops,
                   wire_limits limits, wire_fault *fault)
 {
     if (!wire_to_utf8(&text, &document->converted, fault))
         return false;
     if (text.size == 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "JSON was expected, but the text is empty");
-    if (!wire_scan(text, kind, op, limits, &document->lifted, fault) ||
-        !parse_envelope(document, text, fault))
+    size_t values;
+    if (!wire_scan(text, kind, ops, limits, &document->lifted, &values, fault) ||
+        !charge(document, values, fault) || !parse_envelope(document, text, fault))
         return false;
     match_nodes(document);
 
@@ -128,7 +141,7 @@ static bool parse(wire_document *document, wire_span text, wire_document_kind ki
                      wire_describe(document, root).text);
 }
 
-wire_document *wire_document_parse_for(const sc_op *op, wire_span text, wire_document_kind kind,
+wire_document *wire_document_parse_for(wire_ops ops, wire_span text, wire_document_kind kind,
                                        const wire_limits *limits, const sc_allocator *allocator,
                                        wire_fault *fault)
 {
@@ -138,7 +151,7 @@ wire_document *wire_document_parse_for(const sc_op *op, wire_span text, wire_doc
         return NULL;
     }
     *document = (wire_document){.converted.allocator = allocator, .lifted.allocator = allocator};
-    if (parse(document, text, kind, op, wire_limits_in_force(limits), fault))
+    if (parse(document, text, kind, ops, wire_limits_in_force(limits), fault))
         return document;
     wire_document_destroy(document);
     return NULL;
@@ -149,6 +162,7 @@ void wire_document_destroy(wire_document *document)
     if (!document)
         return;
     json_decref(document->root);
+    sc_release(document->lifted.allocator, document->charge);
     wire_text_release(&document->converted);
     wire_text_release(&document->lifted);
     sc_release(document->lifted.allocator, document);
@@ -166,7 +180,9 @@ bool wire_document_source(const wire_document *document, const json_t *value, wi
         *source = (wire_span){word, strlen(word)};
         return true;
     }
-    if (lifted_count(document) == 0)
+    bool may_be_lifted =
+        json_is_number(value) || (json_is_object(value) && !json_object_size(value));
+    if (!may_be_lifted || lifted_count(document) == 0)
         return false;
     wire_lifted key = {.node = value};
     const wire_lifted *lifted =

@@ -12,7 +12,7 @@
 #include "proto/text/fault.h"
 #include "proto/text/text.h"
 
-#include <scatter/op.h>
+#include <scatter/scatter.h>
 
 #include <jansson.h>
 
@@ -21,6 +21,7 @@ typedef enum wire_document_kind {
     WIRE_DOCUMENT_PLAIN,     /* nowhere */
     WIRE_DOCUMENT_TENSOR,    /* the root is a tensor, or a bare array */
     WIRE_DOCUMENT_CALL,      /* the root's members may be tensors: a call, or {"output": ...} */
+    WIRE_DOCUMENT_BATCH,     /* calls[i] is a call, with its operator's name in "op" */
     WIRE_DOCUMENT_INFERENCE, /* Open Inference: inputs[i].data and outputs[i].data */
     WIRE_DOCUMENT_CASES,     /* system tests: [i].input_desc[j].value, and output_desc likewise */
 } wire_document_kind;
@@ -39,13 +40,19 @@ typedef struct wire_limits {
 
 typedef struct wire_document wire_document;
 
+/* What a document calls. An array under the name of an operator's input is a payload. */
+typedef struct wire_ops {
+    const sc_op *op; /* of a WIRE_DOCUMENT_CALL; may be NULL */
+    const sc_op *(*find)(const sc_runtime *runtime, const char *name); /* for a batch */
+    const sc_runtime *runtime;
+} wire_ops;
+
 /*
  * `text` and `allocator` are borrowed until the document is destroyed; `limits` may be NULL. The
- * root must be an object, unless `kind` says otherwise. If `op` is not NULL, an array under the
- * name of one of its inputs is a payload too. Costs a quick pass over the payloads, which are not
- * checked until they are decoded. NULL on failure.
+ * root must be an object, unless `kind` says otherwise. Costs a quick pass over the payloads,
+ * which are not checked until they are decoded. NULL on failure.
  */
-wire_document *wire_document_parse_for(const sc_op *op, wire_span text, wire_document_kind kind,
+wire_document *wire_document_parse_for(wire_ops ops, wire_span text, wire_document_kind kind,
                                        const wire_limits *limits, const sc_allocator *allocator,
                                        wire_fault *fault);
 
@@ -53,7 +60,7 @@ static inline wire_document *wire_document_parse(wire_span text, wire_document_k
                                                  const wire_limits *limits,
                                                  const sc_allocator *allocator, wire_fault *fault)
 {
-    return wire_document_parse_for(NULL, text, kind, limits, allocator, fault);
+    return wire_document_parse_for((wire_ops){0}, text, kind, limits, allocator, fault);
 }
 
 /* Accepts NULL. */
@@ -96,9 +103,17 @@ bool wire_read_string(const wire_document *document, const json_t *value, const 
 bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
                        int64_t *integer, wire_fault *fault);
 
+/* Takes a uint64 too, as the int64 that has its bits. */
+bool wire_read_id(const wire_document *document, const json_t *value, const char *field,
+                  int64_t *id, wire_fault *fault);
+
 /* Takes NaN and Infinity too, bare or quoted. */
 bool wire_read_real(const wire_document *document, const json_t *value, const char *field,
                     double *real, wire_fault *fault);
+
+/* An attribute of the kind that `out` already has: an integer, a real, a bool or a string. */
+bool wire_read_attribute(const wire_document *document, const json_t *value, const char *field,
+                         sc_value *out, wire_fault *fault);
 
 /* An array of up to SC_MAX_RANK integers, none of them negative: a shape or strides. */
 bool wire_read_sizes(const wire_document *document, const json_t *value, const char *field,

@@ -37,12 +37,6 @@ bool wire_read_string(const wire_document *document, const json_t *value, const 
     return *string || wire_fail_value(document, value, field, "a string", fault);
 }
 
-static bool parse_whole(wire_span text, sc_dtype dtype, void *out)
-{
-    const char *end = text.at + text.size;
-    return wire_number_parse(&text.at, end, dtype, out) == WIRE_NUMBER_OK && text.at == end;
-}
-
 static bool as_integer(const wire_document *document, const json_t *value, int64_t *integer)
 {
     value = wire_unbox(document, value);
@@ -50,7 +44,7 @@ static bool as_integer(const wire_document *document, const json_t *value, int64
     *integer = json_integer_value(value);
     return json_is_integer(value) ||
            ((source.at || wire_document_source(document, value, &source)) &&
-            parse_whole(source, SC_INT64, integer));
+            wire_number_parse_all(source, SC_INT64, integer) == WIRE_NUMBER_OK);
 }
 
 bool wire_read_integer(const wire_document *document, const json_t *value, const char *field,
@@ -60,17 +54,27 @@ bool wire_read_integer(const wire_document *document, const json_t *value, const
            wire_fail_value(document, value, field, "a 64-bit integer", fault);
 }
 
+bool wire_read_id(const wire_document *document, const json_t *value, const char *field,
+                  int64_t *id, wire_fault *fault)
+{
+    wire_span source = {json_string_value(value), json_string_length(value)};
+    bool is_text = source.at || wire_document_source(document, value, &source);
+    return (is_text && wire_number_parse_all(source, SC_UINT64, id) == WIRE_NUMBER_OK) ||
+           wire_read_integer(document, value, field, id, fault);
+}
+
 static bool as_real(const wire_document *document, const json_t *value, double *real)
 {
     wire_span source;
     if (wire_document_source(document, value, &source))
-        return parse_whole(source, SC_FLOAT64, real);
+        return wire_number_parse_all(source, SC_FLOAT64, real) == WIRE_NUMBER_OK;
     if (!json_is_string(value)) {
         *real = json_number_value(value);
         return json_is_number(value);
     }
     source = (wire_span){json_string_value(value), json_string_length(value)};
-    return parse_whole(source, SC_FLOAT64, real) && !__builtin_isfinite(*real);
+    return wire_number_parse_all(source, SC_FLOAT64, real) == WIRE_NUMBER_OK &&
+           !__builtin_isfinite(*real);
 }
 
 bool wire_read_real(const wire_document *document, const json_t *value, const char *field,
@@ -79,6 +83,23 @@ bool wire_read_real(const wire_document *document, const json_t *value, const ch
     value = wire_unbox(document, value);
     return as_real(document, value, real) ||
            wire_fail_value(document, value, field, "a number that float64 can hold", fault);
+}
+
+bool wire_read_attribute(const wire_document *document, const json_t *value, const char *field,
+                         sc_value *out, wire_fault *fault)
+{
+    switch (out->kind) {
+    case SC_VALUE_INT:
+        return wire_read_integer(document, value, field, &out->as.integer, fault);
+    case SC_VALUE_FLOAT:
+        return wire_read_real(document, value, field, &out->as.real, fault);
+    case SC_VALUE_BOOL:
+        return wire_read_bool(document, value, field, &out->as.boolean, fault);
+    case SC_VALUE_STRING:
+        return wire_read_string(document, value, field, &out->as.string, fault);
+    default:
+        return WIRE_FAIL(fault, WIRE_BUG, field, "the attribute %s has no type", field);
+    }
 }
 
 bool wire_read_sizes(const wire_document *document, const json_t *value, const char *field,

@@ -16,10 +16,12 @@ size_t wire_error_write(const wire_fault *fault, char out[WIRE_ERROR_MAX])
         at = stpcpy(at, ",\"field\":");
         at += wire_quote(at, fault->field, strlen(fault->field));
     }
+    if (fault->item)
+        at += snprintf(at, sizeof ",\"call\":4294967295", ",\"call\":%u", fault->item - 1);
     return (size_t)(stpcpy(at, "}") - out);
 }
 
-bool wire_error_read(const void *body, size_t size, sc_error *error)
+bool wire_error_read(const void *body, size_t size, sc_error *error, int *call)
 {
     json_t *root = size <= LARGEST_BODY ? json_loadb(body, size, 0, NULL) : NULL;
     const char *message = json_string_value(json_object_get(root, "error"));
@@ -31,6 +33,9 @@ bool wire_error_read(const void *body, size_t size, sc_error *error)
         snprintf(error->field, sizeof error->field, "%s", field ? field : "");
         snprintf(error->message, sizeof error->message, "%s", message);
     }
+    const json_t *position = json_object_get(root, "call");
+    if (is_error && call)
+        *call = json_is_integer(position) ? (int)json_integer_value(position) : -1;
     json_decref(root);
     return is_error;
 }

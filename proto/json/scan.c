@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* jansson spends up to 230 bytes on a value, so their number is limited along with the text. */
+/* jansson spends much memory on a value, so their number is limited along with the text. */
 enum { BYTES_PER_VALUE = 16, VALUES_ALWAYS_ALLOWED = 1024 };
 
 /* The kinds of step in the path from the root to a value. */
@@ -19,7 +19,8 @@ enum {
     TENSORS = 1 << 5,
     DESCRIPTIONS = 1 << 6,
     METADATA = 1 << 7,
-    OPERAND = UINT8_MAX & ~(ELEMENT | METADATA),
+    ANY_KEY = UINT8_MAX & ~ELEMENT,
+    OPERAND = ANY_KEY & ~METADATA,
 };
 
 static const struct {
@@ -40,30 +41,31 @@ typedef struct payload_path {
     unsigned depth;
     uint8_t steps[4];
     bool arrays_only;
+    unsigned call_depth; /* of the members of a call; 0 if there is none */
 } payload_path;
 
 static const payload_path paths[] = {
-    [WIRE_DOCUMENT_PLAIN] = {0, {0}, false},
-    [WIRE_DOCUMENT_TENSOR] = {1, {DATA | FILL}, false},
-    [WIRE_DOCUMENT_CALL] = {2, {OPERAND, DATA | FILL | VALUE}, false},
-    [WIRE_DOCUMENT_INFERENCE] = {3, {TENSORS, ELEMENT, DATA}, false},
-    [WIRE_DOCUMENT_CASES] = {4, {ELEMENT, DESCRIPTIONS, ELEMENT, VALUE}, true},
+    [WIRE_DOCUMENT_PLAIN] = {0, {0}, false, 0},
+    [WIRE_DOCUMENT_TENSOR] = {1, {DATA | FILL}, false, 0},
+    [WIRE_DOCUMENT_CALL] = {2, {OPERAND, DATA | FILL | VALUE}, false, 1},
+    [WIRE_DOCUMENT_BATCH] = {4, {ANY_KEY, ELEMENT, OPERAND, DATA | FILL | VALUE}, false, 3},
+    [WIRE_DOCUMENT_INFERENCE] = {3, {TENSORS, ELEMENT, DATA}, false, 0},
+    [WIRE_DOCUMENT_CASES] = {4, {ELEMENT, DESCRIPTIONS, ELEMENT, VALUE}, true, 0},
 };
 
 typedef struct scanner {
     wire_span text;
-    const char *at;
-    const char *end;
+    wire_span rest;
     const payload_path *path;
-    const sc_op *op;
+    wire_ops ops;
     wire_limits limits;
     wire_text *lifted;
     wire_fault *fault;
 
     size_t values;
     size_t payload_bytes;
-    bool expects_key;
     bool takes_bare_array; /* the value that comes next is a payload if it is an array */
+    wire_span unnamed;     /* in a batch: the open call's text, until `ops.op` has been found */
     unsigned depth;
     uint8_t steps[WIRE_DEEPEST];
 } scanner;
@@ -104,58 +106,21 @@ static bool fail_depth(const scanner *scan)
                      "the JSON is nested deeper than the limit of %u levels", scan->limits.depth);
 }
 
-static bool fail_here(const scanner *scan, const char *problem)
+static bool fail_at(const scanner *scan, const char *at, const char *problem)
 {
-    return wire_fail_syntax(scan->fault, scan->text, (size_t)(scan->at - scan->text.at), problem);
+    return wire_fail_syntax(scan->fault, scan->text, (size_t)(at - scan->text.at), problem);
 }
 
-bool wire_spells(wire_span inside, const char *word)
+static bool lift(scanner *scan, wire_span source, bool replaced)
 {
-    for (; *word; word++) {
-        const char *at = inside.at;
-        if (inside.size >= 1 && at[0] == *word)
-            wire_span_skip(&inside, 1);
-        else if (inside.size >= 6 && memcmp(at, "\\u00", 4) == 0 &&
-                 wire_hex_value(at[4]) == *word >> 4 && wire_hex_value(at[5]) == (*word & 15))
-            wire_span_skip(&inside, 6);
-        else
-            return false;
-    }
-    return inside.size == 0;
-}
-
-static bool is_structure(char c)
-{
-    return (c == '[') | (c == ']') | (c == '"');
-}
-
-/* Compilers turn the test of a block into a few vector instructions. */
-static const char *find_structure(const char *at, const char *end)
-{
-    enum { BLOCK = 32 };
-    for (; end - at >= BLOCK; at += BLOCK) {
-        uint8_t found = 0;
-        for (int i = 0; i < BLOCK; i++)
-            found |= is_structure(at[i]);
-        if (found)
-            break;
-    }
-    while (at < end && !is_structure(*at))
-        at++;
-    return at;
-}
-
-static bool lift(scanner *scan, const char *end, bool replaced)
-{
-    wire_lifted value = {{scan->at, (size_t)(end - scan->at)}, scan->values, replaced, NULL};
+    wire_lifted value = {source, scan->values, replaced, NULL};
     wire_text_append(scan->lifted, &value, sizeof value);
     return !scan->lifted->failed || WIRE_FAIL_MEMORY(scan->fault, "the JSON envelope");
 }
 
-static bool finish_value(scanner *scan, const char *end)
+static bool count_value(scanner *scan)
 {
     size_t most = scan->limits.envelope / BYTES_PER_VALUE + VALUES_ALWAYS_ALLOWED;
-    scan->at = end;
     scan->takes_bare_array = false;
     return ++scan->values <= most ||
            WIRE_FAIL(
@@ -166,7 +131,7 @@ static bool finish_value(scanner *scan, const char *end)
 
 static bool at_payload(const scanner *scan)
 {
-    if (scan->depth != scan->path->depth || scan->depth == 0 || scan->expects_key)
+    if (scan->depth != scan->path->depth || scan->depth == 0)
         return false;
     for (unsigned i = 0; i < scan->depth; i++)
         if (!(scan->steps[i] & scan->path->steps[i]))
@@ -174,27 +139,20 @@ static bool at_payload(const scanner *scan)
     return true;
 }
 
-static bool take_payload(scanner *scan, const char *end)
+static bool take_payload(scanner *scan, wire_span payload)
 {
-    scan->payload_bytes += (size_t)(end - scan->at);
-    return lift(scan, end, true) && finish_value(scan, end);
+    scan->payload_bytes += payload.size;
+    return lift(scan, payload, true) && count_value(scan);
 }
 
 static bool scan_payload_array(scanner *scan)
 {
-    unsigned depth = scan->depth;
-    const char *at = scan->at;
-    while (at && (at = find_structure(at, scan->end)) < scan->end) {
-        if (*at == '"') {
-            at = wire_string_end(at, scan->end);
-        } else if (*at++ == '[') {
-            if (++depth > scan->limits.depth)
-                return fail_depth(scan);
-        } else if (--depth == scan->depth) {
-            return take_payload(scan, at);
-        }
-    }
-    return fail_here(scan, "the array that starts here is not closed");
+    size_t deepest;
+    wire_span array = wire_take_value(&scan->rest, &deepest);
+    if (scan->depth + deepest > scan->limits.depth)
+        return fail_depth(scan);
+    return array.size > 0 ? take_payload(scan, array)
+                          : fail_at(scan, array.at, "the array that starts here is not closed");
 }
 
 static uint8_t step_of(wire_span key)
@@ -205,29 +163,42 @@ static uint8_t step_of(wire_span key)
     return OTHER_KEY;
 }
 
-static bool names_input(const scanner *scan, wire_span key)
+/* The inside of the string under "op", which R sends in an array. `members` follows a brace. */
+static wire_span find_op_name(wire_span members)
 {
-    const sc_op *op = scan->op;
+    wire_span key, name = {0};
+    while (wire_take_string(&members, &key) && wire_take(&members, ':')) {
+        if (wire_spells(key, "op")) {
+            wire_take(&members, '[');
+            wire_take_string(&members, &name);
+            break;
+        }
+        if (wire_take_value(&members, &(size_t){0}).size == 0 || !wire_take(&members, ','))
+            break;
+    }
+    return name;
+}
+
+static const sc_op *find_op(scanner *scan)
+{
+    if (!scan->unnamed.at)
+        return scan->ops.op;
+    wire_span escaped = find_op_name(scan->unnamed);
+    char name[512];
+    bool is_read = escaped.size > 0 && escaped.size < sizeof name && wire_unescape(escaped, name);
+    scan->unnamed = (wire_span){0};
+    return scan->ops.op = is_read ? scan->ops.find(scan->ops.runtime, name) : NULL;
+}
+
+/* For a member of a call. */
+static bool is_bare_operand(scanner *scan, wire_span key)
+{
+    wire_span value = scan->rest;
+    const sc_op *op = wire_take(&value, '[') ? find_op(scan) : NULL;
     for (size_t i = 0; op && i < op->input_count; i++)
         if (wire_spells(key, op->inputs[i].name))
             return true;
     return false;
-}
-
-static bool scan_string(scanner *scan)
-{
-    const char *end = wire_string_end(scan->at, scan->end);
-    if (!end)
-        return fail_here(scan, "the string that starts here is not closed");
-    if (!scan->expects_key)
-        return at_payload(scan) && !scan->path->arrays_only ? take_payload(scan, end)
-                                                            : finish_value(scan, end);
-    wire_span key = {scan->at + 1, (size_t)(end - scan->at - 2)};
-    scan->steps[scan->depth - 1] = step_of(key);
-    scan->takes_bare_array = scan->depth == 1 && names_input(scan, key);
-    scan->expects_key = false;
-    scan->at = end;
-    return true;
 }
 
 static bool in_object(const scanner *scan)
@@ -235,78 +206,92 @@ static bool in_object(const scanner *scan)
     return scan->depth > 0 && scan->steps[scan->depth - 1] != ELEMENT;
 }
 
-static bool is_word_part(char c)
+static bool scan_string(scanner *scan, wire_span string)
 {
-    return !wire_is_space(c) && !is_structure(c) && c != ',' && c != ':' && c != '{' && c != '}';
+    if (string.size == 0 && !at_payload(scan) && scan->rest.size > scan->limits.envelope)
+        return wire_fail_envelope(scan->fault, scan->limits);
+    if (string.size == 0)
+        return fail_at(scan, string.at, "the string that starts here is not closed");
+    if (!in_object(scan) || !wire_take(&scan->rest, ':'))
+        return at_payload(scan) && !scan->path->arrays_only ? take_payload(scan, string)
+                                                            : count_value(scan);
+    scan->steps[scan->depth - 1] = step_of(wire_inside(string));
+    scan->takes_bare_array =
+        scan->depth == scan->path->call_depth && is_bare_operand(scan, wire_inside(string));
+    return true;
 }
 
 /* A number, a literal, or invalid text, which jansson will refuse. */
-static bool scan_word(scanner *scan)
+static bool scan_word(scanner *scan, wire_span word)
 {
-    const char *end = scan->at;
+    const char *end = word.at + word.size;
     bool is_integer = true;
-    for (; end < scan->end && is_word_part(*end); end++)
-        is_integer &= wire_is_digit(*end) || *end == '-';
+    for (const char *at = word.at; at < end; at++)
+        is_integer &= wire_is_digit(*at) || *at == '-';
 
-    const char *parsed = scan->at;
     uint64_t bits;
     wire_number_status status =
-        wire_number_parse(&parsed, end, is_integer ? SC_INT64 : SC_FLOAT64, &bits);
-    bool is_number = status == WIRE_NUMBER_OK && parsed == end;
+        wire_number_parse_all(word, is_integer ? SC_INT64 : SC_FLOAT64, &bits);
+    bool is_number = status == WIRE_NUMBER_OK;
     bool too_much_for_jansson =
         status == WIRE_NUMBER_OUT_OF_RANGE || (is_number && !wire_is_digit(end[-1]));
     bool is_kept = too_much_for_jansson || (is_number && (in_object(scan) || !is_integer));
-    return (!is_kept || lift(scan, end, too_much_for_jansson)) && finish_value(scan, end);
+    return (!is_kept || lift(scan, word, too_much_for_jansson)) && count_value(scan);
 }
 
-static bool scan_opening(scanner *scan)
+static bool descend(scanner *scan, uint8_t step)
 {
-    bool is_object = *scan->at == '{';
-    if (!is_object && (scan->takes_bare_array || at_payload(scan)))
-        return scan_payload_array(scan);
     if (scan->depth == scan->limits.depth)
         return fail_depth(scan);
-    scan->steps[scan->depth++] = is_object ? OTHER_KEY : ELEMENT;
-    scan->expects_key = is_object;
-    return finish_value(scan, scan->at + 1);
+    scan->steps[scan->depth++] = step;
+    if (scan->depth > 1 && scan->depth == scan->path->call_depth)
+        scan->unnamed = scan->rest;
+    return count_value(scan);
 }
 
 static bool scan_token(scanner *scan)
 {
-    char c = *scan->at;
-    if (c == '"')
-        return scan_string(scan);
-    if (c == '{' || c == '[')
-        return scan_opening(scan);
-    if (is_word_part(c))
-        return scan_word(scan);
-    if (c == ',') {
-        scan->expects_key = in_object(scan);
-    } else if (c == '}' || c == ']') {
+    char first = *scan->rest.at;
+    if (first == '[' && (scan->takes_bare_array || at_payload(scan)))
+        return scan_payload_array(scan);
+    wire_span token = wire_take_token(&scan->rest);
+    switch (first) {
+    case '"':
+        return scan_string(scan, token);
+    case '{':
+    case '[':
+        return descend(scan, first == '{' ? OTHER_KEY : ELEMENT);
+    case '}':
+    case ']':
         scan->depth -= scan->depth > 0;
-        scan->expects_key = false;
+        return true;
+    case ',':
+        if (in_object(scan))
+            scan->steps[scan->depth - 1] = OTHER_KEY;
+        return true;
+    default:
+        return first == ':' || scan_word(scan, token);
     }
-    scan->at++;
-    return true;
 }
 
-bool wire_scan(wire_span text, wire_document_kind kind, const sc_op *op, wire_limits limits,
-               wire_text *lifted, wire_fault *fault)
+bool wire_scan(wire_span text, wire_document_kind kind, wire_ops ops, wire_limits limits,
+               wire_text *lifted, size_t *values, wire_fault *fault)
 {
     scanner scan = {.text = text,
-                    .at = text.at,
-                    .end = text.at + text.size,
+                    .rest = text,
                     .path = &paths[kind],
-                    .op = op,
+                    .ops = ops,
                     .takes_bare_array = kind == WIRE_DOCUMENT_TENSOR,
                     .limits = limits,
                     .lifted = lifted,
                     .fault = fault};
-    while (scan.at < scan.end) {
-        if (!scan_token(&scan))
+    while (scan.rest.size > 0) {
+        wire_take_space(&scan.rest);
+        if (scan.rest.size > 0 && !scan_token(&scan))
             return false;
-        if ((size_t)(scan.at - text.at) - scan.payload_bytes > limits.envelope)
+        if (text.size - scan.rest.size - scan.payload_bytes > limits.envelope)
             return wire_fail_envelope(fault, limits);
     }
+    *values = scan.values;
     return true;
 }

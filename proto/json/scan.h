@@ -21,13 +21,10 @@ typedef struct wire_lifted {
 /* With the defaults filled in. `limits` may be NULL. */
 wire_limits wire_limits_in_force(const wire_limits *limits);
 
-/* Appends a wire_lifted to `lifted` for each such value, in order. `text` is UTF-8; `op` may be
- * NULL. */
-bool wire_scan(wire_span text, wire_document_kind kind, const sc_op *op, wire_limits limits,
-               wire_text *lifted, wire_fault *fault);
-
-/* Whether the inside of a JSON string, escapes and all, spells `word`. */
-bool wire_spells(wire_span inside, const char *word);
+/* Appends a wire_lifted to `lifted` for each such value, in order. `text` is UTF-8. `*values` gets
+ * the number of all values. */
+bool wire_scan(wire_span text, wire_document_kind kind, wire_ops ops, wire_limits limits,
+               wire_text *lifted, size_t *values, wire_fault *fault);
 
 /* These always return false. */
 bool wire_fail_syntax(wire_fault *fault, wire_span text, size_t offset, const char *problem);

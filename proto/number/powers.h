@@ -44,8 +44,11 @@ typedef struct wire_power {
     uint64_t low;
 } wire_power;
 
-/* Row n - WIRE_POWER_MIN holds the first 128 bits of 10^n: floor(10^n * 2^(127 - log2(10^n))). */
-extern const wire_power wire_powers[WIRE_POWER_MAX - WIRE_POWER_MIN + 1];
+/*
+ * Row n - WIRE_POWER_MIN holds the first 128 bits of 10^n: floor(10^n * 2^(127 - log2(10^n))).
+ * It is filled before main, and only read from then on.
+ */
+extern wire_power wire_powers[WIRE_POWER_MAX - WIRE_POWER_MIN + 1];
 
 /* floor(log2(10^n)), for the table's range. */
 static inline int wire_log2_power(int n)

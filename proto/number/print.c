@@ -236,3 +236,20 @@ size_t wire_element_print(sc_dtype dtype, const void *element, char *out)
     *at++ = ']';
     return (size_t)(at - out);
 }
+
+bool wire_text_value(wire_text *text, const sc_value *value)
+{
+    if (value->kind == SC_VALUE_INT)
+        wire_text_add(text, wire_number_of(SC_INT64, &value->as.integer).text);
+    else if (value->kind == SC_VALUE_FLOAT)
+        wire_text_add(text, wire_number_of(SC_FLOAT64, &value->as.real).text);
+    else if (value->kind == SC_VALUE_BOOL)
+        wire_text_add(text, value->as.boolean ? "true" : "false");
+    else if (value->kind == SC_VALUE_STRING)
+        wire_text_quote(text, value->as.string);
+    else if (value->kind == SC_VALUE_INTS)
+        wire_text_integers(text, value->as.ints.items, value->as.ints.count);
+    else
+        return false;
+    return true;
+}

@@ -8,8 +8,6 @@
 #include "proto/tensor/npy.h"
 #include "proto/text/base64.h"
 
-#include <inttypes.h>
-
 /* Small enough to stay in the cache, and a whole number of base64 groups and of elements. */
 enum { WINDOW = 3 * 16 * 512, UNIT_MAX = 1 + WIRE_ELEMENT_MAX };
 
@@ -37,6 +35,19 @@ static void add_optional(wire_text *text, const char *string)
     wire_text_add(text, string ? string : "");
 }
 
+static void write_traits(wire_text *text, wire_traits traits)
+{
+    if (traits.keyed.admit > 0) {
+        wire_text_add(text, ",\"keyed\":");
+        wire_keyed_write(traits.keyed, text);
+    }
+    for (unsigned rest = traits.parts; rest; rest &= rest - 1) {
+        wire_text_add(text, rest == traits.parts ? ",\"parts\":[" : ",");
+        wire_text_quote(text, wire_part_names[__builtin_ctz(rest)]);
+    }
+    wire_text_add(text, traits.parts ? "]" : "");
+}
+
 void wire_write_members(wire_text *text, const wire_encoding *encoding)
 {
     const sc_layout *layout = &encoding->layout;
@@ -50,11 +61,15 @@ void wire_write_members(wire_text *text, const wire_encoding *encoding)
     wire_text_add(text, sc_dtypes[layout->dtype].name);
     wire_text_add(text, "\",\"shape\":");
     wire_text_integers(text, layout->shape, (size_t)layout->rank);
-    if (encoding->name || encoding->format == WIRE_FORMAT_META)
-        wire_text_printf(text, ",\"bytes\":%" PRId64, sc_layout_bytes(layout));
+    if (encoding->name || encoding->format == WIRE_FORMAT_META) {
+        wire_text_add(text, ",\"bytes\":");
+        wire_text_integer(text, sc_layout_bytes(layout));
+    }
     if (encoding->metadata)
         wire_text_printf(text, ",\"metadata\":%s", encoding->metadata);
-    if (encoding->format != WIRE_FORMAT_META)
+    if (encoding->format == WIRE_FORMAT_META)
+        write_traits(text, encoding->traits);
+    else
         wire_text_add(text, ",\"data\":");
 }
 

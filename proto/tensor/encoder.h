@@ -2,11 +2,18 @@
 #ifndef PROTO_ENCODER_H
 #define PROTO_ENCODER_H
 
+#include "proto/tensor/keyed.h"
 #include "proto/tensor/params.h"
 #include "proto/text/text.h"
 
 /* Copies `size` of the tensor's bytes, from `offset`, to `out`. False cuts the output short. */
 typedef bool wire_read_fn(void *context, uint64_t offset, void *out, size_t size);
+
+/* What a stored tensor's description says beyond its layout. All zero is nothing. */
+typedef struct wire_traits {
+    unsigned parts; /* a bit for each wire_part */
+    wire_keyed keyed;
+} wire_traits;
 
 /*
  * The JSON formats give BEFORE{"name":..,"dtype":..,"shape":..,"bytes":..,"metadata":..,"data":..}
@@ -26,6 +33,8 @@ typedef struct wire_encoding {
     const void *data;
     wire_read_fn *read; /* asked for each byte once, in order */
     void *context;
+
+    wire_traits traits; /* only `meta` has them */
 } wire_encoding;
 
 /* Adds the JSON object as far as the value of "data", or for `meta` up to the closing brace. */

@@ -15,7 +15,7 @@ static bool read_name(const wire_document *document, const json_t *value, wire_o
     operand->name = json_string_value(wire_unbox(document, value));
     if (!operand->name)
         return wire_fail_value(document, value, "tensor", "a stored tensor's name", fault);
-    return wire_name_check(operand->name, NULL, fault);
+    return wire_full_name_check(operand->name, NULL, fault);
 }
 
 static bool read_strides(const wire_document *document, const json_t *strides, wire_view *view,

@@ -23,7 +23,7 @@ typedef enum wire_operand_kind {
 /* Borrows from its document. */
 typedef struct wire_operand {
     wire_operand_kind kind;
-    const char *name; /* has passed wire_name_check */
+    const char *name; /* has passed wire_full_name_check */
     wire_view view;
     wire_tensor tensor;
     bool is_untyped; /* a bare array, whose `tensor` has no true dtype until the call is resolved */

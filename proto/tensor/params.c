@@ -26,34 +26,10 @@ bool wire_format_parse(const char *text, wire_format *format, wire_fault *fault)
                      wire_shown(text).text);
 }
 
-const char *wire_format_name(wire_format format)
-{
-    return format_names[format];
-}
-
 const char *wire_format_media_type(wire_format format)
 {
     bool is_binary = format == WIRE_FORMAT_NPY || format == WIRE_FORMAT_RAW;
     return is_binary ? "application/octet-stream" : "application/json";
-}
-
-static bool fits_name(char c, bool is_first)
-{
-    bool is_letter = (c | 0x20) >= 'a' && (c | 0x20) <= 'z';
-    return is_letter || wire_is_digit(c) || c == '_' || (!is_first && (c == '.' || c == '-'));
-}
-
-bool wire_name_check(const char *name, const char *field, wire_fault *fault)
-{
-    size_t length = 0;
-    while (length < WIRE_NAME_MAX && fits_name(name[length], length == 0))
-        length++;
-    if (length > 0 && name[length] == '\0')
-        return true;
-    return WIRE_FAIL(fault, WIRE_INVALID, field,
-                     "\"%s\" is not a tensor name, which has 1 to %d letters, digits, '_', '.' and "
-                     "'-', and does not start with '.' or '-'",
-                     wire_shown(name).text, WIRE_NAME_MAX);
 }
 
 bool wire_dtype_parse(const char *text, const char *field, sc_dtype *dtype, wire_fault *fault)

@@ -2,13 +2,11 @@
 #ifndef PROTO_PARAMS_H
 #define PROTO_PARAMS_H
 
-#include "proto/text/fault.h"
+#include "proto/tensor/name.h"
 
 #define WIRE_HEADER_DTYPE "Scatterd-Dtype"
 #define WIRE_HEADER_SHAPE "Scatterd-Shape"
 #define WIRE_HEADER_JSON_LENGTH "Inference-Header-Content-Length"
-
-enum { WIRE_NAME_MAX = 128 };
 
 typedef enum wire_format {
     WIRE_FORMAT_BASE64,
@@ -19,11 +17,7 @@ typedef enum wire_format {
 } wire_format;
 
 bool wire_format_parse(const char *text, wire_format *format, wire_fault *fault);
-const char *wire_format_name(wire_format format);
 const char *wire_format_media_type(wire_format format);
-
-/* A tensor's name matches [A-Za-z0-9_][A-Za-z0-9_.-]{0,127}. */
-bool wire_name_check(const char *name, const char *field, wire_fault *fault);
 
 /* sc_dtype_parse, with a message. */
 bool wire_dtype_parse(const char *text, const char *field, sc_dtype *dtype, wire_fault *fault);

@@ -3,6 +3,7 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "base/split_mix.h"
 #include "proto/number/powers.h"
 
 #include <math.h>
@@ -158,15 +159,6 @@ bool wire_random_check(const wire_random *random, sc_dtype dtype, wire_fault *fa
 
 /* Drawing */
 
-/* Output `position` of the SplitMix64 generator, counting from 0. */
-static uint64_t split_mix(uint64_t seed, uint64_t position)
-{
-    uint64_t bits = seed + (position + 1) * 0x9e3779b97f4a7c15;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-}
-
 /* (n + 1/2) / 2^32 for a 32-bit n. Going by the bits vectorises, where a conversion would not. */
 static double fraction_of(uint64_t n)
 {
@@ -211,13 +203,23 @@ static void draw_uniform(const uint64_t *bits, int64_t count, double *draws)
         draws[i] = from_bits(bits_of(1) | bits[i] >> 12) - 1;
 }
 
+static void write_draws(const wire_random *random, const uint64_t *bits, int64_t count,
+                        sc_dtype dtype, char *out)
+{
+    double start = random->parameters[0], scale = scale_of(random), values[BLOCK];
+    (random->is_normal ? draw_normal : draw_uniform)(bits, count, values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = start + scale * values[i];
+    write_rounded(values, count, dtype, out);
+}
+
 static void draw_bits(const wire_random *random, uint64_t width, uint64_t first, int64_t count,
                       uint64_t *bits)
 {
-    uint64_t key = split_mix(random->seed, 0), column = first % width;
+    uint64_t key = sc_split_mix(random->seed, 0), column = first % width;
     uint64_t row = random->first_row + first / width * random->row_step;
     for (int64_t i = 0; i < count; i++) {
-        bits[i] = split_mix(key, row * width + column);
+        bits[i] = sc_split_mix(key, row * width + column);
         if (++column == width) {
             column = 0;
             row += random->row_step;
@@ -228,16 +230,31 @@ static void draw_bits(const wire_random *random, uint64_t width, uint64_t first,
 void wire_random_fill(const wire_random *random, const sc_layout *layout, int64_t first, void *out)
 {
     int64_t end = sc_layout_elements(layout);
-    double start = random->parameters[0], scale = scale_of(random);
     for (int64_t at = first; at < end; at += BLOCK) {
         uint64_t bits[BLOCK];
-        double values[BLOCK];
         int64_t count = sc_min(BLOCK, end - at);
         draw_bits(random, layout->rank ? end / layout->shape[0] : 1, at, count, bits);
-        (random->is_normal ? draw_normal : draw_uniform)(bits, count, values);
-        for (int64_t i = 0; i < count; i++)
-            values[i] = start + scale * values[i];
-        write_rounded(values, count, layout->dtype,
-                      (char *)out + (at - first) * sc_dtypes[layout->dtype].size);
+        write_draws(random, bits, count, layout->dtype,
+                    (char *)out + (at - first) * sc_dtypes[layout->dtype].size);
+    }
+}
+
+void wire_random_rows(const wire_random *random, sc_dtype dtype, int64_t width, const uint64_t *ids,
+                      int64_t count, void *out)
+{
+    wire_uint128 place = 0;
+    uint64_t key = 0;
+    for (int64_t at = 0, column = 0; at < count * width; at += BLOCK) {
+        uint64_t bits[BLOCK];
+        int64_t size = sc_min(BLOCK, count * width - at);
+        for (int64_t i = 0; i < size; i++, place++) {
+            if (column == 0)
+                place = (wire_uint128)*ids++ * (uint64_t)width;
+            if (column == 0 || (uint64_t)place == 0)
+                key = sc_split_mix(random->seed, (uint64_t)(place >> 64));
+            bits[i] = sc_split_mix(key, (uint64_t)place);
+            column = column + 1 == width ? 0 : column + 1;
+        }
+        write_draws(random, bits, size, dtype, (char *)out + at * sc_dtypes[dtype].size);
     }
 }

@@ -25,4 +25,8 @@ bool wire_random_check(const wire_random *random, sc_dtype dtype, wire_fault *fa
 /* Writes a checked tensor's cells from `first` to its end, at `out`, which has any alignment. */
 void wire_random_fill(const wire_random *random, const sc_layout *layout, int64_t first, void *out);
 
+/* Likewise the rows of a keyed table that have these ids, one after another. */
+void wire_random_rows(const wire_random *random, sc_dtype dtype, int64_t width, const uint64_t *ids,
+                      int64_t count, void *out);
+
 #endif

@@ -1,14 +1,16 @@
 #include "proto/tensor/safetensors.h"
 
+#include "base/alloc.h"
 #include "base/dtype.h"
 #include "base/layout.h"
 #include "proto/json/cursor.h"
-#include "proto/json/scan.h"
 #include "proto/number/number.h"
 #include "proto/tensor/params.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 enum {
     DATA_ALIGNMENT = 64,
@@ -19,21 +21,99 @@ enum {
 #define NOTES "__metadata__"
 #define ESCAPED_NOTES NOTES "~"
 
-typedef enum note_kind { NOTE_DTYPE, NOTE_METADATA, NOTE_KINDS } note_kind;
+#define FORMAT_KEY "scatterd.format"
+#define FORMAT "1"
+#define SEAL_KEY "scatterd.header_xxh3"
+#define IF_EDITED "; if it was edited on purpose, save it without its scatterd notes"
 
-static const char *const note_keys[NOTE_KINDS] = {"scatterd.dtype", "scatterd.metadata"};
+typedef enum note_kind {
+    NOTE_DTYPE,
+    NOTE_CHECKSUM,
+    NOTE_METADATA,
+    NOTE_PART,
+    NOTE_KINDS
+} note_kind;
+
+static const char *const note_keys[NOTE_KINDS] = {"scatterd.dtype", "scatterd.xxh3",
+                                                  "scatterd.metadata", "scatterd.part"};
 
 static bool is_complex(sc_dtype dtype)
 {
     return sc_dtypes[dtype].kind == SC_KIND_COMPLEX;
 }
 
+/* Checksums */
+
+typedef struct hex {
+    char text[17];
+} hex;
+
+static hex hex_of(uint64_t value)
+{
+    hex digits;
+    snprintf(digits.text, sizeof digits.text, "%016" PRIx64, value);
+    return digits;
+}
+
+static bool parse_hex(wire_span digits, uint64_t *value)
+{
+    *value = 0;
+    for (size_t i = 0; i < digits.size; i++) {
+        if (wire_hex_value(digits.at[i]) < 0)
+            return false;
+        *value = *value << 4 | (uint64_t)wire_hex_value(digits.at[i]);
+    }
+    return digits.size == 16;
+}
+
+static uint64_t hash_description(const wire_safetensor *tensor)
+{
+    const sc_layout *layout = &tensor->layout;
+    const char *dtype = sc_dtypes[layout->dtype].name;
+    const char *metadata = tensor->metadata ? tensor->metadata : "";
+    uint64_t hash = (tensor->has_checksum ? tensor->checksum : 0) + (tensor->part != WIRE_WHOLE);
+    hash = XXH3_64bits_withSeed(tensor->name, strlen(tensor->name), hash);
+    hash = XXH3_64bits_withSeed(dtype, strlen(dtype), hash);
+    hash = XXH3_64bits_withSeed(layout->shape, (size_t)layout->rank * sizeof(int64_t), hash);
+    return XXH3_64bits_withSeed(metadata, strlen(metadata), hash);
+}
+
+/* It covers what the header means, so it holds when a library saves the file in another order. */
+static uint64_t seal_of(const wire_safetensor *tensors, size_t count)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += hash_description(&tensors[i]);
+    return sum;
+}
+
+bool wire_safetensor_verify(const wire_safetensor *tensor, uint64_t checksum, wire_fault *fault)
+{
+    return !tensor->has_checksum || checksum == tensor->checksum ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "it is damaged: its bytes do not match their checksum" IF_EDITED);
+}
+
 /* Writing */
 
-static void write_note(wire_text *notes, const char *key, const char *name, const char *value)
+/* `name` is NULL for the keys without one. */
+static void write_notes(const wire_safetensor *tensor, const char *name, wire_text *out)
 {
-    wire_text_printf(notes, "%s\"%s.%s\":", notes->size ? "," : "", key, name);
-    wire_text_quote(notes, value);
+    sc_dtype dtype = tensor->layout.dtype;
+    hex checksum = hex_of(tensor->checksum);
+    wire_name table = tensor->part ? wire_table_name(tensor->name) : (wire_name){""};
+    const char *values[NOTE_KINDS] = {
+        [NOTE_DTYPE] = is_complex(dtype) || !name ? sc_dtypes[dtype].name : NULL,
+        [NOTE_CHECKSUM] = tensor->has_checksum ? checksum.text : NULL,
+        [NOTE_METADATA] = tensor->metadata,
+        [NOTE_PART] = tensor->part ? table.text : NULL,
+    };
+    for (note_kind kind = 0; kind < NOTE_KINDS; kind++) {
+        if (!values[kind])
+            continue;
+        wire_text_printf(out, ",\"%s%s%s\":", note_keys[kind], name ? "." : "", name ? name : "");
+        wire_text_quote(out, values[kind]);
+    }
 }
 
 static void write_entry(const wire_safetensor *tensor, uint64_t *offset, wire_text *out)
@@ -45,6 +125,7 @@ static void write_entry(const wire_safetensor *tensor, uint64_t *offset, wire_te
     uint64_t begin = *offset;
     *offset += (uint64_t)sc_layout_bytes(layout);
 
+    wire_text_add(out, ",");
     wire_text_quote(out, strcmp(tensor->name, NOTES) == 0 ? ESCAPED_NOTES : tensor->name);
     wire_text_printf(out, ":{\"dtype\":\"%s\",\"shape\":", sc_dtypes[layout->dtype].safetensors);
     wire_text_integers(out, shape, (size_t)layout->rank + is_complex(layout->dtype));
@@ -54,23 +135,20 @@ static void write_entry(const wire_safetensor *tensor, uint64_t *offset, wire_te
 void wire_safetensors_write(const wire_safetensor *tensors, size_t count, wire_text *out)
 {
     size_t start = out->size;
-    wire_text notes = {.allocator = out->allocator};
+    /* Hugging Face's libraries refuse a file whose notes do not name a framework as "format". */
+    wire_text_printf(out,
+                     "%*s{\"" NOTES "\":{\"format\":\"pt\",\"" FORMAT_KEY "\":\"" FORMAT
+                     "\",\"" SEAL_KEY "\":\"%s\"",
+                     WIRE_SAFETENSORS_PREFIX, "", hex_of(seal_of(tensors, count)).text);
+    if (count == 1)
+        write_notes(tensors, NULL, out);
+    for (size_t i = 0; i < count; i++)
+        write_notes(&tensors[i], tensors[i].name, out);
+    wire_text_add(out, "}");
+
     uint64_t offset = 0;
-    wire_text_printf(out, "%*s{", WIRE_SAFETENSORS_PREFIX, "");
-    for (size_t i = 0; i < count; i++) {
-        const wire_safetensor *tensor = &tensors[i];
-        wire_text_add(out, i ? "," : "");
-        write_entry(tensor, &offset, out);
-        if (is_complex(tensor->layout.dtype))
-            write_note(&notes, note_keys[NOTE_DTYPE], tensor->name,
-                       sc_dtypes[tensor->layout.dtype].name);
-        if (tensor->metadata)
-            write_note(&notes, note_keys[NOTE_METADATA], tensor->name, tensor->metadata);
-    }
-    if (notes.size > 0)
-        wire_text_printf(out, ",\"" NOTES "\":{%s}", notes.at);
-    out->failed |= notes.failed;
-    wire_text_release(&notes);
+    for (size_t i = 0; i < count; i++)
+        write_entry(&tensors[i], &offset, out);
     wire_text_printf(out, "}%*s", (int)((start - out->size - 1) % DATA_ALIGNMENT), "");
 
     uint64_t length = out->size - start - WIRE_SAFETENSORS_PREFIX;
@@ -120,6 +198,8 @@ typedef struct reader {
     char *strings; /* the free part of wire_safetensors.strings */
     wire_text listed;
     wire_span notes;
+    listed unnamed; /* takes the notes whose keys have no name */
+    wire_span seal;
 } reader;
 
 static bool fail_at(const reader *self, wire_span where, const char *problem)
@@ -146,6 +226,17 @@ static bool keep_string(reader *self, wire_span inside, const char **text)
     return true;
 }
 
+static bool take_key(wire_span *rest, wire_span *key)
+{
+    return wire_take_string(rest, key) && wire_take(rest, ':');
+}
+
+static bool take_value(wire_span *rest, wire_span *value)
+{
+    *value = wire_take_value(rest, &(size_t){0});
+    return value->size > 0 && !strchr(",:]}", *value->at);
+}
+
 typedef bool member_fn(reader *self, wire_span key, wire_span value);
 
 /* `rest` is an object, and then only white space. */
@@ -155,8 +246,8 @@ static bool each_member(reader *self, wire_span rest, member_fn *visit)
         return fail_at(self, rest, "a JSON object should start");
     for (bool is_first = true; !wire_take(&rest, '}'); is_first = false) {
         wire_span key, value;
-        if ((!is_first && !wire_take(&rest, ',')) || !wire_take_key(&rest, &key) ||
-            !wire_take_value(&rest, &value))
+        if ((!is_first && !wire_take(&rest, ',')) || !take_key(&rest, &key) ||
+            !take_value(&rest, &value))
             return fail_at(self, rest, "the JSON is invalid");
         if (!visit(self, key, value))
             return false;
@@ -175,10 +266,8 @@ static bool take_integers(wire_span *rest, int64_t *items, size_t most, size_t *
     for (*count = 0; !wire_take(rest, ']'); ++*count) {
         wire_span word;
         int64_t item;
-        if ((*count > 0 && !wire_take(rest, ',')) || !wire_take_value(rest, &word))
-            return false;
-        const char *end = word.at + word.size;
-        if (wire_number_parse(&word.at, end, SC_INT64, &item) != WIRE_NUMBER_OK || word.at != end)
+        if ((*count > 0 && !wire_take(rest, ',')) || !take_value(rest, &word) ||
+            wire_number_parse_all(word, SC_INT64, &item) != WIRE_NUMBER_OK)
             return false;
         if (*count < most)
             items[*count] = item;
@@ -194,7 +283,7 @@ static bool describe(wire_span rest, description *found, wire_fault *fault)
     bool ok = wire_take(&rest, '{');
     for (bool goes_on = ok; goes_on; goes_on = ok && wire_take(&rest, ',')) {
         wire_span key, ignored;
-        if (!wire_take_key(&rest, &key))
+        if (!take_key(&rest, &key))
             ok = false;
         else if (wire_spells(key, "dtype"))
             ok = !found->code.at && wire_take_string(&rest, &found->code);
@@ -202,7 +291,7 @@ static bool describe(wire_span rest, description *found, wire_fault *fault)
             ok = found->offset_count == SIZE_MAX &&
                  take_integers(&rest, found->offsets, 2, &found->offset_count);
         else if (!wire_spells(key, "shape"))
-            ok = wire_take_value(&rest, &ignored);
+            ok = take_value(&rest, &ignored);
         else if ((ok = found->rank == SIZE_MAX) &&
                  !take_integers(&rest, found->shape, SC_MAX_RANK + 1, &found->rank))
             return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its shape must hold whole numbers");
@@ -225,18 +314,18 @@ static bool read_dtype(wire_span code, sc_dtype *dtype, wire_fault *fault)
                      wire_excerpt_of(code.at, code.size).text);
 }
 
-/* `noted` is NULL, or the name of the dtype that the tensor had when it was written. */
-static bool read_layout(const description *found, const char *noted, sc_layout *layout,
+/* `noted` is empty, or the name of the dtype that the tensor had when it was written. */
+static bool read_layout(const description *found, wire_span noted, sc_layout *layout,
                         wire_fault *fault)
 {
-    sc_dtype dtype, original;
+    sc_dtype dtype;
     if (!read_dtype(found->code, &dtype, fault))
         return false;
     size_t rank = found->rank;
-    if (noted && sc_dtype_parse(noted, &original) && is_complex(original) &&
-        sc_dtypes[original].part == dtype && rank > 0 && rank <= SC_MAX_RANK + 1 &&
-        found->shape[rank - 1] == 2) {
-        dtype = original;
+    sc_dtype pair = dtype == SC_FLOAT32 ? SC_COMPLEX64 : SC_COMPLEX128;
+    if (sc_dtypes[pair].part == dtype && wire_spells(noted, sc_dtypes[pair].name) && rank > 0 &&
+        rank <= SC_MAX_RANK + 1 && found->shape[rank - 1] == 2) {
+        dtype = pair;
         rank--;
     }
     if (rank > SC_MAX_RANK)
@@ -245,20 +334,31 @@ static bool read_layout(const description *found, const char *noted, sc_layout *
     return wire_layout_make(dtype, (int)rank, found->shape, layout, fault);
 }
 
+static wire_span note_of(const reader *self, const listed *entry, note_kind kind)
+{
+    bool is_alone = self->listed.size == sizeof(listed);
+    return entry->notes[kind].at || !is_alone ? entry->notes[kind] : self->unnamed.notes[kind];
+}
+
 static bool read_tensor(reader *self, const listed *entry, wire_safetensor *tensor)
 {
-    const char *notes[NOTE_KINDS] = {0};
-    for (note_kind kind = 0; kind < NOTE_KINDS; kind++)
-        if (entry->notes[kind].at && !keep_string(self, entry->notes[kind], &notes[kind]))
-            return false;
+    wire_span checksum = note_of(self, entry, NOTE_CHECKSUM);
+    wire_span metadata = note_of(self, entry, NOTE_METADATA);
+    *tensor = (wire_safetensor){.name = entry->name, .has_checksum = checksum.at != NULL};
+    if (checksum.at && !parse_hex(checksum, &tensor->checksum))
+        return fail_at(self, checksum, "there is an invalid checksum");
+    tensor->part = entry->notes[NOTE_PART].at ? wire_part_of(entry->name) : WIRE_WHOLE;
+    if (entry->notes[NOTE_PART].at &&
+        !(tensor->part && wire_full_name_check(entry->name, NULL, self->fault)))
+        return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
+                         "it is marked as a part, but this version knows no such part");
     description found;
-    if (!describe(entry->object, &found, self->fault) ||
-        !read_layout(&found, notes[NOTE_DTYPE], &tensor->layout, self->fault))
+    if ((metadata.at && !keep_string(self, metadata, &tensor->metadata)) ||
+        !describe(entry->object, &found, self->fault) ||
+        !read_layout(&found, note_of(self, entry, NOTE_DTYPE), &tensor->layout, self->fault))
         return false;
     int64_t begin = found.offsets[0], end = found.offsets[1];
     int64_t bytes = sc_layout_bytes(&tensor->layout);
-    tensor->name = entry->name;
-    tensor->metadata = notes[NOTE_METADATA];
     tensor->offset = self->header.size + (uint64_t)begin;
     return (begin >= 0 && begin <= end && end - begin == bytes) ||
            WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
@@ -311,48 +411,74 @@ static bool sort_by_name(reader *self)
     return true;
 }
 
-/* `suffix` follows the note's kind in its key. A snapshot's file has one tensor, and no suffix. */
-static listed *subject_of(const reader *self, const char *suffix)
+/* `suffix` follows the note's kind in its key. */
+static listed *subject_of(reader *self, const char *suffix)
 {
     size_t count;
     listed *entries = entries_of(self, &count);
     if (suffix[0] != '.' || count == 0)
-        return !suffix[0] && count == 1 ? entries : NULL;
+        return suffix[0] ? NULL : &self->unnamed;
     return bsearch(&(listed){.name = suffix + 1}, entries, count, sizeof *entries, compare_names);
 }
 
 static bool attach_note(reader *self, wire_span key, wire_span value)
 {
+    wire_span inside;
+    if (!wire_take_string(&value, &inside))
+        return true;
+    if (wire_spells(key, SEAL_KEY))
+        self->seal = inside;
+    if (wire_spells(key, FORMAT_KEY) && !wire_spells(inside, FORMAT))
+        return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
+                         "it has format %s, but this version reads only format " FORMAT,
+                         wire_excerpt_of(inside.at, inside.size).text);
+
     note_kind kind = 0;
     while (kind < NOTE_KINDS && !wire_starts_with(key, note_keys[kind]))
         kind++;
     const char *text;
-    if (kind == NOTE_KINDS || *value.at != '"')
+    if (kind == NOTE_KINDS)
         return true;
     if (!keep_string(self, key, &text))
         return false;
     listed *entry = subject_of(self, text + strlen(note_keys[kind]));
     if (entry && entry->notes[kind].at)
         return fail_at(self, key, "there is a duplicate key");
-    return !entry || wire_take_string(&value, &entry->notes[kind]);
+    if (entry)
+        entry->notes[kind] = inside;
+    return true;
+}
+
+static bool attach_notes(reader *self)
+{
+    return !self->notes.at || wire_spells(self->notes, "null") ||
+           each_member(self, self->notes, attach_note);
+}
+
+static bool check_seal(const reader *self, const wire_safetensors *file)
+{
+    uint64_t seal;
+    return !self->seal.at ||
+           (parse_hex(self->seal, &seal) && seal == seal_of(file->tensors, file->count)) ||
+           WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
+                     "its header is damaged: it does not match its checksum" IF_EDITED);
 }
 
 static bool read_tensors(reader *self, wire_safetensors *file)
 {
     wire_span text = self->header;
     wire_span_skip(&text, WIRE_SAFETENSORS_PREFIX);
-    if (!each_member(self, text, list_member) || !sort_by_name(self) ||
-        (wire_starts_with(self->notes, "{") && !each_member(self, self->notes, attach_note)))
+    if (!each_member(self, text, list_member) || !sort_by_name(self) || !attach_notes(self))
         return false;
     size_t count;
     const listed *entries = entries_of(self, &count);
-    file->tensors = calloc(count + 1, sizeof *file->tensors);
+    file->tensors = sc_allocate(file->allocator, (count + 1) * sizeof *file->tensors);
     if (!file->tensors)
         return WIRE_FAIL_MEMORY(self->fault, "the header");
     for (; file->count < count; file->count++)
         if (!read_tensor(self, &entries[file->count], &file->tensors[file->count]))
             return fail_within_tensor(entries[file->count].name, self->fault);
-    return true;
+    return check_seal(self, file);
 }
 
 /* Places */
@@ -389,18 +515,19 @@ static bool check_places(wire_safetensors *file, uint64_t next, uint64_t file_si
     for (size_t i = 0; i < file->count; i++)
         if (!check_place(&file->tensors[i], &next, file_size, fault))
             return fail_within_tensor(file->tensors[i].name, fault);
-    return next == file_size ||
+    return next == file_size || file_size == WIRE_UNKNOWN_SIZE ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL, "its last %" PRIu64 " bytes belong to no tensor",
                      file_size - next);
 }
 
-bool wire_safetensors_read(wire_span header, uint64_t file_size, wire_safetensors *file,
-                           wire_fault *fault)
+bool wire_safetensors_read(wire_span header, uint64_t file_size, const sc_allocator *allocator,
+                           wire_safetensors *file, wire_fault *fault)
 {
-    *file = (wire_safetensors){.strings = malloc(header.size)};
+    *file = (wire_safetensors){.allocator = allocator};
+    file->strings = sc_allocate(allocator, header.size);
     if (!file->strings)
         return WIRE_FAIL_MEMORY(fault, "the header");
-    reader self = {header, fault, .strings = file->strings};
+    reader self = {header, fault, .strings = file->strings, .listed.allocator = allocator};
     bool is_read = read_tensors(&self, file);
     wire_text_release(&self.listed);
     return is_read && check_places(file, header.size, file_size, fault);
@@ -408,7 +535,7 @@ bool wire_safetensors_read(wire_span header, uint64_t file_size, wire_safetensor
 
 void wire_safetensors_release(wire_safetensors *file)
 {
-    free(file->tensors);
-    free(file->strings);
+    sc_release(file->allocator, file->tensors);
+    sc_release(file->allocator, file->strings);
     *file = (wire_safetensors){0};
 }

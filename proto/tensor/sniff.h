@@ -1,6 +1,6 @@
 /*
- * Recognises an encoded tensor among bytes that were sent as raw elements. It looks only at their
- * two ends, so it takes no time, and it also recognises JSON that a shell or a typo has damaged.
+ * What kind of file some bytes are. Every guess at a format is made here, from one table of magic
+ * numbers and a look at text.
  */
 #ifndef PROTO_SNIFF_H
 #define PROTO_SNIFF_H
@@ -20,8 +20,20 @@ typedef enum wire_sniffed {
     WIRE_SNIFFED_ZIP,
     WIRE_SNIFFED_GZIP,
     WIRE_SNIFFED_SAFETENSORS,
+    WIRE_SNIFFED_PICKLE,
+    WIRE_SNIFFED_LFS_POINTER,
 } wire_sniffed;
 
+/*
+ * For a file that should describe itself, by its first 12 bytes or more. Text that is blank so far,
+ * or has a byte order mark and then no bracket, counts as WIRE_SNIFFED_BROKEN_OBJECT.
+ */
+wire_sniffed wire_sniff_start(wire_span start);
+
+/*
+ * For all of what was sent as raw elements, so it asks for more evidence. It looks only at the two
+ * ends, which takes no time, and also recognises JSON that a shell or a typo has damaged.
+ */
 wire_sniffed wire_sniff(wire_span bytes);
 
 static inline bool wire_sniffed_is_certain(wire_sniffed found)

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LARGEST_ELEMENT = 16, FILL_BLOCK = 16 << 10 };
+enum { FILL_BLOCK = 16 << 10 };
 
 /* The payload of "data": null. */
 static const char empty_array[] = "[]";
@@ -34,7 +34,6 @@ static bool check_size(const sc_layout *layout, uint64_t size, wire_fault *fault
                      sc_dtypes[layout->dtype].name, shape_of(layout).text, sc_layout_bytes(layout));
 }
 
-/* A NULL `out` only checks. */
 static bool decode_base64(const wire_tensor *tensor, void *out, wire_fault *fault)
 {
     wire_span text = tensor->payload;
@@ -49,15 +48,9 @@ static bool decode_base64(const wire_tensor *tensor, void *out, wire_fault *faul
     return check_size(&tensor->layout, decoder.written, fault);
 }
 
-static bool check_base64(const wire_tensor *tensor, wire_fault *fault)
-{
-    uint64_t most = (tensor->payload.size - strlen("\"\"")) * 3 / 4;
-    return (uint64_t)sc_layout_bytes(&tensor->layout) <= most || decode_base64(tensor, NULL, fault);
-}
-
 /* One element */
 
-static bool decode_element(const wire_tensor *tensor, char element[LARGEST_ELEMENT],
+static bool decode_element(const wire_tensor *tensor, char element[WIRE_LARGEST_ELEMENT],
                            wire_fault *fault)
 {
     sc_dtype dtype = tensor->layout.dtype;
@@ -65,38 +58,42 @@ static bool decode_element(const wire_tensor *tensor, char element[LARGEST_ELEME
     bool is_array = text.at[0] == '['; /* [re, im], or one number as R writes it */
     bool is_pair = is_array && is_complex(dtype) && memchr(text.at, ',', text.size);
     wire_nesting nesting = {is_array, {is_pair ? 2 : 1}};
-    memset(element, 0, LARGEST_ELEMENT);
+    memset(element, 0, WIRE_LARGEST_ELEMENT);
     return wire_array_decode(text, &nesting, sc_dtypes[dtype].part, tensor->label, element, fault);
 }
 
 bool wire_tensor_is_zeros(const wire_tensor *tensor)
 {
-    static const char zero[LARGEST_ELEMENT];
-    char element[LARGEST_ELEMENT];
+    static const char zero[WIRE_LARGEST_ELEMENT];
+    char element[WIRE_LARGEST_ELEMENT];
     wire_fault ignored;
     return tensor->source == WIRE_SOURCE_FILL && decode_element(tensor, element, &ignored) &&
            memcmp(element, zero, sizeof zero) == 0;
 }
 
+void wire_repeat(wire_span pattern, void *out, int64_t size)
+{
+    if (size == 0)
+        return;
+    if (memcmp(pattern.at, pattern.at + 1, pattern.size - 1) == 0) {
+        memset(out, pattern.at[0], (size_t)size);
+        return;
+    }
+    memcpy(out, pattern.at, pattern.size);
+    for (int64_t piece, done = (int64_t)pattern.size; done < size; done += piece) {
+        piece = sc_min(sc_min(done, FILL_BLOCK), size - done);
+        memcpy((char *)out + done, out, (size_t)piece);
+    }
+}
+
 static bool decode_fill(const wire_tensor *tensor, char *out, wire_fault *fault)
 {
-    char element[LARGEST_ELEMENT];
+    char element[WIRE_LARGEST_ELEMENT];
     if (!decode_element(tensor, element, fault))
         return false;
-    int64_t bytes = sc_layout_bytes(&tensor->layout);
-    if (!out || bytes == 0)
-        return true;
-    int64_t done = sc_dtypes[tensor->layout.dtype].size;
-    if (memcmp(element, element + 1, (size_t)done - 1) == 0) {
-        memset(out, element[0], (size_t)bytes);
-        return true;
-    }
-    memcpy(out, element, (size_t)done);
-    while (done < bytes) {
-        int64_t size = sc_min(sc_min(done, FILL_BLOCK), bytes - done);
-        memcpy(out + done, out, (size_t)size);
-        done += size;
-    }
+    if (out)
+        wire_repeat((wire_span){element, sc_dtypes[tensor->layout.dtype].size}, out,
+                    sc_layout_bytes(&tensor->layout));
     return true;
 }
 
@@ -306,12 +303,40 @@ bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_f
     return true;
 }
 
+bool wire_metadata_write(json_t *metadata, wire_text *out, wire_fault *fault)
+{
+    const char *separator = "{";
+    for (void *at = json_object_iter(metadata); at; at = json_object_iter_next(metadata, at)) {
+        wire_text_add(out, separator);
+        wire_text_quote(out, json_object_iter_key(at));
+        wire_text_add(out, ":");
+        wire_text_quote(out, json_string_value(json_object_iter_value(at)));
+        separator = ",";
+    }
+    if (json_object_size(metadata) > 0)
+        wire_text_add(out, "}");
+    return !out->failed || WIRE_FAIL_MEMORY(fault, "the metadata");
+}
+
+bool wire_metadata_rewrite(const char *text, const wire_limits *limits, wire_text *out,
+                           wire_fault *fault)
+{
+    wire_document *document =
+        wire_document_parse(wire_span_of(text), WIRE_DOCUMENT_PLAIN, limits, out->allocator, fault);
+    json_t *root = document ? wire_document_root(document) : NULL;
+    bool is_written =
+        root && wire_metadata_check(document, root, fault) && wire_metadata_write(root, out, fault);
+    wire_document_destroy(document);
+    return is_written;
+}
+
 /* All but the check of the payload against the layout. */
 static bool read_members(const wire_document *document, const json_t *object,
                          const wire_span *binary, wire_tensor *tensor, wire_fault *fault)
 {
-    static const char *const members[] = {"dtype", "shape", "data",     "fill",    "metadata",
-                                          "name",  "bytes", "bytes_at", "strides", "random"};
+    static const char *const members[] = {"dtype",    "shape",  "data",  "fill",
+                                          "metadata", "name",   "bytes", "bytes_at",
+                                          "strides",  "random", "etag"};
     if (!wire_is_object(document, object))
         return wire_fail_value(document, object, NULL, "a tensor object", fault);
     sc_dtype dtype = SC_BOOL;
@@ -344,21 +369,34 @@ static bool read_members(const wire_document *document, const json_t *object,
            wire_metadata_check(document, tensor->metadata, fault);
 }
 
-static bool check_payload(const wire_tensor *tensor, wire_fault *fault)
+/* A NULL `out` only checks. */
+static bool decode(const wire_tensor *tensor, void *out, wire_fault *fault)
 {
     switch (tensor->source) {
     case WIRE_SOURCE_BASE64:
-        return check_base64(tensor, fault);
+        return decode_base64(tensor, out, fault);
     case WIRE_SOURCE_NUMBERS:
-        return check_numbers(tensor, fault);
+        return decode_numbers(tensor, out, fault);
     case WIRE_SOURCE_FILL:
-        return decode_fill(tensor, NULL, fault);
+        return decode_fill(tensor, out, fault);
     case WIRE_SOURCE_RANDOM:
-        return decode_random(tensor, NULL, fault);
+        return decode_random(tensor, out, fault);
     case WIRE_SOURCE_BYTES:
-        break;
+        if (out && tensor->payload.size > 0)
+            memcpy(out, tensor->payload.at, tensor->payload.size);
     }
     return true;
+}
+
+/* Text may be long, so it is only measured, unless that shows that something is wrong. */
+static bool check_payload(const wire_tensor *tensor, wire_fault *fault)
+{
+    if (tensor->source == WIRE_SOURCE_NUMBERS)
+        return check_numbers(tensor, fault);
+    bool may_fit =
+        tensor->source == WIRE_SOURCE_BASE64 && (uint64_t)sc_layout_bytes(&tensor->layout) <=
+                                                    (tensor->payload.size - strlen("\"\"")) * 3 / 4;
+    return may_fit || decode(tensor, NULL, fault);
 }
 
 void wire_tensor_start(wire_tensor *tensor, const char *field)
@@ -429,24 +467,6 @@ bool wire_tensor_read_decoded(const wire_document *document, const json_t *objec
     wire_tensor_start(tensor, NULL);
     return read_members(document, object, NULL, tensor, fault) &&
            check_size(&tensor->layout, size, fault);
-}
-
-static bool decode(const wire_tensor *tensor, void *out, wire_fault *fault)
-{
-    switch (tensor->source) {
-    case WIRE_SOURCE_BASE64:
-        return decode_base64(tensor, out, fault);
-    case WIRE_SOURCE_NUMBERS:
-        return decode_numbers(tensor, out, fault);
-    case WIRE_SOURCE_FILL:
-        return decode_fill(tensor, out, fault);
-    case WIRE_SOURCE_RANDOM:
-        return decode_random(tensor, out, fault);
-    case WIRE_SOURCE_BYTES:
-        if (tensor->payload.size > 0)
-            memcpy(out, tensor->payload.at, tensor->payload.size);
-    }
-    return true;
 }
 
 bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault)

@@ -9,6 +9,7 @@
 #include "proto/tensor/random.h"
 
 enum {
+    WIRE_LARGEST_ELEMENT = 16,
     WIRE_METADATA_MAX_KEYS = 64,
     WIRE_METADATA_MAX_BYTES = 16 << 10, /* keys and values together */
 };
@@ -37,10 +38,10 @@ typedef struct wire_tensor {
 void wire_tensor_start(wire_tensor *tensor, const char *field);
 
 /*
- * Reads {"dtype", "shape", "data" or "fill" or "random", "metadata"}. The `name` and `bytes` of a
- * download are ignored, so that it can be sent again. A shape that is too large for the data is
- * refused here; the other two may have any size. `field` may be NULL. `binary` is NULL, or the
- * bytes that follow the JSON, which "bytes_at" may then point into.
+ * Reads {"dtype", "shape", "data" or "fill" or "random", "metadata"}. The `name`, `bytes` and
+ * `etag` of a reply are ignored, so that it can be sent again. A shape that is too large for the
+ * data is refused here; the other two may have any size. `field` may be NULL. `binary` is NULL, or
+ * the bytes that follow the JSON, which "bytes_at" may then point into.
  */
 bool wire_tensor_read(const wire_document *document, const json_t *object, const char *field,
                       const wire_span *binary, wire_tensor *tensor, wire_fault *fault);
@@ -74,8 +75,18 @@ bool wire_read_strides(const wire_document *document, const json_t *strides, sc_
 /* Takes NULL, or an object of strings within the limits above. Unboxes its values in place. */
 bool wire_metadata_check(const wire_document *document, json_t *metadata, wire_fault *fault);
 
+/* Adds checked metadata as JSON text, or nothing if it is empty. False if memory runs out. */
+bool wire_metadata_write(json_t *metadata, wire_text *out, wire_fault *fault);
+
+/* Parses and checks the JSON text of metadata, and then does the same. `limits` may be NULL. */
+bool wire_metadata_rewrite(const char *text, const wire_limits *limits, wire_text *out,
+                           wire_fault *fault);
+
 /* True for a fill whose bits are all zero: fresh pages hold it already. */
 bool wire_tensor_is_zeros(const wire_tensor *tensor);
+
+/* Fills `size` bytes with a pattern, which is one element or all of them. */
+void wire_repeat(wire_span pattern, void *out, int64_t size);
 
 /* Allocates nothing. `out` may have any alignment, and holds garbage after a failure. */
 bool wire_tensor_decode(const wire_tensor *tensor, void *out, wire_fault *fault);

@@ -7,6 +7,7 @@
 #include "proto/json/scan.h"
 #include "proto/tensor/npy.h"
 #include "proto/tensor/params.h"
+#include "proto/tensor/sniff.h"
 #include "proto/tensor/upload_json.h"
 #include "proto/text/unicode.h"
 
@@ -105,15 +106,6 @@ static bool feed_header(wire_upload *upload, wire_span chunk, wire_fault *fault)
             start_elements(upload, fault));
 }
 
-/* Raw numbers often have a zero byte too, so text without a byte order mark must start as JSON. */
-static bool is_utf16_json(wire_span prefix)
-{
-    if (!wire_is_utf16(prefix))
-        return false;
-    char first = (char)(prefix.at[0] | prefix.at[1]);
-    return (prefix.at[0] && prefix.at[1]) || first == '{' || first == '[' || wire_is_space(first);
-}
-
 static bool fail_kind(const wire_upload *upload, const char *kind, wire_fault *fault)
 {
     return WIRE_FAIL(fault, WIRE_INVALID, NULL,
@@ -124,22 +116,8 @@ static bool fail_kind(const wire_upload *upload, const char *kind, wire_fault *f
 
 static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)
 {
-    const char *end = prefix.at + prefix.size;
-    const char *first = wire_skip_space(prefix.at, end);
-    bool is_utf16 = is_utf16_json(prefix);
-    if (prefix.size == 0)
-        return fail_kind(upload, "empty", fault);
-    if (first < end && *first == '[' && !upload->named)
-        return wire_fail_bare_array(fault);
-    if (wire_starts_with(prefix, "PK\3\4"))
-        return fail_kind(upload, "a zip archive (.npz or .pt)", fault);
-    if (prefix.size > 1 && prefix.at[0] == '\x80' && prefix.at[1] >= 2 && prefix.at[1] <= 5)
-        return fail_kind(upload, "a Python pickle, which is never loaded", fault);
-    if (first < end && *first != '{' && *first != '[' && !is_utf16 &&
-        !wire_starts_with(prefix, WIRE_UTF8_MARK))
-        return fail_kind(upload, "of no known kind", fault);
     upload->state = JSON;
-    upload->json.state = is_utf16 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
+    upload->json.state = wire_ascii_of(prefix).width > 1 ? WIRE_JSON_UTF16 : WIRE_JSON_HEAD;
     return wire_json_upload_feed(&upload->json, prefix, upload->length, &upload->target, fault);
 }
 
@@ -147,12 +125,26 @@ static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)
 static bool sniff(wire_upload *upload, size_t size, wire_fault *fault)
 {
     wire_span prefix = {upload->prefix, size};
-    if (!wire_starts_with(prefix, WIRE_NPY_MAGIC))
-        return start_json(upload, prefix, fault);
-    upload->state = NPY_HEADER;
-    return size < sizeof upload->prefix ||
-           (wire_npy_header_size(prefix.at, &upload->header_size, fault) &&
-            feed_header(upload, prefix, fault));
+    wire_sniffed found = wire_sniff_start(prefix);
+    switch (found) {
+    case WIRE_SNIFFED_NPY:
+        upload->state = NPY_HEADER;
+        return size < sizeof upload->prefix ||
+               (wire_npy_header_size(prefix.at, &upload->header_size, fault) &&
+                feed_header(upload, prefix, fault));
+    case WIRE_SNIFFED_ARRAY:
+        return upload->named ? start_json(upload, prefix, fault) : wire_fail_bare_array(fault);
+    case WIRE_SNIFFED_OBJECT:
+    case WIRE_SNIFFED_BROKEN_OBJECT:
+        return size > 0 ? start_json(upload, prefix, fault) : fail_kind(upload, "empty", fault);
+    case WIRE_SNIFFED_ZIP:
+    case WIRE_SNIFFED_SAFETENSORS:
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "%s is %s; scatterctl import stores such a file's tensors",
+                         noun_of(upload), wire_sniffed_phrase(found));
+    default:
+        return fail_kind(upload, found ? wire_sniffed_phrase(found) : "of no known kind", fault);
+    }
 }
 
 /* Takes as much of the chunk as belongs to the present state. */
@@ -224,6 +216,7 @@ wire_upload *wire_upload_create(const wire_upload_options *options, wire_fault *
         .fortran.allocator = allocator,
         .json = {.limits = wire_limits_in_force(&options->limits),
                  .dtype_origin = options->dtype_origin ? options->dtype_origin : "the query",
+                 .settings = options->settings,
                  .text.allocator = allocator},
     };
     if (start(upload, options, fault))

@@ -9,7 +9,7 @@
 #ifndef PROTO_UPLOAD_H
 #define PROTO_UPLOAD_H
 
-#include "proto/tensor/tensor.h"
+#include "proto/tensor/keyed.h"
 
 /*
  * The tensor's memory, which the caller owns throughout. `resize` works like realloc: it gives
@@ -34,6 +34,7 @@ typedef struct wire_upload_options {
     const char *dtype_origin; /* static, for messages; NULL for "the query" */
     wire_limits limits;
     wire_sink sink;
+    wire_table_settings *settings; /* NULL, or takes those of a body that makes a keyed table */
     const sc_allocator *allocator; /* for all else, such as the text of numbers; borrowed */
 } wire_upload_options;
 

@@ -3,11 +3,12 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "proto/json/cursor.h"
 #include "proto/json/scan.h"
 
 #include <string.h>
 
-enum { FIRST_ROOM = 64 << 10, LEAST_GROWTH = 1 << 20, QUICK_TEXT = 8 << 10 };
+enum { HEAD_PIECE = 4 << 10, FIRST_ROOM = 64 << 10, LEAST_GROWTH = 1 << 20, QUICK_TEXT = 8 << 10 };
 
 static bool keep(wire_json_upload *json, wire_span *chunk, size_t size, wire_fault *fault)
 {
@@ -20,39 +21,34 @@ static bool keep(wire_json_upload *json, wire_span *chunk, size_t size, wire_fau
            wire_fail_envelope(fault, json->limits);
 }
 
-/* `c` is the last byte of the text. */
-static void follow_string(wire_json_upload *json, char c)
+static void walk_head(wire_json_upload *json)
 {
-    if (c == '"' && !json->escaped) {
-        wire_span inside = {json->text.at + json->string_start,
-                            json->text.size - 1 - json->string_start};
-        json->after_data = json->depth == 1 && wire_spells(inside, "data");
-        json->string_start = 0;
+    wire_span rest = {json->text.at + json->walked, json->text.size - json->walked};
+    for (wire_span token; (token = wire_take_token(&rest)).size > 0;) {
+        char c = *token.at;
+        if (c == '[' && (json->after_data || json->depth == 0))
+            json->state = WIRE_JSON_NUMBERS;
+        json->depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+        if (c != ':')
+            json->after_data =
+                c == '"' && json->depth == 1 && wire_spells(wire_inside(token), "data");
     }
-    json->escaped = c == '\\' && !json->escaped;
+    json->walked = json->text.size - rest.size;
+    if (json->after_data && rest.size > 0)
+        json->state = WIRE_JSON_BASE64;
 }
 
-static void follow_structure(wire_json_upload *json, char c)
-{
-    if (c == ':' || wire_is_space(c))
-        return;
-    if ((json->after_data && (c == '"' || c == '[')) || (json->depth == 0 && c == '['))
-        json->state = c == '"' ? WIRE_JSON_BASE64 : WIRE_JSON_NUMBERS;
-    else if (c == '"')
-        json->string_start = json->text.size;
-    json->depth += (c == '{' || c == '[') - (c == '}' || c == ']');
-    json->after_data = false;
-}
-
+/* Keeps no more than up to the next quote or bracket, since the data may start there. */
 static bool feed_head(wire_json_upload *json, wire_span *chunk, wire_fault *fault)
 {
-    char c = *chunk->at;
-    if (!keep(json, chunk, 1, fault))
+    size_t before = json->text.size;
+    size_t most = (size_t)sc_min((int64_t)chunk->size, HEAD_PIECE);
+    size_t plain = (size_t)(wire_find_structure(chunk->at, chunk->at + most - 1) - chunk->at);
+    if (!keep(json, chunk, plain + 1, fault))
         return false;
-    if (json->string_start)
-        follow_string(json, c);
-    else
-        follow_structure(json, c);
+    const char *text = json->text.at;
+    if (json->walked == before || wire_string_end(text + before - 1, text + json->text.size))
+        walk_head(json);
     return true;
 }
 
@@ -143,6 +139,8 @@ static bool read_root(const wire_json_upload *json, const sc_dtype *named, wire_
     if (wire_bare_array(json->document, root, &array))
         return named ? wire_tensor_read_array(array, *named, NULL, tensor, fault)
                      : wire_fail_bare_array(fault);
+    if (json->settings && wire_member(root, "keyed"))
+        return wire_keyed_upload_read(json->document, root, tensor, json->settings, fault);
     if (json->state == WIRE_JSON_TAIL)
         return wire_tensor_read_decoded(json->document, root, json->base64.written, tensor, fault);
     return wire_tensor_read(json->document, root, NULL, NULL, tensor, fault);
@@ -165,7 +163,8 @@ bool wire_json_upload_finish(wire_json_upload *json, const sc_dtype *named, wire
     if (target->sink.zeros && wire_tensor_is_zeros(tensor))
         return target->sink.zeros(target->sink.context, size, &target->memory, fault);
     return wire_target_resize(target, size, fault) &&
-           (is_decoded || wire_tensor_decode(tensor, target->memory, fault));
+           (is_decoded || (json->settings && json->settings->keyed.admit > 0) ||
+            wire_tensor_decode(tensor, target->memory, fault));
 }
 
 void wire_json_upload_release(wire_json_upload *json)

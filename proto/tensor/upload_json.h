@@ -32,19 +32,21 @@ typedef enum wire_json_state {
     WIRE_JSON_UTF16,   /* likewise */
 } wire_json_state;
 
-/* Start with `limits`, `dtype_origin`, `text.allocator` and the state, HEAD or UTF16. */
+/* Start with `limits`, `dtype_origin`, `settings`, `text.allocator` and the state, HEAD or UTF16.
+ */
 typedef struct wire_json_upload {
     wire_json_state state;
     wire_limits limits;
-    const char *dtype_origin; /* as in wire_upload_options, but never NULL */
-    wire_text text;           /* the body, but for the base64 */
+    const char *dtype_origin;      /* as in wire_upload_options, but never NULL */
+    wire_table_settings *settings; /* as in wire_upload_options */
+    wire_text text;                /* the body, but for the base64 */
     wire_base64_decoder base64;
     wire_document *document;
 
+    /* The walk through the head. */
+    size_t walked; /* less than the text's size if a string is open */
     int64_t depth;
-    size_t string_start; /* in `text`, of the string that is open; 0 if none is */
-    bool escaped;
-    bool after_data; /* the last string was "data" */
+    bool after_data; /* the last token, but for a colon, was the root's "data" */
 } wire_json_upload;
 
 /* `to_come` counts the bytes from the start of this chunk to the end of the body, if known. */

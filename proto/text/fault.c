@@ -43,6 +43,7 @@ void wire_fault_set(wire_fault *fault, wire_cause cause, const char *field, cons
     va_list arguments;
     va_start(arguments, format);
     fault->cause = cause;
+    fault->item = 0;
     snprintf(fault->field, sizeof fault->field, "%s", field ? field : "");
     vsnprintf(fault->message, sizeof fault->message, format, arguments);
     va_end(arguments);

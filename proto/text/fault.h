@@ -28,6 +28,7 @@ typedef struct wire_fault {
     wire_cause cause;
     char field[64];
     char message[444];
+    unsigned item; /* of a batch, counted from 1; 0 if the fault is not about one */
 } wire_fault;
 
 unsigned wire_cause_http(wire_cause cause);
@@ -46,6 +47,13 @@ wire_fault_set(wire_fault *fault, wire_cause cause, const char *field, const cha
 
 /* Puts "FIELD: " before the message and blames `field`, unless it is NULL or "". Returns false. */
 bool wire_fail_within(wire_fault *fault, const char *field);
+
+/* Blames the item of a batch that has this position, counted from 0. Returns false. */
+static inline bool wire_fail_in_item(wire_fault *fault, size_t position)
+{
+    fault->item = (unsigned)position + 1;
+    return false;
+}
 
 /* Carries one of core's errors over. Always returns false. */
 bool wire_fail_with(wire_fault *fault, const sc_error *error);

@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/checked.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -74,11 +73,25 @@ void wire_text_quote(wire_text *text, const char *string)
         extend(text, wire_quote(text->at + text->size, string, size));
 }
 
+void wire_text_integer(wire_text *text, int64_t number)
+{
+    char digits[sizeof "-9223372036854775808"], *end = digits + sizeof digits, *at = end;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--at = (char)('0' + rest % 10);
+    while ((rest /= 10) > 0);
+    if (number < 0)
+        *--at = '-';
+    wire_text_append(text, at, (size_t)(end - at));
+}
+
 void wire_text_integers(wire_text *text, const int64_t *items, size_t count)
 {
     wire_text_add(text, "[");
-    for (size_t i = 0; i < count; i++)
-        wire_text_printf(text, "%s%" PRId64, i ? "," : "", items[i]);
+    for (size_t i = 0; i < count; i++) {
+        wire_text_append(text, ",", i > 0);
+        wire_text_integer(text, items[i]);
+    }
     wire_text_add(text, "]");
 }
 

@@ -12,6 +12,11 @@ typedef struct wire_span {
     size_t size;
 } wire_span;
 
+static inline wire_span wire_span_of(const char *string)
+{
+    return (wire_span){string, strlen(string)};
+}
+
 static inline void wire_span_skip(wire_span *span, size_t count)
 {
     span->at += count;
@@ -72,6 +77,9 @@ __attribute__((format(printf, 2, 3))) void wire_text_printf(wire_text *text, con
 
 /* Adds a JSON string, quotes included, as wire_quote writes it. */
 void wire_text_quote(wire_text *text, const char *string);
+
+/* Several times as fast as printf. */
+void wire_text_integer(wire_text *text, int64_t number);
 
 /* Adds "[2,3]". */
 void wire_text_integers(wire_text *text, const int64_t *items, size_t count);

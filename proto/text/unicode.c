@@ -3,17 +3,31 @@
 #include <errno.h>
 #include <iconv.h>
 
-bool wire_is_utf16(wire_span text)
+static bool is_utf16(wire_span text)
 {
     return text.size >= 2 && (wire_starts_with(text, "\xff\xfe") ||
                               wire_starts_with(text, "\xfe\xff") || !text.at[0] != !text.at[1]);
 }
 
+static bool is_big_endian(wire_span utf16)
+{
+    return utf16.at[0] == '\0' || utf16.at[0] == '\xfe';
+}
+
+wire_ascii wire_ascii_of(wire_span text)
+{
+    if (!is_utf16(text)) {
+        size_t mark = wire_starts_with(text, WIRE_UTF8_MARK) ? strlen(WIRE_UTF8_MARK) : 0;
+        return (wire_ascii){text.at + mark, text.size - mark, 1, mark > 0};
+    }
+    size_t mark = text.at[0] && text.at[1] ? 2 : 0;
+    return (wire_ascii){text.at + mark + is_big_endian(text), (text.size - mark) / 2, 2, mark > 0};
+}
+
 /* Returns an errno, or 0. glibc loads gconv/UTF-16.so for this, which is a part of libc6. */
 static int convert(wire_span *rest, wire_text *out)
 {
-    bool big_endian = rest->at[0] == '\0' || rest->at[0] == '\xfe';
-    iconv_t decoder = iconv_open("UTF-8", big_endian ? "UTF-16BE" : "UTF-16LE");
+    iconv_t decoder = iconv_open("UTF-8", is_big_endian(*rest) ? "UTF-16BE" : "UTF-16LE");
     if ((intptr_t)decoder == -1)
         return errno == ENOMEM ? ENOMEM : ENOTSUP;
     int error = E2BIG;
@@ -33,7 +47,7 @@ static int convert(wire_span *rest, wire_text *out)
 bool wire_decode_text(wire_span *text, wire_text *converted, wire_fault *fault)
 {
     wire_span rest = *text;
-    int error = wire_is_utf16(rest) ? convert(&rest, converted) : 0;
+    int error = is_utf16(rest) ? convert(&rest, converted) : 0;
     if (error == ENOMEM)
         return WIRE_FAIL_MEMORY(fault, "the text as UTF-8");
     if (error == ENOTSUP)

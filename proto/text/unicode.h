@@ -7,8 +7,16 @@
 
 #define WIRE_UTF8_MARK "\xef\xbb\xbf"
 
-/* By its byte order mark, or by the zero half of a first character that is ASCII. */
-bool wire_is_utf16(wire_span text);
+/* The ASCII in a text, read where it lies: character i is first[i * width]. */
+typedef struct wire_ascii {
+    const char *first;
+    size_t count;
+    size_t width; /* 2 in UTF-16 */
+    bool has_mark;
+} wire_ascii;
+
+/* UTF-16 is known by its byte order mark, or by the zero half of a first character. */
+wire_ascii wire_ascii_of(wire_span text);
 
 /* Points `text` at UTF-8 without a byte order mark. UTF-16 is converted into the empty `converted`.
  */

@@ -1,17 +1,27 @@
 #include "server/api/call.h"
 
+#include "base/checked.h"
 #include "server/api/common.h"
 #include "server/api/download.h"
 #include "server/api/routes.h"
 #include "server/http/body.h"
 #include "server/http/clock.h"
 
-/* More JSON than this is parsed in a pool. */
-enum { SMALL_JSON = 16 << 10 };
+enum {
+    SMALL_JSON = 16 << 10,    /* more than this is parsed in a pool */
+    BATCH_ENVELOPE = 4 << 20, /* unless --max-envelope is larger */
+    ITEM_DEPTH = 2,           /* levels around a call in a batch */
+};
 
 static void release_call(http_request *request)
 {
     api_call *call = request->work;
+    call_fields *items = call->items.data;
+    for (size_t i = 0; i < call->item_count; i++) {
+        items[i].document = NULL;
+        fields_release(&items[i]);
+    }
+    st_buffer_release(request_memory(request), &call->items);
     fields_release(&call->fields);
 }
 
@@ -32,10 +42,13 @@ static bool parse(http_request *request)
 {
     api_call *call = request->work;
     wire_limits limits = api_json_limits(request);
+    if (call->kind == WIRE_DOCUMENT_BATCH)
+        limits = (wire_limits){sc_max((int64_t)limits.envelope, BATCH_ENVELOPE),
+                               limits.depth + ITEM_DEPTH};
+    wire_ops ops = {call->fields.call.op, sc_op_find, st_state_runtime(request->service->state)};
     uint64_t start_ns = st_now();
-    call->fields.document = wire_document_parse_for(
-        call->kind == WIRE_DOCUMENT_CALL ? call->fields.call.op : NULL, call->json, call->kind,
-        &limits, call->fields.allocator, &request->fault);
+    call->fields.document = wire_document_parse_for(ops, call->json, call->kind, &limits,
+                                                    call->fields.allocator, &request->fault);
     request->trace.decode_ns += st_now() - start_ns;
     return call->fields.document && call->parsed(request);
 }
@@ -122,11 +135,16 @@ void call_note_effect(http_request *request)
         request->effect = EFFECT_NONE;
 }
 
-static void write_output(http_request *request, bool with_metadata)
+bool api_call_summary(http_request *request)
 {
+    const st_tensor_info *tensor = &request->result.tensor;
+    if (tensor->etag[0])
+        reply_header(&request->reply, "ETag", tensor->etag);
     wire_text_add(&request->text, "{\"output\":");
-    api_write_tensor(&request->text, &request->result.tensor, with_metadata);
-    wire_text_add(&request->text, "}");
+    api_write_members(&request->text, tensor);
+    wire_text_add(&request->text, "}}");
+    request->reply.is_summary = st_info_is_summary(tensor);
+    return request_answer(request, request->result.queued ? 202 : 200);
 }
 
 bool call_answer(http_request *request)
@@ -134,33 +152,16 @@ bool call_answer(http_request *request)
     const api_call *call = request->work;
     const st_tensor_info *tensor = &request->result.tensor;
     call_note_effect(request);
-    if (tensor->etag[0])
-        reply_header(&request->reply, "ETag", tensor->etag);
-
     wire_format format = call->has_format  ? call->format
                          : tensor->name[0] ? WIRE_FORMAT_META
                                            : WIRE_FORMAT_BASE64;
-    bool queued = call->fields.launch.stream != NULL;
-    bool is_meta = queued || format == WIRE_FORMAT_META;
-    if (request->effect != EFFECT_NONE && (!is_meta || tensor->metadata)) {
-        write_output(request, false);
-        request_keep_summary(request);
-    }
-    if (is_meta) {
-        write_output(request, true);
-        return request_answer(request, queued ? 202 : 200);
-    }
+    if (request->result.queued || format == WIRE_FORMAT_META)
+        return api_call_summary(request);
+
+    if (tensor->etag[0])
+        reply_header(&request->reply, "ETag", tensor->etag);
     wire_encoding encoding = download_encoding(request, format);
     encoding.before = "{\"output\":";
     encoding.after = "}";
     return download_answer(request, &encoding);
-}
-
-bool api_call_recall(http_request *request)
-{
-    const st_tensor_info *tensor = &request->result.tensor;
-    if (tensor->etag[0])
-        reply_header(&request->reply, "ETag", tensor->etag);
-    write_output(request, false);
-    return request_answer(request, request->idempotency.queued ? 202 : 200);
 }

@@ -15,6 +15,8 @@ typedef struct api_call {
     bool has_format;
     wire_format format;
     inference_options inference; /* of an Open Inference call */
+    st_buffer items; /* of a batch: a call_fields for each, and then an st_batch_item for each */
+    size_t item_count;
 
     /* Private. */
     wire_document_kind kind;
@@ -22,13 +24,14 @@ typedef struct api_call {
     request_step *parsed;
 } api_call;
 
-/* The operator that the path names, from ops.c. NULL, with the fault set, if there is none. */
-const sc_op *api_find_op(http_request *request);
+/* The operator of this name, from ops.c. NULL, with the fault set, if there is none. */
+const sc_op *api_find_op(http_request *request, const char *name);
 
 /* The same from models.c, for a path of the Open Inference Protocol, which may name a version. */
 const sc_op *api_find_model(http_request *request);
 
-/* Makes request->work an api_call for `op`, NULL in phase two, and reads ?format=. Or fails. */
+/* Makes request->work an api_call for `op`, NULL in phase two or a batch, and reads ?format=. Or
+ * fails. */
 api_call *call_attach(http_request *request, const sc_op *op);
 
 /* Parses the collected body, in a pool if it is large, and there runs `parsed`. */

@@ -1,9 +1,8 @@
 #include "server/api/common.h"
 
-#include "proto/tensor/encoder.h"
+#include "proto/number/number.h"
 #include "server/common/quantity.h"
 #include "server/http/body.h"
-#include "server/http/idempotency.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -13,7 +12,7 @@
 st_condition api_condition(const http_request *request)
 {
     return (st_condition){request_header(request, "If-Match"),
-                          request_header(request, "If-None-Match"), idempotency_key(request)};
+                          request_header(request, "If-None-Match")};
 }
 
 wire_limits api_json_limits(const http_request *request)
@@ -45,6 +44,25 @@ bool api_check_ttl(double seconds, wire_fault *fault)
                      LONGEST_TTL);
 }
 
+bool api_read_ttl(const wire_document *document, const json_t *object, double *ttl,
+                  wire_fault *fault)
+{
+    const json_t *value = wire_member(object, "ttl");
+    return !value ||
+           (wire_read_real(document, value, "ttl", ttl, fault) && api_check_ttl(*ttl, fault));
+}
+
+bool api_read_query_ttl(http_request *request, double *ttl)
+{
+    const char *text = request_parameter(request, "ttl");
+    if (!text)
+        return true;
+    if (wire_number_parse_all(wire_span_of(text), SC_FLOAT64, ttl) != WIRE_NUMBER_OK)
+        return WIRE_FAIL(&request->fault, WIRE_INVALID, "ttl",
+                         "ttl is \"%s\", but must be a number of seconds", wire_shown(text).text);
+    return api_check_ttl(*ttl, &request->fault);
+}
+
 bool api_check_ignored_fields(http_request *request, const char *const *names, size_t count)
 {
     if (body_is_blank(request))
@@ -58,12 +76,12 @@ bool api_check_ignored_fields(http_request *request, const char *const *names, s
     return known;
 }
 
-void api_write_tensor(wire_text *text, const st_tensor_info *tensor, bool with_metadata)
+void api_write_members(wire_text *text, const st_tensor_info *tensor)
 {
-    wire_write_members(text, &(wire_encoding){WIRE_FORMAT_META, tensor->layout,
-                                              tensor->name[0] ? tensor->name : NULL,
-                                              .metadata = with_metadata ? tensor->metadata : NULL});
-    wire_text_add(text, "}");
+    wire_write_members(text,
+                       &(wire_encoding){WIRE_FORMAT_META, tensor->layout,
+                                        tensor->name[0] ? tensor->name : NULL,
+                                        .metadata = tensor->metadata, .traits = tensor->traits});
 }
 
 bool api_answer_executor(http_request *request, unsigned status, const st_executor_info *executor)
@@ -82,19 +100,23 @@ bool api_answer_executor(http_request *request, unsigned status, const st_execut
     return request_answer(request, status);
 }
 
-bool api_answer_tensor(http_request *request)
+bool api_answer_tensor_with(http_request *request, unsigned status)
 {
     const st_result *result = &request->result;
-    if (result->tensor.metadata) {
-        api_write_tensor(&request->text, &result->tensor, false);
-        request_keep_summary(request);
-    }
-    api_write_tensor(&request->text, &result->tensor, true);
+    api_write_members(&request->text, &result->tensor);
+    wire_text_add(&request->text, "}");
+    request->reply.is_summary = st_info_is_summary(&result->tensor);
     reply_header(&request->reply, "ETag", result->tensor.etag);
-    return request_answer(request, result->created ? 201 : 200);
+    return request_answer(request, status);
+}
+
+bool api_answer_tensor(http_request *request)
+{
+    return api_answer_tensor_with(request, 200);
 }
 
 bool api_answer_nothing(http_request *request)
 {
+    request->reply.is_summary = request->route->summarize != NULL;
     return request_answer(request, 204);
 }

@@ -42,8 +42,9 @@ static void write_token(wire_text *text, const st_rights *rights)
 {
     wire_text_add(text, ",\"token\":{\"name\":");
     wire_text_quote(text, rights->name);
-    wire_text_printf(text, ",\"access\":\"%s\",\"prefix\":\"%s\"}",
-                     rights->read_only ? "read" : "write", rights->prefix);
+    wire_text_printf(text, ",\"access\":\"%s\",\"prefix\":\"%s\",\"whole_word\":%s}",
+                     rights->read_only ? "read" : "write", rights->prefix,
+                     rights->whole_word ? "true" : "false");
 }
 
 bool api_about(http_request *request)

@@ -51,14 +51,14 @@ static download *open_download(http_request *request, wire_encoding encoding, ui
     return NULL;
 }
 
-/* Encodes the whole reply now, and closes the reader. False if a writer had cut the reader off. */
-static bool buffer_reply(http_request *request, size_t bound)
+bool download_buffer_if_small(http_request *request, uint64_t bound)
 {
+    if (bound > SMALL_REPLY || !wire_text_reserve(&request->text, bound))
+        return true;
     http_reply *reply = &request->reply;
-    int64_t size = pull(reply->source.context, request->text.at, bound);
+    int64_t size = reply->source.pull(reply->source.context, request->text.at, bound);
     reply_drop_body(reply);
-    st_reader_close(request->result.reader);
-    request->result.reader = NULL;
+    st_result_trim(&request->result);
     reply->body = (wire_span){request->text.at, (size_t)size};
     return size >= 0;
 }
@@ -76,17 +76,14 @@ static bool set_body(http_request *request, const wire_encoding *encoding, uint6
         return false;
     reply->source = (reply_source){pull, close_download, state, wire_encoder_size(state->encoder),
                                    .slow = encoding->format == WIRE_FORMAT_VALUES};
-    uint64_t bound = wire_encoder_bound(state->encoder);
-    if (bound <= SMALL_REPLY && wire_text_reserve(&request->text, bound))
-        return buffer_reply(request, bound);
-    return true;
+    return download_buffer_if_small(request, wire_encoder_bound(state->encoder));
 }
 
 static bool answer(http_request *request, unsigned status, const wire_encoding *encoding,
                    uint64_t start)
 {
     if (!set_body(request, encoding, start))
-        return request_answer_summary(request, status);
+        return request_answer_summary(request);
     http_reply *reply = &request->reply;
     reply->status = status;
     reply->media_type = wire_format_media_type(encoding->format);
@@ -104,7 +101,8 @@ wire_encoding download_encoding(const http_request *request, wire_format format)
     return (wire_encoding){.format = format,
                            .layout = tensor->layout,
                            .name = tensor->name[0] ? tensor->name : NULL,
-                           .metadata = tensor->metadata};
+                           .metadata = tensor->metadata,
+                           .traits = tensor->traits};
 }
 
 bool download_answer(http_request *request, const wire_encoding *encoding)

@@ -20,4 +20,10 @@ bool download_answer_unmodified(http_request *request, const wire_encoding *enco
 /* Answers 206 with some of the raw bytes. */
 bool download_answer_part(http_request *request, uint64_t offset, uint64_t size);
 
+/*
+ * If the reply's source will give few bytes, `bound` at most, pulls them all now and closes the
+ * readers. False if a writer had cut one off.
+ */
+bool download_buffer_if_small(http_request *request, uint64_t bound);
+
 #endif

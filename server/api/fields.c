@@ -117,21 +117,11 @@ bool fields_read_attribute(call_fields *fields, const sc_attr *attr, const char 
     sc_value *out = &arg->value;
     arg->name = attr->name;
     out->kind = names_choice(fields, attr, value) ? SC_VALUE_STRING : attr->kind;
-    switch (out->kind) {
-    case SC_VALUE_INT:
-        return wire_read_integer(fields->document, value, name, &out->as.integer, fault);
-    case SC_VALUE_FLOAT:
-        return wire_read_real(fields->document, value, name, &out->as.real, fault);
-    case SC_VALUE_BOOL:
-        return wire_read_bool(fields->document, value, name, &out->as.boolean, fault);
-    case SC_VALUE_STRING:
-        return wire_read_string(fields->document, value, name, &out->as.string, fault);
-    case SC_VALUE_INTS:
-        return read_integers(fields, name, value, out, fault);
-    case SC_VALUE_NONE:
-        break;
-    }
-    return WIRE_FAIL(fault, WIRE_BUG, name, "the attribute %s has no type", name);
+    if (out->kind == SC_VALUE_INT && strcmp(attr->name, "padding_id") == 0)
+        return wire_read_id(fields->document, value, name, &out->as.integer, fault);
+    return out->kind == SC_VALUE_INTS
+               ? read_integers(fields, name, value, out, fault)
+               : wire_read_attribute(fields->document, value, name, out, fault);
 }
 
 /* Reserved fields */
@@ -157,6 +147,18 @@ static bool read_workspace_size(call_fields *fields, const char *name, const jso
     return size >= 0 || wire_fail_value(fields->document, value, name, "0 or more", fault);
 }
 
+static bool read_inplace(call_fields *fields, const char *name, const json_t *value,
+                         wire_fault *fault)
+{
+    const sc_op *op = fields->call.op;
+    if (!wire_read_bool(fields->document, value, name, &fields->call.inplace, fault))
+        return false;
+    return fields->call.inplace || !(op->inputs[0].flags & SC_PORT_WRITTEN) ||
+           WIRE_FAIL(fault, WIRE_INVALID, name,
+                     "%s: %s is false, but this operator always updates %s", op->name, name,
+                     op->inputs[0].name);
+}
+
 typedef enum reserved_field {
     OUT,
     INPLACE,
@@ -171,9 +173,9 @@ static const struct {
     const char *name;
     unsigned phase;
 } reserved[FIELDS_RESERVED_MAX] = {
-    [OUT] = {"out", PHASE_ONE},
-    [INPLACE] = {"inplace", PHASE_ONE},
-    [TTL] = {"ttl", PHASE_ONE},
+    [OUT] = {"out", PHASE_ONE | IN_BATCH},
+    [INPLACE] = {"inplace", PHASE_ONE | IN_BATCH},
+    [TTL] = {"ttl", PHASE_ONE | IN_BATCH},
     [REPEATABLE] = {"repeatable", PHASE_ONE},
     [STREAM] = {"stream", PHASE_TWO},
     [WORKSPACE] = {"workspace", PHASE_TWO},
@@ -189,7 +191,7 @@ static bool read_reserved(call_fields *fields, reserved_field field, const json_
     case OUT:
         return read_stored(fields, name, value, &fields->call.out, fault);
     case INPLACE:
-        return wire_read_bool(document, value, name, &fields->call.inplace, fault);
+        return read_inplace(fields, name, value, fault);
     case TTL:
         return wire_read_real(document, value, name, &fields->call.ttl, fault) &&
                api_check_ttl(fields->call.ttl, fault);
@@ -222,10 +224,12 @@ bool fields_read_reserved(call_fields *fields, unsigned phases, const json_t *ob
         const json_t *value = wire_member(object, name);
         if (!value)
             continue;
+        if (!(reserved[i].phase & phases) && phases == IN_BATCH)
+            return WIRE_FAIL(fault, WIRE_INVALID, name, "a call in a batch cannot have %s", name);
         if (!(reserved[i].phase & phases))
             return WIRE_FAIL(fault, WIRE_INVALID, name, "%s belongs to phase %s", name,
-                             reserved[i].phase == PHASE_ONE ? "one, /workspace-size"
-                                                            : "two, /execute");
+                             reserved[i].phase & PHASE_ONE ? "one, /workspace-size"
+                                                           : "two, /execute");
         if (!read_reserved(fields, (reserved_field)i, value, fault))
             return false;
     }
@@ -247,6 +251,11 @@ static bool check_names(const sc_op *op, unsigned phases, const json_t *root, wi
 {
     const char *known[SC_MAX_INPUTS + SC_MAX_ATTRS + FIELDS_RESERVED_MAX];
     size_t count = 0;
+    if (phases == IN_BATCH) {
+        known[count++] = "op";
+        known[count++] = "if_match";
+        known[count++] = "if_none_match";
+    }
     for (size_t i = 0; op && i < op->input_count; i++)
         known[count++] = op->inputs[i].name;
     for (size_t i = 0; op && i < op->attr_count; i++)
@@ -255,10 +264,9 @@ static bool check_names(const sc_op *op, unsigned phases, const json_t *root, wi
     return wire_check_members(root, known, count, fault);
 }
 
-bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault)
+static bool read_call(call_fields *fields, unsigned phases, const json_t *root, wire_fault *fault)
 {
     const sc_op *op = fields->call.op;
-    const json_t *root = wire_document_root(fields->document);
     if (!fields_read_reserved(fields, phases, root, fault) || !check_names(op, phases, root, fault))
         return false;
     for (size_t i = 0; op && i < op->input_count; i++) {
@@ -273,6 +281,16 @@ bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault)
             return false;
     }
     return true;
+}
+
+bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault)
+{
+    return read_call(fields, phases, wire_document_root(fields->document), fault);
+}
+
+bool fields_read_item(call_fields *fields, const json_t *item, wire_fault *fault)
+{
+    return read_call(fields, IN_BATCH, item, fault);
 }
 
 void fields_release(call_fields *fields)

@@ -4,7 +4,7 @@
 
 #include "server/commands/calls.h"
 
-enum { PHASE_ONE = 1 << 0, PHASE_TWO = 1 << 1 };
+enum { PHASE_ONE = 1 << 0, PHASE_TWO = 1 << 1, IN_BATCH = 1 << 2 };
 
 /* Start with all zero but `allocator` and, for phase one, `call.op`. Borrows from `document`. */
 typedef struct call_fields {
@@ -13,12 +13,15 @@ typedef struct call_fields {
     bool repeatable;
 
     const sc_allocator *allocator;
-    wire_document *document; /* owned */
+    wire_document *document; /* owned, unless the call is in a batch */
     const wire_span *binary; /* NULL, or the bytes that follow the JSON */
 } call_fields;
 
 /* Reads the document's root, which holds the fields of `phases` and no others. */
 bool fields_read(call_fields *fields, unsigned phases, wire_fault *fault);
+
+/* Reads a call in a batch, but for its "op" and its conditions. */
+bool fields_read_item(call_fields *fields, const json_t *item, wire_fault *fault);
 
 /* The parts of that, for protocols that arrange or name the fields differently. */
 

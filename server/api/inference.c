@@ -64,9 +64,8 @@ static bool answer_output(http_request *request)
     wire_text head = {.allocator = &request->scratch.allocator};
     wire_encoding encoding = frame_output(request, &head);
     bool answered =
-        head.failed ? request_answer_summary(request, 200) : download_answer(request, &encoding);
-    if (answered && encoding.format == WIRE_FORMAT_RAW &&
-        request->reply.body.at != request->summary) {
+        head.failed ? request_answer_summary(request) : download_answer(request, &encoding);
+    if (answered && encoding.format == WIRE_FORMAT_RAW && !request->reply.is_summary) {
         char length[24];
         snprintf(length, sizeof length, "%zu", head.size);
         reply_header(&request->reply, WIRE_HEADER_JSON_LENGTH, length);
@@ -79,34 +78,27 @@ static bool answer_output(http_request *request)
 static bool answer(http_request *request)
 {
     const api_call *call = request->work;
-    const char *id = call->inference.id;
     const st_tensor_info *tensor = &request->result.tensor;
     call_note_effect(request);
-    if (!tensor->name[0])
-        return answer_output(request);
-
     if (tensor->etag[0])
         reply_header(&request->reply, "ETag", tensor->etag);
-    write_without_outputs(request, id);
-    request_keep_summary(request);
-    if (!request->reply.summary.at) { /* the id is too long to be remembered */
-        write_without_outputs(request, NULL);
-        request_keep_summary(request);
-    }
-    if (call->fields.launch.read_stored)
+    if (!tensor->name[0] || call->fields.launch.read_stored)
         return answer_output(request);
-    write_without_outputs(request, id);
+    write_without_outputs(request, call->inference.id);
     return request_answer(request, 200);
 }
 
-/* The body has been read only if the key was in it. */
-bool api_model_recall(http_request *request)
+/* A repeat's body has been read only if the key was in it. */
+bool api_model_summary(http_request *request)
 {
+    enum { LONGEST_ID = 512 };
     const api_call *call = request->work;
     const st_tensor_info *tensor = &request->result.tensor;
+    const char *id = call ? call->inference.id : NULL;
     if (tensor->etag[0])
         reply_header(&request->reply, "ETag", tensor->etag);
-    write_without_outputs(request, call ? call->inference.id : NULL);
+    write_without_outputs(request, id && strlen(id) <= LONGEST_ID ? id : NULL);
+    request->reply.is_summary = true;
     return request_answer(request, 200);
 }
 

@@ -11,6 +11,8 @@ static void write_work(wire_text *text, const http_service *service, const st_st
                       (double)service->admitted);
     metrics_write_one(text, "queue_depth", "Calls that wait or run on a worker or a stream.",
                       (double)stats->queued);
+    metrics_write_one(text, "stderr_lines_dropped_total", "Lines that standard error did not take.",
+                      (double)log_dropped());
     metrics_write_one(text, "workers", "Threads that compute.", sc_runtime_workers(runtime));
     metrics_write_one(text, "worker_busy_seconds_total", "Time that the workers spent working.",
                       stats->busy_seconds);
@@ -30,14 +32,21 @@ static void write_store(wire_text *text, const st_stats *stats)
                       (double)stats->memory.warm);
     metrics_write_one(text, "memory_limit_bytes", "The value of --max-memory.",
                       (double)stats->memory.limit);
+    metrics_write_one(text, "spill_bytes", "Old contents that are kept on disk for downloads.",
+                      (double)stats->memory.spilled);
     metrics_write_one(text, "tensors", "Stored tensors.", (double)stats->tensors);
     metrics_write_one(text, "tensor_bytes", "The size of the stored tensors.",
                       (double)stats->tensor_bytes);
+    metrics_write_one(text, "inserted_rows_total", "Rows that keyed tables have gained.",
+                      (double)stats->inserted_rows);
+    metrics_write_one(text, "evicted_rows_total", "Rows that they have lost to their max_rows.",
+                      (double)stats->evicted_rows);
     metrics_write_one(text, "executors", "Executors that can still run.", (double)stats->executors);
     metrics_write_one(text, "streams", "Open streams.", (double)stats->streams);
     metrics_write_one(text, "expired_total", "Tensors, executors and streams that expired.",
                       (double)stats->expired);
-    metrics_write_one(text, "downloads_cut_total", "Downloads that gave way to a writer.",
+    metrics_write_one(text, "downloads_cut_total",
+                      "Downloads that neither memory nor disk had room for.",
                       (double)stats->downloads_cut);
 }
 
@@ -57,12 +66,15 @@ static void write_snapshots(wire_text *text, st_snapshots *snapshots)
 static void write_log(wire_text *text, const http_service *service)
 {
     st_wal_stats stats = st_wal_stats_of(service->wal);
+    st_snapshot_stats folder = st_snapshots_stats(service->snapshots);
     metrics_write_one(text, "log_bytes", "The log since the last checkpoint.",
-                      (double)st_snapshots_stats(service->snapshots).log_bytes);
+                      (double)folder.log_bytes);
     metrics_write_one(text, "log_unflushed_bytes", "The part of it that is not yet on disk.",
                       (double)(stats.end - stats.flushed));
     metrics_write_one(text, "log_refusals_total", "Writes that the disk had no room for.",
-                      (double)stats.refusals);
+                      (double)folder.refusals);
+    metrics_write_one(text, "log_waits_total", "Writes that had to wait for a checkpoint.",
+                      (double)folder.held_back);
     wire_text_add(text, "# HELP scatterd_log_flush_seconds The time of each flush of the log.\n"
                         "# TYPE scatterd_log_flush_seconds histogram\n");
     for (size_t i = 0; i < ST_FLUSH_BUCKETS; i++)

@@ -15,7 +15,7 @@ enum { VERSION_SEGMENT = 4 }; /* in /v2/models/{op}/versions/{version} */
 
 const sc_op *api_find_model(http_request *request)
 {
-    const sc_op *op = api_find_op(request);
+    const sc_op *op = api_find_op(request, request->subject);
     const http_target *target = &request->target;
     if (!op || target->segment_count <= VERSION_SEGMENT)
         return op;

@@ -1,4 +1,7 @@
-/* Calling operators, and describing them. All that is said of one comes from its prototype. */
+/*
+ * The routes that call and describe operators. A call's JSON is read by the operator's prototype
+ * (call.h) and started as a command, whose result becomes the reply. No operator is known by name.
+ */
 #include "base/names.h"
 #include "proto/number/number.h"
 #include "server/api/call.h"
@@ -56,12 +59,12 @@ static void refuse_op(const sc_runtime *runtime, const char *name, wire_fault *f
     fault->field[0] = '\0';
 }
 
-const sc_op *api_find_op(http_request *request)
+const sc_op *api_find_op(http_request *request, const char *name)
 {
     const sc_runtime *runtime = st_state_runtime(request->service->state);
-    const sc_op *op = sc_op_find(runtime, request->subject);
+    const sc_op *op = sc_op_find(runtime, name);
     if (!op)
-        refuse_op(runtime, request->subject, &request->fault);
+        refuse_op(runtime, name, &request->fault);
     return op;
 }
 
@@ -69,7 +72,7 @@ const sc_op *api_find_op(http_request *request)
 
 bool api_op_prepare(http_request *request)
 {
-    const sc_op *op = api_find_op(request);
+    const sc_op *op = api_find_op(request, request->subject);
     return op && call_attach(request, op);
 }
 
@@ -103,9 +106,9 @@ static const char *const kind_names[] = {
     [SC_VALUE_BOOL] = "bool", [SC_VALUE_STRING] = "string", [SC_VALUE_INTS] = "int_list",
 };
 
-static void write_dtypes(wire_text *text, const char *key, uint32_t dtypes)
+static void write_dtypes(wire_text *text, uint32_t dtypes)
 {
-    wire_text_printf(text, ",\"%s\":[", key);
+    wire_text_add(text, ",\"dtypes\":[");
     for (uint32_t rest = dtypes; rest; rest &= rest - 1)
         wire_text_printf(text, "%s\"%s\"", rest == dtypes ? "" : ",",
                          sc_dtype_name((sc_dtype)__builtin_ctz(rest)));
@@ -116,41 +119,20 @@ static void write_port(wire_text *text, const sc_port *port)
 {
     wire_text_add(text, "{\"name\":");
     wire_text_quote(text, port->name);
-    /* Version 0.1 of the Python client knows an index by its "dtypes" being just these two. */
-    bool is_index = port->dtypes == SC_INTEGER_DTYPES;
-    write_dtypes(text, "dtypes", is_index ? SC_INDEX_DTYPES : port->dtypes);
-    if (is_index)
-        write_dtypes(text, "more_dtypes", SC_INTEGER_DTYPES & ~SC_INDEX_DTYPES);
+    write_dtypes(text, port->dtypes);
     wire_text_add(text, port->flags & SC_PORT_WRITTEN ? ",\"written\":true" : "");
     wire_text_add(text, port->flags & SC_PORT_OPTIONAL ? ",\"optional\":true" : "");
     wire_text_add(text, port->flags & SC_PORT_SCALAR_OK ? ",\"scalar\":true}" : "}");
 }
 
-static void write_integer(wire_text *text, int64_t integer, const sc_choice *choice)
-{
-    while (choice && choice->name && choice->value != integer)
-        choice++;
-    if (choice && choice->name)
-        wire_text_quote(text, choice->name);
-    else
-        wire_text_printf(text, "%" PRId64, integer);
-}
-
 static void write_default(wire_text *text, const sc_attr *attr)
 {
-    const sc_value *value = &attr->fallback;
-    char real[WIRE_ELEMENT_MAX];
+    sc_value value = attr->fallback;
+    for (const sc_choice *choice = attr->choices; choice && choice->name; choice++)
+        if (value.kind == SC_VALUE_INT && choice->value == value.as.integer)
+            value = (sc_value){SC_VALUE_STRING, {.string = choice->name}};
     wire_text_add(text, ",\"default\":");
-    if (value->kind == SC_VALUE_INT)
-        write_integer(text, value->as.integer, attr->choices);
-    else if (value->kind == SC_VALUE_FLOAT)
-        wire_text_append(text, real, wire_element_print(SC_FLOAT64, &value->as.real, real));
-    else if (value->kind == SC_VALUE_BOOL)
-        wire_text_add(text, value->as.boolean ? "true" : "false");
-    else if (value->kind == SC_VALUE_STRING)
-        wire_text_quote(text, value->as.string);
-    else
-        wire_text_integers(text, value->as.ints.items, value->as.ints.count);
+    wire_text_value(text, &value);
 }
 
 static void write_attribute(wire_text *text, const sc_attr *attr)
@@ -197,7 +179,7 @@ static void write_op(wire_text *text, const sc_op *op)
 
 bool api_op_get(http_request *request)
 {
-    const sc_op *op = api_find_op(request);
+    const sc_op *op = api_find_op(request, request->subject);
     if (!op)
         return false;
     write_op(&request->text, op);

@@ -23,8 +23,14 @@ request_step api_tensor_resize, api_tensor_rename;
 /* export.c */
 request_step api_export;
 
+/* import.c */
+request_step api_import_prepare, api_import;
+
 /* ops.c */
 request_step api_op_list, api_op_get, api_op_prepare, api_op_run, api_op_plan;
+
+/* batch.c */
+request_step api_batch_prepare, api_batch_run;
 
 /* executors.c */
 request_step api_executor_run, api_executor_get, api_executor_delete;
@@ -42,7 +48,8 @@ request_step api_model_get, api_model_ready, api_model_config, api_model_stats;
 /* inference.c */
 request_step api_model_prepare, api_model_infer;
 
-/* These answer a repeat of a request that took effect before a restart. */
-request_step api_upload_answer, api_rename_answer, api_call_recall, api_model_recall;
+/* Summaries: see http_route. */
+request_step api_upload_answer, api_call_summary, api_batch_summary, api_model_summary;
+request_step api_import_answer;
 
 #endif

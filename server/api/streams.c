@@ -42,7 +42,7 @@ bool api_stream_synchronize(http_request *request)
     if (!api_check_no_fields(request) ||
         !st_stream_describe(state, &request->caller, request->subject, &info, &request->fault))
         return false;
-    /* A failure is reported once, so a repeat must get it from the replay cache. */
+    /* A failure is reported once, so a repeat must get it from its key. */
     request->effect = EFFECT_ALWAYS;
     st_stream_synchronize(state, &request->caller, request->subject, &request->result);
     return request_await(request, answer_synchronized);

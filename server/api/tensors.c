@@ -4,6 +4,7 @@
 #include "server/api/common.h"
 #include "server/api/download.h"
 #include "server/api/routes.h"
+#include "server/commands/batch.h"
 #include "server/commands/listing.h"
 #include "server/common/quantity.h"
 #include "server/http/body.h"
@@ -149,25 +150,20 @@ bool api_tensor_resize(http_request *request)
     return request_await(request, api_answer_tensor);
 }
 
-/* The tensor is not new, even if its name is. */
-bool api_rename_answer(http_request *request)
-{
-    request->result.created = false;
-    return api_answer_tensor(request);
-}
-
 bool api_tensor_rename(http_request *request)
 {
-    static const char *const members[] = {"to"};
+    static const char *const members[] = {"to", "ttl"};
     change_body *body = read_body(request, members, SC_COUNT_OF(members));
     const char *to;
+    double ttl = 0;
     if (!body ||
         !wire_read_string(body->document, wire_member(wire_document_root(body->document), "to"),
-                          "to", &to, &request->fault))
+                          "to", &to, &request->fault) ||
+        !api_read_ttl(body->document, wire_document_root(body->document), &ttl, &request->fault))
         return false;
-    st_tensor_rename(request->service->state, &request->caller, request->subject, to,
+    st_tensor_rename(request->service->state, &request->caller, request->subject, to, ttl,
                      api_condition(request), &request->result);
-    return request_await(request, api_rename_answer);
+    return request_await(request, api_answer_tensor);
 }
 
 /* Listing */
@@ -178,7 +174,10 @@ static void write_page(wire_text *text, const st_page *page)
     wire_text_add(text, "{\"tensors\":[");
     for (; count < page->count && text->size < PAGE_BYTES; count++) {
         wire_text_add(text, count ? "," : "");
-        api_write_tensor(text, &page->tensors[count], true);
+        api_write_members(text, &page->tensors[count]);
+        wire_text_add(text, ",\"etag\":");
+        wire_text_quote(text, page->tensors[count].etag);
+        wire_text_add(text, "}");
     }
     wire_text_add(text, "],\"next\":");
     if (page->more || count < page->count)

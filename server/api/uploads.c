@@ -3,11 +3,11 @@
  * except that of a byte PATCH, which is only collected.
  */
 #include "base/dtype.h"
-#include "proto/number/number.h"
 #include "proto/tensor/sniff.h"
 #include "proto/tensor/upload.h"
 #include "server/api/common.h"
 #include "server/api/routes.h"
+#include "server/commands/table_use.h"
 #include "server/http/body.h"
 
 #include <string.h>
@@ -128,6 +128,7 @@ static bool start_decoding(http_request *request, const char *tensor_dtype)
         .length = request->body.length,
         .limits = api_json_limits(request),
         .sink = {resize_tensor, request, zero_tensor},
+        .settings = tensor_dtype ? NULL : &state->put.settings,
         .allocator = &request->scratch.allocator,
     };
     if (options.shape && !check_media_type(request))
@@ -160,55 +161,21 @@ static bool run_or_offload(http_request *request, request_step *step)
 
 /* PUT and POST */
 
-static bool read_ttl(http_request *request, double *ttl)
-{
-    const char *text = request_parameter(request, "ttl");
-    if (!text)
-        return true;
-    const char *at = text;
-    const char *end = text + strlen(text);
-    if (*at == 't' || wire_number_parse(&at, end, SC_FLOAT64, ttl) != WIRE_NUMBER_OK || at != end)
-        return WIRE_FAIL(&request->fault, WIRE_INVALID, "ttl",
-                         "ttl is \"%s\", but must be a number of seconds", wire_shown(text).text);
-    return api_check_ttl(*ttl, &request->fault);
-}
-
 static bool keep_metadata(http_request *request, json_t *metadata)
 {
     upload *state = request->work;
-    wire_text *text = &state->metadata;
-    if (state->put.metadata)
-        return WIRE_FAIL(&request->fault, WIRE_INVALID, "metadata",
-                         "metadata is given both in the query and in the body");
-    const char *key;
-    json_t *value;
-    json_object_foreach(metadata, key, value)
-    {
-        wire_text_add(text, text->size ? "," : "{");
-        wire_text_quote(text, key);
-        wire_text_add(text, ":");
-        wire_text_quote(text, json_string_value(value));
-    }
-    if (text->size)
-        wire_text_add(text, "}");
-    state->put.metadata = text->at;
-    return !text->failed || st_memory_fail(request_memory(request), text->size, &request->fault);
+    return (!state->metadata.at ||
+            WIRE_FAIL(&request->fault, WIRE_INVALID, "metadata",
+                      "metadata is given both in the query and in the body")) &&
+           wire_metadata_write(metadata, &state->metadata, &request->fault);
 }
 
 static bool read_query_metadata(http_request *request)
 {
+    upload *state = request->work;
     const char *text = request_parameter(request, "metadata");
-    if (!text)
-        return true;
     wire_limits limits = api_json_limits(request);
-    wire_document *document =
-        wire_document_parse((wire_span){text, strlen(text)}, WIRE_DOCUMENT_PLAIN, &limits,
-                            &request->scratch.allocator, &request->fault);
-    bool kept = document &&
-                wire_metadata_check(document, wire_document_root(document), &request->fault) &&
-                keep_metadata(request, wire_document_root(document));
-    wire_document_destroy(document);
-    return kept;
+    return !text || wire_metadata_rewrite(text, &limits, &state->metadata, &request->fault);
 }
 
 bool api_upload_prepare(http_request *request)
@@ -220,7 +187,7 @@ bool api_upload_prepare(http_request *request)
     state->put = (st_put){.name = request->subject,
                           .ttl = request->subject ? 0 : UNNAMED_TTL,
                           .condition = api_condition(request)};
-    return read_ttl(request, &state->put.ttl) && read_query_metadata(request) &&
+    return api_read_query_ttl(request, &state->put.ttl) && read_query_metadata(request) &&
            st_tensor_may_put(request->service->state, &request->caller, state->put.name,
                              state->put.condition, &request->fault) &&
            start_decoding(request, NULL);
@@ -229,11 +196,11 @@ bool api_upload_prepare(http_request *request)
 bool api_upload_answer(http_request *request)
 {
     if (!request->subject) {
-        char location[sizeof "/v1/tensors/" + WIRE_NAME_MAX];
+        char location[sizeof "/v1/tensors/" + WIRE_FULL_NAME_MAX];
         snprintf(location, sizeof location, "/v1/tensors/%s", request->result.tensor.name);
         reply_header(&request->reply, "Location", location);
     }
-    return api_answer_tensor(request);
+    return api_answer_tensor_with(request, request->result.created ? 201 : 200);
 }
 
 static bool store(http_request *request)
@@ -242,8 +209,8 @@ static bool store(http_request *request)
     json_t *metadata;
     if (!finish_decoding(request, &metadata) || (metadata && !keep_metadata(request, metadata)))
         return false;
+    state->put.metadata = state->metadata.at;
     state->put.random = wire_upload_random(state->decoder);
-    state->put.condition = api_condition(request); /* which by now has the key */
     st_tensor_put(request->service->state, &request->caller, &state->put, &request->result);
     return request_await(request, api_upload_answer);
 }
@@ -262,6 +229,8 @@ static bool look_up(http_request *request, sc_layout *layout)
     st_tensor_get(request->service->state, &request->caller, request->subject, NULL,
                   (st_condition){0}, false, &found);
     *layout = found.tensor.layout;
+    if (found.tensor.traits.keyed.admit > 0)
+        st_fail_keyed(&found.fault, "name", request->subject, "PATCH");
     st_result_release(&found);
     if (found.fault.cause != WIRE_OK)
         request->fault = found.fault;
@@ -299,7 +268,7 @@ bool api_patch_prepare(http_request *request)
     upload *state = request_attach(request, sizeof *state, release_upload);
     if (!state)
         return false;
-    state->patch = (st_patch){.name = request->subject};
+    state->patch = (st_patch){.name = request->subject, .condition = api_condition(request)};
     return request_parameter(request, "row") ? prepare_rows(request, state)
                                              : prepare_bytes(request, &state->patch);
 }
@@ -307,7 +276,6 @@ bool api_patch_prepare(http_request *request)
 static bool overwrite(http_request *request, wire_span bytes)
 {
     upload *state = request->work;
-    state->patch.condition = api_condition(request);
     state->patch.bytes = bytes.at;
     state->patch.size = bytes.size;
     st_tensor_patch(request->service->state, &request->caller, &state->patch, &request->result);

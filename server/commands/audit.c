@@ -2,17 +2,6 @@
 
 #include "base/checked.h"
 
-#include <string.h>
-
-void st_audit_begin(st_audit *audit, const st_claim_set *claims)
-{
-    for (unsigned i = 0; i < claims->count; i++) {
-        const st_tensor *tensor = claims->items[i].entry->tensor;
-        audit->tensors[i] = (uintptr_t)tensor;
-        audit->durable[i] = st_tensor_is_durable(tensor);
-    }
-}
-
 static void report(const st_caller *caller, const char *event, const char *name, const char *to)
 {
     const log_field fields[] = {
@@ -25,44 +14,38 @@ static void report(const st_caller *caller, const char *event, const char *name,
     log_record(caller->log, LOG_INFO, event, fields, SC_COUNT_OF(fields));
 }
 
-/* The claimed name that now has this tensor, or NULL. */
-static const char *name_of(const st_claim_set *claims, uintptr_t tensor)
+void st_audit(const st_transaction *transaction, const st_caller *caller)
 {
-    for (unsigned i = 0; tensor && i < claims->count; i++)
-        if ((uintptr_t)claims->items[i].entry->tensor == tensor)
-            return claims->items[i].name;
-    return NULL;
-}
-
-void st_audit_end(const st_audit *audit, const st_claim_set *claims, const st_caller *caller,
-                  const char *verb)
-{
-    const char *renamed_to = NULL;
-    for (unsigned i = 0; caller->log && i < claims->count; i++) {
-        const st_claim *claim = &claims->items[i];
-        const st_tensor *now = claim->entry->tensor;
-        bool has_come = st_tensor_is_durable(now) && claim->name != renamed_to;
-        if ((uintptr_t)now == audit->tensors[i] || !(audit->durable[i] || has_come))
+    for (const st_change *each = transaction->first; each && caller->log; each = each->next) {
+        if (!st_change_is_durable(each) || each->kind == ST_CHANGE_OVERWRITE || each->is_implied)
             continue;
-        renamed_to = name_of(claims, audit->tensors[i]);
-        const char *event = !now                 ? (renamed_to ? "renamed" : "deleted")
-                            : !audit->tensors[i] ? "created"
-                            : verb               ? verb
-                                                 : "replaced";
-        report(caller, event, claim->name, renamed_to);
+        wire_name full = wire_full_name(each->entry->name, each->part);
+        const char *name = full.text;
+        if (each->source && (each->id || each->old_id))
+            report(caller, "renamed", each->source->name, name);
+        if (each->kind == ST_CHANGE_REMOVE)
+            report(caller, "deleted", name, NULL);
+        else if (each->kind == ST_CHANGE_RESIZE)
+            report(caller, "resized", name, NULL);
+        else if (each->kind == ST_CHANGE_PUT || each->displaced_id)
+            report(caller, each->replaces ? "replaced" : "created", name, NULL);
     }
 }
 
 /* A tensor's name needs no escapes. */
 void st_audit_list_writes(const st_claim_set *claims, const st_caller *caller)
 {
-    if (!caller->written)
-        return;
-    char *start = caller->written->text;
-    char *at = start;
-    for (const st_claim *claim = claims->items; claim < claims->items + claims->count; claim++)
-        if (claim->writes)
-            at = stpcpy(stpcpy(stpcpy(at, at == start ? "[\"" : ",\""), claim->name), "\"");
-    if (at > start)
-        memcpy(at, "]", 2);
+    wire_text *list = caller->written;
+    const st_claim *last = NULL;
+    for (const st_claim *claim = claims->first; list && claim; claim = claim->next) {
+        if (!claim->writes)
+            continue;
+        bool goes_on = last && last->item == claim->item;
+        if (last && !goes_on)
+            wire_text_append(list, "]", sizeof "]");
+        wire_text_printf(list, "%c\"%s\"", goes_on ? ',' : '[', claim->name);
+        last = claim;
+    }
+    if (last)
+        wire_text_add(list, "]");
 }

@@ -3,7 +3,9 @@
 #define SERVER_COMMANDS_CALLER_H
 
 #include "proto/tensor/params.h"
+#include "proto/text/text.h"
 #include "server/common/log.h"
+#include "server/store/receipt.h"
 
 enum { ST_TOKEN_NAME_MAX = 64 };
 
@@ -11,23 +13,21 @@ enum { ST_TOKEN_NAME_MAX = 64 };
 typedef struct st_rights {
     char name[ST_TOKEN_NAME_MAX + 1];
     char prefix[WIRE_NAME_MAX + 1]; /* of the tensors that it reaches */
+    bool whole_word; /* names must end with the prefix, or go on with '.', '_' or '-' */
     bool read_only;
     uint64_t owner; /* a hash of the name, which marks what it makes; 0 may use everyone's */
 } st_rights;
 
-/* A JSON array of the names that one command writes. */
-typedef struct st_written {
-    char text[(SC_MAX_INPUTS + 2) * (WIRE_NAME_MAX + 3) + 2];
-} st_written;
-
 typedef struct st_caller {
     st_rights rights;
+    st_receipt *receipt; /* NULL without an idempotency key; its command fills it in */
 
     /* For audit.h. */
     char address[64];
     char request_id[129];
-    const logger *log;   /* NULL, or where to report tensors that come and go */
-    st_written *written; /* NULL, or where a command that succeeds lists what it wrote */
+    const logger *log; /* NULL, or where to report tensors that come and go */
+    /* NULL, or where a command lists the names that it writes: a JSON array and a NUL an item. */
+    wire_text *written;
 } st_caller;
 
 /* Refuses with WIRE_FORBIDDEN. Every command does this itself, so it only serves to refuse early.

@@ -12,9 +12,8 @@ typedef struct preparation {
     st_prepared *prepared;
 } preparation;
 
-/* Copies the layouts of the tensors that the call names, as they are at one instant. */
-static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout **stored,
-                    wire_fault *fault)
+/* Copies the outlines of the tensors that the call names, as they are at one instant. */
+static bool look_up(const preparation *self, st_outline *stored, wire_fault *fault)
 {
     st_state *state = self->command.state;
     const st_caller *caller = self->command.result->caller;
@@ -30,13 +29,7 @@ static bool look_up(const preparation *self, sc_layout *layouts, const sc_layout
         st_tensor *tensor;
         valid = st_gate_find(state->store, caller, operand->name, st_slot_is_written(op, i),
                              &tensor, fault);
-        const sc_layout *layout = tensor   ? &tensor->layout
-                                  : stream ? st_stream_future_layout(stream, operand->name)
-                                           : NULL;
-        if (layout) {
-            layouts[i] = *layout;
-            stored[i] = &layouts[i];
-        }
+        stored[i] = st_stream_outline(stream, tensor, operand->name);
     }
     st_store_unlock(state->store);
     return valid;
@@ -46,10 +39,10 @@ static st_pool plan(st_command *command)
 {
     preparation *self = (preparation *)command;
     wire_fault *fault = &command->result->fault;
-    sc_layout layouts[ST_MAX_SLOTS];
-    const sc_layout *stored[ST_MAX_SLOTS] = {0};
-    if (look_up(self, layouts, stored, fault))
-        self->prepared = st_prepared_create(command->state, self->call, stored, false, fault);
+    st_outline stored[ST_MAX_SLOTS] = {0};
+    if (look_up(self, stored, fault))
+        self->prepared = st_prepared_create(command->state, command->result->allocator, self->call,
+                                            stored, false, fault);
     return self->prepared ? st_pool_or_inline(self->prepared->load_cost) : ST_INLINE;
 }
 

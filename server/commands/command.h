@@ -1,7 +1,12 @@
 /*
- * A command is one operation on the store, from its claims to its result.
+ * A command is one operation on the store, from its claims to its result. It runs in one
+ * transaction, which is aborted unless the command commits it.
  *
- *   create, add claims, start -> (wait for the claims) -> place -> perform -> release -> finish
+ *   create, add claims, start -> (wait for the claims) -> place -> (wait for the log) -> perform
+ *                             -> release -> finish
+ *
+ * Each kind of command supplies the steps: `place` checks it and picks the pool that it runs in,
+ * `perform` adds its changes and commits them, and `finish` hands over its result.
  *
  * No thread waits for a command. The thread that releases some claims goes on to run the commands
  * that they held up, from a ready queue of its own. It runs a command inline if that is cheap, and
@@ -15,7 +20,7 @@
 
 #include "server/commands/internal.h"
 #include "server/commands/result.h"
-#include "server/store/claim.h"
+#include "server/store/transaction.h"
 
 typedef struct st_command st_command;
 
@@ -26,8 +31,7 @@ typedef struct st_command_kind {
     void (*perform)(st_command *command);
     /* Frees the command and completes its result, as st_command_finish does. */
     void (*finish)(st_command *command, st_ready_queue *ready);
-    const char *verb; /* optional: what the log calls it, in place of "replaced" */
-    bool essential;   /* is neither refused when the queue is full nor cancelled */
+    bool essential; /* is neither refused when the queue is full nor cancelled */
 } st_command_kind;
 
 /* The first member of each kind's own struct. */
@@ -38,12 +42,32 @@ struct st_command {
     st_result *result;
     uint64_t waiting_since; /* 0 unless it counts as queued */
     bool may_block;         /* the starting thread may run it, if nothing else is queued */
-    st_claim_set claims;
+    st_transaction transaction;
+
+    /* Private. */
+    st_admission admission;
+    st_pool pool;
+    bool flushes; /* a file of its own, which short work must not queue behind */
 };
 
 /* `size` zeroed bytes that start with a command. On failure, NULL and a fault in the result. */
 void *st_command_create(st_state *state, const st_command_kind *kind, size_t size,
                         st_result *result);
+
+/* On failure, NULL and a fault in the result, which starting it reports. */
+st_claim *st_command_claim(st_command *command, const char *name, bool writes);
+
+/* For `place`: says that it will change a tensor without a ttl, and log up to so many bytes. */
+void st_command_will_log(st_command *command, uint64_t bytes);
+
+/* The same, for a new tensor. */
+void st_command_will_put(st_command *command, const sc_layout *layout);
+
+/* The same, for one that has its bytes and parts. Returns how many bytes the log has to read. */
+uint64_t st_command_will_store(st_command *command, st_tensor *tensor);
+
+/* For `perform`: commits, and gives each tensor that the result names its new ETag. */
+void st_command_commit(st_command *command);
 
 /* Sees the command through to its `finish`, now or later. */
 void st_command_start(st_command *command);

@@ -3,14 +3,14 @@
 #include "base/checked.h"
 #include "base/layout.h"
 #include "server/common/clock.h"
-#include "server/store/commit.h"
 
 #include <math.h>
 #include <string.h>
 
 /* A call's time is estimated in steps: one is an access to a random place, a few nanoseconds. */
 enum {
-    BYTES_PER_STEP = 32,  /* that are moved in a row */
+    BYTES_PER_STEP = 32, /* that are moved in a row */
+    STEPS_PER_CALL = 512,
     STEPS_PER_COPY = 256, /* of a block that a reader still needs */
     INLINE_STEPS = 20 << 10,
     SHORT_STEPS = 512 << 10,
@@ -19,7 +19,13 @@ enum {
 
 static st_tensor *tensor_in(const st_execution *execution, size_t slot)
 {
-    return st_claim_tensor(execution->claims[slot]);
+    const st_claim *claim = execution->claims[slot];
+    return claim ? st_transaction_tensor(claim, execution->prepared->slots[slot].part) : NULL;
+}
+
+static st_claim *output_claim(const st_execution *execution)
+{
+    return execution->claims[execution->prepared->slot_count - 1];
 }
 
 /* Where it runs */
@@ -39,81 +45,21 @@ static double estimate_steps(const st_execution *execution)
 {
     const st_prepared *prepared = execution->prepared;
     const sc_plan_info *info = prepared->info;
+    const st_store *store = prepared->state->store;
     double places = count_places(prepared);
     double bytes = (double)info->cost * (double)sc_dtype_size(info->output.dtype);
-    if (st_overwrite_may_copy(execution->workspace))
+    if (st_overwrite_may_copy(store, execution->workspace, WIRE_WHOLE))
         bytes += (double)info->workspace_size;
 
-    double steps = places + bytes / BYTES_PER_STEP;
+    double steps = STEPS_PER_CALL + places + bytes / BYTES_PER_STEP;
     for (size_t i = 0; i < prepared->slot_count; i++)
-        if (st_slot_is_written(prepared->op, i) && st_overwrite_may_copy(execution->claims[i]))
+        if (st_slot_is_written(prepared->op, i) &&
+            st_overwrite_may_copy(store, execution->claims[i], prepared->slots[i].part))
             steps += places * STEPS_PER_COPY;
     if (execution->read_stored && !sc_layout_is_dense(&info->output))
         steps += (double)sc_layout_elements(&info->output);
     return steps;
 }
-
-st_pool st_execution_pool(const st_execution *execution, bool *may_block)
-{
-    const st_prepared *prepared = execution->prepared;
-    /* Only an SC_OP_DIRECT operator is trusted to state its work. */
-    double steps = prepared->op->flags & SC_OP_DIRECT ? estimate_steps(execution) : INFINITY;
-    st_pool loading = st_pool_or_inline(prepared->load_cost);
-    *may_block &= steps <= BLOCKING_STEPS && loading != ST_POOL_CODEC && !prepared->is_plugin;
-    if (steps > SHORT_STEPS)
-        return ST_POOL_WORKERS;
-    if (loading != ST_INLINE)
-        return loading;
-    return steps <= INLINE_STEPS && prepared->info->cores == 1 ? ST_INLINE : ST_POOL_SHORT;
-}
-
-/* The cached index */
-
-/* False if this run goes without: another has the cache, or there is no room for one. */
-static bool take_cache(const st_execution *execution, st_buffer *cache, sc_binding *binding)
-{
-    st_prepared *prepared = execution->prepared;
-    st_memory *memory = prepared->state->memory;
-    if (!prepared->caches || atomic_exchange(&prepared->cache_busy, true))
-        return false;
-
-    *cache = st_evictable_take(memory, &prepared->cache);
-    binding->cache_valid = cache->data != NULL;
-    for (size_t i = 0; i < prepared->op->input_count; i++) {
-        if (!(prepared->info->cached_inputs >> i & 1) || !tensor_in(execution, i))
-            continue;
-        uint64_t version = tensor_in(execution, i)->version;
-        binding->cache_valid &= prepared->cached_versions[i] == version;
-        prepared->cached_versions[i] = version;
-    }
-    if (!cache->data &&
-        !st_buffer_acquire(memory, cache, prepared->info->cache_size, ST_NEED_OPTIONAL, false)) {
-        prepared->cache_busy = false;
-        return false;
-    }
-    binding->cache = cache->data;
-    prepared->state->cache_hits += binding->cache_valid;
-    return true;
-}
-
-static void return_cache(st_prepared *prepared, st_buffer *cache, bool filled)
-{
-    if (filled)
-        st_evictable_keep(prepared->state->memory, &prepared->cache, cache);
-    else
-        st_buffer_release(prepared->state->memory, cache);
-    prepared->cache_busy = false;
-}
-
-/* The kernel */
-
-/* The existing tensors that a call writes to. */
-typedef struct overwrites {
-    st_change changes[ST_MAX_CLAIMS];
-    int64_t reaches[ST_MAX_CLAIMS]; /* of the operands, in bytes */
-    size_t count;
-    size_t scratch; /* 1 if the first is a stored workspace, which even a failed call changes */
-} overwrites;
 
 /* At most how much the ranges that a call changes in one operand can cost the log. */
 static uint64_t most_logged(const st_prepared *prepared, const st_slot *slot)
@@ -126,184 +72,300 @@ static uint64_t most_logged(const st_prepared *prepared, const st_slot *slot)
     return sc_saturating_mul(prepared->info->cost, element);
 }
 
-static bool overwrite_workspace(const st_execution *execution, overwrites *self,
-                                sc_binding *binding, wire_fault *fault)
+static void will_overwrite(st_command *command, const st_tensor *tensor, uint64_t bytes)
 {
-    st_store *store = execution->prepared->state->store;
-    st_change *change = &self->changes[self->count++];
-    self->scratch = 1;
-    st_change_overwrite(change, store, execution->workspace, execution->workspace_offset);
-    if (!st_change_reserve(store, change, binding->workspace_size, fault))
-        return false;
-    st_change_will_write(change, 0, binding->workspace_size);
-    binding->workspace =
-        st_tensor_at(st_claim_tensor(execution->workspace), execution->workspace_offset);
-    return true;
+    if (st_tensor_is_durable(tensor))
+        st_command_will_log(command, bytes < tensor->buffer.size ? bytes : tensor->buffer.size);
 }
 
-static bool overwrite_slot(const st_execution *execution, size_t i, overwrites *self,
-                           sc_binding *binding, wire_fault *fault)
+static void foresee_log(const st_execution *execution)
 {
     const st_prepared *prepared = execution->prepared;
-    st_store *store = prepared->state->store;
-    self->reaches[self->count] = sc_layout_reach(&prepared->slots[i].layout);
-    st_change *change = &self->changes[self->count++];
-    if (st_change_overwrite(change, store, execution->claims[i], prepared->slots[i].offset))
-        binding->will_write = st_change_will_write;
-    binding->exact_writes |= change->logged;
-    change->receipt = execution->receipt;
-    if (i == prepared->op->input_count)
-        binding->will_write_context = change;
-    else
-        binding->written_contexts[i] = change;
-    return st_change_reserve(store, change, most_logged(prepared, &prepared->slots[i]), fault);
-}
-
-/* On failure, abort the changes that it has begun. */
-static bool begin_overwrites(const st_execution *execution, overwrites *self, sc_binding *binding,
-                             wire_fault *fault)
-{
-    const st_prepared *prepared = execution->prepared;
-    self->count = self->scratch = 0;
-    bool begun = !execution->workspace || binding->workspace_size == 0 ||
-                 overwrite_workspace(execution, self, binding, fault);
-    for (size_t i = 0; i < prepared->slot_count && begun; i++)
-        if (st_slot_is_written(prepared->op, i) && tensor_in(execution, i))
-            begun = overwrite_slot(execution, i, self, binding, fault);
-    return begun;
-}
-
-/* A plug-in that announced nothing may have ignored will_write, so all of its operand is logged. */
-static void distrust_silence(overwrites *self)
-{
-    for (size_t i = self->scratch; i < self->count; i++) {
-        st_change *change = &self->changes[i];
-        if (change->logged && change->ranges.high == 0)
-            st_ranges_add(&change->ranges, change->cow.base, self->reaches[i]);
+    st_command *command = execution->command;
+    will_overwrite(command, st_claim_tensor(execution->workspace), prepared->info->workspace_size);
+    for (size_t i = 0; i < prepared->slot_count; i++) {
+        if (!st_slot_is_written(prepared->op, i) || !execution->claims[i])
+            continue;
+        const st_slot *slot = &prepared->slots[i];
+        const st_tensor *tensor = tensor_in(execution, i);
+        bool is_new_state = !tensor && slot->is_own; /* which is about as large as its table */
+        will_overwrite(command, is_new_state ? tensor_in(execution, 0) : tensor,
+                       most_logged(prepared, slot));
+        if (!tensor && !is_new_state && prepared->ttl <= 0)
+            st_command_will_put(command, &prepared->info->output);
     }
 }
 
-static bool run_kernel(const st_execution *execution, sc_binding *binding, st_result *result)
+/* Returns its steps. */
+static double foresee_keyed(const st_execution *execution)
 {
+    st_tensor *table = tensor_in(execution, 0);
+    st_table_cost cost = st_table_foresee(execution->prepared, table);
+    if (cost.written > 0 && st_tensor_is_durable(table))
+        st_command_will_log(execution->command, cost.written);
+    return (double)cost.ids + ((double)cost.scanned + (double)cost.written) / BYTES_PER_STEP;
+}
+
+void st_execution_foresee(const st_execution *execution, st_effort *effort)
+{
+    const st_prepared *prepared = execution->prepared;
+    foresee_log(execution);
+    /* Only an SC_OP_DIRECT operator is trusted to state its work. */
+    effort->steps += prepared->op->flags & SC_OP_DIRECT ? estimate_steps(execution) : INFINITY;
+    effort->steps += prepared->table.is_keyed ? foresee_keyed(execution) : 0;
+    effort->work = sc_saturating_add(effort->work, prepared->info->work);
+    effort->loaded = sc_saturating_add(effort->loaded, prepared->load_cost);
+    effort->is_parallel |= prepared->info->cores > 1;
+    effort->has_plugin |= prepared->is_plugin;
+}
+
+st_pool st_effort_place(const st_effort *effort, st_command *command)
+{
+    st_pool loading = st_pool_or_inline(effort->loaded);
+    command->may_block &=
+        effort->steps <= BLOCKING_STEPS && loading != ST_POOL_CODEC && !effort->has_plugin;
+    if (effort->steps > SHORT_STEPS)
+        return ST_POOL_WORKERS;
+    if (loading != ST_INLINE)
+        return loading;
+    return effort->steps <= INLINE_STEPS && !effort->is_parallel ? ST_INLINE : ST_POOL_SHORT;
+}
+
+/* The cached index */
+
+/* A run goes without if another has the cache, or there is no room for one. */
+static void take_cache(st_execution *execution, sc_binding *binding)
+{
+    st_buffer *cache = &execution->cache;
     st_prepared *prepared = execution->prepared;
+    st_memory *memory = prepared->state->memory;
+    if (!prepared->caches || prepared->table.is_keyed ||
+        atomic_exchange(&prepared->cache_busy, true))
+        return;
+
+    *cache = st_evictable_take(memory, &prepared->cache);
+    binding->cache_valid = cache->data != NULL;
+    for (size_t i = 0; i < prepared->op->input_count; i++) {
+        if (!(prepared->info->cached_inputs >> i & 1) || !tensor_in(execution, i))
+            continue;
+        uint64_t version = tensor_in(execution, i)->version.number;
+        binding->cache_valid &= prepared->cached_versions[i] == version;
+        prepared->cached_versions[i] = version;
+    }
+    if (!cache->data &&
+        !st_buffer_acquire(memory, cache, prepared->info->cache_size, ST_NEED_OPTIONAL, false)) {
+        prepared->cache_busy = false;
+        return;
+    }
+    binding->cache = cache->data;
+    prepared->state->cache_hits += binding->cache_valid;
+}
+
+static void return_cache(st_prepared *prepared, st_buffer *cache, bool filled)
+{
+    if (filled)
+        st_evictable_keep(prepared->state->memory, &prepared->cache, cache);
+    else
+        st_buffer_release(prepared->state->memory, cache);
+    prepared->cache_busy = false;
+}
+
+/* Reserving */
+
+static void bind_inputs(const st_execution *execution, const void **inputs)
+{
+    const st_prepared *prepared = execution->prepared;
     for (size_t i = 0; i < prepared->op->input_count; i++) {
         const st_slot *slot = &prepared->slots[i];
         const st_tensor *tensor = tensor_in(execution, i);
-        binding->inputs[i] = tensor ? st_tensor_at(tensor, slot->offset) : slot->bytes;
+        inputs[i] = tensor ? st_tensor_at(tensor, slot->offset) : slot->bytes;
     }
-    st_buffer cache;
-    bool cached = take_cache(execution, &cache, binding);
-
-    sc_error error;
-    uint64_t start = st_now();
-    bool computed = sc_execute(prepared->plan, binding, &error) == SC_OK;
-    result->timing.kernel = st_now() - start;
-    prepared->state->calls++;
-
-    if (cached)
-        return_cache(prepared, &cache, computed);
-    return computed || wire_fail_with(&result->fault, &error);
 }
 
-static bool compute(const st_execution *execution, sc_binding *binding, st_result *result)
-{
-    st_store *store = execution->prepared->state->store;
-    overwrites self;
-    if (!begin_overwrites(execution, &self, binding, &result->fault)) {
-        st_changes_abort(store, self.changes, self.count);
-        return false;
-    }
-    bool computed = run_kernel(execution, binding, result);
-    if (computed && execution->prepared->is_plugin && execution->prepared->op->flags & SC_OP_DIRECT)
-        distrust_silence(&self);
-    size_t made = computed ? self.count : self.scratch;
-    st_changes_abort(store, self.changes + made, self.count - made);
-    return (made == 0 || st_commit(store, self.changes, made, &result->fault)) && computed;
-}
-
-static bool compute_into(const st_execution *execution, void *output, st_result *result)
-{
-    st_memory *memory = execution->prepared->state->memory;
-    uint64_t size = execution->prepared->info->workspace_size;
-    st_buffer scratch = {0};
-    if (!execution->workspace && !st_buffer_resize(memory, &scratch, size, &result->fault))
-        return false;
-    sc_binding binding = {.size = sizeof binding,
-                          .output = output,
-                          .workspace = scratch.data,
-                          .workspace_size = size};
-    bool computed = compute(execution, &binding, result);
-    st_buffer_release(memory, &scratch);
-    return computed;
-}
-
-/* New memory holds what an earlier call left there, which a careless plug-in must not reveal. */
-static bool compute_into_new(const st_execution *execution, void *output, st_result *result)
+bool st_execution_begin(st_execution *execution)
 {
     const st_prepared *prepared = execution->prepared;
-    if (prepared->is_plugin && prepared->op->flags & SC_OP_DIRECT && output)
-        memset(output, 0, sc_layout_bytes(&prepared->info->output));
-    return compute_into(execution, output, result);
-}
-
-/* The three places that a result can go */
-
-static bool into_reply(const st_execution *execution, st_result *result)
-{
-    const st_prepared *prepared = execution->prepared;
-    void *bytes;
-    result->reader =
-        st_reader_of_own(st_store_readers(prepared->state->store),
-                         sc_layout_bytes(&prepared->info->output), &bytes, &result->fault);
-    return result->reader && compute_into_new(execution, bytes, result);
-}
-
-static bool into_new_tensor(const st_execution *execution, const st_claim *claim, st_result *result)
-{
-    const st_prepared *prepared = execution->prepared;
-    st_state *state = prepared->state;
-    const sc_layout *layout = &prepared->info->output;
-
-    st_buffer buffer = {0};
-    st_tensor *tensor = NULL;
-    if (st_buffer_resize(state->memory, &buffer, sc_layout_bytes(layout), &result->fault) &&
-        compute_into_new(execution, buffer.data, result))
-        tensor =
-            st_tensor_create(state->memory, layout, &buffer, NULL, prepared->ttl, &result->fault);
-    st_buffer_release(state->memory, &buffer);
-    if (!tensor)
+    if (prepared->table.action == ST_NO_TABLE)
+        return true;
+    const void *inputs[SC_MAX_INPUTS];
+    bind_inputs(execution, inputs);
+    if (!st_table_begin(prepared, tensor_in(execution, 0), inputs, &execution->table,
+                        &execution->command->result->fault))
         return false;
-    st_change change = st_change_put(state->store, claim, tensor);
-    change.receipt = execution->receipt;
-    result->created = st_commit(state->store, &change, 1, &result->fault);
-    return result->created;
-}
-
-static bool into_store(const st_execution *execution, const st_claim *claim, st_result *result)
-{
-    st_state *state = execution->prepared->state;
-    const st_slot *slot = st_prepared_output(execution->prepared);
-    /* Reserved first, since nothing may fail once the tensor has changed. */
-    if (execution->read_stored) {
-        result->reader =
-            st_reader_reserve(st_store_readers(state->store), &slot->layout, &result->fault);
-        if (!result->reader)
-            return false;
-    }
-    st_tensor *existing = st_claim_tensor(claim);
-    if (existing ? !compute_into(execution, st_tensor_at(existing, slot->offset), result)
-                 : !into_new_tensor(execution, claim, result))
-        return false;
-    if (result->reader)
-        st_reader_capture(result->reader, st_claim_tensor(claim), &slot->layout, slot->offset);
-    st_tensor_describe(state, st_claim_tensor(claim), slot->name, &result->tensor);
+    if (st_use_writes_keyed(&prepared->table))
+        execution->result->tensor.layout = st_table_outcome(execution->table);
     return true;
 }
 
-bool st_execute(const st_execution *execution, st_result *result)
+/* Of the stored tensor or view that has the result. */
+static const sc_layout *stored_layout(const st_execution *execution)
 {
-    const st_claim *output = execution->claims[execution->prepared->slot_count - 1];
-    bool done = output ? into_store(execution, output, result) : into_reply(execution, result);
-    result->tensor.layout = sc_layout_densified(&execution->prepared->info->output);
-    return done;
+    const st_prepared *prepared = execution->prepared;
+    return st_use_writes_keyed(&prepared->table) ? &execution->result->tensor.layout
+                                                 : &st_prepared_output(prepared)->layout;
+}
+
+static st_change *overwrite(const st_execution *execution, st_claim *claim, wire_part part,
+                            st_extent extent)
+{
+    st_command *command = execution->command;
+    return st_transaction_overwrite(&command->transaction, claim, part, extent,
+                                    &command->result->fault);
+}
+
+/* The context that sc_binding has for a written slot. */
+static void **context_of(const st_prepared *prepared, sc_binding *binding, size_t slot)
+{
+    return &binding->written_contexts[slot == prepared->op->input_count ? 0 : slot];
+}
+
+/* Adds a change for each existing tensor that the call writes to. */
+static bool overwrite_slots(const st_execution *execution, sc_binding *binding)
+{
+    const st_prepared *prepared = execution->prepared;
+    for (size_t i = 0; i < prepared->slot_count; i++) {
+        const st_slot *slot = &prepared->slots[i];
+        if (!st_slot_is_written(prepared->op, i) || !tensor_in(execution, i))
+            continue;
+        st_extent extent = {slot->offset, most_logged(prepared, slot),
+                            .ranges = prepared->is_plugin ? 0 : (uint64_t)count_places(prepared)};
+        st_change *change = overwrite(execution, execution->claims[i], slot->part, extent);
+        if (!change)
+            return false;
+        if (st_change_is_watched(change))
+            binding->will_write = st_change_will_write;
+        binding->exact_writes |= change->logged;
+        *context_of(prepared, binding, i) = change;
+    }
+    return true;
+}
+
+/* It comes last, since from here on even a failed call has changed a stored workspace. */
+static bool overwrite_workspace(const st_execution *execution, sc_binding *binding)
+{
+    if (binding->workspace_size == 0)
+        return true;
+    st_extent extent = {execution->workspace_offset, binding->workspace_size, .ranges = 1};
+    st_change *change = overwrite(execution, execution->workspace, WIRE_WHOLE, extent);
+    if (!change)
+        return false;
+    change->is_scratch = true;
+    st_change_will_write(change, 0, extent.bytes);
+    binding->workspace = st_tensor_at(change->tensor, extent.base);
+    return true;
+}
+
+/* Where the result goes: into the reply, into a new tensor, or over one that exists. */
+static bool reserve_output(st_execution *execution, void **output, wire_fault *fault)
+{
+    const st_prepared *prepared = execution->prepared;
+    const st_slot *slot = st_prepared_output(prepared);
+    st_readers *readers = st_store_readers(prepared->state->store);
+    st_reader **reader = &execution->result->reader;
+    uint64_t size = sc_layout_bytes(&prepared->info->output);
+    if (!output_claim(execution))
+        return (*reader = st_reader_of_own(readers, size, output, fault)) != NULL;
+    if (execution->read_stored &&
+        !(*reader = st_reader_reserve(readers, stored_layout(execution), fault)))
+        return false;
+    const st_tensor *existing = st_claim_tensor(output_claim(execution));
+    if (!existing && !st_buffer_resize(prepared->state->memory, &execution->created, size, fault))
+        return false;
+    *output = existing ? st_tensor_at(existing, slot->offset) : execution->created.data;
+    return true;
+}
+
+static bool is_direct_plugin(const st_prepared *prepared)
+{
+    return prepared->is_plugin && prepared->op->flags & SC_OP_DIRECT;
+}
+
+/* What a call on a keyed table needs depends on the table's size, which phase one cannot know. */
+static bool reserve_workspace(st_execution *execution, sc_binding *binding, wire_fault *fault)
+{
+    binding->workspace_size = sc_plan_describe(execution->run->plan)->workspace_size;
+    if (execution->workspace && !execution->prepared->table.is_keyed)
+        return overwrite_workspace(execution, binding);
+    bool is_reserved = st_buffer_resize(execution->prepared->state->memory, &execution->scratch,
+                                        binding->workspace_size, fault);
+    binding->workspace = execution->scratch.data;
+    return is_reserved;
+}
+
+bool st_execution_reserve(st_execution *execution, bool is_alone)
+{
+    const st_prepared *prepared = execution->prepared;
+    st_command *command = execution->command;
+    st_table_run *table = execution->table;
+    wire_fault *fault = &command->result->fault;
+    bool overwrites = st_claim_tensor(output_claim(execution)) != NULL;
+    execution->run->plan = table ? st_table_plan(table) : prepared->plan;
+    execution->run->waits = overwrites && !is_alone && prepared->op != &st_remove_rows_op;
+    if (table && !st_table_reserve(table, &command->transaction, execution->claims[0], fault))
+        return false;
+
+    sc_binding *binding = &execution->run->binding;
+    binding->size = sizeof *binding;
+    bind_inputs(execution, binding->inputs);
+    if (table)
+        st_table_bind(table, binding);
+    if (!reserve_output(execution, &binding->output, fault) ||
+        !overwrite_slots(execution, binding) || !reserve_workspace(execution, binding, fault))
+        return false;
+
+    /* New memory holds what an earlier call left, which a careless plug-in must not reveal. */
+    if (!overwrites && is_direct_plugin(prepared) && binding->output)
+        memset(binding->output, 0, sc_layout_bytes(&prepared->info->output));
+    take_cache(execution, binding);
+    return true;
+}
+
+/* After the kernel */
+
+/* A plug-in that announced nothing may have ignored will_write, so all of its operand is logged. */
+static void distrust_silence(const st_prepared *prepared, sc_binding *binding)
+{
+    for (size_t i = 1; i < prepared->slot_count; i++) {
+        const st_slot *slot = &prepared->slots[i];
+        st_change *change = *context_of(prepared, binding, i);
+        if (change && change->logged && change->ranges.high == 0)
+            st_ranges_add(&change->ranges, slot->offset, sc_layout_reach(&slot->layout));
+    }
+}
+
+bool st_execution_add_output(st_execution *execution)
+{
+    const st_prepared *prepared = execution->prepared;
+    st_memory *memory = prepared->state->memory;
+    st_command *command = execution->command;
+    st_claim *claim = output_claim(execution);
+    if (is_direct_plugin(prepared))
+        distrust_silence(prepared, &execution->run->binding);
+    if (!claim || st_claim_tensor(claim))
+        return true;
+
+    wire_fault *fault = &command->result->fault;
+    st_buffer_release(memory, &execution->scratch);
+    st_tensor *tensor = st_tensor_create(memory, &prepared->info->output, &execution->created, NULL,
+                                         prepared->ttl, fault);
+    execution->result->created = true;
+    return tensor && st_transaction_put(&command->transaction, claim, WIRE_WHOLE, tensor,
+                                        (st_filler){0}, fault);
+}
+
+void st_execution_end(st_execution *execution)
+{
+    st_prepared *prepared = execution->prepared;
+    const st_slot *slot = st_prepared_output(prepared);
+    st_result *result = execution->result;
+    result->timing.kernel = execution->run->nanoseconds;
+    if (execution->run->binding.cache)
+        return_cache(prepared, &execution->cache, execution->run->error.status == SC_OK);
+    st_buffer_release(prepared->state->memory, &execution->scratch);
+    st_buffer_release(prepared->state->memory, &execution->created);
+    st_table_end(execution->table);
+    if (output_claim(execution) && result->reader &&
+        execution->command->result->fault.cause == WIRE_OK)
+        st_reader_capture(result->reader, st_claim_tensor(output_claim(execution)),
+                          stored_layout(execution), slot->offset);
 }

@@ -7,8 +7,9 @@
 typedef struct st_export st_export;
 
 /*
- * Exports the names that start with `prefix`, as they are once all earlier commands have run. It
- * can be read once the result is ready and has no fault. NULL comes only with a fault.
+ * Exports the names that start with `prefix`, as they are once all running commands have ended. It
+ * can be read once the result is ready and has no fault. NULL comes only with a fault. An export
+ * of nothing is WIRE_NOT_FOUND.
  */
 st_export *st_export_open(st_state *state, const st_caller *caller, const char *prefix,
                           st_result *result);

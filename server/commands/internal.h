@@ -16,7 +16,8 @@ enum { ST_INSTANCE_DIGITS = 16 };
 struct st_state {
     st_limits limits;
     char instance[ST_INSTANCE_DIGITS + 1];
-    char store_id[ST_INSTANCE_DIGITS + 1]; /* begins the ETags of tensors without a ttl */
+    char store_id[ST_INSTANCE_DIGITS + 1];
+    uint64_t store_number; /* the same, as a number */
     st_memory *memory;
     st_store *store;
     sc_runtime *pools[ST_POOL_COUNT]; /* calls are planned on that of the workers */
@@ -32,6 +33,7 @@ struct st_state {
     _Atomic uint64_t calls;
     _Atomic uint64_t inline_calls;
     _Atomic uint64_t cache_hits;
+    _Atomic uint64_t inserted_rows, evicted_rows;
     _Atomic uint64_t stand_in_ns; /* that other threads have worked in place of a pool's */
 };
 

@@ -1,9 +1,11 @@
 #include "server/commands/prepared.h"
 
+#include "base/alloc.h"
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
 #include "server/common/clock.h"
+#include "server/store/table.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,6 +20,11 @@ static bool is_inplace(const st_call *call)
 static bool is_absent(const wire_operand *operand)
 {
     return operand->kind == WIRE_OPERAND_NAME && !operand->name;
+}
+
+bool st_call_writes(const st_call *call)
+{
+    return is_inplace(call) || call->out.name;
 }
 
 const wire_operand *st_call_stored(const st_call *call, size_t slot)
@@ -39,22 +46,30 @@ bool st_slots_overlap(const st_slot *a, const st_slot *b)
 
 static void name_slot(st_slot *slot, const char *name)
 {
-    size_t length = strnlen(name, WIRE_NAME_MAX);
+    size_t length = strnlen(name, WIRE_FULL_NAME_MAX);
     memmove(slot->name, name, length);
     slot->name[length] = '\0';
+    slot->part = wire_part_of(slot->name);
 }
 
-bool st_slot_resolve(st_slot *slot, const wire_operand *operand, const sc_layout *stored,
+st_outline st_outline_of(const st_tensor *tensor)
+{
+    return tensor ? (st_outline){true, st_keyed_of(tensor) != NULL, tensor->layout}
+                  : (st_outline){0};
+}
+
+bool st_slot_resolve(st_slot *slot, const wire_operand *operand, const st_outline *stored,
                      wire_fault *fault)
 {
-    if (!stored)
+    if (!stored->exists)
         return st_fail_no_tensor(fault, slot->field, operand->name);
     name_slot(slot, operand->name);
-    slot->stored = slot->layout = *stored;
+    slot->stored = slot->layout = stored->layout;
+    slot->is_keyed = stored->is_keyed;
     slot->offset = 0;
-    return operand->kind == WIRE_OPERAND_NAME ||
-           wire_view_resolve(&operand->view, stored, slot->field, &slot->layout, &slot->offset,
-                             fault);
+    return operand->kind == WIRE_OPERAND_NAME || slot->is_keyed /* which has no views */ ||
+           wire_view_resolve(&operand->view, &slot->stored, slot->field, &slot->layout,
+                             &slot->offset, fault);
 }
 
 static bool can_borrow(const wire_tensor *tensor, bool immediate)
@@ -64,11 +79,12 @@ static bool can_borrow(const wire_tensor *tensor, bool immediate)
 }
 
 static bool resolve_input(st_prepared *prepared, const st_call *call, size_t position,
-                          const sc_layout *stored, bool immediate, wire_fault *fault)
+                          const st_outline *stored, bool immediate, wire_fault *fault)
 {
     const wire_operand *operand = &call->inputs[position];
     st_slot *slot = &prepared->slots[position];
     slot->field = call->op->inputs[position].name;
+    slot->is_absent = is_absent(operand);
     if (st_call_stored(call, position))
         return st_slot_resolve(slot, operand, stored, fault);
 
@@ -92,7 +108,7 @@ static bool resolve_input(st_prepared *prepared, const st_call *call, size_t pos
     return true;
 }
 
-static bool resolve_output(st_prepared *prepared, const st_call *call, const sc_layout *stored,
+static bool resolve_output(st_prepared *prepared, const st_call *call, const st_outline *stored,
                            wire_fault *fault)
 {
     st_slot *slot = &prepared->slots[call->op->input_count];
@@ -110,7 +126,7 @@ static bool resolve_output(st_prepared *prepared, const st_call *call, const sc_
         return true;
 
     prepared->creates = !is_inplace(call) && operand->kind == WIRE_OPERAND_NAME;
-    if (prepared->creates && !stored) {
+    if (prepared->creates && !stored->exists) {
         name_slot(slot, operand->name);
         return true;
     }
@@ -137,47 +153,113 @@ static bool overlaps_write_set(const st_prepared *prepared, size_t input, bool i
 }
 
 /* Plug-ins are registered with the workers' runtime alone, so any other lists the built-in ones. */
-static bool is_plugin(const st_state *state, const sc_op *op)
+bool st_op_is_plugin(const st_state *state, const sc_op *op)
 {
     const sc_op *built_in;
     for (size_t i = 0; (built_in = sc_op_at(state->pools[ST_POOL_SHORT], i)); i++)
         if (built_in == op)
             return false;
-    return true;
+    return op != &st_remove_rows_op;
 }
 
-static bool plan(st_prepared *prepared, const st_call *call, bool output_exists, bool immediate,
-                 wire_fault *fault)
+static void make_request(st_prepared *prepared, const st_call *call, bool output_exists,
+                         bool immediate)
 {
     const st_slot *output = st_prepared_output(prepared);
-    sc_request request = {
-        .size = sizeof request,
-        .args = call->args,
-        .arg_count = call->arg_count,
+    sc_request *request = &prepared->request;
+    *request = (sc_request){
+        .size = sizeof *request,
         .inplace = is_inplace(call) || (output_exists && (call->op->flags & SC_OP_INPLACE) &&
                                         is_same_view(&prepared->slots[0], output)),
         .disposable_output = !output->name[0] || (immediate && !output_exists),
     };
-    if (output_exists && !request.inplace)
-        request.output = &output->layout;
+    if (output_exists && !request->inplace)
+        request->output = &output->layout;
     for (size_t i = 0; i < call->op->input_count; i++) {
-        request.inputs[i] = is_absent(&call->inputs[i]) ? NULL : &prepared->slots[i].layout;
+        request->inputs[i] = prepared->slots[i].is_absent ? NULL : &prepared->slots[i].layout;
         if (call->inputs[i].kind == WIRE_OPERAND_SCALAR)
-            request.scalars |= 1U << i;
-        if (output_exists && overlaps_write_set(prepared, i, request.inplace))
-            request.overlaps |= 1U << i;
+            request->scalars |= 1U << i;
+        if (output_exists && overlaps_write_set(prepared, i, request->inplace))
+            request->overlaps |= 1U << i;
     }
+}
 
+/* A keyed table and its state get so many rows. NULL on failure. */
+static sc_plan *create_plan(const st_prepared *prepared, sc_request request, int64_t rows,
+                            wire_fault *fault)
+{
+    sc_layout resized[SC_MAX_INPUTS];
+    for (size_t i = 0; prepared->table.is_keyed && i < prepared->op->input_count; i++) {
+        const st_slot *slot = &prepared->slots[i];
+        if (i == 0 || (slot->is_own && st_part_has_rows(slot->part))) {
+            resized[i] = sc_layout_with_rows(&slot->layout, rows);
+            request.inputs[i] = &resized[i];
+        }
+    }
+    sc_plan *plan;
     sc_error error;
     sc_runtime *runtime = prepared->state->pools[ST_POOL_WORKERS];
-    if (sc_plan_create(runtime, call->op, &request, &prepared->plan, &error) != SC_OK)
-        return wire_fail_with(fault, &error);
+    if (sc_plan_create(runtime, prepared->op, &request, &plan, &error) != SC_OK)
+        wire_fail_with(fault, &error);
+    return plan;
+}
+
+/* A keyed table is planned as if every id were new, for the checks and for the size of the work. */
+static bool plan(st_prepared *prepared, const st_call *call, bool output_exists, bool immediate,
+                 wire_fault *fault)
+{
+    const st_table_use *table = &prepared->table;
+    make_request(prepared, call, output_exists, immediate);
+    sc_arg args[SC_MAX_ATTRS];
+    sc_request request = prepared->request;
+    request.allocator = prepared->allocator;
+    request.args = args;
+    for (const sc_arg *arg = call->args; arg < call->args + call->arg_count; arg++)
+        if (!table->has_padding || strcmp(arg->name, "padding_id") != 0)
+            args[request.arg_count++] = *arg;
+    int64_t ids = table->is_keyed ? sc_layout_elements(&prepared->slots[table->ids].layout) : 0;
+    int64_t rows = sc_min(prepared->slots[0].layout.shape[0], INT32_MAX) + sc_min(ids, INT32_MAX);
+
+    prepared->plan = create_plan(prepared, request, sc_min(rows, INT32_MAX), fault);
+    if (!prepared->plan)
+        return false;
     prepared->info = sc_plan_describe(prepared->plan);
     if (!output_exists) {
         st_slot *result = &prepared->slots[call->op->input_count];
         result->stored = result->layout = prepared->info->output;
     }
     return true;
+}
+
+sc_plan *st_prepared_vary(const st_prepared *prepared, st_variation variation, wire_fault *fault)
+{
+    const sc_op *op = prepared->op;
+    const st_table_use *table = &prepared->table;
+    sc_arg args[SC_MAX_ATTRS];
+    sc_request request = prepared->request;
+    request.args = args;
+    for (size_t i = 0; i < op->attr_count; i++) {
+        sc_arg arg = {op->attrs[i].name, prepared->info->attrs[i]};
+        if (variation.skips_rows && strcmp(arg.name, "bounds") == 0)
+            arg.value = (sc_value)SC_INT(SC_BOUNDS_SKIP);
+        if (table->rounds_randomly && strcmp(arg.name, "writes") == 0)
+            arg.value = (sc_value)SC_INT(variation.writes);
+        if (arg.value.kind == op->attrs[i].kind) /* or else it is SC_UNSET */
+            args[request.arg_count++] = arg;
+    }
+    sc_layout rows = sc_layout_densified(&prepared->slots[table->ids].layout);
+    rows.dtype = SC_INT32;
+    if (table->is_keyed && request.inputs[table->ids])
+        request.inputs[table->ids] = &rows;
+    return create_plan(prepared, request, variation.rows, fault);
+}
+
+int64_t st_prepared_attribute(const st_prepared *prepared, const char *name)
+{
+    for (size_t i = 0; i < prepared->op->attr_count; i++)
+        if (strcmp(prepared->op->attrs[i].name, name) == 0)
+            return prepared->info->attrs[i].as.integer;
+    return 0;
 }
 
 static bool within_work_limit(const st_prepared *prepared, wire_fault *fault)
@@ -189,27 +271,29 @@ static bool within_work_limit(const st_prepared *prepared, wire_fault *fault)
                      prepared->op->name, prepared->info->work, limit);
 }
 
-st_prepared *st_prepared_create(st_state *state, const st_call *call,
-                                const sc_layout *const stored[ST_MAX_SLOTS], bool immediate,
+st_prepared *st_prepared_create(st_state *state, const sc_allocator *allocator, const st_call *call,
+                                const st_outline stored[ST_MAX_SLOTS], bool immediate,
                                 wire_fault *fault)
 {
     size_t inputs = call->op->input_count;
-    st_prepared *prepared =
-        st_memory_zeroed(state->memory, sizeof *prepared + (inputs + 1) * sizeof(st_slot), fault);
+    st_prepared *prepared = st_memory_zeroed_from(
+        state->memory, allocator, sizeof *prepared + (inputs + 1) * sizeof(st_slot), fault);
     if (!prepared)
         return NULL;
+    prepared->allocator = allocator;
     prepared->state = state;
     prepared->op = call->op;
     prepared->ttl = call->ttl;
-    prepared->is_plugin = is_plugin(state, call->op);
+    prepared->is_plugin = st_op_is_plugin(state, call->op);
     prepared->slot_count = inputs + 1;
 
     bool valid = true;
     for (size_t i = 0; i < inputs && valid; i++)
-        valid = resolve_input(prepared, call, i, stored[i], immediate, fault);
-    if (valid && resolve_output(prepared, call, stored[inputs], fault) &&
-        plan(prepared, call, stored[inputs] != NULL, immediate, fault) &&
-        within_work_limit(prepared, fault))
+        valid = resolve_input(prepared, call, i, &stored[i], immediate, fault);
+    if (valid && resolve_output(prepared, call, &stored[inputs], fault) &&
+        st_table_use_resolve(prepared, call, fault) &&
+        plan(prepared, call, stored[inputs].exists, immediate, fault) &&
+        st_table_use_check(prepared, fault) && within_work_limit(prepared, fault))
         return prepared;
     st_prepared_destroy(prepared);
     return NULL;
@@ -227,13 +311,15 @@ void st_prepared_destroy(st_prepared *prepared)
     for (size_t i = 0; i < prepared->slot_count; i++)
         st_buffer_release(memory, &prepared->slots[i].buffer);
     sc_plan_destroy(prepared->plan);
-    st_memory_free(memory, prepared);
+    sc_release(prepared->allocator, prepared);
 }
 
 void st_prepared_describe(const st_prepared *prepared, st_executor_info *info)
 {
     info->op = prepared->op;
     info->plan = *prepared->info;
+    if (st_use_writes_keyed(&prepared->table))
+        info->plan.output = prepared->slots[0].stored;
     info->stores = st_prepared_output(prepared)->name[0] != '\0';
 }
 
@@ -263,9 +349,9 @@ bool st_prepared_load(st_prepared *prepared, const st_call *call, bool immediate
     uint64_t start = st_now();
     bool loaded = true;
     for (size_t i = 0; i < prepared->op->input_count && loaded; i++)
-        if (!prepared->slots[i].name[0] && !is_absent(&call->inputs[i]))
+        if (!prepared->slots[i].name[0] && !prepared->slots[i].is_absent)
             loaded = load_slot(prepared->state->memory, &prepared->slots[i], &call->inputs[i],
                                immediate, &result->fault);
-    result->timing.decode = st_now() - start;
+    result->timing.decode += st_now() - start;
     return loaded;
 }

@@ -13,6 +13,7 @@
 #ifndef SERVER_COMMANDS_RESULT_H
 #define SERVER_COMMANDS_RESULT_H
 
+#include "proto/tensor/encoder.h"
 #include "server/commands/caller.h"
 #include "server/commands/types.h"
 #include "server/store/reader.h"
@@ -25,12 +26,19 @@ typedef struct st_id {
 } st_id;
 
 typedef struct st_tensor_info {
-    char name[WIRE_NAME_MAX + 1]; /* "" for a result that was not stored, and then so is `etag` */
-    char etag[ST_ETAG_SIZE];      /* with its quotes */
-    sc_layout layout;             /* row-major */
-    double ttl;                   /* seconds; 0 if it has none */
-    char *metadata;               /* NULL, or the JSON text of an object; freed with its holder */
+    char name[WIRE_FULL_NAME_MAX + 1]; /* "" for a result that was not stored */
+    char etag[ST_ETAG_SIZE]; /* with its quotes; without a name, of the first stored input */
+    sc_layout layout;        /* row-major */
+    st_version version;
+    char *metadata; /* NULL, or the JSON text of an object; freed with its holder */
+    wire_traits traits;
 } st_tensor_info;
+
+/* Whether it says no more than a receipt keeps. */
+static inline bool st_info_is_summary(const st_tensor_info *info)
+{
+    return !info->metadata && !info->traits.parts;
+}
 
 typedef struct st_executor_info {
     st_id id;
@@ -58,11 +66,16 @@ typedef struct st_result {
     st_tensor_info tensor;
     st_reader *reader; /* NULL, or the tensor's bytes; set it to NULL to keep it past the release */
 
+    /* Of a batch, even a refused one. Each has `executor.op`, `tensor`, `reader` and `timing`. */
+    struct st_result *items;
+    size_t item_count;
+
     /* If it is `dated`, it shows no change past this position of the log, even with a fault. */
     uint64_t logged_at;
     bool dated;
 
     bool created;    /* no tensor had the name before */
+    bool queued;     /* the call has only joined a stream, so `tensor` has no `etag` */
     bool unmodified; /* a read whose If-None-Match matched; there is no reader */
 
     /* Private. */
@@ -87,8 +100,16 @@ void st_result_wait(st_result *result);
 /* For a result that is ready, released or all zero. */
 void st_result_release(st_result *result);
 
-/* Makes a ready result of what a receipt tells. It has no metadata and no reader. */
-void st_result_recall(st_state *state, const st_receipt *receipt, st_result *result);
+/* Releases only the readers, the metadata and the traits. */
+void st_result_trim(st_result *result);
+
+/*
+ * From a result to a receipt, which borrows its name, and back to one with no metadata or reader.
+ * `outputs` are those of st_key_outputs.
+ */
+void st_result_summarize(const st_result *result, st_receipt *receipt);
+bool st_result_recall(st_state *state, const st_receipt *receipt, wire_span outputs,
+                      st_result *result);
 
 /* The rest is for the commands themselves. */
 
@@ -96,10 +117,29 @@ void st_result_recall(st_state *state, const st_receipt *receipt, st_result *res
 void st_result_begin(st_state *state, const st_caller *caller, st_result *result);
 void st_result_complete(st_result *result);
 
+/* Gives a batch's result its items, or else a fault. */
+bool st_result_add_items(st_state *state, size_t count, st_result *result);
+
 bool st_id_create(st_id *id, wire_fault *fault);
 
-/* Fills in all but the metadata, which would have to be allocated. */
+/* Sets the version and the ETag. */
+void st_tensor_stamp(const st_state *state, st_version version, st_tensor_info *info);
+
+/* With the store's lock or a claim. */
+wire_traits st_traits_of(const st_tensor *tensor);
+
+/* With a claim. Describes a tensor under a name, but for the ETag that the commit will give it. */
+bool st_tensor_answer_with(const st_tensor *tensor, const char *name, st_tensor_info *info,
+                           wire_fault *fault);
+
+/* With the store's lock or a claim. Fills in all but the metadata, which has to be allocated. */
 void st_tensor_describe(const st_state *state, const st_tensor *tensor, const char *name,
                         st_tensor_info *info);
+
+static inline bool st_tensor_copy_metadata(const st_tensor *tensor, st_tensor_info *info,
+                                           wire_fault *fault)
+{
+    return st_memory_copy_text(tensor->memory, tensor->metadata, &info->metadata, fault);
+}
 
 #endif

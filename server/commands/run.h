@@ -1,4 +1,8 @@
-/* One run of a call: claims its operands, checks them against the plan, and executes. */
+/*
+ * One run of a lone call, as a list of one item (items.h). Beyond what a batch's calls can do, it
+ * may have been planned earlier, in which case its operands are checked against that plan. It may
+ * have a stored workspace, and on a stream it first waits its turn there.
+ */
 #ifndef SERVER_COMMANDS_RUN_H
 #define SERVER_COMMANDS_RUN_H
 

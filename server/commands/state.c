@@ -2,10 +2,14 @@
 
 #include "server/commands/executor.h"
 #include "server/commands/stream_queue.h"
+#include "server/commands/table_use.h"
 #include "server/common/clock.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static bool fail_to_allocate(wire_fault *fault)
 {
@@ -14,21 +18,24 @@ static bool fail_to_allocate(wire_fault *fault)
 
 static bool start(st_state *state, unsigned workers, wire_fault *fault)
 {
-    st_id instance;
-    st_id secret;
-    if (!st_id_create(&instance, fault) || !st_id_create(&secret, fault))
-        return false;
-    memcpy(state->instance, instance.text, ST_INSTANCE_DIGITS);
-    st_state_set_store_id(state, state->instance);
     /* The trees' seed is secret, so that no choice of names can unbalance them. */
-    uint64_t seed = strtoull(secret.text + ST_ID_SIZE / 2, NULL, 16);
+    struct {
+        uint64_t instance, seed, history;
+    } drawn;
+    if (getentropy(&drawn, sizeof drawn) != 0)
+        return WIRE_FAIL(fault, WIRE_BUG, NULL, "the system gives no random numbers");
+    st_state_set_store_id(state, drawn.instance);
+    memcpy(state->instance, state->store_id, sizeof state->instance);
 
     state->memory = st_memory_create(state->limits.memory);
-    state->executors = st_executors_create(seed);
-    state->streams = st_streams_create(seed);
+    state->executors = st_executors_create(drawn.seed);
+    state->streams = st_streams_create(drawn.seed);
     if (!state->memory || !state->executors || !state->streams)
         return fail_to_allocate(fault);
-    state->store = st_store_create(state->memory, state->limits.tensors, seed, fault);
+    const st_limits *limits = &state->limits;
+    st_store_options store = {limits->tensors, limits->key_bytes, limits->key_ttl_ms, drawn.seed,
+                              drawn.history};
+    state->store = st_store_create(state->memory, &store, fault);
     if (!state->store)
         return false;
 
@@ -41,7 +48,9 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
         if (sc_runtime_create(&options, &state->pools[pool], &error) != SC_OK)
             return wire_fail_with(fault, &error);
     }
-    return true;
+    sc_error error;
+    return sc_op_register(state->pools[ST_POOL_WORKERS], &st_remove_rows_op, 0, &error) == SC_OK ||
+           wire_fail_with(fault, &error);
 }
 
 st_state *st_state_create(const st_limits *limits, unsigned workers, wire_fault *fault)
@@ -108,10 +117,10 @@ const char *st_state_store_id(const st_state *state)
     return state->store_id;
 }
 
-void st_state_set_store_id(st_state *state, const char *id)
+void st_state_set_store_id(st_state *state, uint64_t id)
 {
-    _Static_assert((int)ST_STORE_ID_DIGITS == (int)ST_INSTANCE_DIGITS, "either can begin an ETag");
-    memcpy(state->store_id, id, ST_INSTANCE_DIGITS);
+    state->store_number = id;
+    snprintf(state->store_id, sizeof state->store_id, "%016" PRIx64, id);
 }
 
 st_stats st_state_stats(st_state *state)
@@ -128,6 +137,8 @@ st_stats st_state_stats(st_state *state)
         .calls = state->calls,
         .inline_calls = state->inline_calls,
         .cache_hits = state->cache_hits,
+        .inserted_rows = state->inserted_rows,
+        .evicted_rows = state->evicted_rows,
         .downloads_cut = store.evicted_readers,
         .expired = store.expired_leases,
         .busy_seconds = (double)state->stand_in_ns / ST_SECOND,

@@ -21,6 +21,8 @@ typedef struct st_stats {
     uint64_t calls;         /* that reached their kernel */
     uint64_t inline_calls;  /* those of them that ran inline */
     uint64_t cache_hits;    /* those of them that reused a prepared index */
+    uint64_t inserted_rows; /* into keyed tables */
+    uint64_t evicted_rows;  /* from them, for their max_rows */
     uint64_t downloads_cut; /* for lack of memory */
     uint64_t expired;       /* tensors, executors and streams */
     double busy_seconds;    /* of all pools together */
@@ -44,9 +46,9 @@ void st_state_submit(st_state *state, st_pool pool, sc_job *job);
 /* Hexadecimal, and new at each start. */
 const char *st_state_instance(const st_state *state);
 
-/* The instance, unless a log has given one that outlasts restarts. Set it before any command. */
+/* The instance, unless a folder has given one that outlasts restarts. Set it before any command. */
 const char *st_state_store_id(const st_state *state);
-void st_state_set_store_id(st_state *state, const char *id);
+void st_state_set_store_id(st_state *state, uint64_t id);
 
 st_stats st_state_stats(st_state *state);
 

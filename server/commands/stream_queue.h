@@ -7,6 +7,7 @@
 #define SERVER_COMMANDS_STREAM_QUEUE_H
 
 #include "server/commands/command.h"
+#include "server/commands/prepared.h"
 
 typedef struct st_stream st_stream;
 
@@ -23,8 +24,11 @@ typedef struct st_stream_item {
 st_stream *st_stream_find(st_state *state, const st_caller *caller, const char *id,
                           wire_fault *fault);
 
-/* The layout that a queued call will give a missing tensor, or NULL. */
-const sc_layout *st_stream_future_layout(const st_stream *stream, const char *name);
+/*
+ * Of `name`, which is `table` or a part of it. A missing one is as a queued call will make it. Both
+ * pointers may be NULL, and without a stream a claim does in place of the lock.
+ */
+st_outline st_stream_outline(const st_stream *stream, st_tensor *table, const char *name);
 
 /* The command's claims are open, and it has been admitted. */
 void st_stream_join(st_stream *stream, st_stream_item *item, st_ready_queue *ready);

@@ -120,12 +120,13 @@ bool st_stream_describe(st_state *state, const st_caller *caller, const char *id
 
 /* The queue */
 
-const sc_layout *st_stream_future_layout(const st_stream *stream, const char *name)
+st_outline st_stream_outline(const st_stream *stream, st_tensor *table, const char *name)
 {
-    for (st_stream_item *item = TAILQ_FIRST(&stream->items); item; item = TAILQ_NEXT(item, link))
+    st_stream_item *item = stream && !table ? TAILQ_FIRST(&stream->items) : NULL;
+    for (; item; item = TAILQ_NEXT(item, link))
         if (item->output && strcmp(item->output, name) == 0)
-            return item->layout;
-    return NULL;
+            return (st_outline){.exists = true, .layout = *item->layout};
+    return st_outline_of(st_tensor_part(table, wire_part_of(name)));
 }
 
 static void start_first(st_stream *stream, st_ready_queue *ready)
@@ -137,7 +138,7 @@ static void start_first(st_stream *stream, st_ready_queue *ready)
         if (!item->is_call)
             stream->failure.cause = WIRE_OK;
     }
-    st_claims_enqueue(item->command->state->store, &item->command->claims, ready);
+    st_claims_enqueue(&item->command->transaction.claims, ready);
 }
 
 void st_stream_join(st_stream *stream, st_stream_item *item, st_ready_queue *ready)

@@ -5,23 +5,27 @@
 #include "base/layout.h"
 #include "server/commands/command.h"
 #include "server/commands/condition.h"
-#include "server/store/commit.h"
+#include "server/commands/parts.h"
+#include "server/commands/table_use.h"
+#include "server/store/table.h"
 
 #include <assert.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-/* A command on one name, or for a rename on two. */
+/* A command on one name. */
 typedef struct tensor_command {
     st_command command;
-    char name[WIRE_NAME_MAX + 1];
+    char name[WIRE_FULL_NAME_MAX + 1];
+    wire_part part;
+    st_claim *claim; /* on `name` */
     st_condition condition;
     st_tensor *incoming; /* of a PUT, until it is stored */
     wire_random random;  /* that made it, unless `row_step` is 0 */
     const st_rows *rows; /* of a GET */
     const st_patch *patch;
     const st_resize *resize;
-    st_claim *target; /* of a rename */
 } tensor_command;
 
 static void finish(st_command *command, st_ready_queue *ready)
@@ -34,7 +38,7 @@ static void finish(st_command *command, st_ready_queue *ready)
 static tensor_command *create(st_state *state, const st_command_kind *kind, const char *name,
                               st_condition condition, bool writes, st_result *result)
 {
-    tensor_command *self = wire_name_check(name, "name", &result->fault)
+    tensor_command *self = wire_full_name_check(name, "name", &result->fault)
                                ? st_command_create(state, kind, sizeof *self, result)
                                : NULL;
     if (!self) {
@@ -42,73 +46,87 @@ static tensor_command *create(st_state *state, const st_command_kind *kind, cons
         return NULL;
     }
     memcpy(self->name, name, strlen(name) + 1);
+    self->part = wire_part_of(name);
     self->condition = condition;
-    st_claims_add(&self->command.claims, self->name, writes);
+    self->claim = st_command_claim(&self->command, self->name, writes);
     return self;
 }
 
-static bool copy_metadata(const st_tensor *tensor, st_tensor_info *info, wire_fault *fault)
+/* The claimed tensor, if it is one that `use` can change and the condition holds. Else NULL. */
+static st_tensor *subject_of(tensor_command *self, const char *use)
 {
-    return st_memory_copy_text(tensor->memory, tensor->metadata, &info->metadata, fault);
+    st_tensor *tensor = st_claim_tensor(self->claim);
+    wire_fault *fault = &self->command.result->fault;
+    bool suits =
+        wire_name_check(self->name, "name", fault) &&
+        (!st_keyed_of(tensor) || st_fail_keyed(fault, "name", self->name, use)) &&
+        st_tensor_meets(self->command.state, tensor, self->name, self->condition, NULL, fault);
+    return suits ? tensor : NULL;
 }
 
-static bool exists_and_holds(const st_state *state, const st_tensor *tensor, const char *name,
-                             st_condition condition, bool *unmodified, wire_fault *fault)
+static bool answer_with(tensor_command *self, const st_tensor *tensor)
 {
-    if (!tensor)
-        return st_fail_no_tensor(fault, NULL, name);
-    return st_condition_holds(state, condition, name, tensor, unmodified, fault);
-}
-
-/* Commits the command's changes. The reply is about the last, and states `layout`. */
-static bool commit(tensor_command *self, st_change *changes, size_t count, const sc_layout *layout)
-{
-    st_receipt receipt = {.layout = *layout};
-    if (self->condition.key) {
-        receipt.key = *self->condition.key;
-        changes[count - 1].receipt = &receipt;
-    }
-    return st_commit(self->command.state->store, changes, count, &self->command.result->fault);
+    st_result *result = self->command.result;
+    return st_tensor_answer_with(tensor, self->name, &result->tensor, &result->fault);
 }
 
 /* PUT */
 
-/* Only the log has to read the tensor's bytes. */
 static st_pool place_put(st_command *command)
 {
-    const st_tensor *tensor = ((tensor_command *)command)->incoming;
-    bool is_logged = st_store_has_journal(command->state->store) && st_tensor_is_durable(tensor);
-    return is_logged ? st_pool_or_inline(tensor->buffer.size) : ST_INLINE;
+    const tensor_command *self = (tensor_command *)command;
+    return st_tensor_is_durable(self->part ? st_claim_tensor(self->claim) : self->incoming)
+               ? st_pool_or_inline(st_command_will_store(command, self->incoming))
+               : ST_INLINE;
+}
+
+/* `table` is what the name has now, without its part. */
+static bool may_put(const st_state *state, st_tensor *table, const char *name,
+                    const sc_layout *layout, st_condition condition, wire_fault *fault)
+{
+    return wire_part_of(name) ? st_part_may_put(state, table, name, layout, condition, fault)
+                              : st_condition_holds(state, condition, name, table, NULL, fault);
 }
 
 static void perform_put(st_command *command)
 {
     tensor_command *self = (tensor_command *)command;
     st_result *result = command->result;
-    st_state *state = command->state;
-    const st_claim *claim = &command->claims.items[0];
-    const st_tensor *old = st_claim_tensor(claim);
-    if (!st_condition_holds(state, self->condition, self->name, old, NULL, &result->fault) ||
-        !copy_metadata(self->incoming, &result->tensor, &result->fault))
+    st_tensor *table = st_claim_tensor(self->claim), *tensor = self->incoming;
+    if (!may_put(command->state, table, self->name, &tensor->layout, self->condition,
+                 &result->fault) ||
+        !answer_with(self, tensor))
         return;
-    result->created = !old;
-    st_change change = st_change_put(state->store, claim, self->incoming);
-    change.random = self->random.row_step ? &self->random : NULL;
+    result->created = !st_tensor_part(table, self->part);
     self->incoming = NULL;
-    if (commit(self, &change, 1, &change.owned->layout))
-        st_tensor_describe(state, st_claim_tensor(claim), self->name, &result->tensor);
+    st_filler made_by = {.random = self->random.row_step ? &self->random : NULL};
+    if (st_transaction_put(&command->transaction, self->claim, self->part, tensor, made_by,
+                           &result->fault))
+        st_command_commit(command);
+}
+
+static bool check_put(const st_put *put, wire_fault *fault)
+{
+    bool is_keyed = put->settings.keyed.admit > 0;
+    if (put->name && wire_part_of(put->name) && (put->ttl > 0 || is_keyed))
+        return WIRE_FAIL(fault, WIRE_INVALID, is_keyed ? "keyed" : "ttl",
+                         "a part has its table's ttl and ids, and none of its own");
+    return put->buffer.size == (uint64_t)sc_layout_bytes(&put->layout) ||
+           WIRE_FAIL(fault, WIRE_BUG, NULL, "a tensor's buffer does not match its shape");
 }
 
 static st_tensor *adopt(st_state *state, st_put *put, wire_fault *fault)
 {
-    st_tensor *tensor = NULL;
-    if (put->buffer.size == (uint64_t)sc_layout_bytes(&put->layout))
-        tensor = st_tensor_create(state->memory, &put->layout, &put->buffer, put->metadata,
-                                  put->ttl, fault);
-    else
-        wire_fault_set(fault, WIRE_BUG, NULL, "a tensor's buffer does not match its shape");
+    st_tensor *tensor = check_put(put, fault)
+                            ? st_tensor_create(state->memory, &put->layout, &put->buffer,
+                                               put->metadata, put->ttl, fault)
+                            : NULL;
     st_buffer_release(state->memory, &put->buffer);
-    return tensor;
+    if (!tensor || put->settings.keyed.admit == 0 ||
+        st_table_make_keyed(tensor, &put->settings, fault))
+        return tensor;
+    st_tensor_drop(tensor);
+    return NULL;
 }
 
 /* The caller's prefix, and as many random digits as fit after it. */
@@ -116,14 +134,15 @@ static bool pick_name(const st_caller *caller, char name[WIRE_NAME_MAX + 1], wir
 {
     enum { FEWEST_DIGITS = 16 };
     const char *prefix = caller->rights.prefix;
-    int room = WIRE_NAME_MAX - (int)strlen(prefix);
+    const char *separator = caller->rights.whole_word ? "." : "";
+    int room = WIRE_NAME_MAX - (int)(strlen(prefix) + strlen(separator));
     if (room < FEWEST_DIGITS)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "the token's prefix leaves no room for a random name: use PUT");
     st_id id;
     if (!st_id_create(&id, fault))
         return false;
-    sprintf(stpcpy(name, prefix), "%.*s", room, id.text);
+    sprintf(stpcpy(name, prefix), "%s%.*s", separator, room, id.text);
     return true;
 }
 
@@ -152,13 +171,13 @@ void st_tensor_put(st_state *state, const st_caller *caller, st_put *put, st_res
 bool st_tensor_may_put(st_state *state, const st_caller *caller, const char *name,
                        st_condition condition, wire_fault *fault)
 {
-    if (name && !wire_name_check(name, "name", fault))
+    if (name && !wire_full_name_check(name, "name", fault))
         return false;
     st_tensor *tensor = NULL;
     st_store_lock(state->store);
     bool allowed = (name ? st_gate_find(state->store, caller, name, true, &tensor, fault)
                          : st_caller_may_use(caller, caller->rights.prefix, true, fault)) &&
-                   st_condition_holds(state, condition, name ? name : "", tensor, NULL, fault) &&
+                   may_put(state, tensor, name ? name : "", NULL, condition, fault) &&
                    (tensor || st_store_has_room(state->store, 1, fault));
     st_store_unlock(state->store);
     return allowed;
@@ -188,23 +207,23 @@ static bool has_rows(const sc_layout *layout, const char *name, st_rows rows, co
 static bool look_at(const st_state *state, const st_tensor *tensor, const char *name,
                     const st_rows *rows, st_condition condition, st_result *result)
 {
-    if (!exists_and_holds(state, tensor, name, condition, &result->unmodified, &result->fault) ||
+    if (!st_tensor_meets(state, tensor, name, condition, &result->unmodified, &result->fault) ||
         (rows && !has_rows(&tensor->layout, name, *rows, "rows", &result->fault)))
         return false;
     st_tensor_describe(state, tensor, name, &result->tensor);
     int64_t *count = &result->tensor.layout.shape[0];
     if (rows)
         *count = (rows->stop == ST_LAST_ROW ? *count : (int64_t)rows->stop) - (int64_t)rows->start;
-    return copy_metadata(tensor, &result->tensor, &result->fault);
+    return true;
 }
 
 static void perform_get(st_command *command)
 {
     tensor_command *self = (tensor_command *)command;
     st_result *result = command->result;
-    st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
+    st_tensor *tensor = st_tensor_part(st_claim_tensor(self->claim), self->part);
     if (!look_at(command->state, tensor, self->name, self->rows, self->condition, result) ||
-        result->unmodified)
+        !st_tensor_copy_metadata(tensor, &result->tensor, &result->fault) || result->unmodified)
         return;
     const sc_layout *view = &result->tensor.layout;
     uint64_t offset = self->rows ? row_offset(&tensor->layout, self->rows->start) : 0;
@@ -228,14 +247,15 @@ void st_tensor_get(st_state *state, const st_caller *caller, const char *name, c
         }
         return;
     }
-    if (wire_name_check(name, "name", &result->fault)) {
-        st_tensor *tensor;
+    if (wire_full_name_check(name, "name", &result->fault)) {
+        st_tensor *table;
         st_store_lock(state->store);
-        bool allowed = st_gate_find(state->store, caller, name, false, &tensor, &result->fault);
-        st_tensor_hold(tensor);
+        bool found = st_gate_find(state->store, caller, name, false, &table, &result->fault);
+        st_tensor *tensor = st_tensor_hold(st_tensor_part(table, wire_part_of(name)));
+        found = found && look_at(state, tensor, name, rows, condition, result);
         st_store_unlock(state->store);
-        if (allowed)
-            look_at(state, tensor, name, rows, condition, result);
+        if (found)
+            st_tensor_copy_metadata(tensor, &result->tensor, &result->fault);
         st_tensor_drop(tensor);
     }
     st_result_complete(result);
@@ -274,32 +294,31 @@ bool st_patch_fits(const st_patch *patch, const sc_layout *layout, wire_fault *f
 
 static st_pool place_patch(st_command *command)
 {
-    return st_pool_or_inline(((tensor_command *)command)->patch->size);
+    const tensor_command *self = (tensor_command *)command;
+    if (st_tensor_is_durable(st_claim_tensor(self->claim)))
+        st_command_will_log(command, self->patch->size);
+    return st_pool_or_inline(self->patch->size);
 }
 
 static void perform_patch(st_command *command)
 {
-    const st_patch *patch = ((tensor_command *)command)->patch;
-    st_result *result = command->result;
-    st_state *state = command->state;
-    st_tensor *tensor = st_claim_tensor(&command->claims.items[0]);
-    if (!exists_and_holds(state, tensor, patch->name, patch->condition, NULL, &result->fault) ||
-        !st_patch_fits(patch, &tensor->layout, &result->fault) ||
-        !copy_metadata(tensor, &result->tensor, &result->fault))
+    tensor_command *self = (tensor_command *)command;
+    const st_patch *patch = self->patch;
+    wire_fault *fault = &command->result->fault;
+    st_tensor *tensor = subject_of(self, "PATCH");
+    if (!tensor || !st_patch_fits(patch, &tensor->layout, fault) || !answer_with(self, tensor))
         return;
 
     uint64_t offset = patch->rows ? row_offset(&tensor->layout, patch->offset) : patch->offset;
-    st_change change;
-    st_change_overwrite(&change, state->store, &command->claims.items[0], 0);
-    if (!st_change_reserve(state->store, &change, patch->size, &result->fault)) {
-        st_changes_abort(state->store, &change, 1);
+    st_extent extent = {(int64_t)offset, patch->size, .ranges = 1};
+    st_change *change =
+        st_transaction_overwrite(&command->transaction, self->claim, WIRE_WHOLE, extent, fault);
+    if (!change)
         return;
-    }
-    st_change_will_write(&change, offset, patch->size);
+    st_change_will_write(change, 0, patch->size);
     if (patch->size > 0)
-        memcpy(st_tensor_at(tensor, (int64_t)offset), patch->bytes, patch->size);
-    commit((tensor_command *)command, &change, 1, &tensor->layout);
-    st_tensor_describe(state, tensor, patch->name, &result->tensor);
+        memcpy(st_tensor_at(tensor, extent.base), patch->bytes, patch->size);
+    st_command_commit(command);
 }
 
 void st_tensor_patch(st_state *state, const st_caller *caller, const st_patch *patch,
@@ -330,75 +349,59 @@ static bool resized_layout(const tensor_command *self, const sc_layout *old, sc_
 
 static st_pool place_resize(st_command *command)
 {
-    const st_tensor *old = st_claim_tensor(&command->claims.items[0]);
+    const tensor_command *self = (tensor_command *)command;
+    st_tensor *tensor = subject_of((tensor_command *)command, "resize");
     sc_layout layout;
-    return old && resized_layout((tensor_command *)command, &old->layout, &layout,
-                                 &command->result->fault)
-               ? st_pool_or_inline(sc_layout_bytes(&layout))
-               : ST_INLINE;
+    if (!tensor || !resized_layout(self, &tensor->layout, &layout, &command->result->fault))
+        return ST_INLINE;
+    if (st_tensor_is_durable(tensor))
+        st_command_will_log(command, 0);
+    return st_pool_or_inline(llabs(sc_layout_bytes(&layout) - sc_layout_bytes(&tensor->layout)));
 }
 
-/* Fills an empty buffer with the rows that `old` keeps, and then the new ones. */
-static bool copy_and_extend(const st_tensor *old, const sc_layout *layout, wire_tensor filler,
-                            st_buffer *buffer, wire_fault *fault)
+/* `element` is room for a fill's. */
+static bool read_filler(const wire_tensor *given, sc_dtype dtype, char *element, st_filler *filler,
+                        wire_fault *fault)
 {
-    int64_t kept = sc_min(old->layout.shape[0], layout->shape[0]);
-    uint64_t size = sc_layout_bytes(layout), kept_size = row_offset(layout, kept);
-    filler.layout = *layout;
-    filler.layout.shape[0] -= kept;
-    filler.random.first_row += kept * filler.random.row_step;
-    bool is_zeros = wire_tensor_is_zeros(&filler);
-    if (!(is_zeros ? st_buffer_zeros : st_buffer_resize)(old->memory, buffer, size, fault))
-        return false;
-    char nothing;
-    char *bytes = size ? buffer->data : &nothing;
-    if (kept_size > 0)
-        memcpy(bytes, old->buffer.data, kept_size);
-    return is_zeros || wire_tensor_decode(&filler, bytes + kept_size, fault);
-}
-
-static st_tensor *make_resized(const tensor_command *self, const st_tensor *old, wire_fault *fault)
-{
-    sc_layout layout;
-    st_buffer buffer = {0};
-    st_tensor *tensor = NULL;
-    if (resized_layout(self, &old->layout, &layout, fault) &&
-        copy_and_extend(old, &layout, self->resize->filler, &buffer, fault))
-        tensor = st_tensor_create(old->memory, &layout, &buffer, old->metadata, old->ttl, fault);
-    st_buffer_release(old->memory, &buffer);
-    return tensor;
+    if (given->source == WIRE_SOURCE_RANDOM) {
+        filler->random = &given->random;
+        return wire_random_check(&given->random, dtype, fault);
+    }
+    wire_tensor one = *given;
+    one.layout = (sc_layout){.dtype = dtype};
+    filler->pattern = (wire_span){element, sc_dtypes[dtype].size};
+    return wire_tensor_decode(&one, element, fault);
 }
 
 static void perform_resize(st_command *command)
 {
     tensor_command *self = (tensor_command *)command;
     st_result *result = command->result;
-    st_state *state = command->state;
-    const st_claim *claim = &command->claims.items[0];
-    st_tensor *old = st_claim_tensor(claim);
-    if (!exists_and_holds(state, old, self->name, self->condition, NULL, &result->fault) ||
-        !copy_metadata(old, &result->tensor, &result->fault))
+    st_tensor *table = st_claim_tensor(self->claim);
+    char element[WIRE_LARGEST_ELEMENT];
+    st_resizing resizing = {.rows = self->resize->rows};
+    if (!read_filler(&self->resize->filler, table->layout.dtype, element, &resizing.filler,
+                     &result->fault) ||
+        !answer_with(self, table))
         return;
-    st_tensor *tensor = make_resized(self, old, &result->fault);
-    if (!tensor)
-        return;
-    st_change change = st_change_put(state->store, claim, tensor);
-    const wire_tensor *filler = &self->resize->filler;
-    st_change_inherit(&change, claim);
-    change.random = change.source && filler->source == WIRE_SOURCE_RANDOM ? &filler->random : NULL;
-    st_tensor_hold(old);
-    if (commit(self, &change, 1, &tensor->layout)) {
-        old->moves++;
-        st_tensor_describe(state, tensor, self->name, &result->tensor);
+    for (wire_part part = WIRE_WHOLE; part < WIRE_PARTS; part++) {
+        if (!st_part_has_rows(part) || !st_tensor_part(table, part))
+            continue;
+        st_change *change = st_transaction_resize(&command->transaction, self->claim, part,
+                                                  resizing, &result->fault);
+        if (!change)
+            return;
+        change->is_implied = part != WIRE_WHOLE;
+        resizing.filler = (st_filler){0};
     }
-    st_tensor_drop(old);
+    result->tensor.layout = sc_layout_with_rows(&table->layout, resizing.rows);
+    st_command_commit(command);
 }
 
 void st_tensor_resize(st_state *state, const st_caller *caller, const st_resize *resize,
                       st_result *result)
 {
-    static const st_command_kind kind = {place_resize, perform_resize, .finish = finish,
-                                         .verb = "resized"};
+    static const st_command_kind kind = {place_resize, perform_resize, .finish = finish};
     assert(resize->rows >= 0);
     st_result_begin(state, caller, result);
     tensor_command *self = create(state, &kind, resize->name, resize->condition, true, result);
@@ -406,72 +409,4 @@ void st_tensor_resize(st_state *state, const st_caller *caller, const st_resize 
         self->resize = resize;
         st_command_start(&self->command);
     }
-}
-
-/* Renaming */
-
-static void perform_rename(st_command *command)
-{
-    tensor_command *self = (tensor_command *)command;
-    st_result *result = command->result;
-    st_state *state = command->state;
-    const st_claim *source = &command->claims.items[0], *target = self->target;
-    st_tensor *tensor = st_claim_tensor(source);
-    st_condition on_source = {.if_match = self->condition.if_match};
-    st_condition on_target = {.if_none_match = self->condition.if_none_match};
-    if (!exists_and_holds(state, tensor, self->name, on_source, NULL, &result->fault) ||
-        !st_condition_holds(state, on_target, target->name, st_claim_tensor(target), NULL,
-                            &result->fault) ||
-        !copy_metadata(tensor, &result->tensor, &result->fault))
-        return;
-    st_change changes[2];
-    size_t count = 0;
-    if (source != target)
-        changes[count++] = st_change_remove(state->store, source);
-    changes[count++] = st_change_put(state->store, target, st_tensor_hold(tensor));
-    st_change_inherit(&changes[count - 1], source);
-    if (commit(self, changes, count, &tensor->layout)) {
-        tensor->moves++;
-        st_tensor_describe(state, tensor, target->name, &result->tensor);
-    }
-}
-
-void st_tensor_rename(st_state *state, const st_caller *caller, const char *name, const char *to,
-                      st_condition condition, st_result *result)
-{
-    static const st_command_kind kind = {.perform = perform_rename, .finish = finish};
-    st_result_begin(state, caller, result);
-    if (!wire_name_check(to, "to", &result->fault)) {
-        st_result_complete(result);
-        return;
-    }
-    tensor_command *self = create(state, &kind, name, condition, true, result);
-    if (self) {
-        self->target = st_claims_add(&self->command.claims, to, true);
-        st_command_start(&self->command);
-    }
-}
-
-/* DELETE */
-
-static void perform_delete(st_command *command)
-{
-    tensor_command *self = (tensor_command *)command;
-    st_state *state = command->state;
-    const st_claim *claim = &command->claims.items[0];
-    wire_fault *fault = &command->result->fault;
-    if (exists_and_holds(state, st_claim_tensor(claim), self->name, self->condition, NULL, fault)) {
-        st_change change = st_change_remove(state->store, claim);
-        commit(self, &change, 1, &st_claim_tensor(claim)->layout);
-    }
-}
-
-void st_tensor_delete(st_state *state, const st_caller *caller, const char *name,
-                      st_condition condition, st_result *result)
-{
-    static const st_command_kind kind = {.perform = perform_delete, .finish = finish};
-    st_result_begin(state, caller, result);
-    tensor_command *self = create(state, &kind, name, condition, true, result);
-    if (self)
-        st_command_start(&self->command);
 }

@@ -1,8 +1,10 @@
-/* The stored tensors. Each function checks the name, and renews the tensor that it names. */
+/*
+ * The stored tensors. Each function checks the name, and renews the tensor that it names. A part
+ * can be put and got.
+ */
 #ifndef SERVER_COMMANDS_TENSORS_H
 #define SERVER_COMMANDS_TENSORS_H
 
-#include "proto/tensor/tensor.h"
 #include "server/commands/result.h"
 
 typedef struct st_put {
@@ -12,7 +14,8 @@ typedef struct st_put {
     const char *metadata; /* NULL, or the JSON text of an object */
     double ttl;           /* seconds; 0 for none */
     st_condition condition;
-    wire_random random; /* all zero, or what has drawn the whole tensor */
+    wire_random random;           /* all zero, or what has drawn the whole tensor */
+    wire_table_settings settings; /* all zero, unless it is to be a keyed table */
 } st_put;
 
 /* Gives `tensor` and `created`. */
@@ -59,15 +62,8 @@ typedef struct st_resize {
     st_condition condition;
 } st_resize;
 
-/* Replaces the tensor with one of so many rows. Gives `tensor`. */
+/* Gives the tensor so many rows, and its parts that have rows too. Gives `tensor`. */
 void st_tensor_resize(st_state *state, const st_caller *caller, const st_resize *resize,
                       st_result *result);
-
-/* If-Match is about `name`, and If-None-Match about `to`. Gives `tensor`. */
-void st_tensor_rename(st_state *state, const st_caller *caller, const char *name, const char *to,
-                      st_condition condition, st_result *result);
-
-void st_tensor_delete(st_state *state, const st_caller *caller, const char *name,
-                      st_condition condition, st_result *result);
 
 #endif

@@ -3,7 +3,6 @@
 #define SERVER_COMMANDS_TYPES_H
 
 #include "proto/tensor/operand.h"
-#include "server/store/receipt.h"
 
 #include <scatter/scatter.h>
 
@@ -18,15 +17,14 @@ typedef struct st_limits {
     uint64_t queued;     /* commands that wait, or run in a pool; WIRE_UNAVAILABLE */
     uint64_t work;       /* sc_plan_info.work of one call; WIRE_TOO_LARGE */
     double idle_seconds; /* after which an executor or a stream expires */
+    uint64_t key_bytes;  /* of idempotency keys; WIRE_UNAVAILABLE */
+    uint64_t key_ttl_ms;
 } st_limits;
 
-/* The values of the headers, or NULL. The first two are judged in the same instant as the command.
- */
+/* The values of the headers, or NULL. They are judged in the same instant as the command. */
 typedef struct st_condition {
     const char *if_match;
     const char *if_none_match;
-    const st_key
-        *key; /* of a request that is to take effect once; the log keeps it with the change */
 } st_condition;
 
 /* What phase one is told. */
@@ -46,11 +44,21 @@ typedef struct st_launch {
     bool has_workspace_size;
     uint64_t workspace_size;
     const char *stream; /* its id, or NULL */
-    /* On the tensor that the call writes, or else on its first stored input. With a stream, only a
-     * key. */
+    /* On the tensor that the call writes, or else on its first stored input. Not with a stream. */
     st_condition condition;
     bool read_stored; /* the reply will hold the result's bytes even if it is stored */
     bool may_block;   /* the calling thread has nothing else to do for a few milliseconds */
 } st_launch;
+
+enum { ST_MOST_ITEMS = 1024 };
+
+/* An item of a batch: a call, or else a rename of `name`, or without `to` its deletion. */
+typedef struct st_batch_item {
+    const st_call *call;
+    bool read_stored; /* as in st_launch */
+    const char *name, *to;
+    double ttl; /* that a renamed tensor gets; 0 for none */
+    st_condition condition;
+} st_batch_item;
 
 #endif

@@ -1,11 +1,15 @@
 #include "server/common/log.h"
 
 #include "base/checked.h"
+#include "server/common/outlet.h"
 
+#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     LONGEST_MESSAGE = 1024,
@@ -27,6 +31,35 @@ bool log_level_parse(const char *name, log_level *level)
     }
     return false;
 }
+
+/* Standard error */
+
+static atomic_bool is_json; /* the form of the latest line */
+
+static void report_loss(uint64_t dropped)
+{
+    log_line(&(logger){LOG_WARNING, is_json}, LOG_WARNING,
+             "lines dropped, since standard error did not take them: %" PRIu64, dropped);
+}
+
+static outlet standard_error = OUTLET_INITIALIZER(standard_error, STDERR_FILENO, report_loss);
+
+void log_verbatim(const char *text, size_t size)
+{
+    outlet_write(&standard_error, text, size);
+}
+
+uint64_t log_dropped(void)
+{
+    return standard_error.dropped;
+}
+
+void log_flush(void)
+{
+    outlet_flush(&standard_error);
+}
+
+/* Lines */
 
 typedef struct line {
     bool json;
@@ -99,7 +132,8 @@ void log_record(const logger *log, log_level level, const char *message, const l
         if (fields[i].text || fields[i].literal)
             add_field(&out, &fields[i]);
     add(&out, out.json ? "}\n" : "\n");
-    fwrite(out.text, 1, out.length, stderr);
+    is_json = log->json;
+    log_verbatim(out.text, out.length);
 }
 
 void log_vline(const logger *log, log_level level, const char *format, va_list arguments)

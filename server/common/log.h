@@ -1,10 +1,12 @@
-/* Lines on standard error. Any thread may log, and each line is written whole. */
+/* Lines on standard error. Any thread may log, and never waits. A line is written whole, or
+ * dropped. */
 #ifndef SERVER_COMMON_LOG_H
 #define SERVER_COMMON_LOG_H
 
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef enum log_level { LOG_ERROR, LOG_WARNING, LOG_INFO, LOG_DEBUG } log_level;
 
@@ -31,5 +33,14 @@ typedef struct log_field {
 /* Writes a line with up to 16 fields, whatever the logger's level. */
 void log_record(const logger *log, log_level level, const char *message, const log_field *fields,
                 size_t count);
+
+/* Writes a line that already has its form, and its newline. */
+void log_verbatim(const char *text, size_t size);
+
+/* How many lines were dropped, since nobody read them or the write failed. */
+uint64_t log_dropped(void);
+
+/* Call it before exiting. It waits a second at most for the lines that are still queued. */
+void log_flush(void);
 
 #endif

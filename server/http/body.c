@@ -1,6 +1,7 @@
 #include "server/http/body.h"
 
 #include "base/alloc.h"
+#include "proto/tensor/operand.h"
 
 #include <inttypes.h>
 
@@ -57,11 +58,31 @@ bool body_collect(http_request *request, const void *bytes, size_t size)
     return true;
 }
 
+/* Only the inference protocol takes a compressed body. Its JSON may be followed by raw bytes. */
+static bool check_envelope(void *context, wire_span start, wire_fault *fault)
+{
+    http_request *request = context;
+    const server_options *options = request->service->options;
+    wire_limits limits = {options->max_envelope, (unsigned)options->max_nesting};
+    wire_span json, binary;
+    wire_fault found = {0};
+    wire_frame_split(start, request_header(request, WIRE_HEADER_JSON_LENGTH), &json, &binary,
+                     &found);
+    wire_document_destroy(wire_document_parse(json, WIRE_DOCUMENT_INFERENCE, &limits,
+                                              st_memory_allocator(request_memory(request)),
+                                              &found));
+    /* Any other fault may only mean that the rest is yet to come. */
+    if (found.cause == WIRE_TOO_LARGE)
+        *fault = found;
+    return found.cause != WIRE_TOO_LARGE;
+}
+
 bool body_inflate(http_request *request)
 {
     request_body *body = &request->body;
+    inflate_limits limits = {body->limit, check_envelope, request};
     st_buffer plain = {0};
-    bool inflated = coding_inflate(body->coding, body_bytes(request), body->limit,
+    bool inflated = coding_inflate(body->coding, body_bytes(request), limits,
                                    request_memory(request), &plain, &request->fault);
     body_release(request);
     body->buffer = plain;

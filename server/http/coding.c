@@ -124,10 +124,11 @@ static bool refuse(http_coding coding, const z_stream *stream, int status, wire_
                      flaw);
 }
 
-static bool inflate_all(http_coding coding, z_stream *stream, wire_span rest, uint64_t limit,
+static bool inflate_all(http_coding coding, z_stream *stream, wire_span rest, inflate_limits limits,
                         st_memory *memory, st_buffer *out, wire_fault *fault)
 {
-    for (uint64_t size = 0;;) {
+    uint64_t limit = limits.size;
+    for (uint64_t size = 0, checked = PIECE;;) {
         uint64_t grown = size + size / 8 + 2 * (uint64_t)PIECE;
         if (size == out->size &&
             !st_buffer_resize(memory, out, grown <= limit ? grown : limit + 1, fault))
@@ -148,16 +149,21 @@ static bool inflate_all(http_coding coding, z_stream *stream, wire_span rest, ui
             status = inflateReset(stream);
         if (status != Z_OK)
             return refuse(coding, stream, status, fault);
+        if (size > 2 * checked) {
+            if (!limits.check(limits.context, (wire_span){out->data, size}, fault))
+                return false;
+            checked = size;
+        }
     }
 }
 
-bool coding_inflate(http_coding coding, wire_span input, uint64_t limit, st_memory *memory,
+bool coding_inflate(http_coding coding, wire_span input, inflate_limits limits, st_memory *memory,
                     st_buffer *out, wire_fault *fault)
 {
     z_stream stream = stream_on(st_memory_allocator(memory));
     if (inflateInit2(&stream, window_bits_for(coding, input)) != Z_OK)
         return refuse(coding, &stream, Z_MEM_ERROR, fault);
-    bool inflated = inflate_all(coding, &stream, input, limit, memory, out, fault);
+    bool inflated = inflate_all(coding, &stream, input, limits, memory, out, fault);
     inflateEnd(&stream);
     return inflated;
 }

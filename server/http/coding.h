@@ -13,11 +13,18 @@ bool coding_parse(wire_span name, http_coding *coding);
 /* The one that the value of Accept-Encoding, which may be NULL, weighs highest. */
 http_coding coding_negotiate(const char *accepted);
 
+typedef struct inflate_limits {
+    uint64_t size;
+    /* May refuse what has been inflated so far. It is asked each time that has doubled. */
+    bool (*check)(void *context, wire_span start, wire_fault *fault);
+    void *context;
+} inflate_limits;
+
 /*
  * Fills the empty buffer `out`, which the caller releases whatever happens. Stops as soon as that
- * would pass `limit` bytes or the budget. Takes long, so it is not for an I/O thread.
+ * would pass `limits` or the budget. Takes long, so it is not for an I/O thread.
  */
-bool coding_inflate(http_coding coding, wire_span input, uint64_t limit, st_memory *memory,
+bool coding_inflate(http_coding coding, wire_span input, inflate_limits limits, st_memory *memory,
                     st_buffer *out, wire_fault *fault);
 
 /* Has a pool compress the reply as it is sent. If memory is short it goes uncompressed. */

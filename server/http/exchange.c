@@ -2,7 +2,8 @@
  * The life of a request. `exchange_state` lists its states, and `step` makes every move between
  * them that is not a handler's choice of what comes next.
  *
- *   ADMITTING -> RECEIVING -> RECEIVED -> CLAIMING -> RUNNING -> CONCLUDING -> FLUSHING
+ *   ADMITTING -> (MAKING_ROOM, in a pool) -> PREPARING
+ *             -> RECEIVING -> RECEIVED -> CLAIMING -> RUNNING -> CONCLUDING -> FLUSHING
  *                 (HASHING)                 ^            |                     -> REPLYING
  *                                           +------------+-> OFFLOADING -> RUNNING, in a pool
  *                                                        +-> AWAITING -> COMPLETED, as RUNNING
@@ -11,7 +12,7 @@
  *
  * - One thread has the request at a time. That is the connection's I/O thread, unless the
  *   connection is paused: then it is whichever thread is going to resume it.
- * - The connection is paused while a pool, an operation or the replay cache refers to the
+ * - The connection is paused while a pool, an operation or the table of keys refers to the
  *   request. The transport never finishes a paused request, even if its client has gone.
  * - Every reply is concluded exactly once, on the I/O thread, before any of it is sent. That is so
  *   even if the client has gone after its operation completed, since a repeat is due the reply.
@@ -30,18 +31,20 @@
 #include <assert.h>
 
 typedef enum exchange_state {
-    ADMITTING,  /* the headers are in */
-    RECEIVING,  /* the body goes to request->feed */
-    HASHING,    /* refused, but it may be a repeat: the body is only fingerprinted */
-    RECEIVED,   /* the body is in */
-    CLAIMING,   /* `next` runs, unless the idempotency key has been used */
-    RUNNING,    /* `next` runs on this thread */
-    OFFLOADING, /* `next` runs in a pool */
-    AWAITING,   /* an operation is under way on request->result */
-    COMPLETED,  /* it is over, and `next` runs if it succeeded */
-    CONCLUDING, /* there is an answer or a fault */
-    FLUSHING,   /* the reply is final, but shows changes that a crash could still take back */
-    REPLYING,   /* the reply is final; what is left of the body is dropped */
+    ADMITTING,   /* the headers are in */
+    MAKING_ROOM, /* for a large body, which may take long if readers keep the memory */
+    PREPARING,   /* the route gets ready for the body */
+    RECEIVING,   /* the body goes to request->feed */
+    HASHING,     /* refused, but it may be a repeat: the body is only fingerprinted */
+    RECEIVED,    /* the body is in */
+    CLAIMING,    /* `next` runs, unless the idempotency key has been used */
+    RUNNING,     /* `next` runs on this thread */
+    OFFLOADING,  /* `next` runs in a pool */
+    AWAITING,    /* an operation is under way on request->result */
+    COMPLETED,   /* it is over, and `next` runs if it succeeded */
+    CONCLUDING,  /* there is an answer or a fault */
+    FLUSHING,    /* the reply is final, but shows changes that a crash could still take back */
+    REPLYING,    /* the reply is final; what is left of the body is dropped */
 } exchange_state;
 
 enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
@@ -154,8 +157,7 @@ static void conclude(http_request *request)
     if (request->service->phase != SERVICE_LOADING)
         reply_header(&request->reply, "Scatterd-Store", st_state_store_id(request->service->state));
     trace_add_headers(request);
-    /* The replay cache has kept the uncompressed reply, since a repeat may accept another coding.
-     */
+    /* The key has the uncompressed reply, since a repeat may accept another coding. */
     if (request->reply.status == 200 && request->route->flags & ROUTE_CODED) {
         reply_header(&request->reply, "Vary", "Accept-Encoding");
         coding_compress(&request->reply,
@@ -195,6 +197,21 @@ static exchange_state admit(http_request *request)
 {
     if (has_failed(request) || !admission_check(request) || !idempotency_begin(request))
         return CONCLUDING;
+    st_readers *readers = st_store_readers(st_state_store(request->service->state));
+    uint64_t length = request->body.length;
+    return length != WIRE_UNKNOWN_SIZE && st_readers_may_delay(readers, length) ? MAKING_ROOM
+                                                                                : PREPARING;
+}
+
+static void make_room(sc_job *job)
+{
+    http_request *request = request_of(job);
+    st_memory_make_room(request_memory(request), request->body.length);
+    resume_connection(request);
+}
+
+static exchange_state prepare(http_request *request)
+{
     request->feed = body_collect;
     bool ready = (!request->route->prepare || request->route->prepare(request)) &&
                  (request->feed != body_collect || body_reserve(request));
@@ -227,18 +244,17 @@ static bool inflate_body(http_request *request)
 static bool claim_key(http_request *request)
 {
     switch (idempotency_claim(request)) {
-    case REPLAY_CLAIMED:
+    case ST_KEY_CLAIMED:
         request->state = has_failed(request) ? CONCLUDING : RUNNING;
         return true;
-    case REPLAY_RUNNING:
+    case ST_KEY_RUNNING:
         pause_connection(request);
         idempotency_await(request, resume_connection);
         return false;
-    case REPLAY_ANSWERED:
-    case REPLAY_RECALLED:
+    case ST_KEY_KNOWN:
         request->fault.cause = WIRE_OK;
         break;
-    case REPLAY_REFUSED:
+    case ST_KEY_REFUSED:
         break;
     }
     request->state = CONCLUDING;
@@ -271,8 +287,13 @@ static void run_in_pool(sc_job *job)
 static bool step(http_request *request)
 {
     switch ((exchange_state)request->state) {
-    case ADMITTING:
-        request->state = admit(request);
+    case MAKING_ROOM:
+        request->state = PREPARING;
+        request->pool = ST_POOL_CODEC;
+        submit(request, make_room);
+        return false;
+    case PREPARING:
+        request->state = prepare(request);
         return true;
     case RECEIVED:
         if (request->body.coding == CODING_IDENTITY)
@@ -322,6 +343,7 @@ static bool step(http_request *request)
             st_wal_await(request->service->wal, &request->waiter);
         }
         return false;
+    case ADMITTING:
     case RECEIVING:
     case HASHING:
     case REPLYING:
@@ -370,18 +392,27 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
     request->started_ns = st_now();
     note_traffic(request, request->started_ns);
     const sc_allocator *budget = st_memory_allocator(request_memory(request));
-    arena_init(&request->scratch, budget);
-    arena_init(&request->output, budget);
+    st_arena_init(&request->scratch, request->scratch_block, ARENA_SIZE, budget);
+    st_arena_init(&request->output, request->output_block, ARENA_SIZE, budget);
     request->target_text.allocator = &request->scratch.allocator;
     request->text.allocator = &request->output.allocator;
     request->headers.allocator = &request->scratch.allocator;
     request->headers.count = 0;
     request->caller.rights = no_rights;
+    request->caller.receipt = NULL;
     bool framed = connection->read_headers(connection, &request->headers, &request->fault) &&
                   admission_check_framing(request);
     trace_begin(request);
-    run_until_reply(request);
     return framed;
+}
+
+bool exchange_admit(http_request *request)
+{
+    if (request->state == ADMITTING)
+        request->state = admit(request);
+    bool pauses = request->state == MAKING_ROOM;
+    run_until_reply(request);
+    return !pauses;
 }
 
 void exchange_feed(http_request *request, const void *bytes, size_t size)
@@ -458,6 +489,7 @@ void exchange_finish(http_request *request, bool delivered)
     reply_drop_body(&request->reply);
     wire_text_release(&request->text);
     wire_text_release(&request->target_text);
+    wire_text_release(&request->written);
     headers_release(&request->headers);
     st_buffer_release(request_memory(request), &request->batch.buffer);
     st_result_release(&request->result);

@@ -39,6 +39,9 @@ bool request_idempotent(http_request *request, const char *key, request_step *ne
 bool exchange_begin(http_request *request, http_service *service, http_connection *connection,
                     const char *method, const char *uri);
 
+/* Whatever that returned. False if the connection was paused: call again once it is resumed. */
+bool exchange_admit(http_request *request);
+
 void exchange_feed(http_request *request, const void *bytes, size_t size);
 
 /* True if request->reply is final. Before the body's end it can only be a refusal. */

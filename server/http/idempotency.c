@@ -1,6 +1,6 @@
 #include "server/http/idempotency.h"
 
-#include "server/persist/record.h"
+#include "server/persist/item.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -14,6 +14,19 @@ enum { LONGEST_KEY = 255 };
 static const char *const fingerprinted_headers[] = {"If-Match", "If-None-Match",
                                                     WIRE_HEADER_JSON_LENGTH, NULL};
 
+static st_keys *keys_of(const http_request *request)
+{
+    return st_store_keys(st_state_store(request->service->state));
+}
+
+/* The hash is not cryptographic, so the owner has 48 bits that no choice of key can touch. */
+static st_key_id id_of(const char *key, uint64_t owner)
+{
+    const uint64_t from_key = owner ? UINT16_MAX : UINT64_MAX;
+    XXH128_hash_t hash = XXH3_128bits(key, strlen(key));
+    return (st_key_id){.hash = {hash.low64, (hash.high64 & from_key) | (owner & ~from_key)}};
+}
+
 bool idempotency_set_key(http_request *request, const char *key)
 {
     size_t length = strlen(key);
@@ -21,7 +34,7 @@ bool idempotency_set_key(http_request *request, const char *key)
         return WIRE_FAIL(&request->fault, WIRE_INVALID, NULL,
                          "the idempotency key has %zu bytes, but must have 1 to %d", length,
                          LONGEST_KEY);
-    request->idempotency.id = replay_cache_id_of(key, request->caller.rights.owner);
+    request->idempotency.id = id_of(key, request->caller.rights.owner);
     request->idempotency.has_key = true;
     return true;
 }
@@ -57,57 +70,119 @@ void idempotency_feed(http_request *request, const void *bytes, size_t size)
 
 bool idempotency_may_repeat(const http_request *request)
 {
-    return request->idempotency.has_key &&
-           replay_cache_has(request->service->replays, request->idempotency.id);
+    return request->idempotency.has_key && st_keys_has(keys_of(request), &request->idempotency.id);
 }
 
-/* Has the route answer as it would have, from the receipt in request->text. */
-static replay_verdict recall(http_request *request)
+/* Repeating */
+
+/* What is kept of a reply besides its body. Only as much of `headers` as is in use. */
+typedef struct kept_head {
+    const char *media_type;
+    unsigned status;
+    char headers[REPLY_HEADERS_MAX];
+} kept_head;
+
+bool idempotency_fail_memory(http_request *request)
 {
-    st_item item;
-    wire_span encoded = {request->text.at, request->text.size};
-    if (!st_item_take(&encoded, &item) || !request->route->recall) {
-        wire_fault_set(&request->fault, WIRE_BUG, NULL, "the key's receipt does not fit its route");
-        return REPLAY_REFUSED;
-    }
-    st_result_recall(request->service->state, &item.receipt, &request->result);
-    request->idempotency.queued = item.receipt.queued;
-    wire_text_release(&request->text);
-    return request->route->recall(request) ? REPLAY_ANSWERED : REPLAY_REFUSED;
+    return WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, NULL,
+                     "no memory to repeat the first answer");
 }
 
-replay_verdict idempotency_claim(http_request *request)
+static bool repeat_reply(http_request *request, st_outcome first)
+{
+    wire_text_append(&request->text, first.body.at, first.body.size);
+    if (request->text.failed)
+        return idempotency_fail_memory(request);
+    kept_head head;
+    memcpy(&head, first.head.at, first.head.size);
+    http_reply *reply = &request->reply;
+    reply->status = head.status;
+    reply->media_type = head.media_type;
+    reply->body = (wire_span){request->text.at, first.body.size};
+    reply->headers_size = first.head.size - offsetof(kept_head, headers);
+    memcpy(reply->headers, head.headers, reply->headers_size);
+    return true;
+}
+
+static bool repeat(http_request *request, const st_key *key)
+{
+    st_outcome first = st_key_outcome(key);
+    st_receipt receipt;
+    wire_fault ignored;
+    if (!st_receipt_unpack(first.receipt, &receipt) ||
+        (first.head.size == 0 && !request->route->summarize))
+        return WIRE_FAIL(&request->fault, WIRE_BUG, NULL,
+                         "the key's receipt does not fit its route");
+    if (receipt.scope[0] &&
+        !st_caller_may_use(&request->caller, receipt.scope, receipt.writes, &ignored))
+        return WIRE_FAIL(&request->fault, WIRE_FORBIDDEN, NULL,
+                         "this request has taken effect under its idempotency key, but token "
+                         "\"%s\" no longer has the rights that it needed",
+                         request->caller.rights.name);
+    if (first.head.size > 0)
+        return repeat_reply(request, first);
+    return st_result_recall(request->service->state, &receipt, st_key_outputs(key),
+                            &request->result)
+               ? request->route->summarize(request)
+               : idempotency_fail_memory(request);
+}
+
+st_key_verdict idempotency_claim(http_request *request)
 {
     request_idempotency *own = &request->idempotency;
     if (!own->has_key)
-        return REPLAY_CLAIMED;
-    replay_claim claim = {
-        .id = own->id,
-        .fingerprint = XXH3_64bits_digest(own->fingerprint),
-        .frees_memory = strcmp(request->method, "DELETE") == 0,
-        .reply = &request->reply,
-        .text = &request->text,
-    };
-    replay_verdict verdict = replay_cache_claim(request->service->replays, &claim, &request->fault);
-    own->claimed = verdict == REPLAY_CLAIMED;
-    own->key = (st_key){{own->id.low, own->id.high}, claim.fingerprint};
-    if (verdict == REPLAY_RECALLED)
-        verdict = recall(request);
-    if (verdict == REPLAY_ANSWERED)
-        reply_header(&request->reply, "Idempotent-Replayed", "true");
+        return ST_KEY_CLAIMED;
+    own->id.fingerprint = XXH3_64bits_digest(own->fingerprint);
+    bool frees_memory = strcmp(request->method, "DELETE") == 0;
+    st_key *key;
+    st_key_verdict verdict =
+        st_keys_claim(keys_of(request), &own->id, frees_memory, &key, &request->fault);
+    if (verdict == ST_KEY_CLAIMED) {
+        request->receipt = (st_receipt){.key = key};
+        request->caller.receipt = &request->receipt;
+    } else if (verdict == ST_KEY_KNOWN) {
+        if (repeat(request, key))
+            reply_header(&request->reply, "Idempotent-Replayed", "true");
+        else
+            verdict = ST_KEY_REFUSED;
+        st_key_release(keys_of(request), key);
+    }
     return verdict;
-}
-
-const st_key *idempotency_key(const http_request *request)
-{
-    return request->idempotency.claimed ? &request->idempotency.key : NULL;
 }
 
 void idempotency_await(http_request *request, void (*wake)(void *request))
 {
     request_idempotency *own = &request->idempotency;
-    own->waiter = (replay_waiter){.wake = wake, .context = request};
-    replay_cache_await(request->service->replays, own->id, &own->waiter);
+    own->waiter = (st_key_waiter){.wake = wake, .context = request};
+    st_keys_await(keys_of(request), &own->id, &own->waiter);
+}
+
+/* Remembering */
+
+static bool remember_reply(http_request *request, wire_span receipt, const http_reply *reply)
+{
+    kept_head head = {reply->media_type, .status = reply->status};
+    memcpy(head.headers, reply->headers, reply->headers_size);
+    wire_span used = {(const char *)&head, offsetof(kept_head, headers) + reply->headers_size};
+    return !reply->source.pull && st_key_remember(keys_of(request), request->receipt.key,
+                                                  (st_outcome){receipt, used, reply->body});
+}
+
+/* The reply, unless the receipt tells as much. A request that changed nothing may be forgotten. */
+static void remember(http_request *request)
+{
+    const http_reply *reply = &request->reply;
+    st_packed_receipt packed;
+    st_result_summarize(&request->result, &request->receipt);
+    wire_span receipt = st_receipt_pack(&request->receipt, &packed);
+    if (!reply->is_summary &&
+        (remember_reply(request, receipt, reply) || request->effect == EFFECT_NONE))
+        return;
+    if (request->route->summarize)
+        st_key_remember(keys_of(request), request->receipt.key, (st_outcome){.receipt = receipt});
+    else
+        remember_reply(request, receipt,
+                       &(http_reply){reply->status, MEDIA_JSON, .body = {"{}", 2}});
 }
 
 void idempotency_end(http_request *request)
@@ -115,9 +190,12 @@ void idempotency_end(http_request *request)
     unsigned status = request->reply.status;
     bool took_effect = status != 0 && (status < 300 || (request->effect == EFFECT_ALWAYS &&
                                                         request->fault.cause != WIRE_UNAVAILABLE));
-    if (request->idempotency.claimed)
-        replay_cache_settle(request->service->replays, request->idempotency.id,
-                            took_effect ? &request->reply : NULL, request->effect == EFFECT_NONE);
+    if (request->caller.receipt) {
+        if (took_effect)
+            remember(request);
+        st_key_finish(keys_of(request), request->receipt.key);
+    }
     XXH3_freeState(request->idempotency.fingerprint);
     request->idempotency = (request_idempotency){0};
+    request->caller.receipt = NULL;
 }

@@ -104,6 +104,11 @@ void metrics_count(metrics *counts, const metrics_sample *sample)
 {
     size_t row = sample->route ? (size_t)(sample->route - counts->routes) : counts->route_count - 1;
     observe(&counts->all[row], sample, sample->received);
+    metrics_count_call(counts, sample);
+}
+
+void metrics_count_call(metrics *counts, const metrics_sample *sample)
+{
     for (size_t i = 0; sample->op && i < counts->op_count; i++) {
         if (sc_op_at(counts->runtime, i) == sample->op) {
             observe_op(&counts->all[counts->route_count + i], sample);
@@ -203,7 +208,7 @@ void metrics_write(const metrics *counts, wire_text *text)
     write_extras(routes, "request_received_bytes_total", "Request bodies, as they were sent.", 1);
 
     family ops = {text, routes.end, routes.end + counts->op_count};
-    write_statuses(ops, "op_calls_total", "Finished requests that ran or queued an operator.");
-    write_durations(ops, "op_duration_seconds", "The whole duration of those requests.");
+    write_statuses(ops, "op_calls_total", "Finished calls of an operator, alone or in a batch.");
+    write_durations(ops, "op_duration_seconds", "The whole duration of their requests.");
     write_extras(ops, "op_kernel_seconds_total", "The part of it spent in the kernel.", 1e-9);
 }

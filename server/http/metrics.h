@@ -29,6 +29,9 @@ void metrics_destroy(metrics *counts);
 
 void metrics_count(metrics *counts, const metrics_sample *sample);
 
+/* Under its operator alone, for a call in a batch. */
+void metrics_count_call(metrics *counts, const metrics_sample *sample);
+
 /* Of the finished requests that ran one operator, by any route. */
 typedef struct metrics_op_totals {
     uint64_t succeeded, succeeded_ns;

@@ -6,7 +6,7 @@
 
 #define MEDIA_JSON "application/json"
 
-enum { REPLY_HEADERS_MAX = 1024, REPLY_SUMMARY_MAX = 640 };
+enum { REPLY_HEADERS_MAX = 1024 };
 
 /* A body that is made as it is sent. */
 typedef struct reply_source {
@@ -23,12 +23,7 @@ typedef struct http_reply {
     const char *media_type; /* a static string, or NULL without a body */
     wire_span body;         /* unless there is a source; valid until the request is finished */
     reply_source source;
-
-    /*
-     * A short JSON reply, of at most REPLY_SUMMARY_MAX bytes, for a request that took effect. It is
-     * sent if there is no memory to make the body, and replayed if the body is too large to keep.
-     */
-    wire_span summary;
+    bool is_summary; /* it is what the route's `summarize` would give */
 
     size_t headers_size;
     char headers[REPLY_HEADERS_MAX]; /* "name\0value\0" for each */

@@ -4,11 +4,14 @@
 
 #include "proto/json/error.h"
 #include "server/commands/result.h"
-#include "server/http/arena.h"
 #include "server/http/coding.h"
 #include "server/http/headers.h"
 #include "server/http/route.h"
 #include "server/http/service.h"
+#include "server/memory/arena.h"
+
+/* A small request fits in these, so it is served even when the budget is spent. */
+enum { ARENA_SIZE = 32 << 10 };
 
 /* What the transport does for a request. It is the first member of the transport's own struct. */
 typedef struct http_connection http_connection;
@@ -49,12 +52,9 @@ typedef struct request_body {
 /* For idempotency.h. */
 typedef struct request_idempotency {
     bool has_key;
-    bool claimed; /* this request runs under the key, and must settle it */
-    bool queued;  /* of a recalled request: it was answered as one on a stream */
-    replay_id id;
-    st_key key; /* once it is claimed */
+    st_key_id id;
     struct XXH3_state_s *fingerprint;
-    replay_waiter waiter;
+    st_key_waiter waiter;
 } request_idempotency;
 
 /* Output that a pool has made and the socket has not yet taken. */
@@ -102,6 +102,7 @@ struct http_request {
 
     /* Private. */
     wire_text target_text;
+    wire_text written; /* see st_caller */
     void (*release_work)(http_request *request);
     int state;    /* an exchange_state */
     st_pool pool; /* where `job` runs */
@@ -115,13 +116,13 @@ struct http_request {
     bool may_wait; /* for the log; until the body has ended, the transport cannot pause */
 
     /* From here on nothing is cleared between requests. */
-    http_arena scratch; /* for decoding; released before the reply is sent */
-    http_arena output;  /* for the reply, so that decoding cannot use up its room */
+    st_arena scratch; /* for decoding; released before the reply is sent */
+    st_arena output;  /* for the reply, so that decoding cannot use up its room */
+    _Alignas(max_align_t) char scratch_block[ARENA_SIZE], output_block[ARENA_SIZE];
     http_headers headers;
     st_caller caller; /* for commands */
-    st_written written;
+    st_receipt receipt;
     char error[WIRE_ERROR_MAX];
-    char summary[REPLY_SUMMARY_MAX];
 };
 
 /* NULL if it is absent. Valid until the request is finished. headers.c lists the headers. */
@@ -139,10 +140,7 @@ void *request_attach(http_request *request, size_t size, void (*release)(http_re
 /* Answers with the JSON in request->text, or with no body if that is empty. */
 bool request_answer(http_request *request, unsigned status);
 
-/* When memory is short: answers with the summary, or refuses if the request changed nothing. */
-bool request_answer_summary(http_request *request, unsigned status);
-
-/* Moves request->text to the reply's summary, unless it is too long for one. */
-void request_keep_summary(http_request *request);
+/* When memory is short: answers with the route's summary, or refuses if nothing changed. */
+bool request_answer_summary(http_request *request);
 
 #endif

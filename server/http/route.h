@@ -25,8 +25,11 @@ typedef struct http_route {
     unsigned flags;
     const char *parameters[TARGET_MAX_PARAMETERS]; /* the query's, ended by NULL */
     request_step *prepare;                         /* NULL, or runs before the body; may not wait */
-    /* For a route that changes tensors: answers a repeat from the result that its receipt gives. */
-    request_step *recall;
+    /*
+     * For a route that changes tensors: answers from a result that has no metadata and no reader,
+     * in a few KiB. That serves a repeat whose reply was not kept, and a daemon short of memory.
+     */
+    request_step *summarize;
 } http_route;
 
 typedef struct route_match {

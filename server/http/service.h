@@ -6,7 +6,6 @@
 #include "server/common/log.h"
 #include "server/http/access.h"
 #include "server/http/metrics.h"
-#include "server/http/replay_cache.h"
 
 #include <stdatomic.h>
 
@@ -18,7 +17,6 @@ typedef struct http_service {
     logger log;
     http_access access;
     st_state *state;
-    replay_cache *replays;
     metrics *metrics;
     st_snapshots *snapshots; /* NULL without a data folder; not to be looked at while loading */
     st_wal *wal;             /* NULL without a log; likewise */

@@ -3,6 +3,7 @@
 #include "proto/text/unicode.h"
 #include "server/common/file.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -135,6 +136,20 @@ static size_t split_fields(char *line, char *fields[FIELD_COUNT + 1])
     return count;
 }
 
+static bool read_prefix(char *text, st_rights *rights, wire_fault *fault)
+{
+    char *last = text + strlen(text) - 1;
+    rights->whole_word = isalnum((unsigned char)*last);
+    if (*last == '*')
+        *last = '\0';
+    if (!wire_name_check(text, NULL, fault))
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "the prefix must be the start of a tensor's name, with no quotes and no "
+                         "wildcard but a final *; leave it out to reach all tensors");
+    memcpy(rights->prefix, text, strlen(text));
+    return true;
+}
+
 static bool read_rights(char *const *fields, size_t count, st_rights *rights, wire_fault *fault)
 {
     if (count <= MODE || count > FIELD_COUNT)
@@ -149,13 +164,9 @@ static bool read_rights(char *const *fields, size_t count, st_rights *rights, wi
     rights->read_only = strcasecmp(fields[MODE], "read") == 0;
     if (!rights->read_only && strcasecmp(fields[MODE], "write") != 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "the third word must be read or write");
-    if (count > PREFIX && !wire_name_check(fields[PREFIX], NULL, fault))
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the prefix must be the start of a tensor's name, with no wildcard or "
-                         "quotes; leave it out to reach all tensors");
+    if (count > PREFIX && !read_prefix(fields[PREFIX], rights, fault))
+        return false;
     memcpy(rights->name, fields[NAME], length);
-    if (count > PREFIX)
-        memcpy(rights->prefix, fields[PREFIX], strlen(fields[PREFIX]));
     rights->owner = XXH3_64bits(fields[NAME], length) | UINT64_C(1) << 63;
     return true;
 }

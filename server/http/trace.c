@@ -60,7 +60,7 @@ void trace_begin(http_request *request)
     memcpy(caller->address, request->connection->address, sizeof caller->address);
     caller->log = service->log.level >= LOG_INFO ? &service->log : NULL;
     caller->written = logs_requests(service) ? &request->written : NULL;
-    request->written.text[0] = '\0';
+    request->written.allocator = st_memory_allocator(request_memory(request));
 }
 
 /* What the server spent on the request, with what the state spent on its operation. */
@@ -85,6 +85,27 @@ void trace_add_headers(http_request *request)
     reply_header(&request->reply, "Server-Timing", value);
 }
 
+/* A line for each item of a batch. `wrote` is NULL, or their lists one after another. */
+static void log_items(const http_request *request, const char *wrote)
+{
+    for (size_t i = 0; i < request->result.item_count; i++) {
+        const st_result *item = &request->result.items[i];
+        const sc_op *op = item->executor.op;
+        char position[NUMBER_MAX], kernel[NUMBER_MAX];
+        put_decimal(position, i, 1);
+        put_milliseconds(kernel, item->timing.kernel);
+        const log_field fields[] = {
+            {"id", .text = request->caller.request_id},
+            {"call", .literal = position},
+            {"op", .text = op ? op->name : NULL},
+            {"kernel_ms", .literal = op ? kernel : NULL},
+            {"wrote", .literal = wrote},
+        };
+        log_record(&request->service->log, LOG_INFO, "item", fields, SC_COUNT_OF(fields));
+        wrote = wrote ? wrote + strlen(wrote) + 1 : NULL;
+    }
+}
+
 static void log_request(const http_request *request, const metrics_sample *sample, bool delivered)
 {
     char status[NUMBER_MAX], received[NUMBER_MAX], total[NUMBER_MAX];
@@ -102,6 +123,8 @@ static void log_request(const http_request *request, const metrics_sample *sampl
     if (hides_query)
         snprintf(path, sizeof path, "%.*s", (int)strcspn(request->uri, "?"), request->uri);
 
+    bool has_written = !request->written.failed && request->result.fault.cause == WIRE_OK;
+    const char *wrote = has_written ? request->written.at : NULL;
     bool is_call = request->trace.is_call;
     const st_caller *caller = &request->caller;
     const log_field fields[] = {
@@ -117,11 +140,24 @@ static void log_request(const http_request *request, const metrics_sample *sampl
         {"kernel_ms", .literal = is_call ? kernel : NULL},
         {"token", .text = caller->rights.name[0] ? caller->rights.name : NULL},
         {"client", .text = caller->address},
-        {"wrote", .literal = request->written.text[0] ? request->written.text : NULL},
+        {"wrote", .literal = request->result.items ? NULL : wrote},
         {"delivered", .literal = delivered ? NULL : "false"},
         {"error", .text = request->fault.cause != WIRE_OK ? request->fault.message : NULL},
     };
     log_record(&request->service->log, LOG_INFO, "request", fields, SC_COUNT_OF(fields));
+    log_items(request, wrote);
+}
+
+/* Each took as long as the request, but has its own time in the kernel and a share of decoding. */
+static void count_items(const http_request *request, metrics_sample sample)
+{
+    const st_result *batch = &request->result;
+    sample.decode_ns /= batch->item_count;
+    for (const st_result *item = batch->items; item < batch->items + batch->item_count; item++) {
+        sample.op = item->executor.op;
+        sample.kernel_ns = item->timing.kernel;
+        metrics_count_call(request->service->metrics, &sample);
+    }
 }
 
 void trace_end(const http_request *request, bool delivered)
@@ -142,6 +178,8 @@ void trace_end(const http_request *request, bool delivered)
         .received = request->body.received,
     };
     metrics_count(service->metrics, &sample);
+    if (request->result.item_count > 0)
+        count_items(request, sample);
     if (logs_requests(service))
         log_request(request, &sample, delivered);
 }

@@ -5,6 +5,7 @@
 #include "server/common/clock.h"
 #include "server/memory/heap.h"
 #include "server/memory/pages.h"
+#include "server/memory/spill.h"
 #include "server/memory/warm.h"
 
 #include <assert.h>
@@ -31,9 +32,11 @@ struct st_memory {
     _Atomic uint64_t heap; /* the part of `used` that came from malloc */
     _Atomic uint64_t heap_when_trimmed;
     _Atomic uint64_t stranded; /* freed, but kept resident by fragmentation; lowers the limit */
+    _Atomic uint64_t stranded_until; /* how long a refusal may rest on that estimate */
     _Atomic uint64_t countdown;
 
     st_warm warm;
+    st_spill spill;
     pthread_mutex_t evictable_lock;
     TAILQ_HEAD(, st_evictable) evictables; /* the least recently used first */
     uint64_t evictable_bytes;
@@ -93,11 +96,20 @@ static bool make_room(st_memory *memory, uint64_t shortfall, st_need need)
            memory->evict(memory->evict_context, shortfall - evictable_bytes);
 }
 
+/* It walks the heap, which takes 0.1 s with a million tensors. */
 static void trim_heap(st_memory *memory)
 {
+    uint64_t start = st_now();
     memory->heap_when_trimmed = atomic_load(&memory->heap);
     uint64_t stranded = st_heap_trim(memory->used + memory->warm.bytes);
     memory->stranded = stranded > HEAP_SLACK ? stranded - HEAP_SLACK : 0;
+    memory->stranded_until = start + 20 * (st_now() - start);
+}
+
+static bool estimate_is_old(const st_memory *memory)
+{
+    return memory->heap + HEAP_STEP / 64 < memory->heap_when_trimmed ||
+           st_now() >= memory->stranded_until;
 }
 
 static bool charge(st_memory *memory, uint64_t size, uint64_t ceiling, st_need need)
@@ -118,11 +130,11 @@ static bool charge(st_memory *memory, uint64_t size, uint64_t ceiling, st_need n
                 st_warm_shed(&memory->warm, left, 0);
             return true;
         }
-        if (stranded > 0 && !measured) {
-            trim_heap(memory); /* measure again, so that no refusal rests on an old estimate */
+        if (stranded > 0 && !measured && estimate_is_old(memory)) {
+            trim_heap(memory);
             measured = true;
-        } else if (!make_room(memory, total - ceiling, need)) {
-            return false;
+        } else if (!make_room(memory, total - ceiling, need) && memory->used >= used) {
+            return false; /* unless another thread has freed some meanwhile */
         }
     }
 }
@@ -153,6 +165,17 @@ bool st_memory_has_room(st_memory *memory, wire_fault *fault)
     return charge(memory, 0, memory->limit, ST_NEED_REQUEST) || st_memory_fail(memory, 1, fault);
 }
 
+bool st_memory_is_short(st_memory *memory, uint64_t size)
+{
+    return sc_saturating_add(memory->used + memory->stranded, size) > memory->limit / 16 * 15;
+}
+
+void st_memory_make_room(st_memory *memory, uint64_t size)
+{
+    if (charge(memory, size, memory->limit, ST_NEED_REQUEST))
+        memory->used -= size;
+}
+
 /* The heap */
 
 static void *heap_take(st_memory *memory, uint64_t size, uint64_t ceiling, st_need need)
@@ -180,6 +203,11 @@ static void heap_give(st_memory *memory, void *block, size_t size, bool may_trim
     memory->used -= cost;
     if (heap + HEAP_STEP < memory->heap_when_trimmed && may_trim)
         trim_heap(memory);
+}
+
+void st_memory_wind_down(st_memory *memory)
+{
+    memory->heap_when_trimmed = 0;
 }
 
 typedef struct block_header {
@@ -230,12 +258,18 @@ const sc_allocator *st_memory_allocator(st_memory *memory)
     return &memory->allocator;
 }
 
-void *st_memory_zeroed(st_memory *memory, size_t size, wire_fault *fault)
+void *st_memory_zeroed_from(st_memory *memory, const sc_allocator *allocator, size_t size,
+                            wire_fault *fault)
 {
-    void *block = sc_allocate_zeroed(&memory->allocator, size);
+    void *block = sc_allocate_zeroed(allocator, size);
     if (!block)
         st_memory_fail(memory, size, fault);
     return block;
+}
+
+void *st_memory_zeroed(st_memory *memory, size_t size, wire_fault *fault)
+{
+    return st_memory_zeroed_from(memory, &memory->allocator, size, fault);
 }
 
 bool st_memory_copy_text(st_memory *memory, const char *text, char **copy, wire_fault *fault)
@@ -266,13 +300,18 @@ static uint64_t capacity_for(uint64_t size)
     return is_mapped(capacity) ? st_pages_round(size) : capacity;
 }
 
+static uint64_t ceiling_for(const st_memory *memory, st_need need)
+{
+    return memory->limit + (need == ST_NEED_READER ? RESERVE / 2 : 0);
+}
+
 /*
  * Not aligned_alloc, which in glibc 2.41 does not reuse the hole that a block of the same size has
  * left. The byte before the aligned address holds its distance from the start of the block.
  */
 static void *aligned_take(st_memory *memory, uint64_t capacity, st_need need)
 {
-    unsigned char *block = heap_take(memory, capacity + ALIGNMENT, memory->limit, need);
+    unsigned char *block = heap_take(memory, capacity + ALIGNMENT, ceiling_for(memory, need), need);
     if (!block)
         return NULL;
     unsigned char distance = ALIGNMENT - (uintptr_t)block % ALIGNMENT;
@@ -289,7 +328,7 @@ static void *pages_take(st_memory *memory, uint64_t capacity, st_need need, bool
 {
     /* Taken before the charge, which might otherwise shed these very pages. */
     void *pages = zeroed ? NULL : st_warm_take(&memory->warm, capacity);
-    if (!charge(memory, capacity, memory->limit, need)) {
+    if (!charge(memory, capacity, ceiling_for(memory, need), need)) {
         if (pages)
             st_pages_unmap(pages, capacity);
         return NULL;
@@ -326,11 +365,10 @@ bool st_buffer_zeros(st_memory *memory, st_buffer *buffer, uint64_t size, wire_f
            st_memory_fail(memory, size, fault);
 }
 
-static bool remap(st_memory *memory, st_buffer *buffer, uint64_t capacity)
+static bool remap(st_memory *memory, st_buffer *buffer, uint64_t capacity, st_need need)
 {
     uint64_t growth = capacity > buffer->capacity ? capacity - buffer->capacity : 0;
-    if (growth > 0 &&
-        (failure_is_due(memory) || !charge(memory, growth, memory->limit, ST_NEED_REQUEST)))
+    if (growth > 0 && (failure_is_due(memory) || !charge(memory, growth, memory->limit, need)))
         return false;
     void *data = st_pages_resize(buffer->data, buffer->capacity, capacity);
     if (!data) {
@@ -360,10 +398,30 @@ bool st_buffer_resize(st_memory *memory, st_buffer *buffer, uint64_t size, wire_
     uint64_t capacity = capacity_for(size);
     if (capacity != buffer->capacity) {
         bool in_pages = is_mapped(capacity) && is_mapped(buffer->capacity);
-        if (!(in_pages ? remap(memory, buffer, capacity) : relocate(memory, buffer, size)))
+        if (!(in_pages ? remap(memory, buffer, capacity, ST_NEED_REQUEST)
+                       : relocate(memory, buffer, size)))
             return st_memory_fail(memory, in_pages ? size - buffer->size : size, fault);
     }
     buffer->size = size;
+    return true;
+}
+
+bool st_buffer_set_room(st_memory *memory, st_buffer *buffer, uint64_t room, st_need need)
+{
+    assert(room >= buffer->size);
+    uint64_t capacity = capacity_for(room);
+    if (capacity == buffer->capacity)
+        return true;
+    if (is_mapped(capacity) && is_mapped(buffer->capacity))
+        return remap(memory, buffer, capacity, need);
+    st_buffer moved = {0};
+    if (!st_buffer_acquire(memory, &moved, capacity, need, true))
+        return false;
+    if (moved.data && buffer->data)
+        memcpy(moved.data, buffer->data, buffer->size);
+    moved.size = buffer->size;
+    st_buffer_release(memory, buffer);
+    *buffer = moved;
     return true;
 }
 
@@ -378,6 +436,15 @@ void st_buffer_release(st_memory *memory, st_buffer *buffer)
     *buffer = (st_buffer){0};
 }
 
+void st_buffer_shorten(st_memory *memory, st_buffer *buffer, uint64_t size)
+{
+    assert(size <= buffer->size && (size == 0 || is_mapped(size)));
+    if (size == 0)
+        st_buffer_release(memory, buffer);
+    else if (remap(memory, buffer, capacity_for(size), ST_NEED_FAST))
+        buffer->size = size;
+}
+
 /* The budget as a whole */
 
 st_memory *st_memory_create(uint64_t limit)
@@ -389,6 +456,7 @@ st_memory *st_memory_create(uint64_t limit)
     memory->limit = limit < PTRDIFF_MAX / 2 ? limit : PTRDIFF_MAX / 2; /* so that sums fit */
     memory->allocator = (sc_allocator){allocate_block, release_block, memory};
     memory->warm.capacity = memory->limit / 4;
+    memory->spill = (st_spill){memory, .lock = PTHREAD_MUTEX_INITIALIZER, .file = -1};
     pthread_mutex_init(&memory->warm.lock, NULL);
     pthread_mutex_init(&memory->evictable_lock, NULL);
     TAILQ_INIT(&memory->evictables);
@@ -399,6 +467,7 @@ void st_memory_destroy(st_memory *memory)
 {
     if (!memory)
         return;
+    st_spill_tidy(&memory->spill);
     st_warm_shed(&memory->warm, 0, 0);
     pthread_mutex_destroy(&memory->warm.lock);
     pthread_mutex_destroy(&memory->evictable_lock);
@@ -411,13 +480,19 @@ void st_memory_set_evictor(st_memory *memory, st_evict_fn *evict, void *context)
     memory->evict_context = context;
 }
 
+st_spill *st_memory_spill(st_memory *memory)
+{
+    return &memory->spill;
+}
+
 void st_memory_tidy(st_memory *memory, uint64_t now)
 {
+    st_spill_tidy(&memory->spill);
     if (now > WARM_SECONDS * ST_SECOND)
         st_warm_shed(&memory->warm, UINT64_MAX, now - WARM_SECONDS * ST_SECOND);
 }
 
 st_memory_usage st_memory_usage_of(st_memory *memory)
 {
-    return (st_memory_usage){memory->limit, memory->used, memory->warm.bytes};
+    return (st_memory_usage){memory->limit, memory->used, memory->warm.bytes, memory->spill.bytes};
 }

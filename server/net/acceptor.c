@@ -44,7 +44,7 @@ static void *run(void *argument)
             poll(&waiting, is_shortage(error) ? 0 : 1, TICK_MS);
         if (clock_ms() >= next_tick_ms) {
             transport_tick(acceptor->transport);
-            replay_cache_expire(acceptor->service->replays);
+            st_keys_expire(st_store_keys(st_state_store(acceptor->service->state)));
             next_tick_ms = clock_ms() + TICK_MS;
         }
     }

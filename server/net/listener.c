@@ -3,6 +3,7 @@
 #include "server/common/quantity.h"
 
 #include <errno.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -76,19 +77,25 @@ bool listener_resolve(http_listener *listener, const char *address, wire_fault *
                                              : resolve_tcp(listener, address, fault);
 }
 
+void listener_format_address(const struct sockaddr *address, char *out, size_t size)
+{
+    bool ipv6 = address->sa_family == AF_INET6;
+    char host[INET6_ADDRSTRLEN + IF_NAMESIZE] = "";
+    char port[sizeof "65535"] = "";
+    getnameinfo(address, ipv6 ? sizeof(struct sockaddr_in6) : sizeof(struct sockaddr_in), host,
+                sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
+    snprintf(out, size, ipv6 ? "[%s]:%s" : "%s:%s", host, port);
+}
+
 static void write_url(http_listener *listener, bool tls)
 {
     if (listener->reach == REACH_UNIX) {
         snprintf(listener->url, sizeof listener->url, "unix:%s", unix_path(listener));
         return;
     }
-    char host[96] = "";
-    char port[8] = "";
-    getnameinfo((const struct sockaddr *)&listener->address, listener->address_size, host,
-                sizeof host, port, sizeof port, NI_NUMERICHOST | NI_NUMERICSERV);
-    bool ipv6 = listener->address.ss_family == AF_INET6;
-    snprintf(listener->url, sizeof listener->url, "%s://%s%s%s:%s", tls ? "https" : "http",
-             ipv6 ? "[" : "", host, ipv6 ? "]" : "", port);
+    char *rest = stpcpy(listener->url, tls ? "https://" : "http://");
+    listener_format_address((const struct sockaddr *)&listener->address, rest,
+                            sizeof listener->url - (size_t)(rest - listener->url));
 }
 
 static void remove_dead_socket(const http_listener *listener)

@@ -23,4 +23,7 @@ bool listener_open(http_listener *listener, bool tls, wire_fault *fault);
 /* Also removes a Unix socket's file. */
 void listener_close(http_listener *listener);
 
+/* Writes an IP address as "HOST:PORT" or "[HOST]:PORT". */
+void listener_format_address(const struct sockaddr *address, char *out, size_t size);
+
 #endif

@@ -11,9 +11,9 @@
 #include "server/common/file.h"
 #include "server/http/clock.h"
 #include "server/http/exchange.h"
+#include "server/net/listener.h"
 #include "server/net/watchdog.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <microhttpd.h>
@@ -51,6 +51,8 @@ typedef struct net_connection {
     struct MHD_Connection *handle;
     watch watch;
     bool begun;
+    bool framed;   /* its body has a clear end */
+    bool admitted; /* or refused: either way, the body comes next */
     bool needs_host;
     bool refusing;  /* the watchdog will send the refusal if the body takes too long */
     bool lingering; /* the refused body is too long to drop, so the connection is about to close */
@@ -239,6 +241,13 @@ static void *on_request_line(void *context, const char *uri, struct MHD_Connecti
         return NULL;
     free(self->uri);
     self->uri = strdup(uri ? uri : "");
+    /*
+     * The library goes on to split the query, for which we have no use. Version 0.9.75 never
+     * replies if the pieces fill its memory, so it is left none.
+     */
+    char *query = uri ? strchr(uri, '?') : NULL;
+    if (query)
+        query[1] = '\0';
     allow_time(self, options_of(self)->trickle_timeout_ms);
     return self->uri ? self : NULL;
 }
@@ -250,21 +259,31 @@ static size_t keep_escapes(void *context, struct MHD_Connection *handle, char *t
     return strlen(text);
 }
 
-/* A reply that is queued here closes the connection, so most refusals wait for the body's end. */
-static enum MHD_Result on_headers(net_connection *self, const char *method, const char *version)
+static bool begin_request(net_connection *self, const char *method, const char *version)
 {
     http_transport *transport = self->transport;
     transport->requests++;
     if (transport->stopping) {
         transport->requests--;
-        return MHD_NO;
+        return false;
     }
     self->begun = true;
     self->needs_host = strcmp(version, MHD_HTTP_VERSION_1_0) != 0;
     if (self->base.surplus && transport->watchdog.count <= options_of(self)->max_connections)
         self->base.surplus = false;
     strncpy(self->method, method, sizeof self->method - 1);
-    if (!exchange_begin(&self->request, transport->service, &self->base, self->method, self->uri))
+    self->framed =
+        exchange_begin(&self->request, transport->service, &self->base, self->method, self->uri);
+    return true;
+}
+
+/* A reply that is queued here closes the connection, so most refusals wait for the body's end. */
+static enum MHD_Result on_headers(net_connection *self)
+{
+    self->admitted = exchange_admit(&self->request);
+    if (!self->admitted)
+        return MHD_YES;
+    if (!self->framed)
         return send_reply(self);
     uint64_t length = self->request.body.length;
     if (length == 0)
@@ -286,10 +305,10 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *handle, 
 {
     (void)context, (void)handle, (void)path;
     net_connection *self = *request_context;
-    if (!self)
+    if (!self || !(self->begun || begin_request(self, method, version)))
         return MHD_NO;
-    if (!self->begun)
-        return on_headers(self, method, version);
+    if (!self->admitted)
+        return on_headers(self);
     if (*body_size == 0)
         return exchange_advance(&self->request) ? send_reply(self) : MHD_YES;
 
@@ -312,7 +331,7 @@ static void on_finished(void *context, struct MHD_Connection *handle, void **req
     if (self->refusing)
         watchdog_withdraw(&transport->watchdog, &self->watch);
     exchange_finish(&self->request, reason == MHD_REQUEST_TERMINATED_COMPLETED_OK);
-    self->begun = self->refusing = self->lingering = false;
+    self->begun = self->admitted = self->refusing = self->lingering = false;
     allow_time(self, options_of(self)->idle_timeout_ms);
     transport->requests--;
 }
@@ -323,19 +342,10 @@ static void describe_client(struct MHD_Connection *handle, int socket, char *out
     const struct sockaddr *peer =
         MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
     struct ucred process;
-    char host[INET6_ADDRSTRLEN];
-    if (peer->sa_family == AF_INET) {
-        const struct sockaddr_in *ip = (const void *)peer;
-        snprintf(out, size, "%s:%u", inet_ntop(AF_INET, &ip->sin_addr, host, sizeof host),
-                 ntohs(ip->sin_port));
-    } else if (peer->sa_family == AF_INET6) {
-        const struct sockaddr_in6 *ip = (const void *)peer;
-        snprintf(out, size, "[%s]:%u", inet_ntop(AF_INET6, &ip->sin6_addr, host, sizeof host),
-                 ntohs(ip->sin6_port));
-    } else if (!getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &process,
-                           &(socklen_t){sizeof process})) {
+    if (peer->sa_family != AF_UNIX)
+        listener_format_address(peer, out, size);
+    else if (!getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &process, &(socklen_t){sizeof process}))
         snprintf(out, size, "unix:uid=%u,pid=%d", process.uid, process.pid);
-    }
 }
 
 static net_connection *create_connection(http_transport *transport, struct MHD_Connection *handle)

@@ -1,6 +1,7 @@
 /*
  * Enforces the deadlines of open connections. It works on their sockets from outside, since the
  * HTTP library is silent while headers trickle in, and cannot reply in the middle of a body.
+ * Only closing would leave the sender of a long upload that is refused without the reason.
  */
 #ifndef SERVER_NET_WATCHDOG_H
 #define SERVER_NET_WATCHDOG_H

@@ -2,18 +2,26 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static int create(int root, const char *path)
 {
-    return openat(root, path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    int file = openat(root, path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, ST_FILE_MODE);
+    if (file >= 0)
+        fchmod(file, ST_FILE_MODE);
+    return file;
 }
 
 static int make_folder(int root, const char *path)
 {
-    return mkdirat(root, path, 0777);
+    int result = mkdirat(root, path, ST_FOLDER_MODE);
+    if (result == 0)
+        fchmodat(root, path, ST_FOLDER_MODE, 0);
+    return result;
 }
 
 static int rename_file(int root, const char *from, const char *to)
@@ -48,8 +56,18 @@ static int write_all(int file, const void *bytes, size_t size, uint64_t offset)
     return 0;
 }
 
+/* On btrfs even an overwrite needs room, unless the file is told otherwise while it is empty. */
+static void overwrite_in_place(int file)
+{
+    int flags;
+    if (ioctl(file, FS_IOC_GETFLAGS, &flags) == 0)
+        ioctl(file, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
+}
+
 static int allocate(int file, uint64_t from, uint64_t to)
 {
+    if (from == 0)
+        overwrite_in_place(file);
     errno = posix_fallocate(file, (off_t)from, (off_t)(to - from));
     return errno ? -1 : 0;
 }
@@ -59,9 +77,12 @@ static int truncate_file(int file, uint64_t size)
     return ftruncate(file, (off_t)size);
 }
 
+/* It is a hint, which some kernels do not take. But an error of the device is told only once. */
 static int write_back(int file)
 {
-    return sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE);
+    if (sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE) == 0)
+        return 0;
+    return errno == EIO || errno == ENOSPC || errno == EDQUOT ? -1 : 0;
 }
 
 const st_disk st_real_disk = {

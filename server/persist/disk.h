@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { ST_FILE_MODE = 0600, ST_FOLDER_MODE = 0700 }; /* whatever the umask */
+
 typedef struct st_disk {
     /* Paths are relative to the open folder `root`. */
     int (*create)(int root, const char *path); /* empty, for reading and writing */
@@ -19,7 +21,7 @@ typedef struct st_disk {
     int (*flush_folder)(int root, const char *path); /* makes the changes to its names last */
 
     int (*write)(int file, const void *bytes, size_t size, uint64_t offset); /* all of them */
-    int (*allocate)(int file, uint64_t from, uint64_t to); /* grows it, with real blocks of zeros */
+    int (*allocate)(int file, uint64_t from, uint64_t to); /* so that writing there needs no room */
     int (*truncate)(int file, uint64_t size);
     int (*write_back)(int file); /* sends it to the device in step, and promises nothing */
     int (*flush)(int file);      /* makes its bytes and its size last */

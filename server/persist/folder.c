@@ -5,55 +5,18 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #define LOCK "lock"
 
-/* Sets of files */
-
-bool st_serials_add(st_serials *serials, uint64_t serial)
-{
-    if (serials->count == serials->capacity) {
-        size_t capacity = serials->capacity + serials->capacity / 2 + 64;
-        uint64_t *items = reallocarray(serials->items, capacity, sizeof *items);
-        if (!items)
-            return false;
-        serials->items = items;
-        serials->capacity = capacity;
-    }
-    serials->items[serials->count++] = serial;
-    return true;
-}
-
-static int compare_serials(const void *first, const void *second)
-{
-    uint64_t a = *(const uint64_t *)first;
-    uint64_t b = *(const uint64_t *)second;
-    return (a > b) - (a < b);
-}
-
-void st_serials_sort(st_serials *serials)
-{
-    if (serials->items)
-        qsort(serials->items, serials->count, sizeof *serials->items, compare_serials);
-}
-
-bool st_serials_has(const st_serials *sorted, uint64_t serial)
-{
-    return sorted->items &&
-           bsearch(&serial, sorted->items, sorted->count, sizeof serial, compare_serials);
-}
-
-void st_serials_release(st_serials *serials)
-{
-    free(serials->items);
-    *serials = (st_serials){0};
-}
+enum { DIGITS = 16, MOST_RESIDENT = 4 << 20 };
 
 /* Messages */
 
@@ -76,20 +39,21 @@ bool st_folder_fail(const st_folder *folder, const char *file, const char *verb,
     return st_folder_blame(folder, file, fault);
 }
 
+bool st_fail_damaged(wire_fault *fault, const char *how)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "damaged: %s", how);
+}
+
 /* Opening */
 
 /* A new folder lasts only once its parent has reached the disk. */
 static bool make_folder(const char *path)
 {
-    if (mkdir(path, 0777) != 0)
+    if (st_real_disk.make_folder(AT_FDCWD, path) != 0)
         return errno == EEXIST || access(path, F_OK) == 0;
     char above[PATH_MAX + sizeof "/.."];
     snprintf(above, sizeof above, "%s/..", path);
-    int parent = open(above, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (parent >= 0) {
-        fsync(parent);
-        close(parent);
-    }
+    st_real_disk.flush_folder(AT_FDCWD, above);
     return true;
 }
 
@@ -109,17 +73,9 @@ static bool make_folders(const char *path)
     return true;
 }
 
-bool st_folder_open(st_folder *folder, st_store *store, const st_disk *disk, const char *path,
-                    wire_fault *fault)
+static bool take_lock(st_folder *folder, wire_fault *fault)
 {
-    *folder = (st_folder){
-        .store = store, .disk = disk, .path = path, .root = -1, .lock = -1, .next_serial = 1};
-    if (make_folders(path))
-        folder->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder->root < 0)
-        return st_folder_fail(folder, "", "be used as the data folder", fault);
-
-    folder->lock = openat(folder->root, LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    folder->lock = openat(folder->root, LOCK, O_RDWR | O_CREAT | O_CLOEXEC, ST_FILE_MODE);
     if (folder->lock >= 0 && flock(folder->lock, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno != EWOULDBLOCK)
@@ -129,138 +85,171 @@ bool st_folder_open(st_folder *folder, st_store *store, const st_disk *disk, con
     return st_folder_blame(folder, LOCK, fault);
 }
 
+/*
+ * A folder that somebody else made may be open to all. The root of a volume may not be ours to
+ * change, and one such as /tmp must not be; the subfolders and the files are private even then.
+ */
+static void make_private(const st_folder *folder)
+{
+    struct stat status;
+    if (fstat(folder->root, &status) == 0 && !(status.st_mode & S_ISVTX))
+        fchmod(folder->root, ST_FOLDER_MODE);
+    fchmodat(folder->root, ST_TENSORS, ST_FOLDER_MODE, 0);
+    fchmodat(folder->root, ST_LOG, ST_FOLDER_MODE, 0);
+    fchmodat(folder->root, ST_MANIFEST, ST_FILE_MODE, 0);
+    fchmod(folder->lock, ST_FILE_MODE);
+}
+
+static bool make_subfolder(const st_folder *folder, const char *name, wire_fault *fault)
+{
+    return faccessat(folder->root, name, F_OK, 0) == 0 ||
+           folder->disk->make_folder(folder->root, name) == 0 ||
+           st_folder_fail(folder, name, "be created", fault);
+}
+
+bool st_folder_open(st_folder *folder, const st_disk *disk, const char *path, wire_fault *fault)
+{
+    *folder = (st_folder){.disk = disk, .path = path, .root = -1, .lock = -1};
+    if (make_folders(path))
+        folder->root = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder->root < 0)
+        return st_folder_fail(folder, "", "be used as the data folder", fault);
+    if (!take_lock(folder, fault))
+        return false;
+    make_private(folder);
+    /* The daemon that made the folder's names may have been killed before it flushed them. */
+    return make_subfolder(folder, ST_TENSORS, fault) && make_subfolder(folder, ST_LOG, fault) &&
+           st_folder_flush(folder, ".", fault) && st_folder_flush(folder, ST_LOG, fault);
+}
+
 void st_folder_close(st_folder *folder)
 {
     if (folder->lock >= 0)
         close(folder->lock);
     if (folder->root >= 0)
         close(folder->root);
-    st_serials_release(&folder->current);
 }
 
-/* Tensor files */
-
-st_file_path st_file_path_of(const st_listing *listing)
+bool st_folder_flush(const st_folder *folder, const char *subfolder, wire_fault *fault)
 {
+    return folder->disk->flush_folder(folder->root, subfolder) == 0 ||
+           st_folder_fail(folder, subfolder, "be flushed", fault);
+}
+
+bool st_folder_may_fit(const st_folder *folder, uint64_t size)
+{
+    struct statvfs disk;
+    return fstatvfs(folder->root, &disk) != 0 || disk.f_blocks == 0 ||
+           size / disk.f_frsize <= disk.f_bfree;
+}
+
+bool st_folder_has(const st_folder *folder, const char *file, dev_t device, ino_t inode)
+{
+    char path[PATH_MAX + sizeof(st_file_path)];
+    stpcpy(stpcpy(stpcpy(path, folder->path), "/"), file);
+    /* Once its times have been asked for, Linux journals new ones with the file's next write. */
+    struct statx status;
+    return statx(AT_FDCWD, path, 0, STATX_INO, &status) == 0 && status.stx_ino == inode &&
+           makedev(status.stx_dev_major, status.stx_dev_minor) == device;
+}
+
+uint64_t st_folder_stamp(const st_folder *folder)
+{
+    int file = openat(folder->root, ST_MANIFEST, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return 0;
+    uint64_t stamp;
+    off_t last_word = lseek(file, 0, SEEK_END) - (off_t)sizeof stamp;
+    bool is_read = pread(file, &stamp, sizeof stamp, last_word) == sizeof stamp;
+    close(file);
+    return is_read ? stamp : 0;
+}
+
+/* Names */
+
+static const struct {
+    const char *subfolder, *suffix;
+} namings[ST_FILE_KINDS] = {
+    [ST_FILE_TENSOR] = {ST_TENSORS, ".safetensors"},
+    [ST_FILE_BODY] = {ST_LOG, ".body"},
+    [ST_FILE_SEGMENT] = {ST_LOG, ".log"},
+    [ST_FILE_STATE] = {ST_LOG, ".state"},
+};
+
+static void replace(char *text, char old, char new)
+{
+    char *found = strchr(text, old);
+    if (found)
+        *found = new;
+}
+
+st_file_path st_file_path_of(st_file_kind kind, const char *name, uint64_t number)
+{
+    bool is_named = kind == ST_FILE_TENSOR;
     st_file_path path;
-    snprintf(path.text, sizeof path.text, ST_TENSORS "/%s", st_file_name_of(listing).text);
+    snprintf(path.text, sizeof path.text, "%s/%s%s%016" PRIx64 "%s", namings[kind].subfolder,
+             is_named ? name : "", is_named ? "." : "", number, namings[kind].suffix);
+    replace(path.text, ':', '@');
     return path;
 }
 
-static DIR *open_subfolder(const st_folder *folder, const char *name)
+bool st_hex_parse(const char *text, uint64_t *value)
 {
-    int descriptor = openat(folder->root, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *subfolder = descriptor >= 0 ? fdopendir(descriptor) : NULL;
-    if (!subfolder && descriptor >= 0)
-        close(descriptor);
-    return subfolder;
+    *value = strtoull(text, NULL, 16);
+    return strspn(text, "0123456789abcdef") == DIGITS;
 }
 
-/* Skips files whose names a snapshot would not have given. */
-static bool next_file(DIR *tensors, st_listing *listing)
+/* `stem` is what comes before the number. */
+static bool parse_name(wire_span stem, st_file_name *file)
 {
-    const struct dirent *entry;
-    do
-        entry = readdir(tensors);
-    while (entry && !st_file_name_parse(entry->d_name, listing));
-    return entry != NULL;
+    wire_fault ignored;
+    file->name[0] = '\0';
+    if (file->kind != ST_FILE_TENSOR)
+        return stem.size == 0;
+    if (stem.size == 0 || stem.size - 1 > WIRE_FULL_NAME_MAX || memchr(stem.at, ':', stem.size) ||
+        stem.at[stem.size - 1] != '.')
+        return false;
+    *(char *)mempcpy(file->name, stem.at, stem.size - 1) = '\0';
+    replace(file->name, '@', ':');
+    return wire_full_name_check(file->name, NULL, &ignored);
 }
 
-bool st_folder_list(const st_folder *folder, st_serials *found, wire_fault *fault)
+bool st_file_name_parse(const char *subfolder, const char *text, st_file_name *file)
 {
-    if (folder->disk->make_folder(folder->root, ST_TENSORS) != 0 && errno != EEXIST)
-        return st_folder_fail(folder, ST_TENSORS, "be created", fault);
-    DIR *tensors = open_subfolder(folder, ST_TENSORS);
-    bool listed = tensors != NULL;
-    st_listing listing;
-    while (listed && next_file(tensors, &listing))
-        listed = st_serials_add(found, listing.serial);
-    if (!listed)
-        st_folder_fail(folder, ST_TENSORS, "be listed", fault);
-    if (tensors)
-        closedir(tensors);
-    st_serials_sort(found);
-    return listed;
-}
-
-void st_folder_sweep(const st_folder *folder, uint64_t first)
-{
-    DIR *tensors = open_subfolder(folder, ST_TENSORS);
-    if (!tensors)
-        return;
-    st_listing listing;
-    while (next_file(tensors, &listing))
-        if (listing.serial >= first && !st_serials_has(&folder->current, listing.serial))
-            folder->disk->remove(folder->root, st_file_path_of(&listing).text);
-    closedir(tensors);
-}
-
-/* The log's files */
-
-st_file_path st_log_path(uint64_t number, const char *suffix)
-{
-    st_file_path path;
-    snprintf(path.text, sizeof path.text, ST_LOG "/%016" PRIx64 "%s", number, suffix);
-    return path;
-}
-
-bool st_folder_publish(const st_folder *folder, int file, const st_file_path *path)
-{
-    const st_disk *disk = folder->disk;
-    return disk->flush(file) == 0 && disk->rename(folder->root, ST_LOG_DRAFT, path->text) == 0 &&
-           disk->flush_folder(folder->root, ST_LOG) == 0;
-}
-
-typedef struct log_file {
-    uint64_t number;
-    bool is_segment; /* or else a state file */
-} log_file;
-
-/* Skips files whose names the log would not have given. Accepts NULL. */
-static bool next_log_file(DIR *log, log_file *file)
-{
-    for (const struct dirent *entry; log && (entry = readdir(log));) {
-        if (!st_hex_parse(entry->d_name, &file->number))
-            continue;
-        const char *suffix = entry->d_name + strcspn(entry->d_name, ".");
-        file->is_segment = strcmp(suffix, ST_SEGMENT_SUFFIX) == 0;
-        if (file->is_segment || strcmp(suffix, ST_STATE_SUFFIX) == 0)
-            return true;
-    }
+    const char *suffix = strrchr(text, '.');
+    if (!suffix || suffix - text < DIGITS || !st_hex_parse(suffix - DIGITS, &file->number))
+        return false;
+    for (file->kind = 0; file->kind < ST_FILE_KINDS; file->kind++)
+        if (strcmp(subfolder, namings[file->kind].subfolder) == 0 &&
+            strcmp(suffix, namings[file->kind].suffix) == 0)
+            return parse_name((wire_span){text, (size_t)(suffix - text) - DIGITS}, file);
     return false;
 }
 
-st_log_survey st_folder_survey_log(const st_folder *folder)
+bool st_folder_list(const st_folder *folder, const char *subfolder, st_file_name_fn *visit,
+                    void *context, wire_fault *fault)
 {
-    st_log_survey survey = {0};
-    DIR *log = open_subfolder(folder, ST_LOG);
-    for (log_file file; next_log_file(log, &file); survey.files++)
-        if (file.is_segment && file.number > survey.last_segment)
-            survey.last_segment = file.number;
-    if (log)
-        closedir(log);
-    return survey;
-}
-
-bool st_folder_sweep_log(const st_folder *folder, uint64_t first, const uint64_t *manifest)
-{
-    DIR *log = open_subfolder(folder, ST_LOG);
-    if (!log)
-        return errno == ENOENT;
-    bool swept = true;
-    for (log_file file; swept && next_log_file(log, &file);) {
-        bool stays = file.is_segment ? file.number >= first : manifest && file.number == *manifest;
-        const char *suffix = file.is_segment ? ST_SEGMENT_SUFFIX : ST_STATE_SUFFIX;
-        swept =
-            stays || folder->disk->remove(folder->root, st_log_path(file.number, suffix).text) == 0;
+    int descriptor = openat(folder->root, subfolder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = descriptor >= 0 ? fdopendir(descriptor) : NULL;
+    if (!listing) {
+        st_folder_fail(folder, subfolder, "be listed", fault);
+        if (descriptor >= 0)
+            close(descriptor);
+        return false;
     }
-    closedir(log);
-    return swept;
+    st_file_name file;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (st_file_name_parse(subfolder, entry->d_name, &file))
+            visit(context, &file);
+    closedir(listing);
+    return true;
 }
 
-bool st_folder_map(const st_folder *folder, const char *file, wire_span *bytes)
+/* Reading */
+
+bool st_folder_map(const st_folder *folder, const char *file, st_mapping *mapping)
 {
-    *bytes = (wire_span){"", 0};
+    *mapping = (st_mapping){.bytes = {"", 0}};
     int descriptor = openat(folder->root, file, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return false;
@@ -272,15 +261,24 @@ bool st_folder_map(const st_folder *folder, const char *file, wire_span *bytes)
         mapped = pages != MAP_FAILED;
         if (mapped) {
             madvise(pages, size, MADV_SEQUENTIAL);
-            *bytes = (wire_span){pages, size};
+            mapping->bytes = (wire_span){pages, size};
         }
     }
     close(descriptor);
     return mapped;
 }
 
-void st_folder_unmap(wire_span bytes)
+void st_mapping_pass(st_mapping *mapping, const char *at)
 {
-    if (bytes.size > 0)
-        munmap((void *)bytes.at, bytes.size);
+    size_t passed = (size_t)(at - mapping->bytes.at) / MOST_RESIDENT * MOST_RESIDENT;
+    if (passed > mapping->released)
+        madvise((char *)mapping->bytes.at + mapping->released, passed - mapping->released,
+                MADV_DONTNEED);
+    mapping->released = passed;
+}
+
+void st_mapping_unmap(st_mapping *mapping)
+{
+    if (mapping->bytes.size > 0)
+        munmap((void *)mapping->bytes.at, mapping->bytes.size);
 }

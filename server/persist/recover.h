@@ -11,10 +11,11 @@
 #ifndef SERVER_PERSIST_RECOVER_H
 #define SERVER_PERSIST_RECOVER_H
 
-#include "server/persist/redo.h"
+#include "server/persist/replay.h"
 
-/* Gives the last segment, open, and the position at which it ends. */
-bool st_recover(const st_folder *folder, st_redo *redo, const st_checkpoint *checkpoint,
-                st_segment *last, uint64_t *end, wire_fault *fault);
+typedef bool st_record_fn(st_replay *replay, wire_span items);
+
+/* `newest` is the last segment that is there. Gives the log's end, whose file the caller closes. */
+bool st_recover(st_replay *replay, st_record_fn *apply, uint64_t newest, st_log_end *end);
 
 #endif

@@ -1,212 +1,369 @@
 #include "server/persist/redo.h"
 
 #include "base/dtype.h"
-#include "server/common/clock.h"
+#include "base/layout.h"
+#include "server/persist/tensor_file.h"
 
-#include <assert.h>
-#include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 #include <xxhash.h>
 
-/* More than a record's frame, a receipt, and all of a WRITE but its ranges. */
-enum { MOST_OVERHEAD = 1024 };
+enum {
+    RECORD_OVERHEAD = 768, /* more than a frame, an epoch and a key */
+    ITEM_OVERHEAD = 256,   /* more than any item takes beyond its bytes and metadata */
+    WRITE_BACK = 8 << 20,
+};
 
-/* One commit on its way to the log. */
-typedef struct record {
-    st_append append;
-    size_t count;
-    st_item items[ST_MAX_CLAIMS];
-    st_change *changes[ST_MAX_CLAIMS]; /* that the items come from */
-    bool frees;                        /* it only removes tensors */
-
-    const st_change *subject; /* the change that has a receipt, or NULL */
-    st_receipt receipt;
-} record;
+static const st_sizes usual_sizes = {
+    .largest_put = ST_LARGEST_LOGGED_PUT,
+    .largest_write = 64 << 20, /* its size is only a bound, and its table waits for the flush */
+    .small = 16 << 10,         /* below this, a file's blocks and flush cost more than its bytes */
+    .small_files = 1000,       /* so that other programs can read an ordinary snapshot */
+};
 
 static st_redo *redo_of(st_journal *journal)
 {
     return ST_OWNER(journal, st_redo, journal);
 }
 
-/* Items */
+/* From changes to items */
 
-/* All of the bytes, or only the first element if the others are the same. */
-static wire_span shortened(wire_span bytes, size_t element)
+/* Whether the log is to have all of the tensor, since it knows nothing under that id yet. */
+static bool is_new(const st_change *change)
 {
-    if (bytes.size > element && memcmp(bytes.at, bytes.at + element, bytes.size - element) == 0)
-        bytes.size = element;
-    return bytes;
+    return change->id != 0 && change->id != change->old_id;
 }
 
-static void describe_put(const st_change *change, st_tensor_item *put)
+static wire_span added_bytes(const st_change *change)
 {
-    const st_tensor *tensor = change->owned;
-    wire_span rest = {st_tensor_at(tensor, (int64_t)change->kept),
-                      tensor->buffer.size - change->kept};
-    put->layout = tensor->layout;
-    put->metadata = tensor->metadata;
-    put->origin = (st_origin){change->source ? change->source->name : NULL, change->kept,
-                              .is_random = change->random && rest.size > 0};
-    if (put->origin.is_random) {
-        put->origin.random = *change->random;
-        put->origin.checksum = XXH3_64bits(rest.at, rest.size);
-    } else {
-        put->data = shortened(rest, sc_dtype_size(tensor->layout.dtype));
-    }
+    return (wire_span){st_tensor_at(change->tensor, (int64_t)change->kept),
+                       sc_layout_bytes(&change->layout) - change->kept};
 }
 
-/* All but the version. A tensor with a ttl is not kept, so putting one only removes the old one. */
+/* Finds the shortest way to give the added bytes. It may read them all, so it is done only once. */
+static void choose_content(st_change *change)
+{
+    wire_span bytes = added_bytes(change);
+    size_t element = sc_dtype_size(change->layout.dtype);
+    bool is_final = is_new(change); /* The rows that a resize stages have yet to be written. */
+    if (bytes.size == 0)
+        change->filler = (st_filler){0};
+    if (change->filler.random)
+        change->checksum = XXH3_64bits(bytes.at, bytes.size);
+    else if (change->filler.pattern.size > 0)
+        change->data = change->filler.pattern;
+    else if (is_final && bytes.size > element &&
+             memcmp(bytes.at, bytes.at + element, bytes.size - element) == 0)
+        change->data = (wire_span){bytes.at, element};
+    else
+        change->data = bytes;
+}
+
 static st_item item_of(st_change *change)
 {
-    st_item item = {ST_ITEM_REMOVE, .tensor = {.name = change->entry->name}};
-    if (change->kind == ST_CHANGE_OVERWRITE) {
+    static const st_item_kind kinds[] = {[ST_CHANGE_RENAME] = ST_ITEM_RENAME,
+                                         [ST_CHANGE_RESIZE] = ST_ITEM_RESIZE,
+                                         [ST_CHANGE_OVERWRITE] = ST_ITEM_WRITE};
+    const st_tensor *tensor = change->tensor;
+    st_item item = {
+        is_new(change) ? ST_ITEM_PUT : kinds[change->kind],
+        change->id,
+        change->version,
+        change->entry->name,
+        change->layout,
+        tensor->metadata,
+        .content = {change->data, change->filler.random != NULL, .checksum = change->checksum},
+        .part = change->part};
+    if (change->filler.random)
+        item.content.random = *change->filler.random;
+    if (item.kind == ST_ITEM_WRITE) {
         uint64_t bytes;
-        item.kind = ST_ITEM_WRITE;
-        item.tensor.table = st_ranges_table(&change->ranges, &bytes);
-        item.tensor.data.size = bytes;
-        item.tensor.source = change->cow.tensor->buffer.data;
-    } else if (st_tensor_is_durable(change->owned)) {
-        item.kind = change->source || change->random ? ST_ITEM_MAKE : ST_ITEM_PUT;
-        describe_put(change, &item.tensor);
+        item.ranges = st_ranges_table(&change->ranges, &bytes);
+        item.content.data.size = bytes;
+        item.source = tensor->buffer.data;
     }
     return item;
 }
 
-static void add_change(const st_redo *redo, record *self, st_change *change)
+static void write_removal(st_codec *codec, uint64_t id, const st_change *change)
 {
-    assert(self->count < ST_MAX_CLAIMS);
-    st_item *item = &self->items[self->count];
-    *item = item_of(change);
-    self->changes[self->count++] = change;
-    self->frees &= item->kind == ST_ITEM_REMOVE;
+    if (id)
+        st_item_write(codec, &(st_item){ST_ITEM_REMOVE, id, change->version, .part = change->part});
+}
 
-    /* A repeat must not be told of a tensor with a ttl, which a restart loses. */
-    if (!change->receipt || (change->kind == ST_CHANGE_PUT && item->kind == ST_ITEM_REMOVE))
+/* A tensor with a ttl is not kept, so giving a name one only removes what was kept. */
+static void write_change(st_codec *codec, st_change *change)
+{
+    if (!change->id) {
+        write_removal(codec, change->old_id, change);
+        write_removal(codec, change->displaced_id, change);
         return;
-    self->subject = change;
-    self->receipt = *change->receipt;
-    self->receipt.name = change->entry->name;
-    self->receipt.created = change->kind == ST_CHANGE_PUT && !change->entry->tensor;
-    self->receipt.expires = st_unix_ms() + redo->key_ttl_ms;
+    }
+    st_item item = item_of(change);
+    if (change->file) {
+        item.kind = is_new(change) ? ST_ITEM_PUT_FILE : ST_ITEM_WRITE_FILE;
+        item.serial = change->file->serial;
+        item.checksum = change->file->checksum;
+    }
+    st_item_write(codec, &item);
 }
 
-/* Appending */
+/* One commit on its way to the log. */
+typedef struct entry {
+    const st_transaction *transaction;
+    st_item key; /* all zero without a receipt */
+} entry;
 
-static void encode_items(st_encoder *encoder, const record *self)
+static void write_entry(st_codec *codec, const void *context)
 {
-    for (size_t i = 0; i < self->count; i++)
-        st_item_encode(encoder, &self->items[i]);
-    if (self->subject)
-        st_item_encode(encoder, &(st_item){ST_ITEM_RECEIPT, .receipt = self->receipt});
+    const entry *self = context;
+    st_item_write(codec, &(st_item){ST_ITEM_EPOCH, .epoch = self->transaction->epoch});
+    for (st_change *change = self->transaction->first; change; change = change->next)
+        if (change->logged)
+            write_change(codec, change);
+    if (self->key.kind)
+        st_item_write(codec, &self->key);
 }
 
-static uint64_t size_of(const record *self)
+/* Large changes */
+
+static st_file *create_file(st_redo *redo, st_file_kind kind, const st_transaction *transaction,
+                            const st_change *change, wire_fault *fault)
 {
-    st_encoder counter = {0};
-    encode_items(&counter, self);
-    return counter.size + ST_RECORD_FRAME;
+    /* So that replaced uploads cannot pile up while a checkpoint is busy. */
+    st_files_reclaim(&redo->files, redo->wal);
+    wire_name name = wire_full_name(change->entry->name, change->part);
+    st_file *file = st_file_create(&redo->files, kind, name.text, 0, fault);
+    if (file) {
+        file->id = change->id;
+        file->part = change->part;
+        file->version = change->version.number;
+        file->epoch = transaction->epoch;
+    }
+    return file;
 }
 
-/* If it fails, so has the log, and no reply can show the record. */
-static void write_record(record *self)
+static const void *read_in_place(st_tensor_source *source, uint64_t offset, size_t size)
 {
-    char chunk[ST_RECORD_CHUNK + ST_RECORD_FRAME];
-    st_append *append = &self->append;
-    st_encoder encoder = {chunk, st_wal_write, append, .checksum = append->position};
-    st_record_begin(&encoder, append->size);
-    encode_items(&encoder, self);
-    st_record_end(&encoder);
-    assert(encoder.size == append->size);
+    (void)size;
+    return st_tensor_at(source->tensor, (int64_t)offset);
 }
 
-static void copy_versions(record *self)
+static bool write_tensor(st_redo *redo, const st_transaction *transaction, st_change *change,
+                         wire_fault *fault)
 {
-    for (size_t i = 0; i < self->count; i++)
-        self->items[i].tensor.version = self->changes[i]->version;
-    const st_tensor *tensor = self->subject ? self->subject->entry->tensor : NULL;
-    self->receipt.version = tensor ? tensor->version : 0;
+    st_tensor_source source = {change->tensor, &change->layout, read_in_place, WRITE_BACK,
+                               .flushes = true};
+    change->file = create_file(redo, ST_FILE_TENSOR, transaction, change, fault);
+    return change->file && st_tensor_file_write(&redo->folder, change->file, &source, fault) &&
+           st_folder_flush(&redo->folder, ST_TENSORS, fault);
 }
 
-/* Joins the rooms of all the changes in the first, and makes that enough for the record. */
-static bool gather_room(record *self, wire_fault *fault)
+/* The overwrite has yet to happen, so its file only gets its room. */
+static bool allocate_body(st_redo *redo, const st_transaction *transaction, st_change *change,
+                          uint64_t bytes, wire_fault *fault)
 {
-    st_append *append = &self->append;
-    append->room = &self->changes[0]->room;
-    for (size_t i = 1; i < self->count; i++)
-        st_wal_merge(append->wal, append->room, &self->changes[i]->room);
-    return st_wal_reserve(append->wal, append->room, append->size, self->frees, fault);
+    const st_folder *folder = &redo->folder;
+    st_file *file = change->file = create_file(redo, ST_FILE_BODY, transaction, change, fault);
+    if (!file)
+        return false;
+    st_file_path path = st_file_path_in(file);
+    file->descriptor = folder->disk->create(folder->root, path.text);
+    return ((file->descriptor >= 0 &&
+             folder->disk->allocate(file->descriptor, 0, bytes + ITEM_OVERHEAD) == 0) ||
+            st_folder_fail(folder, path.text, "be created", fault)) &&
+           st_folder_flush(folder, ST_LOG, fault);
 }
 
-static st_kept_receipt *allocate_receipt(const record *self)
+typedef struct body {
+    const st_disk *disk;
+    int descriptor;
+} body;
+
+static bool write_piece(void *context, const void *bytes, size_t size, uint64_t offset)
 {
-    st_kept_receipt *kept;
-    while (!(kept = st_receipt_allocate(&self->receipt)))
-        st_nap(); /* an overwrite can no longer be refused, and this is only a few bytes */
-    return kept;
+    const body *self = context;
+    return self->disk->write(self->descriptor, bytes, size, offset) == 0 &&
+           ((offset + size) % WRITE_BACK != 0 || self->disk->write_back(self->descriptor) == 0);
 }
 
-static void note_inheritance(st_redo *redo)
+/* Returns its size. The tensor is already ahead of the disk, so a failure is the log's. */
+static uint64_t write_body(st_redo *redo, st_change *change)
 {
-    st_store_lock(redo->store); /* so that it never falls */
-    redo->inherited_at = st_wal_end(redo->wal) + 1;
-    st_store_unlock(redo->store);
+    st_file *file = change->file;
+    body self = {redo->folder.disk, file->descriptor};
+    st_item item = item_of(change);
+    st_record record = {st_item_write, &item};
+    uint64_t size = st_record_size(record);
+    if (!st_record_write(record, file->serial, write_piece, &self) ||
+        self.disk->truncate(self.descriptor, size) != 0 || self.disk->flush(self.descriptor) != 0) {
+        wire_fault fault;
+        st_folder_fail(&redo->folder, st_file_path_in(file).text, "be written", &fault);
+        st_wal_fail(redo->wal, &fault);
+    }
+    close(file->descriptor);
+    file->descriptor = -1;
+    return size;
 }
 
-static bool commit(st_journal *journal, st_change *changes, size_t count, wire_fault *fault)
+static void discard(st_journal *journal, st_change *change)
+{
+    st_file_discard(&redo_of(journal)->files, change->file);
+    change->file = NULL;
+}
+
+/* Reserving */
+
+static bool reserve_room(st_redo *redo, st_transaction *transaction, uint64_t bytes, bool frees,
+                         wire_fault *fault)
+{
+    st_room *room = &transaction->room;
+    const st_receipt *receipt = transaction->receipt;
+    uint64_t least = RECORD_OVERHEAD + (receipt ? st_key_outputs(receipt->key).size : 0);
+    uint64_t total = (room->bytes ? room->bytes : least) + ITEM_OVERHEAD + bytes;
+    wire_fault ignored;
+    if (st_wal_reserve(redo->wal, room, total, frees, &ignored))
+        return true;
+    st_files_reclaim(&redo->files, redo->wal);
+    return st_wal_reserve(redo->wal, room, total, frees, fault);
+}
+
+static bool reserve_overwrite(st_redo *redo, st_transaction *transaction, st_change *change,
+                              uint64_t bound, wire_fault *fault)
+{
+    uint64_t bytes = bound < change->ranges.limit ? bound : change->ranges.limit;
+    bool is_large = bytes > redo->sizes.largest_write && bound != UINT64_MAX;
+    return reserve_room(redo, transaction, is_large ? 0 : bytes, false, fault) &&
+           (!is_large || allocate_body(redo, transaction, change, bytes, fault));
+}
+
+static bool reserve_content(st_redo *redo, st_transaction *transaction, st_change *change,
+                            wire_fault *fault)
+{
+    choose_content(change);
+    const char *metadata = change->tensor->metadata;
+    bool is_large = is_new(change) && change->data.size > redo->sizes.largest_put;
+    uint64_t bytes = is_large ? 0 : change->data.size + (metadata ? strlen(metadata) : 0);
+    /* The file comes first, since a checkpoint waits for those who hold room. */
+    return (!is_large || write_tensor(redo, transaction, change, fault)) &&
+           reserve_room(redo, transaction, bytes, false, fault);
+}
+
+static bool reserve(st_journal *journal, st_transaction *transaction, st_change *change,
+                    uint64_t bytes, wire_fault *fault)
 {
     st_redo *redo = redo_of(journal);
-    record self = {.append.wal = redo->wal, .frees = true};
-    const st_entry *used_up = changes[count - 1].source; /* the MAKE stands for its removal */
-    for (size_t i = 0; i < count; i++)
-        if (changes[i].logged && (i == count - 1 || changes[i].entry != used_up))
-            add_change(redo, &self, &changes[i]);
-    self.append.size = size_of(&self);
-
-    if (!gather_room(&self, fault)) {
-        /* It announced more than it had reserved, and the tensor is now ahead of the log. */
-        if (changes[0].kind == ST_CHANGE_OVERWRITE)
-            st_wal_fail(redo->wal, fault);
+    if (transaction->room.bytes == 0 && !st_wal_is_in_place(redo->wal, fault))
         return false;
+    if (!change->logged)
+        return true;
+    bool reserved = change->kind == ST_CHANGE_OVERWRITE
+                        ? reserve_overwrite(redo, transaction, change, bytes, fault)
+                    : is_new(change) || change->kind == ST_CHANGE_RESIZE
+                        ? reserve_content(redo, transaction, change, fault)
+                        : reserve_room(redo, transaction, 0, !change->id, fault);
+    if (!reserved) {
+        discard(journal, change);
+        redo->refusals++;
     }
-    if (used_up)
-        note_inheritance(redo);
-    if (!st_apply(redo->store, changes, count, st_wal_place, &self.append, fault))
-        return false;
-    copy_versions(&self);
-    write_record(&self);
-    if (self.subject)
-        st_receipts_add(&redo->receipts, allocate_receipt(&self), &self.receipt,
-                        self.append.position);
-    st_wal_finish(&self.append);
-    return true;
+    return reserved;
 }
 
-static bool reserve(st_journal *journal, st_change *change, uint64_t bytes, wire_fault *fault)
+static void release(st_journal *journal, st_transaction *transaction)
 {
-    return st_wal_reserve(redo_of(journal)->wal, &change->room, bytes + MOST_OVERHEAD, false,
-                          fault);
+    st_redo *redo = redo_of(journal);
+    st_wal_release(redo->wal, &transaction->room);
+    if (transaction->allowance > 0)
+        st_throttle_settle(&redo->throttle, transaction->allowance, 0);
+    transaction->allowance = 0;
 }
 
-static void release(st_journal *journal, st_room *room)
+/* Committing */
+
+/* A put with a ttl is lost by a restart, so its repeat must run again. */
+static bool keeps_receipt(const st_transaction *transaction)
 {
-    st_wal_release(redo_of(journal)->wal, room);
+    for (const st_change *each = transaction->first; each; each = each->next)
+        if (each->logged && !each->is_scratch && (each->id || each->old_id || !each->tensor))
+            return transaction->receipt != NULL;
+    return false;
 }
 
-void st_redo_attach(st_redo *redo)
+static void commit(st_journal *journal, st_transaction *transaction)
 {
-    redo->journal = (st_journal){reserve, commit, release};
+    st_redo *redo = redo_of(journal);
+    st_keys *keys = st_store_keys(redo->store);
+    uint64_t logged = 0;
+    for (st_change *change = transaction->first; change; change = change->next) {
+        if (change->file && change->file->kind == ST_FILE_BODY)
+            logged += write_body(redo, change);
+        if (change->logged)
+            logged += change->lost; /* which are still in the tensor's file */
+    }
+
+    entry self = {.transaction = transaction};
+    st_packed_receipt packed;
+    if (keeps_receipt(transaction)) {
+        self.key = st_item_of_key(st_key_describe(keys, transaction->receipt->key));
+        self.key.key.receipt = st_receipt_pack(transaction->receipt, &packed);
+    }
+    st_record record = {write_entry, &self};
+    st_append append = {redo->wal, st_record_size(record), .room = &transaction->room};
+    wire_fault fault;
+    /* This needs more room only if an overwrite has passed its extent. */
+    bool has_room = st_wal_reserve(redo->wal, append.room, append.size, true, &fault);
+    if (!has_room)
+        st_wal_fail(redo->wal, &fault);
+    st_transaction_apply(transaction, has_room ? st_wal_place : NULL, &append);
+    if (!has_room)
+        return;
+
+    /* If writing fails, so has the log, and no reply can show the record. */
+    st_record_write(record, append.position, st_wal_write, &append);
+    st_wal_finish(&append);
+    if (self.key.kind)
+        st_key_commit(keys, transaction->receipt->key, self.key.key.receipt, transaction->epoch);
+    for (st_change *change = transaction->first; change; change = change->next)
+        st_files_commit(&redo->files, change);
+    st_throttle_settle(&redo->throttle, transaction->allowance, logged + append.size);
+    transaction->allowance = 0;
+}
+
+static bool admit(st_journal *journal, st_admission *admission)
+{
+    return st_throttle_admit(&redo_of(journal)->throttle, admission);
+}
+
+static void await(st_journal *journal, st_admission *admission)
+{
+    st_throttle_await(&redo_of(journal)->throttle, admission);
+}
+
+/* Starting */
+
+void st_redo_init(st_redo *redo, st_store *store)
+{
+    *redo = (st_redo){.store = store, .sizes = usual_sizes, .folder = {.root = -1, .lock = -1}};
+    st_files_init(&redo->files, &redo->folder);
+    st_throttle_init(&redo->throttle);
+}
+
+void st_redo_attach(st_redo *redo, bool logs)
+{
+    redo->journal = logs ? (st_journal){reserve, admit, await, commit, discard, release}
+                         : (st_journal){.reserve = reserve};
     st_store_set_journal(redo->store, &redo->journal);
 }
 
 bool st_redo_record_identity(st_redo *redo, wire_fault *fault)
 {
     st_room room = {0};
-    record self = {.count = 1, .items = {{ST_ITEM_IDENTITY, .identity = redo->identity}}};
-    self.append = (st_append){redo->wal, size_of(&self), .room = &room};
-    if (!st_wal_reserve(redo->wal, &room, self.append.size, true, fault))
+    st_record record = {st_item_write, &(st_item){ST_ITEM_IDENTITY, .identity = redo->identity}};
+    st_append append = {redo->wal, st_record_size(record), .room = &room};
+    if (!st_wal_reserve(redo->wal, &room, append.size, true, fault))
         return false;
-    st_wal_place(&self.append);
-    write_record(&self);
-    st_wal_finish(&self.append);
+    st_wal_place(&append);
+    st_record_write(record, append.position, st_wal_write, &append);
+    st_wal_finish(&append);
+    st_throttle_settle(&redo->throttle, 0, append.size);
     return st_wal_flush(redo->wal, fault);
 }

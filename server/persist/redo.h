@@ -1,40 +1,48 @@
 /*
  * Turns each commit into one record of the log: the store's st_journal.
  *
- * A record holds results, not requests: the new bytes of the ranges that changed, a whole tensor,
- * or a removal. So replaying it needs no operator, plug-in or tensor with a ttl, and replaying it
- * over bytes that are already newer does no harm as long as the later records follow. That lets a
- * checkpoint copy a tensor while it is being written (save.h).
- *
- * The exception is a MAKE, which spares the log the bytes that a rename or a resize keeps and those
- * that are drawn at random. If recovery lacks the tensor that it uses up, the checkpoint is later
- * than the record, or a later record drops the result. Either way the result is not needed.
+ * A record has the transaction's epoch, an item for each change (item.h), and its receipt. Records
+ * are flushed in order, so a large one would hold up every later reply. The bytes of a large change
+ * therefore go to a file of their own (files.h), which is on disk before its small record is
+ * placed.
  *
  * Invariants: a record is placed under the store's lock, so records have the order of commits. It
  * is written while the commit's claims are still held, so the tensors are as the commit left them.
- * A request's receipt is in the same record as its changes, and is added to `receipts` before that
- * record counts as written.
  */
 #ifndef SERVER_PERSIST_REDO_H
 #define SERVER_PERSIST_REDO_H
 
-#include "server/persist/receipts.h"
-#include "server/persist/wal.h"
+#include "server/persist/files.h"
+#include "server/persist/item.h"
+#include "server/persist/throttle.h"
 #include "server/store/journal.h"
 
+/* In bytes, but for the last. They decide where a tensor's bytes go, and no reader needs them. */
+typedef struct st_sizes {
+    uint64_t largest_put, largest_write; /* that stay in the log */
+    uint64_t small;                      /* a smaller tensor stays in the manifest, */
+    uint64_t small_files;                /* but for the first so many */
+} st_sizes;
+
+/* A store and the open folder that keeps it. */
 typedef struct st_redo {
     st_journal journal;
     st_store *store;
-    st_wal *wal; /* NULL if there is no log */
+    st_sizes sizes;
+    st_folder folder;
+    st_files files;
+    st_wal *wal;
+    st_throttle throttle;
     st_identity identity;
-    st_receipts receipts;
-    uint64_t key_ttl_ms;
-    _Atomic uint64_t
-        inherited_at; /* just past where the log ended before the last rename or resize */
+    _Atomic uint64_t log_start; /* the position from which a restart would read the log */
+    _Atomic uint64_t refusals;  /* of changes, for lack of disk space */
 } st_redo;
 
-/* Has the store's commits logged from now on. All members but `journal` are set. */
-void st_redo_attach(st_redo *redo);
+/* The folder and the log are still to be opened. It is not to be moved. */
+void st_redo_init(st_redo *redo, st_store *store);
+
+/* Has the store's changes refused if the folder is gone and, if it `logs`, logged from now on. */
+void st_redo_attach(st_redo *redo, bool logs);
 
 /* Logs the identity, and waits for the flush. */
 bool st_redo_record_identity(st_redo *redo, wire_fault *fault);

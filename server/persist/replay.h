@@ -1,18 +1,47 @@
-/* Puts what was on disk back into the store, before any command runs and with no log attached. */
+/*
+ * Turns records back into transactions. The manifest and the log both come back this way, before
+ * any command runs and with no journal attached. Each item becomes a change, which keeps the id and
+ * the version that it was logged with. A record of an epoch (scan.h) before the checkpoint's is
+ * skipped, since the manifest already has its changes.
+ *
+ * A tensor's file may have been removed because the tensor was (files.h). An empty tensor then
+ * stands in for it, until the record that removes it comes.
+ */
 #ifndef SERVER_PERSIST_REPLAY_H
 #define SERVER_PERSIST_REPLAY_H
 
 #include "server/persist/redo.h"
 
-/* Takes over `tensor`, or removes the name if that is NULL. A `version` of 0 means a new one. */
-bool st_restore(st_store *store, const char *name, st_tensor *tensor, uint64_t version,
-                wire_fault *fault);
+/* Set the first three, and zero the rest. */
+typedef struct st_replay {
+    st_redo *redo;
+    bool keeps_keys;
+    wire_fault *fault;
+
+    st_checkpoint checkpoint; /* all zero until the manifest has ended */
+    uint64_t logged;          /* the bytes of the bodies that it has read */
+    bool is_blamed;           /* the fault names its file; any other is the record's */
+
+    /* Private. */
+    wire_text lost;   /* the tensors whose files are missing */
+    wire_text tables; /* the ids of those that were given a part */
+} st_replay;
+
+/* Applies a record's items as one transaction, unless the manifest already had that. */
+bool st_replay_record(st_replay *self, wire_span items);
+
+/* Applies one item as a transaction. */
+bool st_replay_item(st_replay *self, const st_item *item);
 
 /*
- * Applies a record's items to the store, the identity and the receipts of `redo`. It skips a change
- * that the snapshot already had, and a write to a tensor that it left out because a later record
- * removes or replaces it. The faults do not name the file.
+ * At the end: refuses too many tensors, and a missing file whose tensor is still there. Then it
+ * opens the tables that have parts (table.h).
  */
-bool st_replay(st_redo *redo, wire_span items, uint64_t position, wire_fault *fault);
+bool st_replay_finish(st_replay *self);
+
+/* Names `file` in the fault, unless that names another. Always returns false. */
+bool st_replay_blame(st_replay *self, const char *file);
+
+void st_replay_release(st_replay *self);
 
 #endif

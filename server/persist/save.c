@@ -3,62 +3,95 @@
 #include "base/checked.h"
 #include "base/layout.h"
 #include "server/common/clock.h"
-#include "server/persist/safetensors.h"
-#include "server/persist/state_file.h"
+#include "server/persist/tensor_file.h"
 #include "server/store/scan.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 #define DRAFT ST_MANIFEST ".new"
 
 enum {
     FLUSHED_SINGLY = 256, /* past this many files, flushing the whole file system once is quicker */
     WRITE_BACK = 1 << 20,
-    HEAD_START = 16 << 20, /* of the log, over a fuzzy snapshot */
+    UNHURRIED_LOG = 16 << 20,
+    PATIENT_NAPS = 50,
 };
 
 typedef struct saving {
-    st_folder *folder;
     st_redo *redo;
-    st_save_kind kind;
+    bool fuzzy;
     st_snapshot_info *info;
     wire_fault *fault;
-    st_serials present; /* the files that are there to begin with */
-    st_serials listed;
-    st_manifest_writer manifest;
     st_checkpoint checkpoint;
-    wire_text versions;
-    XXH3_state_t *hash;
-    uint64_t *piece;
+    uint64_t *piece; /* ST_PIECE bytes */
+
+    st_file *files; /* the new ones */
+    uint64_t file_count, small_count;
+    uint64_t total, done, reported; /* bytes, for the throttle */
+
+    int manifest;
+    wire_text pending; /* what is yet to be written of the manifest, from `offset` on */
+    uint64_t offset;
 } saving;
 
-/* One tensor's file, while it is written. */
-typedef struct tensor_file {
-    const st_scanned *scanned;
-    st_listing listing;
-    st_file_path path;
-    int file;
-    bool dropped; /* the tensor was deleted or replaced under a fuzzy snapshot */
-} tensor_file;
+/* The manifest */
+
+static bool fail_manifest(const saving *save, const char *verb)
+{
+    return st_folder_fail(&save->redo->folder, DRAFT, verb, save->fault);
+}
+
+static bool write_pending(saving *save)
+{
+    const st_disk *disk = save->redo->folder.disk;
+    wire_text *pending = &save->pending;
+    if (pending->failed)
+        return WIRE_FAIL_MEMORY(save->fault, "the manifest");
+    if (disk->write(save->manifest, pending->at, pending->size, save->offset) ||
+        (pending->size >= WRITE_BACK && disk->write_back(save->manifest) != 0))
+        return fail_manifest(save, "be written");
+    save->offset += pending->size;
+    pending->size = 0;
+    return true;
+}
+
+static bool append(void *pending, const void *bytes, size_t size, uint64_t offset)
+{
+    (void)offset;
+    wire_text_append(pending, bytes, size);
+    return true;
+}
+
+static bool list(saving *save, const st_item *item)
+{
+    st_record_write((st_record){st_item_write, item}, save->offset + save->pending.size, append,
+                    &save->pending);
+    return (save->pending.size < WRITE_BACK && !save->pending.failed) || write_pending(save);
+}
+
+static bool list_key(void *save, const st_logged_key *key)
+{
+    st_item item = st_item_of_key(*key);
+    return list(save, &item);
+}
 
 /* One tensor */
 
-/* Whether the last snapshot has this version of the tensor, in a file that is still there. */
-static bool is_saved(const saving *save, const st_tensor *tensor, uint64_t version)
-{
-    return tensor->saved.version == version &&
-           st_serials_has(&save->folder->current, tensor->saved.serial) &&
-           st_serials_has(&save->present, tensor->saved.serial);
-}
+typedef struct copy {
+    st_tensor_source source;
+    saving *save;
+    const st_scanned *scanned;
+    bool dropped; /* the tensor was deleted or replaced under a fuzzy checkpoint */
+} copy;
 
-static bool needs_no_reader(const void *context, const st_tensor *tensor)
+static void note_progress(saving *save, uint64_t done)
 {
-    const saving *save = context;
-    return save->kind == ST_SAVE_FUZZY || is_saved(save, tensor, tensor->version);
+    if (done - save->reported < WRITE_BACK)
+        return;
+    save->reported = done;
+    st_throttle_progress(&save->redo->throttle, (double)done / (double)(save->total + 1));
 }
 
 /* Races with writers on purpose (see save.h), so each byte is read exactly once. */
@@ -73,285 +106,267 @@ __attribute__((no_sanitize("thread"))) static void copy_racing(uint64_t *out, co
         ((char *)out)[i] = ((const volatile char *)from)[i];
 }
 
-static bool read_piece(saving *save, tensor_file *self, int64_t offset, size_t size)
+static bool read_racing(copy *self, uint64_t offset, size_t size)
 {
-    const st_scanned *scanned = self->scanned;
-    if (scanned->reader)
-        return st_reader_read(scanned->reader, offset, save->piece, size) ||
-               WIRE_FAIL(save->fault, WIRE_NO_SPACE, NULL,
-                         "tensor \"%s\" changed while it was saved, and --max-memory left no "
-                         "room to keep its old contents",
-                         scanned->name);
+    saving *save = self->save;
+    st_tensor *tensor = self->scanned->tensor;
     /* It is held for one piece at a time, so that deleting it frees its memory at once. */
-    self->dropped = !st_tensor_try_hold(scanned->tensor);
+    self->dropped = !st_tensor_try_hold(tensor);
     if (self->dropped)
         return false;
-    copy_racing(save->piece, st_tensor_at(scanned->tensor, offset), size);
-    st_tensor_drop(scanned->tensor);
-    return true;
-}
+    /* The log will cut off again what a resize has cut off since the scan. */
+    pthread_rwlock_rdlock(&tensor->lock);
+    size_t left = sc_clamp((int64_t)tensor->buffer.size - (int64_t)offset, 0, (int64_t)size);
+    if (left > 0)
+        copy_racing(save->piece, st_tensor_at(tensor, (int64_t)offset), left);
+    pthread_rwlock_unlock(&tensor->lock);
+    memset((char *)save->piece + left, 0, size - left);
+    st_tensor_drop(tensor);
 
-/*
- * A fuzzy snapshot goes to the disk a little at a time, so that no flush of the log queues behind
- * much of it. Once the log grows half as fast as it copies, it stops waiting, so as to bound the
- * log.
- */
-static bool is_time_to_write_back(const saving *save, uint64_t copied)
-{
-    if (save->kind != ST_SAVE_FUZZY || copied % WRITE_BACK != 0)
-        return false;
+    /* Once the log grows half as fast as this copies, waiting for the device would lengthen it. */
     uint64_t logged = st_wal_end(save->redo->wal) - save->checkpoint.start;
-    return logged <= HEAD_START + (save->info->bytes_written + copied) / 2;
-}
-
-static bool write_data(saving *save, tensor_file *self, uint64_t start)
-{
-    const st_disk *disk = save->folder->disk;
-    int64_t size = sc_layout_bytes(&self->scanned->tensor->layout);
-    XXH3_64bits_reset(save->hash);
-    for (int64_t offset = 0; offset < size; offset += ST_PIECE) {
-        size_t piece = sc_min(ST_PIECE, size - offset);
-        if (!read_piece(save, self, offset, piece))
-            return false;
-        XXH3_64bits_update(save->hash, save->piece, piece);
-        bool writes_back = is_time_to_write_back(save, offset + piece);
-        if (disk->write(self->file, save->piece, piece, start + offset) != 0 ||
-            (writes_back && disk->write_back(self->file) != 0))
-            return st_folder_fail(save->folder, self->path.text, "be written", save->fault);
-    }
-    save->info->bytes_written += start + size;
+    bool keeps_up = logged <= UNHURRIED_LOG + (save->info->bytes_written + offset) / 2;
+    self->source.step = keeps_up ? WRITE_BACK : 0;
     return true;
 }
 
-/* The header goes last, since it holds the data's checksum. */
-static bool fill_file(saving *save, tensor_file *self)
+static const void *read_piece(st_tensor_source *source, uint64_t offset, size_t size)
 {
-    const st_disk *disk = save->folder->disk;
+    copy *self = (copy *)source;
+    saving *save = self->save;
     const st_scanned *scanned = self->scanned;
-    st_header header = {scanned->name, scanned->tensor->layout, scanned->tensor->metadata, 0};
-    wire_text text = {0};
-    st_header_write(&header, &text);
-    bool filled = write_data(save, self, text.size);
-    if (filled) {
-        header.checksum = XXH3_64bits_digest(save->hash);
-        text.size = 0;
-        st_header_write(&header, &text);
-        self->listing.checksum = XXH3_64bits(text.at, text.size);
-        filled = (!text.failed && disk->write(self->file, text.at, text.size, 0) == 0 &&
-                  (++save->info->written > FLUSHED_SINGLY || disk->flush(self->file) == 0)) ||
-                 st_folder_fail(save->folder, self->path.text, "be written", save->fault);
+    note_progress(save, save->done + offset);
+    bool is_read = save->fuzzy
+                       ? read_racing(self, offset, size)
+                       : size == 0 || st_reader_read(scanned->reader, offset, save->piece, size) ||
+                             WIRE_FAIL(save->fault, WIRE_NO_SPACE, NULL,
+                                       "tensor \"%s\" changed while it was saved, and "
+                                       "--max-memory left no room to keep its old contents",
+                                       scanned->name);
+    return is_read ? save->piece : NULL;
+}
+
+/* A routine checkpoint that is bound to fail must not first take the room that writers have. */
+static bool may_fit(const copy *self)
+{
+    const st_folder *folder = &self->save->redo->folder;
+    uint64_t size = (uint64_t)sc_layout_bytes(self->source.layout);
+    if (!self->save->fuzzy || size < ST_PIECE || st_folder_may_fit(folder, size))
+        return true;
+    errno = ENOSPC;
+    return st_folder_fail(folder, ST_TENSORS, "take a copy of a tensor", self->save->fault);
+}
+
+/* A tensor that is dropped meanwhile is listed with a missing file, which the log then excuses. */
+static bool write_file(copy *self, st_item *item)
+{
+    saving *save = self->save;
+    st_redo *redo = save->redo;
+    st_file *file =
+        st_file_create(&redo->files, ST_FILE_TENSOR, self->scanned->name, 0, save->fault);
+    if (!file)
+        return false;
+    item->serial = file->serial;
+    self->source.flushes = ++save->file_count <= FLUSHED_SINGLY;
+    if (!st_tensor_file_write(&redo->folder, file, &self->source, save->fault)) {
+        st_file_discard(&redo->files, file);
+        item->serial = ++redo->files.last_serial; /* which is sure to be missing */
+        return self->dropped;
     }
-    wire_text_release(&text);
-    return filled;
+    item->checksum = file->checksum;
+    file->id = item->id;
+    file->part = item->part;
+    file->version = item->version.number;
+    file->epoch = save->checkpoint.epoch;
+    file->next = save->files;
+    save->files = file;
+    save->info->written += !item->part;
+    save->info->bytes_written += self->source.size;
+    return true;
 }
 
-static bool write_file(saving *save, tensor_file *self)
+static bool save_in_file(copy *self, st_item *item)
 {
-    st_folder *folder = save->folder;
-    st_listing *listing = &self->listing;
-    listing->serial = folder->next_serial++;
-    self->path = st_file_path_of(listing);
-    self->file = folder->disk->create(folder->root, self->path.text);
-    if (self->file < 0)
-        return st_folder_fail(folder, self->path.text, "be created", save->fault);
-    bool written = fill_file(save, self);
-    if (close(self->file) != 0 && written)
-        return st_folder_fail(folder, self->path.text, "be written", save->fault);
-    /* Unless the file is listed in a manifest, its serial is not current, and is_saved says no. */
-    self->scanned->tensor->saved =
-        (st_saved){self->scanned->version, listing->serial, listing->checksum};
-    return written;
+    saving *save = self->save;
+    st_file found = {.id = item->id,
+                     .part = item->part,
+                     .version = item->version.number,
+                     .epoch = save->checkpoint.epoch};
+    item->kind = ST_ITEM_PUT_FILE;
+    if (!st_files_reuse(&save->redo->files, &found))
+        return may_fit(self) && write_file(self, item);
+    item->serial = found.serial;
+    item->checksum = found.checksum;
+    return true;
 }
 
-static bool list_file(saving *save, const st_listing *listing, uint64_t version)
+static bool save_in_manifest(copy *self, st_item *item, size_t size)
 {
-    st_manifest_add(&save->manifest, listing);
-    wire_text_append(&save->versions, &version, sizeof version);
-    save->info->tensors++;
-    return (st_serials_add(&save->listed, listing->serial) && !save->versions.failed) ||
-           st_folder_fail(save->folder, DRAFT, "be written", save->fault);
+    item->content.data = (wire_span){read_piece(&self->source, 0, size), size};
+    if (!item->content.data.at)
+        return self->dropped && save_in_file(self, item);
+    self->save->info->written += !item->part;
+    self->save->info->bytes_written += size;
+    return true;
 }
 
-/* One that is dropped meanwhile is left out, since the log has the record that dropped it. */
 static bool save_tensor(saving *save, const st_scanned *scanned)
 {
     const st_tensor *tensor = scanned->tensor;
-    tensor_file self = {scanned, .listing = {"", tensor->saved.serial, tensor->saved.checksum}};
-    memcpy(self.listing.name, scanned->name, strlen(scanned->name) + 1);
-    if (!is_saved(save, tensor, scanned->version) && !write_file(save, &self))
-        return self.dropped;
-    return list_file(save, &self.listing, scanned->version);
+    copy self = {{tensor, &scanned->layout, .read = read_piece}, save, .scanned = scanned};
+    wire_name table = wire_table_name(scanned->name);
+    st_item item = {ST_ITEM_PUT,          scanned->id,     scanned->version,
+                    table.text,           scanned->layout, .metadata = tensor->metadata,
+                    .part = scanned->part};
+    const st_sizes *sizes = &save->redo->sizes;
+    uint64_t size = (uint64_t)sc_layout_bytes(&scanned->layout);
+    bool saved = size < sizes->small && ++save->small_count > sizes->small_files
+                     ? save_in_manifest(&self, &item, size)
+                     : save_in_file(&self, &item);
+    save->info->tensors += !scanned->part;
+    save->done += size + tensor->overhead + strlen(scanned->name);
+    return saved && list(save, &item);
 }
 
-/* Pruning */
-
-static bool list_if_stored(void *context, const st_listing *listing)
-{
-    saving *save = context;
-    st_store *store = save->folder->store;
-    uint64_t version;
-    memcpy(&version, save->checkpoint.versions.at, sizeof version);
-    wire_span_skip(&save->checkpoint.versions, sizeof version);
-    st_store_lock(store);
-    bool is_stored = st_tensor_is_durable(st_store_find(store, listing->name));
-    st_store_unlock(store);
-    return !is_stored || list_file(save, listing, version);
-}
-
-static bool list_stored(saving *save, FILE *manifest)
-{
-    st_manifest_info old;
-    st_state_file state;
-    wire_span bytes = {0}, receipts;
-    bool listed =
-        st_manifest_read(manifest, NULL, NULL, &old, save->fault) && old.has_log &&
-        st_folder_map(save->folder, st_log_path(old.checksum, ST_STATE_SUFFIX).text, &bytes) &&
-        st_state_file_parse(bytes, old.checksum, &state, &receipts) &&
-        state.checkpoint.versions.size == old.count * sizeof(uint64_t) &&
-        fseek(manifest, 0, SEEK_SET) == 0;
-    if (listed) {
-        save->checkpoint = state.checkpoint;
-        st_manifest_begin(&save->manifest, true);
-        listed = st_manifest_read(manifest, list_if_stored, save, &old, save->fault);
-        st_manifest_end(&save->manifest);
-    }
-    st_folder_unmap(bytes);
-    return listed && save->info->tensors < old.count;
-}
-
-/* Lists the last checkpoint again, without its deleted tensors. False if nothing is gained. */
-static bool prune(saving *save)
-{
-    int file = openat(save->folder->root, ST_MANIFEST, O_RDONLY | O_CLOEXEC);
-    FILE *manifest = file >= 0 ? fdopen(file, "r") : NULL;
-    bool listed = manifest && list_stored(save, manifest);
-    if (manifest)
-        fclose(manifest);
-    else if (file >= 0)
-        close(file);
-    /* A name may be gone because of a rename, and then recovery needs its file. */
-    return listed && save->redo->inherited_at <= save->checkpoint.start;
-}
-
-/* The steps of a snapshot */
-
-static bool begin_checkpoint(saving *save)
-{
-    st_wal *wal = save->redo->wal;
-    st_segment first = {.start = st_wal_end(wal)};
-    if (save->kind == ST_SAVE_LAST ? !st_wal_flush(wal, save->fault)
-                                   : !st_wal_rotate(wal, &first, save->fault))
-        return false;
-    save->checkpoint = (st_checkpoint){.segment = first.number, .start = first.start};
-    return true;
-}
+/* The steps of a checkpoint */
 
 static bool save_tensors(saving *save)
 {
-    st_scan scan = {save->folder->store, .prefix = "", .skip_bytes = needs_no_reader,
-                    .context = save};
-    st_manifest_begin(&save->manifest, save->redo && save->kind != ST_SAVE_LAST);
+    st_scan scan = {save->redo->store, .prefix = "", .skips_bytes = save->fuzzy};
     st_scan_begin(&scan);
+    save->checkpoint.epoch = scan.epoch;
     bool saved = true;
-    while (saved) {
+    for (unsigned naps = 0; saved;) {
         st_scanned *scanned = st_scan_next(&scan);
         if (scanned) {
             saved = save_tensor(save, scanned);
             st_scanned_release(scanned);
+            naps = 0;
         } else if (scan.blocked_at[0]) {
+            if (++naps == PATIENT_NAPS) /* other writers should not wait for that long call too */
+                st_throttle_progress(&save->redo->throttle, 1);
             st_nap();
         } else {
             break;
         }
     }
-    st_manifest_end(&save->manifest);
+    st_throttle_progress(&save->redo->throttle, 1);
     return st_scan_end(&scan, save->fault) && saved;
 }
 
-static bool flush_tensors(const saving *save)
+static bool begin(saving *save)
 {
-    const st_folder *folder = save->folder;
-    return ((save->info->written <= FLUSHED_SINGLY || folder->disk->flush_all(folder->root) == 0) &&
-            folder->disk->flush_folder(folder->root, ST_TENSORS) == 0) ||
-           st_folder_fail(folder, ST_TENSORS, "be flushed", save->fault);
+    const st_folder *folder = &save->redo->folder;
+    st_segment first;
+    st_files_reclaim(&save->redo->files, save->redo->wal);
+    if (!st_wal_is_in_place(save->redo->wal, save->fault) ||
+        !st_wal_rotate(save->redo->wal, &first, save->fault))
+        return false;
+    save->checkpoint = (st_checkpoint){.segment = first.number, .start = first.start};
+    wire_text_add(&save->pending, ST_MANIFEST_TITLE ST_FORMAT "\n");
+    save->manifest = folder->disk->create(folder->root, DRAFT);
+    return save->manifest >= 0 || fail_manifest(save, "be created");
 }
 
-static bool end_checkpoint(saving *save)
+static bool flush_files(const saving *save)
+{
+    const st_folder *folder = &save->redo->folder;
+    return (save->file_count <= FLUSHED_SINGLY || folder->disk->flush_all(folder->root) == 0 ||
+            st_folder_fail(folder, ST_TENSORS, "be flushed", save->fault)) &&
+           st_folder_flush(folder, ST_TENSORS, save->fault);
+}
+
+static bool end_manifest(saving *save)
 {
     st_redo *redo = save->redo;
-    if (!st_wal_settle(redo->wal, save->fault))
+    bool keeps_keys = st_store_has_log(redo->store);
+    if ((keeps_keys &&
+         !st_keys_each(st_store_keys(redo->store), save->checkpoint.epoch, list_key, save)) ||
+        !st_wal_settle(redo->wal, save->fault))
         return false;
-    st_state_file state = {redo->identity, save->checkpoint};
-    state.identity.lossy &= save->kind != ST_SAVE_LAST;
-    state.checkpoint.flushed = st_wal_stats_of(redo->wal).flushed;
-    state.checkpoint.last_version = st_store_stats_of(redo->store).last_version;
-    state.checkpoint.versions = (wire_span){save->versions.at, save->versions.size};
-    return st_state_file_write(save->folder, save->manifest.checksum, &state, &redo->receipts,
-                               save->fault);
+    save->checkpoint.flushed = st_wal_stats_of(redo->wal).flushed;
+    save->checkpoint.last_number = st_store_stats_of(redo->store).last_number;
+    return list(save, &(st_item){ST_ITEM_IDENTITY, .identity = redo->identity}) &&
+           list(save, &(st_item){ST_ITEM_CHECKPOINT, .checkpoint = save->checkpoint}) &&
+           write_pending(save) &&
+           (redo->folder.disk->flush(save->manifest) == 0 || fail_manifest(save, "be flushed"));
 }
 
-static bool write_draft(const saving *save)
+/* A tensor that has gone since its file was written could not drop that. */
+static void add_file(st_redo *redo, st_file *file)
 {
-    const st_folder *folder = save->folder;
-    const wire_text *text = &save->manifest.text;
-    int file = folder->disk->create(folder->root, DRAFT);
-    if (file < 0)
-        return st_folder_fail(folder, DRAFT, "be created", save->fault);
-    bool written = (!text->failed && folder->disk->write(file, text->at, text->size, 0) == 0 &&
-                    folder->disk->flush(file) == 0) ||
-                   st_folder_fail(folder, DRAFT, "be written", save->fault);
-    close(file);
-    return written;
+    uint64_t id = file->id;
+    st_files_add(&redo->files, file);
+    st_store_lock(redo->store);
+    bool is_gone = !st_store_find_id(redo->store, id);
+    st_store_unlock(redo->store);
+    if (is_gone && st_store_has_log(redo->store))
+        st_files_drop(&redo->files, id, WIRE_WHOLE);
 }
 
-static bool switch_manifest(saving *save)
+/* From the rename on either manifest may be the one on disk, so the files of both stay. */
+static bool switch_over(saving *save)
 {
-    st_folder *folder = save->folder;
+    st_redo *redo = save->redo;
+    const st_folder *folder = &redo->folder;
+    st_wal_expect_manifest(redo->wal, 0);
     if (folder->disk->rename(folder->root, DRAFT, ST_MANIFEST) != 0)
         return st_folder_fail(folder, ST_MANIFEST, "be replaced", save->fault);
-    st_serials_sort(&save->listed);
-    st_serials previous = folder->current;
-    folder->current = save->listed;
-    save->listed = previous;
-    return folder->disk->flush_folder(folder->root, ".") == 0 ||
-           st_folder_fail(folder, "", "be flushed", save->fault);
+    st_wal_expect_manifest(redo->wal, st_folder_stamp(folder));
+    for (st_file *file; (file = save->files);) {
+        save->files = file->next;
+        add_file(redo, file);
+    }
+    if (!st_folder_flush(folder, ".", save->fault))
+        return false;
+    redo->log_start = save->checkpoint.start;
+    st_files_drop_before(&redo->files, save->checkpoint.epoch);
+    st_files_reclaim(&redo->files, redo->wal);
+    st_sweep_log(folder, save->checkpoint.segment);
+    return true;
 }
 
-static bool take_steps(saving *save)
-{
-    if (save->kind == ST_SAVE_PRUNED)
-        return prune(save) && end_checkpoint(save) && write_draft(save) && switch_manifest(save);
-    return ((save->hash && save->piece) ||
-            st_folder_fail(save->folder, "", "be written", save->fault)) &&
-           st_folder_list(save->folder, &save->present, save->fault) &&
-           (!save->redo || begin_checkpoint(save)) && save_tensors(save) && flush_tensors(save) &&
-           (!save->redo || end_checkpoint(save)) && write_draft(save) && switch_manifest(save);
-}
-
-bool st_folder_save(st_folder *folder, st_redo *redo, st_save_kind kind, st_snapshot_info *info,
-                    wire_fault *fault)
+bool st_save(st_redo *redo, bool fuzzy, st_snapshot_info *info, wire_fault *fault)
 {
     *info = (st_snapshot_info){0};
-    uint64_t first_new = folder->next_serial;
-    saving save = {
-        folder, redo, kind, info, fault, .hash = XXH3_createState(), .piece = malloc(ST_PIECE)};
-    bool saved = take_steps(&save);
+    saving save = {redo, fuzzy, info, fault, .piece = malloc(ST_PIECE), .manifest = -1};
+    save.total = st_store_stats_of(redo->store).durable_bytes;
+    st_throttle_begin(&redo->throttle);
+    bool saved = (save.piece || WIRE_FAIL_MEMORY(fault, "a checkpoint")) && begin(&save) &&
+                 save_tensors(&save) && flush_files(&save) && end_manifest(&save) &&
+                 switch_over(&save);
 
-    /* The old files stay until the new manifest is known to be on disk. */
-    st_folder_sweep(folder, saved ? 0 : first_new);
-    if (!saved) {
-        folder->disk->remove(folder->root, DRAFT);
-    } else if (redo) {
-        folder->log_start = save.checkpoint.start;
-        st_folder_sweep_log(folder, kind == ST_SAVE_LAST ? UINT64_MAX : save.checkpoint.segment,
-                            &save.manifest.checksum);
+    if (save.manifest >= 0)
+        close(save.manifest);
+    if (!saved)
+        redo->folder.disk->remove(redo->folder.root, DRAFT);
+    for (st_file *file; (file = save.files);) {
+        save.files = file->next;
+        st_file_discard(&redo->files, file);
     }
-
-    st_serials_release(&save.present);
-    st_serials_release(&save.listed);
-    wire_text_release(&save.manifest.text);
-    wire_text_release(&save.versions);
-    XXH3_freeState(save.hash);
+    wire_text_release(&save.pending);
     free(save.piece);
+    st_wal_restore_spare(redo->wal);
+    st_throttle_end(&redo->throttle, saved ? NULL : fault);
     return saved;
+}
+
+typedef struct sweep {
+    const st_folder *folder;
+    uint64_t first;
+} sweep;
+
+static void sweep_file(void *context, const st_file_name *file)
+{
+    const sweep *self = context;
+    if (file->kind == ST_FILE_STATE ||
+        (file->kind == ST_FILE_SEGMENT && file->number < self->first))
+        self->folder->disk->remove(self->folder->root,
+                                   st_file_path_of(file->kind, NULL, file->number).text);
+}
+
+void st_sweep_log(const st_folder *folder, uint64_t first)
+{
+    wire_fault ignored; /* the next sweep will do it */
+    st_folder_list(folder, ST_LOG, sweep_file, &(sweep){folder, first}, &ignored);
 }

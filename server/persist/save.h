@@ -1,38 +1,37 @@
 /*
- * Writes a snapshot: new files beside the old ones, then one rename that switches over.
+ * Writes a checkpoint: new files beside the old ones, then one rename of the manifest. An *exact*
+ * one, a snapshot, has the bytes of one moment. A *fuzzy* one is whole only together with the log.
  *
- * With a log, every snapshot is also a checkpoint. The log first moves on to a new segment, and the
- * scan begins after that, so each record of the older segments is in the snapshot and they can go.
- * Later records may be in it or not. Recovery tells which by the versions in the state file.
+ * The log first moves on to a new segment, and a scan (scan.h) begins after that. The manifest gets
+ * exactly the transactions of the epochs before the scan's, which include all those of the older
+ * segments, so these can go. Recovery skips the few such records that the new segment has.
  *
- * A fuzzy snapshot takes only its set of tensors from the scan, and copies their bytes while they
- * are being written. It needs no memory and holds up no writer, but a file may be torn. That is
- * safe because the switch waits until the log has, on disk, every write that had begun by the end
- * of the copying, and replaying those writes mends the file.
+ * The manifest has a record for each tensor and each idempotency key. A small tensor's record holds
+ * its bytes. Any other points to a file, which is written only if no earlier one has that version.
+ *
+ * A fuzzy checkpoint takes only the list of tensors from the scan, and copies their bytes while
+ * they are being written. It keeps no old contents in memory, but a copy may be torn. That is safe
+ * because the switch waits until the log has, on disk, every write that had begun by the end of the
+ * copying, and replaying those writes mends the copy. A tensor that is deleted meanwhile is listed
+ * with a file that is missing, as files.h allows.
  */
 #ifndef SERVER_PERSIST_SAVE_H
 #define SERVER_PERSIST_SAVE_H
 
 #include "server/persist/redo.h"
 
-typedef enum st_save_kind {
-    ST_SAVE_EXACT,
-    ST_SAVE_FUZZY, /* only with a log */
-    ST_SAVE_LAST,  /* no write follows, so the log is removed and the folder has format 1 again */
-    /* Only with a log: the last checkpoint less the tensors deleted since. It needs next to no
-     * room, so it frees their files on a full disk. It may fail without setting the fault. */
-    ST_SAVE_PRUNED,
-} st_save_kind;
-
 typedef struct st_snapshot_info {
     uint64_t tensors;
-    uint64_t written; /* those of them that had changed */
+    uint64_t written; /* those of them whose bytes were written */
     uint64_t bytes_written;
     double seconds;
 } st_snapshot_info;
 
-/* `redo` is NULL without a log. On failure the last snapshot and the log stand. */
-bool st_folder_save(st_folder *folder, st_redo *redo, st_save_kind kind, st_snapshot_info *info,
-                    wire_fault *fault);
+/* Only a store with a log can be saved `fuzzy`. On failure the last checkpoint and the log stand.
+ */
+bool st_save(st_redo *redo, bool fuzzy, st_snapshot_info *info, wire_fault *fault);
+
+/* Removes the segments before `first`, and what else is left of an older checkpoint in ST_LOG. */
+void st_sweep_log(const st_folder *folder, uint64_t first);
 
 #endif

@@ -4,7 +4,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#define TITLE "scatterd-log 2\n"
+#define TITLE "scatterd-log 2\n" /* the frame is still that of format 2 */
+#define DRAFT ST_LOG "/new"
 
 enum { SECTOR = 512 };
 
@@ -25,7 +26,7 @@ static size_t mark_offset(uint64_t turn)
 
 st_file_path st_segment_path(uint64_t number)
 {
-    return st_log_path(number, ST_SEGMENT_SUFFIX);
+    return st_file_path_of(ST_FILE_SEGMENT, NULL, number);
 }
 
 int st_segment_create(const st_folder *folder, uint64_t number, uint64_t room, wire_fault *fault)
@@ -36,14 +37,16 @@ int st_segment_create(const st_folder *folder, uint64_t number, uint64_t room, w
     memcpy(header + mark_offset(0), &mark, sizeof mark);
 
     st_file_path path = st_segment_path(number);
-    int file = disk->create(folder->root, ST_LOG_DRAFT);
+    int file = disk->create(folder->root, DRAFT);
     if (file >= 0 && disk->allocate(file, 0, sizeof header + room) == 0 &&
-        disk->write(file, header, sizeof header, 0) == 0 && st_folder_publish(folder, file, &path))
+        disk->write(file, header, sizeof header, 0) == 0 && disk->flush(file) == 0 &&
+        disk->rename(folder->root, DRAFT, path.text) == 0 &&
+        disk->flush_folder(folder->root, ST_LOG) == 0)
         return file;
     st_folder_fail(folder, path.text, "be created", fault);
     if (file >= 0)
         close(file);
-    disk->remove(folder->root, ST_LOG_DRAFT);
+    disk->remove(folder->root, DRAFT);
     return -1;
 }
 
@@ -52,6 +55,24 @@ bool st_segment_mark(const st_folder *folder, const st_segment *segment, st_mark
 {
     stored_mark stored = seal(mark, segment->number);
     return folder->disk->write(segment->file, &stored, sizeof stored, mark_offset(turn)) == 0;
+}
+
+bool st_segment_has_mark(const st_segment *segment, st_mark mark, uint64_t turn)
+{
+    st_mark found;
+    return pread(segment->file, &found, sizeof found, (off_t)mark_offset(turn)) == sizeof found &&
+           found.flushed == mark.flushed;
+}
+
+bool st_segment_is_unused(const st_folder *folder, uint64_t number)
+{
+    st_mapping file;
+    st_mark mark;
+    wire_span records;
+    bool is_unused = st_folder_map(folder, st_segment_path(number).text, &file) &&
+                     st_segment_parse(file.bytes, number, &mark, &records) && mark.flushed == 0;
+    st_mapping_unmap(&file);
+    return is_unused;
 }
 
 bool st_segment_parse(wire_span bytes, uint64_t number, st_mark *mark, wire_span *records)

@@ -10,13 +10,24 @@
 
 #include "server/persist/folder.h"
 
-enum { ST_SEGMENT_HEADER = 4096 };
+enum {
+    ST_SEGMENT_HEADER = 4096,
+    ST_SPARE =
+        512 << 10, /* room that is kept back for deletes, and for the checkpoint after them */
+};
 
 typedef struct st_segment {
     int file;
     uint64_t number;
     uint64_t start; /* the position of its first record */
 } st_segment;
+
+/* Where the log goes on. */
+typedef struct st_log_end {
+    st_segment segment;
+    uint64_t position;
+    uint64_t room; /* zeros that the file has beyond it */
+} st_log_end;
 
 typedef struct st_mark {
     uint64_t flushed;      /* a position */
@@ -36,6 +47,12 @@ int st_segment_create(const st_folder *folder, uint64_t number, uint64_t room, w
 /* Writes copy `turn` % 2 of the mark. */
 bool st_segment_mark(const st_folder *folder, const st_segment *segment, st_mark mark,
                      uint64_t turn);
+
+/* Whether that copy is still `mark`, which it is not if another file was copied over this one. */
+bool st_segment_has_mark(const st_segment *segment, st_mark mark, uint64_t turn);
+
+/* Whether it is whole, and nothing was ever flushed to it. */
+bool st_segment_is_unused(const st_folder *folder, uint64_t number);
 
 /* Splits a file's bytes into the later of its marks and its records. False if it is damaged. */
 bool st_segment_parse(wire_span bytes, uint64_t number, st_mark *mark, wire_span *records);

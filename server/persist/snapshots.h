@@ -1,18 +1,17 @@
 /*
- * Keeps the tensors that have no ttl in a folder: as a snapshot and, unless the durability is
- * ST_DURABILITY_SNAPSHOT, a log of the changes since. docs/data-folder.md describes the files.
+ * Keeps the tensors that have no ttl in a folder: as a checkpoint and, unless the durability is
+ * ST_DURABILITY_SNAPSHOT, a log of the changes since. A snapshot is a checkpoint whose files are of
+ * one moment. docs/data-folder.md describes the files.
  *
- *   commit -> redo.h -> record.h -> wal.h -> segment.h           while serving
- *   this thread -> save.h -> manifest.h, state_file.h            now and then
- *   load.h -> recover.h -> replay.h                              at start-up
+ *   commit -> redo.h -> item.h -> wal.h -> segment.h             while serving
+ *   this thread -> save.h -> item.h, tensor_file.h               now and then
+ *   load.h -> recover.h -> replay.h -> commit                    at start-up
  *
- * One thread takes the snapshots. It scans the store (scan.h), writes a new file for each tensor
- * that has changed, flushes them, and then renames a new manifest over the old one.
+ * One thread decides when a checkpoint is due, and takes it.
  *
- * Invariants: a tensor's file is never changed once written. It, or a segment of the log, is
- * removed only after a manifest that does not need it is on disk. The manifest has format 2 before
- * the first record is written, so that a release without a log refuses the folder. So a crash at
- * any point leaves one complete snapshot, and all the log that follows it.
+ * Invariant: a file, or a segment of the log, is removed only once the disk has a manifest or a
+ * record that does without it. So a crash at any point leaves one complete checkpoint, and all the
+ * log that follows it.
  */
 #ifndef SERVER_PERSIST_SNAPSHOTS_H
 #define SERVER_PERSIST_SNAPSHOTS_H
@@ -34,14 +33,12 @@ typedef struct st_snapshot_options {
     const char *folder; /* created if missing; borrowed */
     double interval;    /* seconds; 0 for snapshots only on demand and at the stop */
     st_snapshot_fn *report;
-    const st_disk *disk; /* NULL for the real one */
+    const st_disk *disk;   /* NULL for the real one */
+    const st_sizes *sizes; /* NULL for the usual ones */
 
-    /* The three after it are needed only with a log. */
     st_durability durability;
-    const char *new_id; /* for the store, if it has none or may have lost an answered write */
-    uint64_t key_ttl_ms;
+    uint64_t new_id; /* for the store, if it has none or may have lost an answered write */
     st_wal_failure_fn *failed;
-
     void *context;
 } st_snapshot_options;
 
@@ -52,6 +49,8 @@ typedef struct st_snapshot_stats {
     bool changed;   /* since then */
     double seconds; /* that it took */
     uint64_t log_bytes; /* that a restart would replay */
+    uint64_t refusals;  /* of writes, for lack of disk space */
+    uint64_t held_back; /* writes that found the log too long */
 } st_snapshot_stats;
 
 /*
@@ -61,15 +60,11 @@ typedef struct st_snapshot_stats {
 st_snapshots *st_snapshots_open(st_store *store, const st_snapshot_options *options,
                                 wire_fault *fault);
 
-/* Both are NULL without a log. The id says which history the tensors and their ETags belong to. */
+/* NULL if changes are not logged. */
 st_wal *st_snapshots_wal(const st_snapshots *snapshots);
-const char *st_snapshots_store_id(const st_snapshots *snapshots);
 
-/* Takes an encoded ST_ITEM_RECEIPT. */
-typedef bool st_receipt_fn(void *context, wire_span item);
-
-/* Visits the receipts that were recovered, oldest first, until `visit` fails. Before any write. */
-bool st_snapshots_each_receipt(st_snapshots *snapshots, st_receipt_fn *visit, void *context);
+/* The same from one start to the next, for as long as no answered write can have been lost. */
+uint64_t st_snapshots_store_id(const st_snapshots *snapshots);
 
 typedef struct st_snapshot_request {
     st_snapshot_fn *done;
@@ -83,8 +78,7 @@ bool st_snapshots_request(st_snapshots *snapshots, st_snapshot_request *request)
 
 st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots);
 
-/* Takes a last snapshot if anything changed or there is a log, and refuses any more. False if that
- * one failed. */
+/* Takes a last snapshot if anything changed, and refuses any more. False if that failed. */
 bool st_snapshots_stop(st_snapshots *snapshots);
 
 /* Unlocks the folder, once it is stopped. Both accept NULL. */

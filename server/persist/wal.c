@@ -4,11 +4,14 @@
 #include "server/common/clock.h"
 
 #include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    SPARE = 512 << 10, /* room that is kept back for deletes, and for the checkpoint after them */
+    LEAST_SPARE = ST_SPARE / 8,
     LEAST_STEP = 256 << 10,
     MOST_STEP = 16 << 20, /* by which a segment grows beyond what is needed */
 };
@@ -24,6 +27,8 @@ struct st_wal {
     const st_folder *folder;
     st_wal_options options;
     pthread_t flusher;
+    st_mark last_mark;         /* that the flusher wrote */
+    _Atomic uint64_t manifest; /* its stamp */
 
     pthread_mutex_t files; /* held to resize or replace `current`, which is slow; before `lock` */
 
@@ -31,6 +36,8 @@ struct st_wal {
     pthread_cond_t work;  /* for the flusher */
     pthread_cond_t progress;
     st_segment current;
+    dev_t device; /* of its file */
+    ino_t inode;
     st_segment previous; /* open until all of it is flushed */
     _Atomic uint64_t flushed, written, end;
     uint64_t reserved, limit;
@@ -155,7 +162,7 @@ static uint64_t try_reserve(st_wal *wal, st_room *room, uint64_t bytes, bool fre
 {
     uint64_t more = bytes - room->bytes;
     pthread_mutex_lock(&wal->lock);
-    uint64_t needed = wal->end + wal->reserved + more + (frees ? 0 : SPARE);
+    uint64_t needed = wal->end + wal->reserved + more + (frees ? 0 : ST_SPARE);
     uint64_t shortfall = needed > wal->limit ? needed - wal->limit : 0;
     if (shortfall == 0) {
         if (room->bytes == 0)
@@ -196,10 +203,6 @@ bool st_wal_reserve(st_wal *wal, st_room *room, uint64_t bytes, bool frees, wire
            (grow(wal, shortfall + step, &ignored) || grow(wal, shortfall, fault)))
         continue;
     pthread_mutex_unlock(&wal->files);
-
-    pthread_mutex_lock(&wal->lock);
-    wal->stats.refusals += shortfall > 0;
-    pthread_mutex_unlock(&wal->lock);
     return shortfall == 0;
 }
 
@@ -221,19 +224,68 @@ void st_wal_release(st_wal *wal, st_room *room)
     pthread_mutex_unlock(&wal->lock);
 }
 
-void st_wal_merge(st_wal *wal, st_room *room, st_room *other)
+/* With `files`. Gives up the room beyond what is reserved and `spare`, and returns what is left. */
+static uint64_t trim(st_wal *wal, uint64_t spare)
 {
-    if (other->bytes == 0)
-        return;
     pthread_mutex_lock(&wal->lock);
-    /* The room that is kept is the older one, for which st_wal_settle may be waiting. */
-    st_room first = *room, second = *other;
-    bool keeps_first = first.bytes > 0 && first.round != wal->round;
-    *room = (st_room){first.bytes + second.bytes, keeps_first ? first.round : second.round};
-    *other = (st_room){0};
-    if (first.bytes > 0)
-        wal->holders[keeps_first ? second.round : first.round]--;
+    if (wal->limit > wal->end + wal->reserved + spare)
+        wal->limit = wal->end + wal->reserved + spare;
+    uint64_t room = wal->limit - wal->end;
     pthread_mutex_unlock(&wal->lock);
+    return room;
+}
+
+/* The same, and gives the blocks back to the file system. */
+static uint64_t shrink(st_wal *wal, uint64_t spare)
+{
+    uint64_t room = trim(wal, spare);
+    wal->folder->disk->truncate(wal->current.file, st_segment_offset(&wal->current, wal->limit));
+    return room;
+}
+
+void st_wal_lend_spare(st_wal *wal)
+{
+    pthread_mutex_lock(&wal->files);
+    shrink(wal, LEAST_SPARE);
+    pthread_mutex_unlock(&wal->files);
+}
+
+void st_wal_restore_spare(st_wal *wal)
+{
+    wire_fault ignored;
+    pthread_mutex_lock(&wal->files);
+    uint64_t room = trim(wal, INT64_MAX);
+    for (uint64_t more = room < ST_SPARE ? ST_SPARE - room : 0; more >= LEAST_SPARE; more /= 2)
+        if (grow(wal, more, &ignored))
+            break;
+    pthread_mutex_unlock(&wal->files);
+}
+
+bool st_wal_is_in_place(st_wal *wal, wire_fault *fault)
+{
+    /* A checkpoint may remove the segment meanwhile, but only once there is a newer one. */
+    for (uint64_t looked_at = 0;;) {
+        pthread_mutex_lock(&wal->lock);
+        uint64_t number = wal->current.number;
+        dev_t device = wal->device;
+        ino_t inode = wal->inode;
+        pthread_mutex_unlock(&wal->lock);
+        st_file_path path = st_segment_path(number);
+        if (number == looked_at) {
+            wire_fault_set(fault, WIRE_NO_SPACE, NULL,
+                           "gone: the data folder was removed or replaced, so no write can be "
+                           "kept. The tensors can still be read and exported");
+            return st_folder_blame(wal->folder, path.text, fault);
+        }
+        if (st_folder_has(wal->folder, path.text, device, inode))
+            return true;
+        looked_at = number;
+    }
+}
+
+void st_wal_expect_manifest(st_wal *wal, uint64_t stamp)
+{
+    wal->manifest = stamp;
 }
 
 /* Appending */
@@ -246,6 +298,7 @@ uint64_t st_wal_place(void *context)
     pthread_mutex_lock(&wal->lock);
     append->position = wal->end;
     append->segment = wal->current;
+    append->is_void = has_failed(wal);
     wal->end += append->size;
     release(wal, append->room);
     TAILQ_INSERT_TAIL(&wal->appends, append, link);
@@ -259,6 +312,8 @@ bool st_wal_write(void *context, const void *bytes, size_t size, uint64_t offset
     st_append *append = context;
     const st_segment *segment = &append->segment;
     assert(offset + size <= append->size);
+    if (append->is_void)
+        return false;
     offset += st_segment_offset(segment, append->position);
     return append->wal->folder->disk->write(segment->file, bytes, size, offset) == 0 ||
            fail_segment(append->wal, segment, "be written");
@@ -310,8 +365,22 @@ static bool flush_segment(st_wal *wal, const st_segment *segment)
     return wal->folder->disk->flush(segment->file) == 0 || fail_segment(wal, segment, "be flushed");
 }
 
+/* An older copy of the folder may leave this segment alone, but its manifest does not lead here. */
+static bool has_other_manifest(st_wal *wal)
+{
+    uint64_t expected = wal->manifest, found = st_folder_stamp(wal->folder);
+    return expected && found && found != expected && expected == wal->manifest;
+}
+
 static bool mark_segment(st_wal *wal, const st_segment *segment, st_mark mark, uint64_t turn)
 {
+    st_mark last = wal->last_mark;
+    wal->last_mark = mark;
+    if (has_other_manifest(wal) ||
+        (last.last_segment == segment->number && !st_segment_has_mark(segment, last, turn - 1))) {
+        errno = ESTALE;
+        return fail_segment(wal, segment, "be used, since something has written over the folder");
+    }
     return st_segment_mark(wal->folder, segment, mark, turn) ||
            fail_segment(wal, segment, "be written");
 }
@@ -359,15 +428,17 @@ static void *run_flusher(void *argument)
 
 /* Segments */
 
-/* With `files`. Gives up the room beyond what is reserved and `spare`, and returns what is left. */
-static uint64_t trim(st_wal *wal, uint64_t spare)
+static void go_on_in(st_wal *wal, int file, uint64_t number)
 {
+    struct stat status = {0};
+    fstat(file, &status);
+    fcntl(file, F_SETFL, O_NOATIME); /* or reading its mark would dirty the inode at each flush */
     pthread_mutex_lock(&wal->lock);
-    if (wal->limit > wal->end + wal->reserved + spare)
-        wal->limit = wal->end + wal->reserved + spare;
-    uint64_t room = wal->limit - wal->end;
+    wal->previous = wal->current;
+    wal->current = (st_segment){file, number, wal->end};
+    wal->device = status.st_dev;
+    wal->inode = status.st_ino;
     pthread_mutex_unlock(&wal->lock);
-    return room;
 }
 
 /* With `files`. The new segment has all the room that is left in the old one. */
@@ -375,20 +446,12 @@ static bool start_segment(st_wal *wal, wire_fault *fault)
 {
     uint64_t number = wal->current.number + 1;
     wire_fault ignored;
-    int file = st_segment_create(wal->folder, number, trim(wal, SPARE + MOST_STEP), &ignored);
-    if (file < 0) { /* on a full disk, the spare room pays for the checkpoint that will free it */
-        uint64_t room = trim(wal, SPARE / 8);
-        wal->folder->disk->truncate(wal->current.file,
-                                    st_segment_offset(&wal->current, wal->limit));
-        file = st_segment_create(wal->folder, number, room, fault);
-    }
+    int file = st_segment_create(wal->folder, number, trim(wal, ST_SPARE + MOST_STEP), &ignored);
     if (file < 0)
-        return false;
-    pthread_mutex_lock(&wal->lock);
-    wal->previous = wal->current;
-    wal->current = (st_segment){file, number, wal->end};
-    pthread_mutex_unlock(&wal->lock);
-    return true;
+        file = st_segment_create(wal->folder, number, shrink(wal, LEAST_SPARE), fault);
+    if (file >= 0)
+        go_on_in(wal, file, number);
+    return file >= 0;
 }
 
 /* Once the previous segment is flushed, no other thread uses it. */
@@ -429,34 +492,38 @@ st_wal_stats st_wal_stats_of(st_wal *wal)
     return stats;
 }
 
-st_wal *st_wal_open(const st_folder *folder, st_segment last, uint64_t end,
-                    const st_wal_options *options, wire_fault *fault)
+st_wal *st_wal_open(const st_folder *folder, st_log_end end, const st_wal_options *options,
+                    wire_fault *fault)
 {
     st_wal *wal = malloc(sizeof *wal);
     if (wal) {
         *wal = (st_wal){.folder = folder,
                         .options = *options,
+                        .manifest = st_folder_stamp(folder),
                         .files = PTHREAD_MUTEX_INITIALIZER,
                         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                         .work = PTHREAD_COND_INITIALIZER,
                         .progress = PTHREAD_COND_INITIALIZER,
-                        .current = last,
-                        .previous = {.file = -1},
-                        .flushed = end,
-                        .written = end,
-                        .end = end,
-                        .limit = end,
+                        .current.file = -1,
+                        .flushed = end.position,
+                        .written = end.position,
+                        .end = end.position,
+                        .limit = end.position + end.room,
                         .appends = TAILQ_HEAD_INITIALIZER(wal->appends),
                         .waiting = STAILQ_HEAD_INITIALIZER(wal->waiting)};
-        wire_fault ignored; /* on a full disk it still starts, to serve reads */
-        grow(wal, SPARE, &ignored);
+        go_on_in(wal, end.segment.file, end.segment.number);
+        wal->current.start = end.segment.start;
+        uint64_t offset = st_segment_offset(&end.segment, end.position);
+        if (end.room > 0) /* in a copy of the folder, the zeros may be holes */
+            folder->disk->allocate(end.segment.file, offset, offset + end.room);
+        st_wal_restore_spare(wal);
     }
     if (wal && pthread_create(&wal->flusher, NULL, run_flusher, wal) == 0) {
         pthread_setname_np(wal->flusher, "flusher");
         return wal;
     }
     wire_fault_set(fault, WIRE_NO_SPACE, NULL, "cannot start the log's thread");
-    close(last.file);
+    close(end.segment.file);
     free(wal);
     return NULL;
 }
@@ -471,6 +538,8 @@ void st_wal_close(st_wal *wal)
     pthread_cond_signal(&wal->work);
     pthread_mutex_unlock(&wal->lock);
     pthread_join(wal->flusher, NULL);
+    if (!has_failed(wal))
+        shrink(wal, ST_SPARE);
     if (wal->previous.file >= 0)
         close(wal->previous.file);
     close(wal->current.file);

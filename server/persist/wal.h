@@ -26,7 +26,7 @@
 #define SERVER_PERSIST_WAL_H
 
 #include "server/persist/segment.h"
-#include "server/store/commit.h"
+#include "server/store/transaction.h"
 
 typedef struct st_wal st_wal;
 
@@ -39,9 +39,9 @@ typedef struct st_wal_options {
     void *context;
 } st_wal_options;
 
-/* Takes over `last`, which is flushed and ends at position `end`. NULL on failure. */
-st_wal *st_wal_open(const st_folder *folder, st_segment last, uint64_t end,
-                    const st_wal_options *options, wire_fault *fault);
+/* Takes over the last segment, which is flushed. NULL on failure. */
+st_wal *st_wal_open(const st_folder *folder, st_log_end end, const st_wal_options *options,
+                    wire_fault *fault);
 
 /* Accepts NULL. It does not flush. No room or append is left. */
 void st_wal_close(st_wal *wal);
@@ -50,8 +50,15 @@ void st_wal_close(st_wal *wal);
 bool st_wal_reserve(st_wal *wal, st_room *room, uint64_t bytes, bool frees, wire_fault *fault);
 void st_wal_release(st_wal *wal, st_room *room);
 
-/* Adds `other` to `room`, and leaves it empty. */
-void st_wal_merge(st_wal *wal, st_room *room, st_room *other);
+/* On a full disk the spare room can pay for a checkpoint, and is taken back after that. */
+void st_wal_lend_spare(st_wal *wal);
+void st_wal_restore_spare(st_wal *wal);
+
+/* Refuses if the folder has been removed or replaced, so that a restart would not find the log. */
+bool st_wal_is_in_place(st_wal *wal, wire_fault *fault);
+
+/* The log fails if a flush finds a manifest without this st_folder_stamp. With 0, any will do. */
+void st_wal_expect_manifest(st_wal *wal, uint64_t stamp);
 
 typedef struct st_append {
     st_wal *wal;
@@ -61,6 +68,7 @@ typedef struct st_append {
     /* Set by st_wal_place. */
     uint64_t position;
     st_segment segment;
+    bool is_void; /* the log had failed, so it may depend on what never reached the disk */
     TAILQ_ENTRY(st_append) link;
 } st_append;
 
@@ -104,7 +112,6 @@ extern const double st_flush_bounds[ST_FLUSH_BUCKETS];
 typedef struct st_wal_stats {
     uint64_t end;
     uint64_t flushed;
-    uint64_t refusals; /* for lack of disk space */
     uint64_t flushes;
     uint64_t flushes_within[ST_FLUSH_BUCKETS];
     double flush_seconds;

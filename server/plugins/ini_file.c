@@ -2,24 +2,13 @@
 
 #include "proto/text/unicode.h"
 
-#include <ini.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/*
- * Left to itself, inih cuts long lines and section names, takes an indented key for more of the
- * last value, and passes over an empty section. So it is fed line by line, and a long line is
- * folded into continuation lines, which are joined again.
- */
 typedef struct parser {
-    wire_span rest; /* of the file */
-    wire_span line; /* what is left of the current one */
-    unsigned number;
-    bool folded;   /* the piece that inih has now continues the line */
-    bool expected; /* it should yield an entry */
+    wire_span rest;  /* of the file */
+    unsigned number; /* of the line that was taken last */
     ini_entry **end;
-    ini_entry *last;
     wire_fault *fault;
 } parser;
 
@@ -67,95 +56,57 @@ static wire_span take_line(parser *p)
     return trimmed(line);
 }
 
-static bool add_entry(parser *p, wire_span key, bool heading)
+/* The key and the value follow the entry, each with a NUL. */
+static bool add_entry(parser *p, wire_span key, wire_span value, bool heading)
 {
-    ini_entry *entry = calloc(1, sizeof *entry + key.size + 1);
+    ini_entry *entry = calloc(1, sizeof *entry + key.size + value.size + 2);
     if (!entry)
         return fail(p, "out of memory");
-    memcpy(entry->key, key.at, key.size);
     entry->line = p->number;
     entry->heading = heading;
-    *p->end = p->last = entry;
+    memcpy(entry->key, key.at, key.size);
+    entry->value = memcpy(entry->key + key.size + 1, value.at, value.size);
+    *p->end = entry;
     p->end = &entry->next;
     return true;
 }
 
-static bool add_value(parser *p, const char *value)
+static bool read_line(parser *p, wire_span line)
 {
-    wire_text_add(&p->last->value, value);
-    return (wire_text_reserve(&p->last->value, 1) && !p->last->value.failed) ||
-           fail(p, "out of memory");
-}
-
-/* Moves on to the next line that should hold a key. False at the end, and on failure. */
-static bool find_key_line(parser *p)
-{
-    while (p->rest.size > 0) {
-        wire_span line = take_line(p);
-        if (line.size == 0)
-            continue;
-        if (memchr(line.at, '\0', line.size))
-            return fail(p, "it holds a zero byte, so this is not a text file");
-        if (line.at[0] != '[') {
-            p->line = line;
-            return true;
-        }
-        if (line.size < 2 || line.at[line.size - 1] != ']')
+    if (line.size == 0)
+        return true;
+    if (memchr(line.at, '\0', line.size))
+        return fail(p, "it holds a zero byte, so this is not a text file");
+    if (line.at[0] == '[') {
+        if (line.at[line.size - 1] != ']')
             return fail(p, "a section's name must be closed by ] at the end of the line");
-        if (!add_entry(p, trimmed((wire_span){line.at + 1, line.size - 2}), true))
-            return false;
+        return add_entry(p, trimmed((wire_span){line.at + 1, line.size - 2}), (wire_span){"", 0},
+                         true);
     }
-    return false;
-}
-
-static char *feed(char *out, int capacity, void *context)
-{
-    parser *p = context;
-    if (p->expected && p->fault->cause == WIRE_OK)
-        fail(p, "it is neither a [section] nor a key=value");
-    p->folded = p->line.size > 0;
-    if (p->fault->cause != WIRE_OK || (!p->folded && !find_key_line(p)))
-        return NULL;
-
-    /* inih trims each piece, so the fold goes between two characters that are not blank. */
-    size_t room = (size_t)capacity - sizeof " \r\n";
-    size_t size = p->line.size < room ? p->line.size : room;
-    while (size > 1 && size < p->line.size &&
-           (is_blank(p->line.at[size - 1]) || strchr(" \t;#", p->line.at[size])))
-        size--;
-    snprintf(out, (size_t)capacity, "%s%.*s\n", p->folded ? " " : "", (int)size, p->line.at);
-    p->line = (wire_span){p->line.at + size, p->line.size - size};
-    p->expected = true;
-    return out;
-}
-
-static int accept_pair(void *context, const char *section, const char *key, const char *value)
-{
-    (void)section;
-    parser *p = context;
-    p->expected = false;
-    return (p->folded || add_entry(p, (wire_span){key, strlen(key)}, false)) && add_value(p, value);
+    size_t sign = 0;
+    while (sign < line.size && line.at[sign] != '=' && line.at[sign] != ':')
+        sign++;
+    if (sign == line.size)
+        return fail(p, "it is neither a [section] nor a key=value");
+    return add_entry(p, trimmed((wire_span){line.at, sign}),
+                     trimmed((wire_span){line.at + sign + 1, line.size - sign - 1}), false);
 }
 
 bool ini_file_parse(wire_span text, ini_entry **entries, wire_fault *fault)
 {
     *entries = NULL;
-    *fault = (wire_fault){0};
     wire_text converted = {0};
-    if (wire_to_utf8(&text, &converted, fault)) {
-        parser p = {.rest = text, .end = entries, .fault = fault};
-        if (ini_parse_stream(feed, &p, accept_pair, &p) != 0 && fault->cause == WIRE_OK)
-            fail(&p, "it cannot be parsed");
-    }
+    bool parsed = wire_to_utf8(&text, &converted, fault);
+    for (parser p = {.rest = text, .end = entries, .fault = fault}; parsed && p.rest.size > 0;)
+        parsed = read_line(&p, take_line(&p));
     wire_text_release(&converted);
-    return fault->cause == WIRE_OK;
+    return parsed;
 }
 
 void ini_file_release(ini_entry *entries)
 {
     for (ini_entry *next; entries; entries = next) {
         next = entries->next;
-        wire_text_release(&entries->value);
         free(entries);
     }
 }

@@ -1,4 +1,4 @@
-/* An .ini file as a list of entries. inih parses; this gives it lines that it reads rightly. */
+/* An .ini file as a list of entries. Lines may have any length and any indentation. */
 #ifndef SERVER_PLUGINS_INI_FILE_H
 #define SERVER_PLUGINS_INI_FILE_H
 
@@ -10,7 +10,7 @@ typedef struct ini_entry {
     struct ini_entry *next;
     unsigned line;
     bool heading;
-    wire_text value; /* a string, unless it is a heading */
+    char *value; /* empty for a heading */
     char key[];
 } ini_entry;
 

@@ -30,10 +30,9 @@ static const char *const op_keys[] = {
 
 /* Values */
 
-static char *unquoted(wire_text *value)
+static char *unquoted(char *text)
 {
-    char *text = value->at;
-    size_t size = value->size;
+    size_t size = strlen(text);
     if (size < 2 || !strchr("\"'", text[0]) || text[size - 1] != text[0])
         return text;
     text[size - 1] = '\0';
@@ -98,7 +97,7 @@ static bool fail_unknown(const char *key, wire_fault *fault)
 static bool read_entry(op_info *info, ini_entry *entry, wire_fault *fault)
 {
     const char *key = entry->key;
-    char *value = unquoted(&entry->value);
+    char *value = unquoted(entry->value);
     const char *property;
     op_info_port *port = port_of(info, key, &property);
     size_t which = 0;

@@ -17,7 +17,6 @@ typedef struct loader {
     plugin_set *plugins;
     sc_runtime *runtime;
     const char *folder;
-    const logger *log;
 } loader;
 
 typedef struct path_text {
@@ -119,7 +118,7 @@ static bool load_op(void *context, const op_info *info, wire_fault *fault)
 {
     const loader *load = context;
     const sc_op *twin = sc_op_find(load->runtime, info->op_type);
-    if (twin && !(twin->flags & SC_OP_YIELDS))
+    if (twin)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                          "the name is a duplicate: operator %s is already registered", twin->name);
     const sc_op *op = find_op(load, info, fault);
@@ -130,10 +129,6 @@ static bool load_op(void *context, const op_info *info, wire_fault *fault)
     sc_error error;
     if (sc_op_register(load->runtime, op, info->workspace_size, &error) != SC_OK)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: %s", info->library, error.message);
-    if (twin)
-        log_line(load->log, LOG_WARNING,
-                 "the plug-in %s keeps its name, and hides the built-in operator %s", op->name,
-                 twin->name);
     return agrees(info, op, fault);
 }
 
@@ -159,15 +154,14 @@ static int is_ini(const struct dirent *entry)
     return entry->d_name[0] != '.' && extension && strcasecmp(extension, ".ini") == 0;
 }
 
-bool plugins_load(plugin_set *plugins, sc_runtime *runtime, const char *folder, const logger *log,
-                  wire_fault *fault)
+bool plugins_load(plugin_set *plugins, sc_runtime *runtime, const char *folder, wire_fault *fault)
 {
     struct dirent **files;
     int count = scandir(folder, &files, is_ini, alphasort);
     if (count < 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "cannot read the plug-in folder %s: %s", folder,
                          strerror(errno));
-    loader load = {plugins, runtime, folder, log};
+    loader load = {plugins, runtime, folder};
     bool loaded = true;
     for (int i = 0; i < count; i++) {
         loaded = loaded && load_file(&load, files[i]->d_name, fault);

@@ -3,7 +3,6 @@
 #define SERVER_PLUGINS_PLUGINS_H
 
 #include "proto/text/fault.h"
-#include "server/common/log.h"
 
 #include <scatter/scatter.h>
 
@@ -17,8 +16,7 @@ typedef struct plugin_set {
  * Registers the operators of every .ini file in `folder`. A failure names the file and the cause,
  * and may leave some registered, so the runtime is then only good for destroying.
  */
-bool plugins_load(plugin_set *plugins, sc_runtime *runtime, const char *folder, const logger *log,
-                  wire_fault *fault);
+bool plugins_load(plugin_set *plugins, sc_runtime *runtime, const char *folder, wire_fault *fault);
 
 /* Also after a failure, and only once the runtime is destroyed. */
 void plugins_unload(plugin_set *plugins);

@@ -5,25 +5,43 @@
 #include <assert.h>
 #include <string.h>
 
-st_claim *st_claims_add(st_claim_set *set, const char *name, bool writes)
+st_claim *st_claims_add(st_store *store, st_claim_set *set, const char *name, bool writes,
+                        wire_fault *fault)
 {
-    st_claim *claim = set->items;
-    while (claim < set->items + set->count && strcmp(claim->name, name) != 0)
-        claim++;
-    if (claim == set->items + set->count) {
-        assert(set->count < ST_MAX_CLAIMS);
-        set->count++;
-        *claim = (st_claim){.set = set, .name = name};
+    set->by_name.compare = st_compare_text;
+    wire_name table = wire_table_name(name);
+    size_t size = strlen(table.text) + 1;
+    st_node *node = st_tree_find(&set->by_name, table.text);
+    st_claim *claim = node ? ST_OWNER(node, st_claim, node)
+                           : st_memory_zeroed(store->memory, sizeof *claim + size, fault);
+    if (!claim)
+        return NULL;
+    if (!node) {
+        *claim = (st_claim){.set = set, .epoch = UINT64_MAX};
+        st_tree_insert(&set->by_name, &claim->node, memcpy(claim->name, table.text, size));
+        *(set->last ? &set->last->next : &set->first) = claim;
+        set->last = claim;
     }
     claim->writes |= writes;
     return claim;
 }
 
+void st_claims_free(st_store *store, st_claim_set *set)
+{
+    for (st_claim *next, *claim = set->first; claim; claim = next) {
+        assert(!claim->entry);
+        next = claim->next;
+        st_tensor_drop(claim->pinned);
+        st_memory_free(store->memory, claim);
+    }
+    *set = (st_claim_set){0};
+}
+
 bool st_claims_open(st_store *store, st_claim_set *set, wire_fault *fault)
 {
-    for (unsigned i = 0; i < set->count; i++) {
-        set->items[i].entry = st_entry_open(store, set->items[i].name, fault);
-        if (!set->items[i].entry)
+    for (st_claim *claim = set->first; claim; claim = claim->next) {
+        claim->entry = st_entry_open(store, claim->name, fault);
+        if (!claim->entry)
             return false;
     }
     return true;
@@ -31,9 +49,9 @@ bool st_claims_open(st_store *store, st_claim_set *set, wire_fault *fault)
 
 void st_claims_close(st_store *store, st_claim_set *set)
 {
-    for (unsigned i = 0; i < set->count && set->items[i].entry; i++) {
-        st_entry_close(store, set->items[i].entry);
-        set->items[i].entry = NULL;
+    for (st_claim *claim = set->first; claim && claim->entry; claim = claim->next) {
+        st_entry_close(store, claim->entry);
+        claim->entry = NULL;
     }
 }
 
@@ -45,16 +63,15 @@ static bool would_be_granted(const st_claim *claim)
 
 bool st_claims_would_wait(const st_claim_set *set)
 {
-    for (unsigned i = 0; i < set->count; i++)
-        if (!would_be_granted(&set->items[i]))
+    for (const st_claim *claim = set->first; claim; claim = claim->next)
+        if (!would_be_granted(claim))
             return true;
     return false;
 }
 
-void st_claims_enqueue(st_store *store, st_claim_set *set, st_ready_queue *ready)
+void st_claims_enqueue(st_claim_set *set, st_ready_queue *ready)
 {
-    for (st_claim *claim = set->items; claim < set->items + set->count; claim++) {
-        claim->epoch = store->epoch;
+    for (st_claim *claim = set->first; claim; claim = claim->next) {
         claim->granted = would_be_granted(claim);
         set->ungranted += !claim->granted;
         TAILQ_INSERT_TAIL(&claim->entry->claims, claim, link);
@@ -63,10 +80,18 @@ void st_claims_enqueue(st_store *store, st_claim_set *set, st_ready_queue *ready
         STAILQ_INSERT_TAIL(ready, set, link);
 }
 
+void st_claims_pin(st_claim_set *set)
+{
+    for (st_claim *claim = set->first; claim; claim = claim->next) {
+        claim->pinned = st_tensor_hold(claim->entry->tensor);
+        claim->moves = claim->pinned ? claim->pinned->moves : 0;
+    }
+}
+
 uint64_t st_claims_logged_at(const st_store *store, const st_claim_set *set)
 {
     uint64_t latest = 0;
-    for (const st_claim *claim = set->items; claim < set->items + set->count; claim++) {
+    for (const st_claim *claim = set->first; claim; claim = claim->next) {
         const st_tensor *tensor = st_claim_tensor(claim);
         uint64_t position = tensor ? tensor->logged_at : store->removed_at;
         latest = position > latest ? position : latest;
@@ -92,7 +117,7 @@ static void grant_front(st_entry *entry, st_ready_queue *ready)
 void st_claims_release(st_store *store, st_claim_set *set, st_ready_queue *ready)
 {
     assert(set->ungranted == 0);
-    for (st_claim *claim = set->items; claim < set->items + set->count; claim++) {
+    for (st_claim *claim = set->first; claim; claim = claim->next) {
         TAILQ_REMOVE(&claim->entry->claims, claim, link);
         grant_front(claim->entry, ready);
     }

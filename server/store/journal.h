@@ -1,5 +1,6 @@
 /*
- * What the commit point asks of a write-ahead log. server/persist/redo.c implements it.
+ * What a transaction asks of the data folder. It is a table of functions because the store lies
+ * below server/persist, where redo.c fills it in.
  *
  * A position counts the bytes that the log has ever taken. A reply may show a change once the log
  * is safe up to the position at which the change's record ends.
@@ -7,29 +8,35 @@
 #ifndef SERVER_STORE_JOURNAL_H
 #define SERVER_STORE_JOURNAL_H
 
-#include "server/store/commit.h"
+#include "server/store/transaction.h"
 
 struct st_journal {
-    /* Makes an overwrite's room enough for a record with so many bytes of ranges. */
-    bool (*reserve)(st_journal *journal, st_change *change, uint64_t bytes, wire_fault *fault);
+    /* Refuses a change that cannot be kept, or adds its room. `bytes` is that of an st_extent. */
+    bool (*reserve)(st_journal *journal, st_transaction *transaction, st_change *change,
+                    uint64_t bytes, wire_fault *fault);
 
-    /* Records the changes that are `logged`, and applies all of them with st_apply. */
-    bool (*commit)(st_journal *journal, st_change *changes, size_t count, wire_fault *fault);
+    /* The rest are NULL for a folder without a log. The first two are st_transaction's. */
+    bool (*admit)(st_journal *journal, st_admission *admission);
+    void (*await)(st_journal *journal, st_admission *admission);
 
-    void (*release)(st_journal *journal, st_room *room);
+    /* Records the changes that are `logged`, and applies all of them with st_transaction_apply. */
+    void (*commit)(st_journal *journal, st_transaction *transaction);
+
+    /* These give back what was not used: a change's file, and the room and the allowance. */
+    void (*discard)(st_journal *journal, st_change *change);
+    void (*release)(st_journal *journal, st_transaction *transaction);
 };
 
 /* Gives a record its place in the log, under the store's lock. Returns where it will end. */
 typedef uint64_t st_place_fn(void *context);
 
-/* Makes the changes take effect, or refuses them all. `place`, unless NULL, runs if they do. */
-bool st_apply(st_store *store, st_change *changes, size_t count, st_place_fn *place, void *context,
-              wire_fault *fault);
+/* Makes the changes take effect, and runs `place`, unless NULL, at the same instant. */
+void st_transaction_apply(st_transaction *self, st_place_fn *place, void *context);
 
-/* Only while no command runs. `journal` may be NULL. */
+/* These are for start-up, while no command runs. `journal` may be NULL. */
 void st_store_set_journal(st_store *store, st_journal *journal);
 
-/* With the lock: sees to it that new versions are above this one. */
-void st_store_skip_versions(st_store *store, uint64_t last_used);
+/* Sees to it that new ids and versions are above `number`, and that the epoch is no lower. */
+void st_store_advance(st_store *store, uint64_t number, uint64_t epoch);
 
 #endif

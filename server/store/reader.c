@@ -4,11 +4,14 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "proto/text/text.h"
+#include "server/common/clock.h"
+#include "server/memory/spill.h"
 
 #include <assert.h>
 
 enum {
-    BLOCK = 16 << 10,
+    BLOCK = ST_SPILL_SLOT,
     BLOCKS_PER_LOCK = 64, /* so that a large write lets readers in between */
 };
 
@@ -16,9 +19,17 @@ enum {
 typedef struct st_block {
     st_buffer self;
     atomic_uint references;
-    uint64_t set_bits; /* of a bitmap */
+    uint64_t bits, set_bits; /* of a bitmap */
     unsigned char bytes[];
 } st_block;
+
+/* The old contents of a block, in memory or in the spill file. All zero is none. */
+typedef union st_copy {
+    st_block *block; /* if `spilled.size` is 0 */
+    st_spilled spilled;
+} st_copy;
+
+_Static_assert(offsetof(st_spilled, size) >= sizeof(st_block *), "the two can be told apart");
 
 struct st_reader {
     st_readers *readers;
@@ -33,9 +44,12 @@ struct st_reader {
     /* or it shares a tensor's, whose lock then guards `from`, `to` and these. */
     st_tensor *tensor;
     LIST_ENTRY(st_reader) in_tensor;
-    st_buffer table; /* empty, or a st_block pointer for each block of the tensor */
-    uint64_t saved_count;
-    bool detached; /* closed or evicted */
+    st_buffer table; /* empty, or an st_copy for each block up to `to` */
+    uint64_t copies;
+    uint64_t copies_in_memory;
+    uint64_t last_spilled; /* the block where the search for a copy to spill goes on */
+    uint64_t read_at;
+    bool detached; /* closed or cut off */
 
     LIST_ENTRY(st_reader) in_store;
     _Alignas(max_align_t) unsigned char small[];
@@ -62,6 +76,64 @@ static void release_block(st_memory *memory, st_block *block)
 static void clear_preserved(st_tensor *tensor)
 {
     release_block(tensor->memory, atomic_exchange(&tensor->preserved, NULL));
+}
+
+/* Copies. Changing a reader's needs the tensor's lock, exclusively but on the reader's thread. */
+
+static uint64_t blocks_in(uint64_t size)
+{
+    return (size + BLOCK - 1) / BLOCK;
+}
+
+static bool is_spilled(st_copy copy)
+{
+    return copy.spilled.size > 0;
+}
+
+static bool is_in_memory(st_copy copy)
+{
+    return !is_spilled(copy) && copy.block;
+}
+
+static bool exists(st_copy copy)
+{
+    return is_spilled(copy) || copy.block;
+}
+
+static void release_copy(st_memory *memory, st_copy copy)
+{
+    if (is_spilled(copy))
+        st_spill_release(st_memory_spill(memory), copy.spilled);
+    else
+        release_block(memory, copy.block);
+}
+
+static st_copy copy_of(const st_reader *reader, uint64_t block)
+{
+    const st_copy *table = reader->table.data;
+    return table && block < blocks_in(reader->to) ? table[block] : (st_copy){.spilled = {0}};
+}
+
+/* Gives the reader a reference of its own to `copy`, in place of the one that it had. */
+static void set_copy(st_reader *reader, uint64_t block, st_copy copy)
+{
+    st_memory *memory = reader->readers->memory;
+    st_copy *entry = (st_copy *)reader->table.data + block;
+    if (is_spilled(copy))
+        st_spill_reference(st_memory_spill(memory), copy.spilled);
+    else if (copy.block)
+        copy.block->references++;
+    reader->copies += exists(copy) - exists(*entry);
+    reader->copies_in_memory += is_in_memory(copy) - is_in_memory(*entry);
+    release_copy(memory, *entry);
+    *entry = copy;
+}
+
+static void forget(st_reader *reader, uint64_t first, uint64_t end)
+{
+    for (uint64_t block = first; block < end && reader->copies > 0; block++)
+        if (exists(copy_of(reader, block)))
+            set_copy(reader, block, (st_copy){.spilled = {0}});
 }
 
 /* Opening */
@@ -133,6 +205,7 @@ void st_reader_capture(st_reader *reader, st_tensor *tensor, const sc_layout *vi
     reader->base = reader->from = offset;
     reader->to += offset;
     reader->tensor = tensor;
+    reader->read_at = st_now();
     tensor->references++;
 
     clear_preserved(tensor); /* the new reader has no copy of any block */
@@ -143,6 +216,7 @@ void st_reader_capture(st_reader *reader, st_tensor *tensor, const sc_layout *vi
 
     pthread_mutex_lock(&reader->readers->lock);
     LIST_INSERT_HEAD(&reader->readers->sharing, reader, in_store);
+    reader->readers->count++;
     pthread_mutex_unlock(&reader->readers->lock);
 }
 
@@ -155,29 +229,6 @@ st_reader *st_reader_share(st_readers *readers, st_tensor *tensor, wire_fault *f
 }
 
 /* Reading */
-
-static uint64_t blocks_in(uint64_t size)
-{
-    return (size + BLOCK - 1) / BLOCK;
-}
-
-static st_block *saved(const st_reader *reader, uint64_t block)
-{
-    st_block **table = reader->table.data;
-    return table ? table[block] : NULL;
-}
-
-static void forget(st_reader *reader, uint64_t first, uint64_t end)
-{
-    st_block **table = reader->table.data;
-    for (uint64_t block = first; block < end && reader->saved_count > 0; block++) {
-        if (table[block]) {
-            release_block(reader->readers->memory, table[block]);
-            table[block] = NULL;
-            reader->saved_count--;
-        }
-    }
-}
 
 static void narrow(st_reader *reader, uint64_t from, uint64_t to)
 {
@@ -195,21 +246,36 @@ static bool locate(const st_reader *reader, uint64_t offset, uint64_t size, uint
            sc_saturating_add(*from, size) <= reader->to;
 }
 
-static void copy_out(const st_reader *reader, uint64_t from, unsigned char *out, size_t size)
+/* A range within one block. */
+static bool copy_part(const st_reader *reader, uint64_t from, unsigned char *out, size_t size)
 {
-    if (reader->saved_count == 0) {
+    st_spill *spill = st_memory_spill(reader->readers->memory);
+    st_copy copy = copy_of(reader, from / BLOCK);
+    unsigned char whole[BLOCK];
+    if (!exists(copy))
+        memcpy(out, st_tensor_at(reader->tensor, (int64_t)from), size);
+    else if (is_in_memory(copy))
+        memcpy(out, copy.block->bytes + from % BLOCK, size);
+    else if (st_spill_read(spill, copy.spilled, whole))
+        memcpy(out, whole + from % BLOCK, size);
+    else
+        return false;
+    return true;
+}
+
+static bool copy_out(const st_reader *reader, uint64_t from, unsigned char *out, size_t size)
+{
+    if (reader->copies == 0) {
         memcpy(out, reader->own ? reader->own + from : st_tensor_at(reader->tensor, (int64_t)from),
                size);
-        return;
+        return true;
     }
-    for (uint64_t end = from + size; from < end;) {
-        const st_block *block = saved(reader, from / BLOCK);
-        size_t piece = sc_min(BLOCK - (int64_t)(from % BLOCK), (int64_t)(end - from));
-        const void *source =
-            block ? block->bytes + from % BLOCK : st_tensor_at(reader->tensor, (int64_t)from);
-        out = mempcpy(out, source, piece);
-        from += piece;
+    for (size_t part, done = 0; done < size; done += part) {
+        part = sc_min(BLOCK - (int64_t)((from + done) % BLOCK), (int64_t)(size - done));
+        if (!copy_part(reader, from + done, out + done, part))
+            return false;
     }
+    return true;
 }
 
 static void share_lock(st_reader *reader)
@@ -224,17 +290,29 @@ static void share_unlock(st_reader *reader)
         pthread_rwlock_unlock(&reader->tensor->lock);
 }
 
-bool st_reader_read(st_reader *reader, uint64_t offset, void *out, size_t size)
+static bool read_piece(st_reader *reader, uint64_t offset, void *out, size_t size, bool gives_up)
 {
     uint64_t from;
     share_lock(reader);
     bool readable = locate(reader, offset, size, &from);
     if (readable && size > 0) {
-        copy_out(reader, from, out, size);
-        narrow(reader, from + size, reader->to);
+        readable = copy_out(reader, from, out, size);
+        reader->read_at = reader->tensor ? st_now() : 0;
+        if (gives_up)
+            narrow(reader, from + size, reader->to);
     }
     share_unlock(reader);
     return readable;
+}
+
+bool st_reader_read(st_reader *reader, uint64_t offset, void *out, size_t size)
+{
+    return read_piece(reader, offset, out, size, true);
+}
+
+bool st_reader_peek(st_reader *reader, uint64_t offset, void *out, size_t size)
+{
+    return read_piece(reader, offset, out, size, false);
 }
 
 void st_reader_narrow(st_reader *reader, uint64_t offset, uint64_t size)
@@ -251,7 +329,7 @@ const void *st_reader_bytes(const st_reader *reader)
     return reader->own;
 }
 
-/* Closing and evicting */
+/* Closing */
 
 /* With the tensor's lock held exclusively. False if it was detached already. */
 static bool detach(st_reader *reader)
@@ -262,13 +340,13 @@ static bool detach(st_reader *reader)
     forget(reader, reader->from / BLOCK, blocks_in(reader->to));
     st_buffer_release(reader->readers->memory, &reader->table);
     LIST_REMOVE(reader, in_tensor);
-    assert(reader->saved_count == 0);
+    assert(reader->copies == 0);
     if (--reader->tensor->reader_count == 0)
         clear_preserved(reader->tensor);
     return true;
 }
 
-static void evict(st_reader *reader)
+static void cut_off(st_reader *reader)
 {
     if (detach(reader))
         reader->readers->evicted++;
@@ -281,7 +359,10 @@ void st_reader_close(st_reader *reader)
     st_readers *readers = reader->readers;
     if (reader->tensor) {
         pthread_mutex_lock(&readers->lock);
+        if (readers->next_to_spill == reader)
+            readers->next_to_spill = LIST_NEXT(reader, in_store);
         LIST_REMOVE(reader, in_store);
+        readers->count--;
         pthread_mutex_unlock(&readers->lock);
 
         pthread_rwlock_wrlock(&reader->tensor->lock);
@@ -293,86 +374,73 @@ void st_reader_close(st_reader *reader)
     st_memory_free(readers->memory, reader);
 }
 
-/* What evicting it would free: its copied blocks, and its share of a deleted tensor. */
-static uint64_t memory_kept_by(st_reader *reader)
+/* Copy-on-write. Up to st_cow_begin, the tensor's lock is held exclusively. */
+
+static bool copy_to_memory(const st_tensor *tensor, wire_span bytes, st_need need, st_copy *copy)
 {
-    st_tensor *tensor = reader->tensor;
-    pthread_rwlock_wrlock(&tensor->lock);
-    uint64_t kept = reader->saved_count * (sizeof(st_block) + BLOCK) + reader->table.capacity;
-    if (!reader->detached && tensor->abandoned)
-        kept += tensor->buffer.capacity / tensor->reader_count + 1;
-    st_tensor_unlock(tensor);
-    return kept;
+    copy->block = new_block(tensor->memory, bytes.size, need, false);
+    return copy->block && memcpy(copy->block->bytes, bytes.at, bytes.size);
 }
 
-bool st_readers_evict(void *context, uint64_t shortfall)
+static bool copy_to_disk(const st_tensor *tensor, wire_span bytes, st_copy *copy)
 {
-    st_readers *readers = context;
-    st_reader *heaviest = NULL;
-    uint64_t most = 0;
-    uint64_t total = 0;
-
-    pthread_mutex_lock(&readers->lock);
-    for (st_reader *each = LIST_FIRST(&readers->sharing); each; each = LIST_NEXT(each, in_store)) {
-        uint64_t kept = memory_kept_by(each);
-        total += kept;
-        if (kept > most) {
-            most = kept;
-            heaviest = each;
-        }
-    }
-    bool helps = heaviest && total >= shortfall;
-    if (helps) {
-        pthread_rwlock_wrlock(&heaviest->tensor->lock);
-        evict(heaviest);
-        st_tensor_unlock(heaviest->tensor);
-    }
-    pthread_mutex_unlock(&readers->lock);
-    return helps;
+    return st_spill_write(st_memory_spill(tensor->memory), bytes.at, bytes.size, &copy->spilled);
 }
 
-/* Copy-on-write */
-
-static st_block *copy_block(st_tensor *tensor, uint64_t block)
+static wire_span bytes_of(const st_tensor *tensor, uint64_t block)
 {
     int64_t from = (int64_t)block * BLOCK;
-    size_t size = sc_min(BLOCK, (int64_t)tensor->buffer.size - from);
-    st_block *copy = new_block(tensor->memory, size, ST_NEED_READER, false);
-    if (copy)
-        memcpy(copy->bytes, st_tensor_at(tensor, from), size);
-    return copy;
+    return (wire_span){st_tensor_at(tensor, from),
+                       sc_min(BLOCK, (int64_t)tensor->buffer.size - from)};
+}
+
+typedef bool copy_fn(const st_tensor *tensor, wire_span bytes, st_copy *copy);
+
+static bool copy_anywhere(const st_tensor *tensor, wire_span bytes, st_copy *copy)
+{
+    return (!st_memory_is_short(tensor->memory, bytes.size) &&
+            copy_to_memory(tensor, bytes, ST_NEED_OPTIONAL, copy)) ||
+           copy_to_disk(tensor, bytes, copy) || copy_to_memory(tensor, bytes, ST_NEED_READER, copy);
 }
 
 static bool needs(const st_reader *reader, uint64_t block)
 {
-    return block >= reader->from / BLOCK && block < blocks_in(reader->to) && !saved(reader, block);
+    return block >= reader->from / BLOCK && block < blocks_in(reader->to) &&
+           !exists(copy_of(reader, block));
 }
 
-static bool give(st_reader *reader, uint64_t block, st_block *copy)
+static bool has_table(st_reader *reader)
 {
-    if (!reader->table.data &&
-        !st_buffer_acquire(reader->readers->memory, &reader->table,
-                           blocks_in(reader->to) * sizeof(st_block *), ST_NEED_READER, true))
-        return false;
-    copy->references++;
-    ((st_block **)reader->table.data)[block] = copy;
-    reader->saved_count++;
-    return true;
+    return reader->table.data ||
+           st_buffer_acquire(reader->readers->memory, &reader->table,
+                             blocks_in(reader->to) * sizeof(st_copy), ST_NEED_READER, true);
+}
+
+/* Gives one copy to the readers that need the block. Returns one that found no room, or NULL. */
+static st_reader *hand_out(st_tensor *tensor, uint64_t block, copy_fn *make)
+{
+    st_copy copy = {.spilled = {0}};
+    st_reader *reader = LIST_FIRST(&tensor->readers);
+    for (; reader; reader = LIST_NEXT(reader, in_tensor)) {
+        if (!needs(reader, block))
+            continue;
+        if (!has_table(reader) || !(exists(copy) || make(tensor, bytes_of(tensor, block), &copy)))
+            break;
+        set_copy(reader, block, copy);
+    }
+    release_copy(tensor->memory, copy);
+    return reader;
 }
 
 static void preserve_block(st_tensor *tensor, uint64_t block)
 {
-    st_block *copy = NULL;
-    for (st_reader *next, *reader = LIST_FIRST(&tensor->readers); reader; reader = next) {
-        next = LIST_NEXT(reader, in_tensor);
-        if (!needs(reader, block))
-            continue;
-        if (!copy)
-            copy = copy_block(tensor, block);
-        if (!copy || !give(reader, block, copy))
-            evict(reader);
+    for (st_reader *stalest; (stalest = hand_out(tensor, block, copy_anywhere));) {
+        for (st_reader *each = LIST_FIRST(&tensor->readers); each;
+             each = LIST_NEXT(each, in_tensor))
+            if ((each->copies > 0 || needs(each, block)) && each->read_at < stalest->read_at)
+                stalest = each;
+        cut_off(stalest);
     }
-    release_block(tensor->memory, copy);
 }
 
 bool st_cow_begin(st_cow *cow, st_tensor *tensor, int64_t base)
@@ -382,10 +450,14 @@ bool st_cow_begin(st_cow *cow, st_tensor *tensor, int64_t base)
         return false;
     /* Taken out of the tensor, so that the last reader cannot free it during the write. */
     cow->preserved = atomic_exchange(&tensor->preserved, NULL);
-    if (!cow->preserved)
-        cow->preserved = new_block(tensor->memory, blocks_in(tensor->buffer.size) / 8 + 1,
-                                   ST_NEED_OPTIONAL, true);
-    return !cow->preserved || cow->preserved->set_bits < blocks_in(tensor->buffer.size);
+    uint64_t blocks = blocks_in(tensor->buffer.size);
+    if (!cow->preserved || cow->preserved->bits != blocks) {
+        release_block(tensor->memory, cow->preserved);
+        cow->preserved = new_block(tensor->memory, blocks / 8 + 1, ST_NEED_OPTIONAL, true);
+    }
+    if (cow->preserved)
+        cow->preserved->bits = blocks;
+    return !cow->preserved || cow->preserved->set_bits < blocks;
 }
 
 static bool is_preserved(const st_cow *cow, uint64_t block)
@@ -441,4 +513,171 @@ void st_cow_end(st_cow *cow)
     release_block(tensor->memory, atomic_exchange(&tensor->preserved, cow->preserved));
     if (tensor->reader_count == 0)
         clear_preserved(tensor);
+}
+
+void st_cow_resize(st_tensor *tensor, uint64_t size)
+{
+    assert(size <= tensor->buffer.capacity);
+    st_cow cow = {0};
+    if (size < tensor->buffer.size && st_cow_begin(&cow, tensor, 0))
+        st_cow_preserve(&cow, size, tensor->buffer.size - size);
+    st_cow_end(&cow);
+    pthread_rwlock_wrlock(&tensor->lock);
+    tensor->buffer.size = size;
+    st_tensor_unlock(tensor);
+}
+
+/*
+ * Giving memory back to requests. Up to spill_tensor, the tensor's lock is held exclusively. The
+ * spill functions add to `*freed`, and return false if the disk has no room.
+ */
+
+/* The next copy in memory, going round from the reader's end, which it will need last. */
+static uint64_t find_copy_in_memory(st_reader *reader)
+{
+    uint64_t block = reader->last_spilled, end = blocks_in(reader->to);
+    do
+        block = (block > reader->from / BLOCK && block <= end ? block : end) - 1;
+    while (!is_in_memory(copy_of(reader, block)));
+    return reader->last_spilled = block;
+}
+
+/* Moves one of the reader's copies to the disk, for all who share it. */
+static bool spill_copy(st_reader *reader, uint64_t *freed)
+{
+    st_tensor *tensor = reader->tensor;
+    uint64_t block = find_copy_in_memory(reader);
+    st_block *old = copy_of(reader, block).block;
+    wire_span bytes = {(const char *)old->bytes, old->self.size - sizeof *old};
+    st_copy moved;
+    if (!copy_to_disk(tensor, bytes, &moved))
+        return false;
+    *freed += old->self.capacity;
+    for (st_reader *each = LIST_FIRST(&tensor->readers); each; each = LIST_NEXT(each, in_tensor))
+        if (is_in_memory(copy_of(each, block)) && copy_of(each, block).block == old)
+            set_copy(each, block, moved);
+    release_copy(tensor->memory, moved);
+    return true;
+}
+
+/* Moves the end of a tensor that only readers keep to the disk. */
+static bool spill_end(st_tensor *tensor, uint64_t *freed)
+{
+    uint64_t end = blocks_in(tensor->buffer.size);
+    uint64_t first = end >= 2 * (uint64_t)BLOCKS_PER_LOCK ? end - BLOCKS_PER_LOCK : 0;
+    for (uint64_t block = first; block < end; block++)
+        if (hand_out(tensor, block, copy_to_disk) != NULL)
+            return false;
+    *freed += tensor->buffer.capacity - first * BLOCK;
+    st_buffer_shorten(tensor->memory, &tensor->buffer, first * BLOCK);
+    return true;
+}
+
+/* Frees a little, if there is anything to free. */
+static bool spill_step(st_tensor *tensor, uint64_t *freed)
+{
+    st_reader *reader = LIST_FIRST(&tensor->readers);
+    while (reader && reader->copies_in_memory == 0)
+        reader = LIST_NEXT(reader, in_tensor);
+    if (!reader)
+        return !tensor->abandoned || spill_end(tensor, freed);
+    for (int i = 0; i < BLOCKS_PER_LOCK && reader->copies_in_memory > 0; i++)
+        if (!spill_copy(reader, freed))
+            return false;
+    return true;
+}
+
+static bool spill_tensor(st_tensor *tensor, uint64_t wanted, uint64_t *freed)
+{
+    bool has_room;
+    uint64_t before;
+    do {
+        before = *freed;
+        pthread_rwlock_wrlock(&tensor->lock);
+        has_room = spill_step(tensor, freed);
+        st_tensor_unlock(tensor);
+    } while (has_room && before < *freed && *freed < wanted);
+    return has_room;
+}
+
+/*
+ * Takes the readers in turn, and leaves their list unlocked while the disk is written. False if the
+ * disk had room for nothing.
+ */
+static bool spill(st_readers *readers, uint64_t wanted)
+{
+    uint64_t freed = 0;
+    bool has_room = true;
+    pthread_mutex_lock(&readers->lock);
+    for (size_t visits = 0; visits < readers->count && has_room && freed < wanted; visits++) {
+        st_reader *reader =
+            readers->next_to_spill ? readers->next_to_spill : LIST_FIRST(&readers->sharing);
+        st_tensor *tensor = reader->tensor;
+        readers->next_to_spill = LIST_NEXT(reader, in_store);
+        tensor->references++;
+        pthread_mutex_unlock(&readers->lock);
+        has_room = spill_tensor(tensor, wanted, &freed);
+        st_tensor_unreference(tensor);
+        pthread_mutex_lock(&readers->lock);
+    }
+    pthread_mutex_unlock(&readers->lock);
+    return has_room || freed > 0;
+}
+
+/* At most what spilling would free: its copies, and its share of a deleted tensor. */
+static uint64_t memory_kept_by(const st_reader *reader)
+{
+    const st_tensor *tensor = reader->tensor;
+    uint64_t kept = reader->copies_in_memory * (sizeof(st_block) + BLOCK);
+    if (!reader->detached && tensor->abandoned)
+        kept += (tensor->buffer.capacity + tensor->reader_count - 1) / tensor->reader_count;
+    return kept;
+}
+
+/* With the list's lock. The reader that has idled longest; NULL if all keep less than `least`. */
+static st_reader *find_stalest(st_readers *readers, uint64_t least)
+{
+    st_reader *stalest = NULL;
+    uint64_t total = 0, oldest = UINT64_MAX;
+    for (st_reader *each = LIST_FIRST(&readers->sharing); each; each = LIST_NEXT(each, in_store)) {
+        pthread_rwlock_wrlock(&each->tensor->lock);
+        uint64_t kept = memory_kept_by(each);
+        total += kept;
+        if (kept > 0 && each->read_at < oldest) {
+            oldest = each->read_at;
+            stalest = each;
+        }
+        st_tensor_unlock(each->tensor);
+    }
+    return total >= least ? stalest : NULL;
+}
+
+static bool cut_off_stalest(st_readers *readers, uint64_t shortfall)
+{
+    pthread_mutex_lock(&readers->lock);
+    st_reader *stalest = find_stalest(readers, shortfall);
+    if (stalest) {
+        pthread_rwlock_wrlock(&stalest->tensor->lock);
+        cut_off(stalest);
+        st_tensor_unlock(stalest->tensor);
+    }
+    pthread_mutex_unlock(&readers->lock);
+    return stalest != NULL;
+}
+
+bool st_readers_evict(void *context, uint64_t shortfall)
+{
+    st_readers *readers = context;
+    pthread_mutex_lock(&readers->lock);
+    bool helps = find_stalest(readers, shortfall) != NULL;
+    pthread_mutex_unlock(&readers->lock);
+    /* A little more is freed than is asked for: enough for the tables of a reader of everything. */
+    uint64_t spare = st_memory_usage_of(readers->memory).limit / BLOCK * 2 * sizeof(st_copy);
+    return helps && (spill(readers, shortfall + spare) || cut_off_stalest(readers, shortfall));
+}
+
+bool st_readers_may_delay(st_readers *readers, uint64_t size)
+{
+    return size > (uint64_t)BLOCKS_PER_LOCK * BLOCK && readers->count > 0 &&
+           st_memory_is_short(readers->memory, size);
 }

@@ -1,27 +1,26 @@
-/* What the log keeps of a request with an idempotency key, to answer a repeat after a restart. */
+/*
+ * A receipt: what a request with an idempotency key did, in few enough bytes for the log. A repeat
+ * is answered from it, after a restart too.
+ */
 #ifndef SERVER_STORE_RECEIPT_H
 #define SERVER_STORE_RECEIPT_H
 
-#include <scatter/types.h>
-
-#include <stdbool.h>
-#include <stdint.h>
-
-typedef struct st_key {
-    uint64_t id[2];       /* a hash of the client's text, the same in every run */
-    uint64_t fingerprint; /* of the request */
-} st_key;
+#include "proto/tensor/params.h"
+#include "server/store/tensor.h"
 
 typedef struct st_receipt {
-    st_key key;
-    sc_layout layout; /* as the reply states it; only the dtype and the shape are kept */
-    bool queued;      /* the call ran on a stream */
+    struct st_key *key; /* under which the request runs: see keys.h */
 
-    /* The log fills in the rest. */
+    /* The rights that a repeat needs. A token that reaches `scope` reaches every name it used. */
+    char scope[WIRE_NAME_MAX + 2]; /* "" if it used none */
+    bool writes;
+
+    /* The tensor that its reply describes. */
+    const char *name; /* borrowed; "" if it was not stored */
+    sc_layout layout; /* only the dtype and the shape are kept */
+    st_version version;
     bool created;
-    const char *name;
-    uint64_t version; /* 0 for a removal */
-    uint64_t expires; /* in milliseconds of the Unix epoch */
+    bool queued; /* the call went to a stream, so the reply has no version */
 } st_receipt;
 
 #endif

@@ -25,8 +25,7 @@ void st_scanned_release(st_scanned *scanned)
     st_memory_free(memory, scanned);
 }
 
-/* With the scan lock, which keeps later writers from beginning to change the tensor. */
-static void take(st_scan *scan, const char *name, st_tensor *tensor)
+static void take_part(st_scan *scan, const char *name, wire_part part, st_tensor *tensor)
 {
     if (!st_tensor_is_durable(tensor) || scan->fault.cause != WIRE_OK)
         return;
@@ -36,24 +35,39 @@ static void take(st_scan *scan, const char *name, st_tensor *tensor)
         return;
     tensor->references++;
     scanned->tensor = tensor;
+    scanned->layout = tensor->layout;
+    scanned->id = tensor->id;
+    scanned->part = part;
     scanned->version = tensor->version;
     memcpy(scanned->name, name, size);
-    if (!scan->skip_bytes || !scan->skip_bytes(scan->context, tensor))
+    if (!scan->skips_bytes)
         scanned->reader = st_reader_share(&scan->store->readers, tensor, &scan->fault);
     STAILQ_INSERT_TAIL(&scan->taken, scanned, link);
 }
 
+/* With the scan lock, which keeps later writers from beginning to change the tensor. */
+static void take(st_scan *scan, const char *name, st_tensor *tensor)
+{
+    take_part(scan, name, WIRE_WHOLE, tensor);
+    for (wire_part part = WIRE_IDS; tensor && tensor->parts && part < WIRE_PARTS; part++)
+        take_part(scan, wire_full_name(name, part).text, part, tensor->parts->of[part]);
+}
+
+static st_prefix prefix_of(const st_scan *scan)
+{
+    return (st_prefix){scan->prefix, scan->word_end};
+}
+
 void st_scans_before_change(st_store *store, const st_claim *claim)
 {
-    if (!st_scans_may_need(claim))
-        return;
     st_entry *entry = claim->entry;
+    if (entry->epoch == claim->epoch)
+        return;
     assert(entry->epoch < claim->epoch);
     pthread_mutex_lock(&store->scan_lock);
     for (st_scan *scan = LIST_FIRST(&store->scans); scan; scan = LIST_NEXT(scan, link))
         if (entry->epoch < scan->epoch && scan->epoch <= claim->epoch &&
-            strcmp(entry->name, scan->cursor) > 0 &&
-            strncmp(entry->name, scan->prefix, strlen(scan->prefix)) == 0)
+            strcmp(entry->name, scan->cursor) > 0 && st_prefix_covers(prefix_of(scan), entry->name))
             take(scan, entry->name, entry->tensor);
     entry->epoch = claim->epoch;
     pthread_mutex_unlock(&store->scan_lock);
@@ -62,17 +76,14 @@ void st_scans_before_change(st_store *store, const st_claim *claim)
 static bool has_earlier_writer(const st_entry *entry, uint64_t epoch)
 {
     const st_claim *claim = TAILQ_FIRST(&entry->claims);
-    for (; claim && claim->epoch < epoch; claim = TAILQ_NEXT(claim, link))
-        if (claim->writes)
-            return true;
-    return false;
+    return claim && claim->writes && claim->epoch < epoch;
 }
 
 /* With the scan lock. False if there is no next name, or the scan is blocked at it. */
 static bool visit_next(st_scan *scan)
 {
     st_store_lock(scan->store);
-    st_entry *entry = st_store_next(scan->store, scan->prefix, scan->cursor);
+    st_entry *entry = st_prefix_next(scan->store, prefix_of(scan), scan->cursor);
     bool visits = entry && !has_earlier_writer(entry, scan->epoch);
     if (entry)
         memcpy(visits ? scan->cursor : scan->blocked_at, entry->name, strlen(entry->name) + 1);

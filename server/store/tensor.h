@@ -4,33 +4,46 @@
  * Holders (the store, and commands that must keep using the tensor) keep the bytes for certain.
  * Readers keep them too, but can be evicted. So the bytes are freed when there is neither a holder
  * nor a reader, and the struct when there is no reference.
+ *
+ * A tensor holds its *parts*, which are tensors without a name of their own. A claim on its name
+ * guards them too, and each commit gives them its id, ttl and version.
  */
 #ifndef SERVER_STORE_TENSOR_H
 #define SERVER_STORE_TENSOR_H
 
+#include "proto/tensor/name.h"
 #include "server/memory/memory.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* The snapshot file that a tensor was last written to. Only server/persist uses it. */
-typedef struct st_saved {
-    uint64_t version; /* the tensor's, at the time */
-    uint64_t serial;
-    uint64_t checksum;
-} st_saved;
+/* A state of a tensor's contents, from which its ETag is made. */
+typedef struct st_version {
+    uint64_t history; /* drawn anew at each start, so a restored folder repeats no version */
+    uint64_t number;  /* one for each transaction */
+} st_version;
 
-/* A PUT makes a new tensor, so only the contents and the version ever change. */
+typedef struct st_parts {
+    struct st_tensor *of[WIRE_PARTS];
+    struct st_keyed *keyed; /* NULL, or what table.h has derived from them */
+} st_parts;
+
+/* A put makes a new struct, so its dtype, the shape of its rows and its metadata never change. */
 typedef struct st_tensor {
     st_memory *memory;
-    sc_layout layout;
-    st_buffer buffer;
+    st_buffer buffer; /* it moves under `lock`; use it with that, or with a granted claim */
     char *metadata;
+    uint64_t overhead; /* about what it takes in the data folder beyond its bytes and its name */
+
+    /* A commit sets these. Read them with the store's lock or a granted claim. */
+    sc_layout layout;
+    st_parts *parts; /* or NULL */
+    uint64_t id;     /* by which the log knows it, through renames; 0 with a ttl */
     double ttl;
-    _Atomic uint64_t version; /* set by st_commit; never repeats, among all tensors */
-    uint64_t logged_at;       /* set with it: the log has all that it depends on up to here */
-    st_saved saved;
-    atomic_uint moves; /* each rename or resize adds one, after its commit and under its claims */
+    st_version version;
+    uint64_t logged_at; /* the log has all that it depends on up to here */
+    bool is_lost;       /* only during recovery: it stands for a tensor whose file has gone */
+    atomic_uint moves;  /* each rename adds one */
 
     atomic_uint holders;
     atomic_uint references; /* one for all holders together, and one for each reader or scan */
@@ -66,7 +79,33 @@ static inline bool st_tensor_is_durable(const st_tensor *tensor)
     return tensor && tensor->ttl <= 0;
 }
 
-/* NULL if the tensor is empty. */
+/* NULL if the tensor has no memory. */
 void *st_tensor_at(const st_tensor *tensor, int64_t offset);
+
+/* The tensor itself for WIRE_WHOLE. NULL if there is no such part, or `tensor` is NULL. */
+static inline st_tensor *st_tensor_part(st_tensor *tensor, wire_part part)
+{
+    return !tensor || !part ? tensor : tensor->parts ? tensor->parts->of[part] : NULL;
+}
+
+/* For a tensor that is not yet stored, and lacks this part. Takes over `tensor` even on failure. */
+bool st_tensor_attach(st_tensor *table, wire_part part, st_tensor *tensor, wire_fault *fault);
+
+/* Of a tensor with its parts. */
+typedef struct st_size {
+    uint64_t bytes;
+    uint64_t footprint; /* about what they take in the data folder */
+} st_size;
+
+st_size st_tensor_size(st_tensor *tensor);
+
+/*
+ * With a write claim: makes room for `size` bytes, which may move them, and leaves some to spare
+ * so that a table can grow by a few rows at a time.
+ */
+bool st_tensor_grow(st_tensor *tensor, uint64_t size, wire_fault *fault);
+
+/* Gives back the room past `capacity` bytes, and any that st_tensor_grow would not have left. */
+void st_tensor_trim(st_tensor *tensor, uint64_t capacity);
 
 #endif

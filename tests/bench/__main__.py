@@ -14,12 +14,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from bench import (
+    baseline,
+    batches,
     busy,
     crosscheck,
     durability,
     gcn,
     imports,
     kernels,
+    keyed,
     peers,
     python,
     rows,
@@ -43,8 +46,14 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "others": kernels.others,
     "messages": rows.messages,
     "optimisers": rows.optimisers,
+    "baseline": baseline.named,
+    "baseline-messages": baseline.messages,
+    "baseline-steps": baseline.steps,
     "local": python.in_process,
     "remote": python.remote,
+    "batches": batches.figures,
+    "keyed": keyed.against_dense,
+    "ids": keyed.against_abseil,
     "gcn": gcn.against_pyg,
     "workers": scaling.workers,
     "growth": scaling.growth,
@@ -87,6 +96,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("tests/bench/run.sh", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("--build", type=Path, required=True, metavar="DIR", help="default: build/bench")
+    add("--baseline", type=Path, metavar="PATH", help="another scatterd, for the baseline sections")
     _add_list(parser, "--sections", SECTIONS)
     _add_list(parser, "--workloads", workloads.ALL)
     _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi", "redis", "torch_geometric"))
@@ -118,6 +128,7 @@ def main() -> None:
     options = _arguments()
     bench = Context(
         program=options.build / "bin" / "scatterd",
+        baseline=options.baseline,
         workers=options.workers,
         rounds=options.rounds,
         shrink=TINY_SHRINK if options.tiny else 1,

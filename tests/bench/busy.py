@@ -27,13 +27,13 @@ DOWNLOADED = ("random-1d", "graph", "last-axis", "embedding", "kv-cache", "point
 
 
 @contextmanager
-def _repeating(actions: list[Action]) -> Iterator[list[float]]:
+def repeating(actions: list[Action], pause: float = 0) -> Iterator[list[float]]:
     """Repeats each action on a thread of its own, and gives the list of their times."""
     stop, took = threading.Event(), []
 
     def repeat(action: Action) -> None:
         took.append(seconds(action))
-        while not stop.is_set():
+        while not stop.wait(pause):
             took.append(seconds(action))
 
     with ThreadPoolExecutor(len(actions)) as threads:
@@ -81,7 +81,7 @@ def latency(bench: Context) -> None:
         shorts = {"Look-up": read.one_shot, "Update": write.one_shot, "Look-up as JSON": as_json}
         for name, action in shorts.items():
             idle = _sample(action, duration / 4)
-            with _repeating([each.one_shot for each in longs]) as long_times:
+            with repeating([each.one_shot for each in longs]) as long_times:
                 busy = _sample(action, duration)
             figures = np.percentile(idle, 95), *np.percentile(busy, [50, 95])
             usual = statistics.median(long_times)

@@ -16,6 +16,7 @@ UFUNCS: dict[str, np.ufunc] = {
     "min": np.minimum,
 }
 CELLS_AT_A_TIME = 1 << 22
+MEAN_RUN = 65536  # updates that a mean sums in float32 at a time
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,29 @@ class Call:
                 np.add.at(counts, cells.reshape(-1), 1)
         if self.reduce == "mean":
             result /= counts.astype(result.dtype)
+            if result.dtype in (np.float32, np.complex64):
+                self._redo_long_means(result, counts)
         return result.astype(flat.dtype, copy=False).reshape(self.target.shape)
+
+    def _redo_long_means(self, result: Array, counts: Array) -> None:
+        """Where a cell has several runs of updates, their sums are added in float64."""
+        assert self.updates is not None
+        is_long = counts > 1 + MEAN_RUN
+        if not is_long.any():
+            return
+        owners, values = [], []
+        for part, cells in self._cells():
+            chosen = is_long[cells.reshape(-1)]
+            owners.append(cells.reshape(-1)[chosen])
+            values.append(self.updates[part].reshape(-1)[chosen].astype(result.dtype))
+        by_cell = np.concatenate(values)[np.argsort(np.concatenate(owners), kind="stable")]
+        ends = np.cumsum(counts[is_long] - 1)[:-1]
+        wide = np.promote_types(result.dtype, np.float64)
+        for cell, own in zip(np.flatnonzero(is_long), np.split(by_cell, ends), strict=True):
+            terms = np.insert(own, 0, self.target.flat[cell])
+            runs = np.split(terms, range(1 + MEAN_RUN, len(terms), MEAN_RUN))
+            sums = np.array([np.cumsum(run)[-1] for run in runs], wide)  # cumsum keeps the order
+            result[cell] = np.cumsum(sums)[-1] / counts[cell]
 
     def _cells(self) -> Iterator[tuple[slice, Array]]:
         """Piece by piece: some rows of the index, and the cells of the target that they name."""

@@ -1,7 +1,7 @@
 """What every section of the benchmark is given."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from support.daemon import Server, daemon
 @dataclass
 class Context:
     program: Path
+    baseline: Path | None  # another build of it
     workers: int
     rounds: int
     shrink: int  # divides every size; 1 for real figures
@@ -25,6 +26,12 @@ class Context:
 
     def daemon(self, workers: int | None = None) -> AbstractContextManager[Server]:
         return daemon(self.program, "--workers", str(workers or self.workers))
+
+    def both_daemons(self, stack: ExitStack) -> list[Server]:
+        """The baseline and then this build, which run for as long as `stack` is open."""
+        assert self.baseline
+        theirs = daemon(self.baseline, "--workers", str(self.workers))
+        return [stack.enter_context(theirs), stack.enter_context(self.daemon())]
 
     def best_times(self, actions: Mapping[str, Action]) -> dict[str, float]:
         return best_times(actions, -(-self.rounds // 3), PEER_SPIN_SECONDS / self.shrink)

@@ -62,7 +62,7 @@ def _between(rng: np.random.Generator, low: float, high: float) -> int:
     return max(2, int(math.exp(rng.uniform(math.log(low), math.log(high)))))
 
 
-def _draw(rng: np.random.Generator, shrink: int, is_graph: bool) -> Shape:
+def draw_shape(rng: np.random.Generator, shrink: int, is_graph: bool) -> Shape:
     """A graph has 4 to 64 edges a node. A batch names few of a table's rows."""
     width = int(rng.choice(WIDTHS))
     messages = _between(rng, 2**22, 2**26 if is_graph else 2**24) // max(width, 32) // shrink
@@ -220,7 +220,7 @@ def _section(
     headings = "Kind", "Call", "Ours, ms", "Kernel", "Peer, ms", "Speed-up", "Fastest peer"
     table(f"{title}: every call", *headings)
     for make in makers * max(1, bench.calls // CALLS_SHARE):
-        shape = _draw(rng, bench.shrink, make is _graph)
+        shape = draw_shape(rng, bench.shrink, make is _graph)
         with bench.daemon() as server, closing(Connection(server)) as daemon:
             for race in make(daemon, shape):
                 daemon.replies.clear()

@@ -16,10 +16,10 @@ venv=${BENCH_VENV:-$root/build/bench-venv}
 
 # Standard output is for the report alone.
 {
-    install_packages build bench
+    install_packages build test bench
     [[ -n ${BENCH_VENV:-} ]] || make_venv "$venv" "$root/tests/bench/requirements.txt"
-    configure "$build" -DSCATTERD_PYTHON="$venv/bin/python"
-    compile "$build" --target scatterd scatterctl python_binding
+    configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_PYTHON="$venv/bin/python"
+    compile "$build" --target scatterd scatterctl python_binding time_bags time_ids
 } >&2
 
 PYTHONPATH=$root/tests:$root/clients/python/src:$build/python \

@@ -15,6 +15,7 @@ from bench.context import Context
 from bench.report import milliseconds, row, table, times
 from bench.timing import take_turns
 from scatterd import Client, ShardedTensor
+from scatterd._dealing import _shares
 from support.daemon import Server
 
 COUNTS = (1, 2, 4, 8)
@@ -71,7 +72,7 @@ def _parts(sharded: ShardedTensor, call: Call) -> list[Call]:
     count = len(sharded.urls)
     return [
         replace(call, target=call.target[shard::count], index=own, updates=_updates(call)[at])
-        for shard, (at, own) in sharded._shares(call.index, "strict").items()
+        for shard, (at, own) in _shares(sharded._layout, call.index).items()
     ]
 
 

@@ -10,6 +10,7 @@ set(pytest -m pytest -q -rs -p no:cacheprovider)
 scatterd_python_test(cli ${pytest} tests/clients/cli)
 scatterd_python_test(python_client ${pytest} tests/clients/python/client)
 scatterd_python_test(python_sharded ${pytest} tests/clients/python/sharded)
+scatterd_python_test(python_tables ${pytest} tests/clients/python/tables)
 scatterd_python_test(python_ecosystem ${pytest} tests/clients/ecosystem -k "not schemathesis")
 scatterd_python_test(python_schemathesis ${pytest} tests/clients/ecosystem/test_schemathesis.py)
 

@@ -1,13 +1,10 @@
 #!/bin/bash
-# check_exports.sh LIBRARY MAP HEADER...: the library exports what the map lists and the headers
-# declare, and nothing else.
+# check_exports.sh LIBRARY HEADER...: the library exports what the headers declare, and nothing else.
 set -euo pipefail
-library=$1 map=$2
-shift 2
+library=$1
+shift
 
-exported=$(nm -D --defined-only "$library" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort)
-listed=$(sed -n 's/^ *\([A-Za-z_]*\);$/\1/p' "$map" | sort)
+exported=$(nm -D --defined-only "$library" | awk '{ print $3 }' | sort)
 declared=$(grep -hv '^#' "$@" | tr '\n' ' ' | grep -oP '_API [^(;]*?\K\w+(?=\()' | sort)
 
-diff -u --label declared --label listed <(echo "$declared") <(echo "$listed")
-diff -u --label listed --label exported <(echo "$listed") <(echo "$exported")
+diff -u --label declared --label exported <(echo "$declared") <(echo "$exported")

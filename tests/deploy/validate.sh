@@ -32,7 +32,7 @@ SCATTERD_TOKEN=example "${compose[@]}"
 
 say "systemd"
 # The program need not be installed. A warning, such as for an unknown key, is only printed.
-sed 's|^ExecStart=scatterd|ExecStart=true|' "$root/deploy/scatterd.service" >"$scratch/scatterd.service"
+sed 's|scatterd-unit|true|' "$root/deploy/scatterd.service" >"$scratch/scatterd.service"
 remarks=$(systemd-analyze verify --man=no "$scratch/scatterd.service" 2>&1) || die "$remarks"
 [[ $remarks != *scatterd.service* ]] || die "$remarks"
 systemd-analyze security --offline=true --threshold=$HIGHEST_EXPOSURE "$scratch/scatterd.service" | tail -n 1

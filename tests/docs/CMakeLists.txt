@@ -8,7 +8,8 @@ foreach(page ${pages})
   scatterd_python_test(docs_${name} tests/docs/examples.py ${test_prefix} ${page})
   set_tests_properties(docs_${name} PROPERTIES FIXTURES_REQUIRED installed)
 endforeach()
-set_tests_properties(docs_pytorch PROPERTIES LABELS "python;slow")
+set_tests_properties(docs_pytorch docs_guide-graph docs_guide-recommender
+                     PROPERTIES LABELS "python;slow")
 
 scatterd_python_test(docs_runner -m pytest -q -p no:cacheprovider tests/docs)
 set_property(TEST docs_runner APPEND PROPERTY ENVIRONMENT PREFIX=${test_prefix})

@@ -7,6 +7,8 @@
 #define INFER_INPUTS                                                                               \
     "'inputs':[{'name':'index','datatype':'INT64','shape':[2],'data':[1,1]},"                      \
     "{'name':'src','datatype':'INT32','shape':[2],'data':[3,4]}]"
+#define KEYED_TABLE "{'dtype':'float32','shape':[0,64],'fill':1,'keyed':{'max_rows':4}}"
+#define STEP(ids) "'index':" ids ",'lr':1,'grad':{'dtype':'float32','shape':[3,64],'fill':1}"
 #define NPY(order)                                                                                 \
     "\x93NUMPY\x01@\x3e@{'descr': '>f4', 'fortran_order': " order ", 'shape': (300, 300)}\n"
 
@@ -36,13 +38,28 @@ const scenario scenarios[] = {
     {"rename", 200, KEYED, "POST /v1/tensors/x/rename", .body = "{'to':'new'}"},
     {"delete", 204, KEYED, .line = "DELETE /v1/tensors/x"},
 
+    {"keyed table made", 201, KEYED | VARIES, "PUT /v1/tensors/new", .body = KEYED_TABLE},
+    {"step that makes a state, inserts and evicts", 200, KEYED | TABLES, "POST /v1/ops/SparseAdam",
+     .body = "{'table':'users'," STEP("[7,3,-1]") "}"},
+    {"look-up of missing ids", 200, TABLES, "POST /v1/ops/IndexSelect",
+     .body = "{'self':'users','index':{'dtype':'int8','data':[2,9]}}"},
+    {"idle rows removed", 200, KEYED | VARIES | TABLES, "POST /v1/ops/RemoveRows",
+     .body = "{'table':'users','idle':0}"},
+    {"resize with a part", 200, KEYED | VARIES | TABLES, "POST /v1/tensors/table/resize",
+     .body = "{'rows':1600}"},
+    {"part uploaded", 201, KEYED | TABLES, "PUT /v1/tensors/table:adagrad_rows",
+     .body = "{'dtype':'float32','shape':[1500],'fill':1}"},
+    {"import", 200, KEYED, "POST /v1/import?prefix=p.",
+     "\x68@@@@@@@{'a':{'dtype':'U8','shape':[2],'data_offsets':[0,2]},"
+     "'b':{'dtype':'U8','shape':[],'data_offsets':[2,3]}}", .zeros = 3},
+
     {"download", 200, .line = "GET /v1/tensors/x"},
     {"download of base64", 200, .line = "GET /v1/tensors/table"},
     {"download of values", 200, .line = "GET /v1/tensors/table?format=values"},
     {"download of npy", 200, .line = "GET /v1/tensors/table?format=npy"},
     {"download of a range", 206, 0, "GET /v1/tensors/table?format=raw",
      .header = "Range: bytes=8-99999"},
-    {"listing", 200, .line = "GET /v1/tensors?limit=3"},
+    {"listing", 200, VARIES, .line = "GET /v1/tensors?limit=3"},
 
     {"call", 200, 0, "POST /v1/ops/Scatter?format=values",
      .body = "{" X_CALL ",'workspace_size':1000000}"},
@@ -59,6 +76,13 @@ const scenario scenarios[] = {
      .body = "{" X_CALL ",'inplace':true}"},
     {"call with a bad index", 400, 0, "POST /v1/ops/Scatter",
      .body = "{'self':'x','dim':0,'index':{'dtype':'int64','data':[0,9]},'src':1,'inplace':true}"},
+    {"batch that reads", 200, VARIES, "POST /v1/batch",
+     .body = "{'calls':[{'op':'Scatter'," X_CALL "},{'op':'IndexSelect','self':'table','index':[1]}]}"},
+    {"batch that writes", 200, KEYED | VARIES, "POST /v1/batch",
+     .body = "{'calls':[{'op':'Scatter'," TABLE_CALL ",'inplace':true},{'rename':'x','to':'new'},"
+             "{'op':'Gather','self':'i','dim':0,'index':[0],'out':'made'}]}"},
+    {"batch that writes and answers with data", 200, KEYED | VARIES, "POST /v1/batch?format=values",
+     .body = "{'calls':[{'op':'Scatter'," X_CALL ",'inplace':true},{'delete':'rows'}]}"},
     {"phase one", 201, KEYED | VARIES, "POST /v1/ops/Gather/workspace-size",
      .body = "{'self':'x','dim':0,'index':{'dtype':'int64','data':[0,3]},'repeatable':true}"},
     {"phase two", 200, KEYED, .line = "POST /v1/executors/$E/execute"},
@@ -93,7 +117,7 @@ const scenario scenarios[] = {
 
 const size_t scenario_count = sizeof scenarios / sizeof *scenarios;
 
-void stage_set(stage *self, raw_conn *c)
+void stage_set(stage *self, const scenario *for_scenario, raw_conn *c)
 {
     EXPECT(c, 201, "PUT /v1/tensors/x {'dtype':'int32','data':[1,2,3,4],'metadata':{'k':'v'}}");
     EXPECT(c, 201, "PUT /v1/tensors/i {'dtype':'int64','data':[3,0,3]}");
@@ -104,6 +128,11 @@ void stage_set(stage *self, raw_conn *c)
     EXPECT(c, 201, "POST /v1/streams");
     self->stream = raw_string(c, "stream");
     self->key++;
+    if (!(for_scenario->flags & TABLES))
+        return;
+    EXPECT(c, 201, "PUT /v1/tensors/users " KEYED_TABLE);
+    EXPECT(c, 200, "POST /v1/ops/SparseAdagrad {'table':'users'," STEP("[1,2,3]") "}");
+    EXPECT(c, 200, "POST /v1/ops/SparseAdagrad {'table':'table'," STEP("[1,2,3]") "}");
 }
 
 /* `out` is zeroed, and has room for the ids. Returns the size. */

@@ -13,6 +13,7 @@ enum {
     DEFLATED = 1 << 5, /* compressed */
     QUEUED = 1 << 6,   /* on the stream, whose synchronize tells the outcome */
     REDIAL = 1 << 7,   /* on a new connection */
+    TABLES = 1 << 8,   /* needs the keyed table "users", and "table" with a part */
 };
 
 typedef struct scenario {
@@ -34,7 +35,7 @@ typedef struct stage {
 } stage;
 
 /* Makes the tensors, the executor and the stream that the scenarios name, and picks a new key. */
-void stage_set(stage *self, raw_conn *c);
+void stage_set(stage *self, const scenario *for_scenario, raw_conn *c);
 
 /* Sends the request and reads its reply. */
 int scenario_play(const scenario *self, const stage *on, raw_conn *c);

@@ -51,6 +51,22 @@ static const char *name_at(const json_t *tensors, size_t position)
     return json_string_value(json_object_get(json_array_get(tensors, position), "name"));
 }
 
+static uint64_t digest_parts(raw_conn *c, const json_t *table)
+{
+    const char *name = json_string_value(json_object_get(table, "name"));
+    const json_t *parts = json_object_get(table, "parts");
+    uint64_t digest = 0;
+    for (size_t i = 0; i < json_array_size(parts); i++) {
+        EXPECT(c, 200, "GET /v1/tensors/%s:%s?format=npy", name,
+               json_string_value(json_array_get(parts, i)));
+        digest += XXH3_64bits(c->body, c->size);
+    }
+    if (!json_object_get(table, "keyed"))
+        return digest;
+    EXPECT(c, 200, "POST /v1/ops/Contains {'table':'%s','index':[-1,1,2,3,7]}", name);
+    return digest + XXH3_64bits(c->body, c->size);
+}
+
 /* Of all that a client can see. A name that the daemon picked counts only by its length. */
 static uint64_t digest_state(rig *r)
 {
@@ -58,8 +74,10 @@ static uint64_t digest_state(rig *r)
     json_t *tensors = list_tensors(c);
     uint64_t digest = c->size + (stats_of(r).executors << 20) + (stats_of(r).streams << 40);
     for (size_t i = 0; i < json_array_size(tensors); i++) {
+        /* An ETag differs from run to run, in its length too. */
+        digest -= json_string_length(json_object_get(json_array_get(tensors, i), "etag"));
         EXPECT(c, 200, "GET /v1/tensors/%s?format=npy", name_at(tensors, i));
-        digest += XXH3_64bits(c->body, c->size);
+        digest += XXH3_64bits(c->body, c->size) + digest_parts(c, json_array_get(tensors, i));
     }
     json_decref(tensors);
     return digest;
@@ -142,7 +160,7 @@ static void check_answer(const raw_conn *c, const scenario *s, const reference *
 
 static reference rehearse(rig *r, const scenario *s)
 {
-    stage_set(&r->stage, r->observer);
+    stage_set(&r->stage, s, r->observer);
     reference right = {.before = digest_state(r)};
     play_unharmed(r, s);
     right.answer = digest_answer(r->client);
@@ -155,7 +173,7 @@ static reference rehearse(rig *r, const scenario *s)
 static bool try_failure(rig *r, const scenario *s, const reference *right, source from,
                         uint64_t nth)
 {
-    stage_set(&r->stage, r->observer);
+    stage_set(&r->stage, s, r->observer);
     EXPECT(r->client, 200, "GET /healthz"); /* opens the connection */
     /* A request that has taken effect counts on its output arena for a brief answer. */
     if (from == BUDGET)

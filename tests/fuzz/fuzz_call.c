@@ -16,7 +16,7 @@ static void check_refusal(const wire_fault *fault)
     char body[WIRE_ERROR_MAX];
     sc_error error;
     REQUIRE(fault->cause != WIRE_OK && fault->message[0]);
-    REQUIRE(wire_error_read(body, wire_error_write(fault, body), &error));
+    REQUIRE(wire_error_read(body, wire_error_write(fault, body), &error, NULL));
 }
 
 static void decode(const wire_tensor *tensor, size_t body_size)

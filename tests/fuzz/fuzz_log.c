@@ -1,16 +1,19 @@
-/* The log's reader: a segment, a state file, and items past their checksum, replayed on a store. */
+/*
+ * The readers of the manifest and the log: a segment, and items of every format past their
+ * checksum, replayed on a store. Parts of the input that 0xff 0xff divides are records of their
+ * own.
+ */
 #include "fuzz.h"
 
-#include "server/persist/replay.h"
-#include "server/persist/state_file.h"
+#include "server/persist/legacy.h"
 
 enum { BUDGET = 4 << 20 };
 
 static wire_span encode(const st_item *item, char *out)
 {
-    st_encoder encoder = {.chunk = out};
-    st_item_encode(&encoder, item);
-    return (wire_span){out, encoder.size};
+    st_codec codec = {.chunk = out};
+    st_item_write(&codec, item);
+    return (wire_span){out, codec.size};
 }
 
 /* What is accepted must be written back to the same effect. */
@@ -25,25 +28,32 @@ static void check_items(wire_span items)
     }
 }
 
-static void replay(st_redo *redo, wire_span items)
+static bool replay_record(st_replay *replay, wire_span items)
 {
-    wire_fault fault = {0};
     check_items(items);
-    REQUIRE(st_replay(redo, items, 0, &fault) || fault.cause == WIRE_INVALID ||
-            fault.cause == WIRE_NO_SPACE);
+    bool is_legacy = items.size > 0 && items.at[0] < ST_ITEM_EPOCH;
+    bool replayed = (is_legacy ? st_legacy_record : st_replay_record)(replay, items);
+    REQUIRE(replayed || replay->fault->cause == WIRE_INVALID ||
+            replay->fault->cause == WIRE_NO_SPACE);
+    return replayed;
 }
 
-static void read_files(st_redo *redo, wire_span bytes)
+static void replay_parts(st_replay *replay, wire_span bytes)
 {
-    st_mark mark;
-    st_state_file state;
-    wire_span records, items;
-    if (st_state_file_parse(bytes, 0, &state, &items))
-        replay(redo, items);
-    if (!st_segment_parse(bytes, 1, &mark, &records))
-        return;
-    for (uint64_t at = 0; st_record_take(&records, at, &items); at += items.size + ST_RECORD_FRAME)
-        replay(redo, items);
+    for (const char *end; (end = memmem(bytes.at, bytes.size, "\xff\xff", 2));) {
+        size_t size = (size_t)(end - bytes.at);
+        if (!replay_record(replay, (wire_span){bytes.at, size}))
+            return;
+        wire_span_skip(&bytes, size + 2);
+    }
+    replay_record(replay, bytes);
+}
+
+static void replay_segment(st_replay *replay, wire_span records)
+{
+    wire_span items;
+    for (uint64_t at = 0; st_record_take(&records, at, &items) && replay_record(replay, items);)
+        at += items.size + ST_RECORD_FRAME;
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -51,17 +61,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     wire_fault fault;
     st_memory *memory = st_memory_create(BUDGET);
     REQUIRE(memory);
-    st_redo redo = {.store = st_store_create(memory, 64, 1, &fault)};
-    REQUIRE(redo.store);
-    st_receipts_init(&redo.receipts);
+    st_store *store = st_store_create(memory, &(st_store_options){64, .key_ttl_ms = 1}, &fault);
+    REQUIRE(store);
+    st_redo redo;
+    st_redo_init(&redo, store);
+    redo.folder.path = "nowhere";
+    st_replay replay = {&redo, .keeps_keys = true, .fault = &fault};
 
-    wire_span bytes = {size ? (const char *)data : "", size};
-    replay(&redo, bytes);
-    read_files(&redo, bytes);
+    wire_span bytes = {size ? (const char *)data : "", size}, records;
+    st_mark mark;
+    if (st_segment_parse(bytes, 1, &mark, &records))
+        replay_segment(&replay, records);
+    else
+        replay_parts(&replay, bytes);
 
-    st_receipts_expire(&redo.receipts, UINT64_MAX);
-    st_sweeper_stop(st_store_sweeper(redo.store));
-    st_store_destroy(redo.store);
+    st_replay_release(&replay);
+    st_files_release(&redo.files);
+    st_sweeper_stop(st_store_sweeper(store));
+    st_store_destroy(store);
     st_memory_destroy(memory);
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "base/layout.h"
 #include "server/api/inference_fields.h"
 #include "server/api/routes.h"
+#include "server/commands/batch.h"
 #include "server/commands/listing.h"
 #include "server/commands/state.h"
 #include "server/commands/tensors.h"
@@ -123,7 +124,7 @@ static bool read_call(call_fields *fields, wire_span json, wire_document_kind ki
 {
     inference_options options;
     const sc_op *op = kind == WIRE_DOCUMENT_CALL ? fields->call.op : NULL;
-    fields->document = wire_document_parse_for(op, json, kind, NULL, NULL, fault);
+    fields->document = wire_document_parse_for((wire_ops){.op = op}, json, kind, NULL, NULL, fault);
     return fields->document &&
            (kind == WIRE_DOCUMENT_CALL ? fields_read(fields, PHASE_ONE | PHASE_TWO, fault)
                                        : inference_read(fields, &options, fault));
@@ -146,6 +147,48 @@ static void run_call(st_state *state, const sc_op *op, wire_document_kind kind, 
     fields_release(&fields);
 }
 
+/* Its first few items, of which all but the calls are taken for renames. */
+static void run_batch(st_state *state, wire_span body)
+{
+    enum { MOST = 4 };
+    wire_fault fault;
+    wire_ops ops = {.find = sc_op_find, .runtime = st_state_runtime(state)};
+    wire_document *document =
+        wire_document_parse_for(ops, body, WIRE_DOCUMENT_BATCH, NULL, NULL, &fault);
+    const json_t *calls = document ? wire_member(wire_document_root(document), "calls") : NULL;
+    call_fields fields[MOST] = {0};
+    st_batch_item items[MOST];
+    size_t count = 0;
+    for (size_t i = 0; i < MOST && i < json_array_size(calls); i++) {
+        const json_t *item = json_array_get(calls, i);
+        const char *name = json_string_value(wire_member(item, "rename"));
+        fields[i] = (call_fields){.document = document, .binary = &body};
+        fields[i].call.op = sc_op_find(ops.runtime, json_string_value(wire_member(item, "op")));
+        if (fields[i].call.op && fields_read_item(&fields[i], item, &fault))
+            items[count++] = (st_batch_item){.call = &fields[i].call};
+        else if (name)
+            items[count++] =
+                (st_batch_item){.name = name, .to = json_string_value(wire_member(item, "to"))};
+        fields[i].document = NULL;
+    }
+    st_result result = {0};
+    if (count > 0) {
+        st_batch_run(state, &anyone, items, count, false, &result);
+        st_result_wait(&result);
+    }
+    REQUIRE(result.fault.cause != WIRE_BUG && result.fault.item <= count);
+    st_result_release(&result);
+    for (size_t i = 0; i < MOST; i++)
+        fields_release(&fields[i]);
+    wire_document_destroy(document);
+}
+
+static bool accept_any(void *context, wire_span start, wire_fault *fault)
+{
+    (void)context, (void)start, (void)fault;
+    return true;
+}
+
 static void run_inference(st_state *state, const sc_op *op, const char *header, wire_span body)
 {
     enum { LIMIT = 100000 };
@@ -155,7 +198,8 @@ static void run_inference(st_state *state, const sc_op *op, const char *header, 
     http_coding coding = coding_negotiate(header);
     REQUIRE(coding == CODING_IDENTITY ||
             strcasestr(header, coding == CODING_GZIP ? "gzip" : "deflate"));
-    if (coding != CODING_IDENTITY && coding_inflate(coding, body, LIMIT, memory, &plain, &fault)) {
+    inflate_limits limits = {LIMIT, .check = accept_any};
+    if (coding != CODING_IDENTITY && coding_inflate(coding, body, limits, memory, &plain, &fault)) {
         REQUIRE(plain.size <= LIMIT);
         body = (wire_span){plain.data ? plain.data : "", plain.size};
     }
@@ -203,9 +247,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     st_state *state = fresh_state();
     check_conditions(state, value);
     bool infers = strncmp(target, "/v2", 3) == 0;
+    bool batches = strncmp(target, "/v1/batch", 9) == 0;
     const sc_op *op = follow(st_state_runtime(state), target);
     if (infers)
         run_inference(state, op, value, input);
+    else if (batches)
+        run_batch(state, input);
     else
         run_call(state, op, WIRE_DOCUMENT_CALL, input, input);
     free(target);

@@ -1,60 +1,40 @@
-/* A snapshot's files, read as a manifest and as a tensor's header, past the checksums. */
+/* The names of a folder's files, and the manifest of formats 1 and 2. */
 #include "fuzz.h"
 
-#include "base/layout.h"
-#include "server/persist/manifest.h"
-#include "server/persist/safetensors.h"
+#include "server/persist/legacy.h"
 
-static bool check_listing(void *context, const st_listing *listing)
+static void check_name(const char *subfolder, const char *text)
 {
-    (void)context;
-    st_file_name name = st_file_name_of(listing);
-    st_listing again;
-    REQUIRE(name.text[0] != '.' && !strchr(name.text, '/'));
-    REQUIRE(st_file_name_parse(name.text, &again) && again.serial == listing->serial &&
-            strcmp(again.name, listing->name) == 0);
-    return true;
-}
-
-static void read_manifest(const uint8_t *data, size_t size)
-{
-    FILE *file = fmemopen((void *)data, size, "r");
-    REQUIRE(file);
-    wire_fault fault = {0};
-    st_manifest_info info;
-    REQUIRE(st_manifest_read(file, check_listing, NULL, &info, &fault) ||
-            fault.cause == WIRE_INVALID);
-    fclose(file);
-}
-
-/* What is accepted must be written back to the same effect. */
-static void read_header(wire_span bytes)
-{
-    wire_fault fault;
-    st_header header = {.name = "x"};
-    json_t *owner = st_header_read(bytes, &header, &fault);
-    if (!owner)
+    st_file_name file;
+    if (!st_file_name_parse(subfolder, text, &file))
         return;
-    wire_text written = {0};
-    st_header_write(&header, &written);
-    size_t size;
-    REQUIRE(st_header_size(written.at, &size) && size == written.size);
+    st_file_path path = st_file_path_of(file.kind, file.name, file.number);
+    REQUIRE(text[0] != '.' && !strchr(text, '/'));
+    REQUIRE(strcmp(path.text + strlen(subfolder) + 1, text) == 0);
+}
 
-    st_header again = {.name = "x"};
-    json_t *second = st_header_read((wire_span){written.at, size}, &again, &fault);
-    REQUIRE(second && sc_layout_equal(&header.layout, &again.layout) &&
-            header.checksum == again.checksum);
-    REQUIRE(header.metadata ? strcmp(header.metadata, again.metadata) == 0 : !again.metadata);
-    json_decref(second);
-    json_decref(owner);
-    wire_text_release(&written);
+/* Without a folder it gets no further than its state file. */
+static void read_manifest(const char *title, FILE *manifest)
+{
+    wire_fault fault = {0};
+    st_redo redo;
+    st_redo_init(&redo, NULL);
+    redo.folder.path = "nowhere";
+    st_replay replay = {&redo, .fault = &fault};
+    REQUIRE(!st_legacy_load(&replay, title, manifest));
+    REQUIRE(fault.cause == WIRE_INVALID || strstr(fault.message, ".state: cannot be opened"));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    if (size < ST_HEADER_PREFIX)
-        return 0;
-    read_manifest(data, size);
-    read_header((wire_span){(const char *)data, size});
+    char line[256] = "";
+    FILE *file = size > 0 ? fmemopen((void *)data, size, "r") : NULL;
+    if (file && fgets(line, sizeof line, file)) {
+        check_name(ST_TENSORS, line);
+        check_name(ST_LOG, line);
+        read_manifest(line, file);
+    }
+    if (file)
+        fclose(file);
     return 0;
 }

@@ -54,6 +54,13 @@ for package in scatter scatterd-client; do
 done
 [[ ! -e $prefix/include/acl && ! -e $prefix/include/aclnnop ]] || die "our headers could shadow CANN's"
 
+say "A program that was built for version 0.2 finds no library to misread it"
+for package in "${!sources[@]}"; do
+    readelf --dynamic "$scratch/$package" | grep -F "[lib$package.so.1]" >/dev/null ||
+        die "lib$package has another soname than lib$package.so.1"
+done
+[[ -z $(find "$prefix" -name 'libscatter*.so.0') ]] || die "a library is installed under its old soname"
+
 say "Through find_package"
 cmake -S "$consumer" -B "$scratch/consumer" >/dev/null
 cmake --build "$scratch/consumer" >/dev/null

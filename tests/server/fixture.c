@@ -50,7 +50,9 @@ st_state *state_with(st_limits limits)
                          or_else(limits.streams, MIB),
                          or_else(limits.queued, MIB),
                          or_else(limits.work, INT64_MAX),
-                         limits.idle_seconds > 0 ? limits.idle_seconds : 3600};
+                         limits.idle_seconds > 0 ? limits.idle_seconds : 3600,
+                         .key_bytes = MIB,
+                         .key_ttl_ms = 3600000};
     wire_fault fault;
     st_state *state = st_state_create(&limits, 2, &fault);
     REQUIRE(state && sc_op_register(st_state_runtime(state), &hold_op, 100, NULL) == SC_OK);
@@ -147,6 +149,15 @@ pending *call(st_state *state, const char *op, const char *format, ...)
     return operation;
 }
 
+pending *draft(st_state *state, const char *op, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    pending *operation = read_call(sc_op_find(st_state_runtime(state), op), format, arguments);
+    va_end(arguments);
+    return operation;
+}
+
 pending *plan(st_state *state, const char *op, const char *format, ...)
 {
     va_list arguments;
@@ -172,6 +183,12 @@ pending *execute(st_state *state, const char *id, const char *format, ...)
 pending *put_if(st_state *state, const char *name, st_condition condition, double ttl,
                 const char *json)
 {
+    return put_as(state, &anyone, name, condition, ttl, json);
+}
+
+pending *put_as(st_state *state, const st_caller *caller, const char *name, st_condition condition,
+                double ttl, const char *json)
+{
     pending *operation = blank();
     char *text = strdup(json);
     REQUIRE(text);
@@ -180,18 +197,25 @@ pending *put_if(st_state *state, const char *name, st_condition condition, doubl
     json_t *root = parse(operation, text, WIRE_DOCUMENT_TENSOR);
     wire_tensor tensor;
     wire_fault *fault = &operation->result.fault;
-    REQUIRE(wire_tensor_read(operation->document, root, NULL, NULL, &tensor, fault));
+    wire_table_settings settings = {0};
+    REQUIRE(wire_member(root, "keyed")
+                ? wire_keyed_upload_read(operation->document, root, &tensor, &settings, fault)
+                : wire_tensor_read(operation->document, root, NULL, NULL, &tensor, fault));
 
     st_put *self = &operation->put;
-    *self =
-        (st_put){name, tensor.layout, .ttl = ttl, .condition = condition, .random = tensor.random};
+    *self = (st_put){name,
+                     tensor.layout,
+                     .ttl = ttl,
+                     .condition = condition,
+                     .random = tensor.random,
+                     .settings = settings};
     uint64_t size = sc_layout_bytes(&tensor.layout);
     if (!st_buffer_resize(st_state_memory(state), &self->buffer, size, fault))
         return operation;
     REQUIRE(size == 0 || wire_tensor_decode(&tensor, self->buffer.data, fault));
     char *metadata = tensor.metadata ? json_dumps(tensor.metadata, JSON_COMPACT) : NULL;
     self->metadata = metadata;
-    st_tensor_put(state, &anyone, self, &operation->result);
+    st_tensor_put(state, caller, self, &operation->result);
     /* The document is done with, so its text can stand for the metadata until the end. */
     wire_document_destroy(operation->document);
     operation->document = NULL;
@@ -305,6 +329,15 @@ bool exists(st_state *state, const char *name)
     bool found = page.count == 1 && strcmp(page.tensors[0].name, name) == 0;
     st_page_release(state, &page);
     return found;
+}
+
+const st_tensor *stored(st_state *state, const char *name)
+{
+    st_store *store = st_state_store(state);
+    st_store_lock(store);
+    const st_tensor *tensor = st_store_find(store, name);
+    st_store_unlock(store);
+    return tensor;
 }
 
 st_id new_stream(st_state *state)

@@ -2,6 +2,7 @@
 #ifndef TESTS_SERVER_FIXTURE_H
 #define TESTS_SERVER_FIXTURE_H
 
+#include "server/commands/batch.h"
 #include "server/commands/calls.h"
 #include "server/commands/executor.h"
 #include "server/commands/listing.h"
@@ -47,8 +48,12 @@ typedef struct pending {
 PRINTF(3) pending *call(st_state *state, const char *op, const char *format, ...);
 PRINTF(3) pending *plan(st_state *state, const char *op, const char *format, ...);
 PRINTF(3) pending *execute(st_state *state, const char *id, const char *format, ...);
+/* Only reads a call, for an item of a batch. `outcome` frees it. */
+PRINTF(3) pending *draft(st_state *state, const char *op, const char *format, ...);
 pending *put_if(st_state *state, const char *name, st_condition condition, double ttl,
                 const char *json);
+pending *put_as(st_state *state, const st_caller *caller, const char *name, st_condition condition,
+                double ttl, const char *json);
 pending *get(st_state *state, const char *name);
 pending *erase(st_state *state, const char *name);
 pending *synchronize(st_state *state, const char *id);
@@ -65,6 +70,9 @@ st_result patch(st_state *state, const char *name, uint64_t offset, const void *
 
 /* Unlike a request, it does not renew the tensor. */
 bool exists(st_state *state, const char *name);
+
+/* NULL if there is none. It is not held, so no command may be running. */
+const st_tensor *stored(st_state *state, const char *name);
 
 st_id new_stream(st_state *state);
 

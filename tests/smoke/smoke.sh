@@ -70,7 +70,9 @@ expect 202 '' POST /v1/ops/Scatter --data '{'"$call"',"stream":"'"$stream"'",
     "index":{"dtype":"int64","data":[[3,3]]},"src":10,"inplace":true}'
 expect 200 '' POST "/v1/streams/$stream/synchronize"
 expect 204 '' DELETE "/v1/streams/$stream"
-expect 200 '[0,1,2,23]' POST '/v1/ops/GatherNd?format=values' \
+expect 200 '' POST /v1/ops/ScatterNd \
+    --data '{"input":"'$name'","indices":[[0,1]],"updates":[5],"reduce":"add","inplace":true}'
+expect 200 '[0,6,2,23]' POST '/v1/ops/GatherNd?format=values' \
     --data '{"input":"'$name'","indices":{"dtype":"int64","data":[0]}}'
 
 expect 200 '"shape":[2,3]' PUT "$tensor?dtype=uint8&shape=2,3&ttl=600" --data-binary abcdef

@@ -111,10 +111,13 @@ def resident_mib(server: Server, field: str = "VmRSS") -> float:
     return int(status.partition(f"{field}:")[2].split()[0]) / 1024
 
 
+def is_sanitized(program: Path) -> bool:
+    return any(mark in program.read_bytes() for mark in (b"san.so", b"__sanitizer"))
+
+
 def check_resident(server: Server, max_memory_mib: int, connections: int) -> str:
     """Holds the peak against the promise in docs/operations.md."""
-    maps = Path(f"/proc/{server.pid}/maps").read_text()
-    if "san.so" in maps or b"__sanitizer" in Path(f"/proc/{server.pid}/exe").read_bytes():
+    if is_sanitized(Path(f"/proc/{server.pid}/exe")):
         return "resident memory is not judged under a sanitizer"
     peak = resident_mib(server, "VmHWM")
     bound = max_memory_mib + 64 + connections * 450 / 1024

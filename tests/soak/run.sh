@@ -13,8 +13,8 @@ flavour=${sanitize:-plain}
 build=$root/build/soak-${flavour//,/-}
 
 install_packages build test
-configure "$build" -DSCATTERD_SANITIZE="$sanitize"
-compile "$build" --target scatterd
+configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_SANITIZE="$sanitize"
+compile "$build" --target scatterd serve_bags
 make_venv "$root/build/soak-venv" "$root/tests/soak/requirements.txt"
 export SCATTERD_BIN=$build/bin/scatterd PYTHONPATH=$root/tests:$root/clients/python/src
 exec "$root/build/soak-venv/bin/python" -u -m soak "$@"

@@ -21,7 +21,7 @@ enum { MISSING = 161001, INVALID = 161002, RESOURCE = 361001 };
         __VA_ARGS__                                                                                \
     }
 
-/* A pointer to one of the client's versioned structs. */
+/* A pointer to one of the client's structs that start with `size`. */
 #define OPTIONS(type, ...) (&(type){.size = sizeof(type), __VA_ARGS__})
 
 typedef struct fixture {

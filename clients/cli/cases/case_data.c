@@ -115,7 +115,8 @@ static bool load_path(const char *path, const case_tensor *tensor, host_tensor *
     if (is_raw && (!tensor->has_dtype || !tensor->has_shape))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: raw bytes need a type and a shape", path);
     wire_shape_param shape = wire_shape_param_of(wanted);
-    file_hints hints = {tensor->has_dtype ? sc_dtypes[wanted->dtype].name : NULL, shape.text};
+    file_hints hints = {tensor->has_dtype ? sc_dtypes[wanted->dtype].name : NULL,
+                        .shape = shape.text};
     if (!file_load(path, is_raw, hints, out, fault))
         return false;
     if (tensor->has_dtype && out->layout.dtype != wanted->dtype)

@@ -1,6 +1,7 @@
 #include "case_reader.h"
 
 #include "base/checked.h"
+#include "proto/json/cursor.h"
 
 #include <stdlib.h>
 
@@ -39,27 +40,6 @@ static bool read_integers(case_reader *in, const json_t *value, case_attr *attr)
     return true;
 }
 
-static bool read_attr_value(case_reader *in, const json_t *value, case_attr *attr)
-{
-    sc_value *out = &attr->value;
-    switch (out->kind) {
-    case SC_VALUE_INT:
-        return wire_read_integer(in->document, value, "value", &out->as.integer, in->fault);
-    case SC_VALUE_FLOAT:
-        return wire_read_real(in->document, value, "value", &out->as.real, in->fault);
-    case SC_VALUE_BOOL:
-        out->as.boolean = json_is_true(value);
-        return json_is_boolean(value) ||
-               wire_fail_value(in->document, value, "value", "true or false", in->fault);
-    case SC_VALUE_STRING:
-        out->as.string = json_string_value(value);
-        return out->as.string ||
-               wire_fail_value(in->document, value, "value", "a string", in->fault);
-    default:
-        return read_integers(in, value, attr);
-    }
-}
-
 static bool read_attr(case_reader *in, const json_t *object, size_t position)
 {
     static const char *const members[] = {"name", "type", "value"};
@@ -81,7 +61,11 @@ static bool read_attr(case_reader *in, const json_t *object, size_t position)
     if (attr->value.kind == SC_VALUE_NONE)
         return case_unsupported(in, "attribute type", type);
     const json_t *item = attr->value.kind == SC_VALUE_INTS ? json_array_get(value, 0) : value;
-    return case_pick(in, "value", json_is_array(item), &value) && read_attr_value(in, value, attr);
+    if (!case_pick(in, "value", json_is_array(item), &value))
+        return false;
+    return attr->value.kind == SC_VALUE_INTS
+               ? read_integers(in, value, attr)
+               : wire_read_attribute(in->document, value, "value", &attr->value, in->fault);
 }
 
 /* A case */
@@ -239,16 +223,10 @@ static bool read_sub_cases(case_file *file, const json_t *object, size_t number,
 /* msopst's manual shows its cases with comments. Blanking them keeps lines and columns right. */
 static void blank_comments(char *at, const char *end)
 {
-    for (bool in_string = false; at < end; at++) {
-        if (in_string && *at == '\\' && at + 1 < end) {
-            at++;
-        } else if (*at == '"') {
-            in_string = !in_string;
-        } else if (!in_string && *at == '/' && at[1] == '/') {
-            char *line_end = strchrnul(at, '\n');
-            memset(at, ' ', (size_t)(line_end - at));
-            at = line_end - 1;
-        }
+    while (at && at < end) {
+        if (*at == '/' && at[1] == '/')
+            memset(at, ' ', strcspn(at, "\n"));
+        at = *at == '"' ? (char *)wire_string_end(at, end) : at + 1;
     }
 }
 

@@ -130,9 +130,8 @@ static bool read_scalar(const sc_value *value, sc_dtype dtype, void *element)
     sc_dtype written = value->kind == SC_VALUE_INT    ? SC_INT64
                        : value->kind == SC_VALUE_BOOL ? SC_BOOL
                                                       : SC_FLOAT64;
-    element_text number = element_json(written, &value->as);
-    const char *at = number.text;
-    return wire_number_parse(&at, at + strlen(at), sc_dtypes[dtype].part, element) ==
+    wire_number number = wire_number_of(written, &value->as);
+    return wire_number_parse_all(wire_span_of(number.text), sc_dtypes[dtype].part, element) ==
            WIRE_NUMBER_OK;
 }
 

@@ -1,16 +1,20 @@
 #include "archive.h"
 
 #include "npz.h"
+#include "output.h"
 
 #include "base/layout.h"
 #include "proto/tensor/safetensors.h"
+#include "proto/tensor/sniff.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 bool archive_fail_within(const archive *file, const archive_entry *entry, wire_fault *fault)
 {
@@ -53,6 +57,15 @@ static bool read_metadata(const char *text, archive_entry *entry, wire_fault *fa
                            "its metadata must be an object of strings, with no NUL in them");
 }
 
+static bool verify(archive *file, const archive_entry *entry, const wire_safetensor *tensor,
+                   wire_fault *fault)
+{
+    const void *bytes = archive_read(file, entry, fault);
+    size_t size = (size_t)sc_layout_bytes(&tensor->layout);
+    return bytes && (wire_safetensor_verify(tensor, XXH3_64bits(bytes, size), fault) ||
+                     archive_fail_within(file, entry, fault));
+}
+
 static bool add_safetensors(archive *file, const wire_safetensors *header, wire_fault *fault)
 {
     if (!make_entries(file, header->count, fault))
@@ -62,8 +75,11 @@ static bool add_safetensors(archive *file, const wire_safetensors *header, wire_
         if (!entry)
             return false;
         entry->array.layout = at->layout;
+        entry->part = at->part;
         if (at->metadata && !read_metadata(at->metadata, entry, fault))
             return archive_fail_within(file, entry, fault);
+        if (at->has_checksum && !verify(file, entry, at, fault))
+            return false;
     }
     return true;
 }
@@ -78,7 +94,7 @@ static bool open_safetensors(archive *file, const char *prefix, uint64_t file_si
     if (text == MAP_FAILED)
         return file_fail(file->path, fault);
     wire_safetensors header;
-    bool ok = wire_safetensors_read((wire_span){text, size}, file_size, &header, fault)
+    bool ok = wire_safetensors_read((wire_span){text, size}, file_size, NULL, &header, fault)
                   ? add_safetensors(file, &header, fault)
                   : wire_fail_within(fault, file->path);
     wire_safetensors_release(&header);
@@ -115,27 +131,49 @@ static bool open_npz(archive *file, const char *dtype, wire_fault *fault)
     return ok;
 }
 
+/* A file is checked whole before it is used, so a pipe's bytes are kept in one without a name. */
+static int spool(int pipe)
+{
+    const char *folder = getenv("TMPDIR");
+    char path[PATH_MAX], piece[64 << 10];
+    snprintf(path, sizeof path, "%s/scatterctl.XXXXXX", folder && *folder ? folder : "/var/tmp");
+    int copy = mkostemp(path, O_CLOEXEC);
+    bool ok = copy >= 0 && unlink(path) == 0;
+    for (ssize_t got; ok && (got = read(pipe, piece, sizeof piece)) != 0;) {
+        errno = got < 0 ? errno : ENOSPC; /* a short write sets none */
+        ok = got > 0 && write(copy, piece, (size_t)got) == got;
+    }
+    if (!ok && copy >= 0)
+        close(copy);
+    close(pipe);
+    return ok ? copy : -1;
+}
+
 bool archive_open(archive *file, const char *path, const char *dtype, wire_fault *fault)
 {
     int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    bool is_pipe = descriptor >= 0 && lseek(descriptor, 0, SEEK_CUR) < 0 && errno == ESPIPE;
+    descriptor = is_pipe ? spool(descriptor) : descriptor;
     *file = (archive){.path = path, .descriptor = descriptor};
+    if (is_pipe && descriptor < 0)
+        return file_fail("copying the pipe into $TMPDIR or /var/tmp", fault);
     struct stat status;
     char prefix[16];
     ssize_t got = descriptor < 0 || fstat(descriptor, &status)
                       ? -1
                       : pread(descriptor, prefix, sizeof prefix, 0);
     if (got < 0)
-        return errno == ESPIPE ? fail_with(file, "it must be a file, not a pipe", fault)
-                               : file_fail(path, fault);
+        return file_fail(path, fault);
 
-    wire_span start = {prefix, (size_t)got};
-    if (wire_starts_with(start, "PK\3\4") || wire_starts_with(start, "PK\5\6"))
+    wire_sniffed found = wire_sniff_start((wire_span){prefix, (size_t)got});
+    if (found == WIRE_SNIFFED_ZIP)
         return open_npz(file, dtype, fault);
-    if (wire_starts_with(start, WIRE_NPY_MAGIC))
+    if (found == WIRE_SNIFFED_NPY)
         return fail_with(file, "it is a .npy file, with one tensor; use scatterctl put", fault);
-    if (wire_starts_with(start, "version https://"))
-        return fail_with(file, "it is only a Git LFS pointer; fetch the file with git lfs pull",
-                         fault);
+    if (found == WIRE_SNIFFED_LFS_POINTER || found == WIRE_SNIFFED_GZIP ||
+        found == WIRE_SNIFFED_PICKLE)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: it is %s", path,
+                         wire_sniffed_phrase(found));
     if (got < WIRE_SAFETENSORS_PREFIX)
         return fail_with(file, "it is too short to be a safetensors or .npz file", fault);
     return open_safetensors(file, prefix, (uint64_t)status.st_size, fault);
@@ -174,6 +212,13 @@ const void *archive_read(archive *file, const archive_entry *entry, wire_fault *
                               npz_read(file->zip, entry->place, &entry->array, file->memory, fault)
                         : map(file, skipped + size, 0, entry->place - skipped, fault);
     return ok || archive_fail_within(file, entry, fault) ? (char *)file->memory + skipped : NULL;
+}
+
+const char *archive_read_whole(archive *file, size_t *size, wire_fault *fault)
+{
+    *size = (size_t)lseek(file->descriptor, 0, SEEK_END);
+    return map(file, *size, 0, 0, fault) || wire_fail_within(fault, file->path) ? file->memory
+                                                                                : NULL;
 }
 
 void archive_close(archive *file)

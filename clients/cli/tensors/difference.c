@@ -98,7 +98,7 @@ mismatch_text mismatch_describe(const host_tensor *actual, const host_tensor *ex
     mismatch_text out;
     snprintf(out.text, sizeof out.text, "%.170s is %s, expected %s (error %.3g)",
              sc_shape_text_of(layout->rank, index).text,
-             element_json(layout->dtype, element_at(actual, which.position)).text,
-             element_json(layout->dtype, element_at(expected, which.position)).text, which.error);
+             wire_number_of(layout->dtype, element_at(actual, which.position)).text,
+             wire_number_of(layout->dtype, element_at(expected, which.position)).text, which.error);
     return out;
 }

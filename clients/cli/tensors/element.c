@@ -13,9 +13,8 @@ void element_store(sc_dtype dtype, long double value, void *element)
     } else if (dtype == SC_FLOAT32) {
         memcpy(element, &(float){(float)value}, info->size);
     } else { /* The parser rounds to every format that C lacks. */
-        element_text number = element_json(SC_FLOAT64, &(double){(float)value});
-        const char *at = number.text;
-        wire_number_parse(&at, at + strlen(at), dtype, element);
+        wire_number number = wire_number_of(SC_FLOAT64, &(double){(float)value});
+        wire_number_parse_all(wire_span_of(number.text), dtype, element);
     }
 }
 
@@ -40,11 +39,4 @@ long double element_least(sc_dtype dtype)
     if (kind == SC_KIND_BOOL || kind == SC_KIND_UNSIGNED)
         return 0;
     return -element_most(dtype) - (kind == SC_KIND_SIGNED);
-}
-
-element_text element_json(sc_dtype dtype, const void *element)
-{
-    element_text out;
-    out.text[wire_element_print(dtype, element, out.text)] = '\0';
-    return out;
 }

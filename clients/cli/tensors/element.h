@@ -12,11 +12,4 @@ void element_store(sc_dtype dtype, long double value, void *element);
 long double element_least(sc_dtype dtype);
 long double element_most(sc_dtype dtype);
 
-typedef struct element_text {
-    char text[WIRE_ELEMENT_MAX];
-} element_text;
-
-/* As JSON spells it. */
-element_text element_json(sc_dtype dtype, const void *element);
-
 #endif

@@ -1,8 +1,11 @@
 #include "files.h"
 
+#include "output.h"
+
 #include "base/layout.h"
 #include "proto/tensor/encoder.h"
 #include "proto/tensor/npy.h"
+#include "proto/tensor/sniff.h"
 #include "proto/tensor/upload.h"
 #include "proto/text/unicode.h"
 
@@ -40,11 +43,6 @@ void host_release(host_tensor *tensor)
     *tensor = (host_tensor){0};
 }
 
-bool file_fail(const char *path, wire_fault *fault)
-{
-    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: %s", path, strerror(errno));
-}
-
 static FILE *open_input(const char *path)
 {
     return strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
@@ -79,7 +77,7 @@ static bool is_void_npy(wire_span header)
 bool npy_choose_dtype(wire_span start, const char **dtype, wire_fault *fault)
 {
     size_t size;
-    if (start.size < WIRE_NPY_PREFIX_SIZE || !wire_starts_with(start, WIRE_NPY_MAGIC) ||
+    if (start.size < WIRE_NPY_PREFIX_SIZE || wire_sniff_start(start) != WIRE_SNIFFED_NPY ||
         !wire_npy_header_size(start.at, &size, fault) || size > start.size ||
         !is_void_npy((wire_span){start.at, size})) {
         *dtype = NULL;
@@ -88,15 +86,6 @@ bool npy_choose_dtype(wire_span start, const char **dtype, wire_fault *fault)
     return *dtype || WIRE_FAIL(fault, WIRE_INVALID, NULL,
                                "it has a void type; say what it holds with --dtype bfloat16, "
                                "float8_e4m3fn or float8_e5m2");
-}
-
-/* By the first bracket or brace, which looks past a byte order mark and serves for UTF-16 too. */
-static bool is_bare_array(wire_span start)
-{
-    size_t at = 0;
-    while (at < start.size && start.at[at] != '[' && start.at[at] != '{')
-        at++;
-    return at < start.size && start.at[at] == '[';
 }
 
 static uint64_t length_of(FILE *file)
@@ -114,12 +103,14 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
     if (is_raw && (!hints.dtype || !hints.shape))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "raw bytes need --dtype and --shape");
     wire_span start = {chunk->at, chunk->size};
-    if (!is_raw && !is_bare_array(start) && !npy_choose_dtype(start, &hints.dtype, fault))
+    if (!is_raw && wire_sniff_start(start) != WIRE_SNIFFED_ARRAY &&
+        !npy_choose_dtype(start, &hints.dtype, fault))
         return false;
     wire_upload_options options = {.dtype = hints.dtype,
                                    .shape = is_raw ? hints.shape : NULL,
                                    .length = length_of(file),
                                    .is_file = true,
+                                   .settings = hints.settings,
                                    .sink = {.resize = resize, .context = tensor}};
     wire_upload *upload = wire_upload_create(&options, fault);
     bool ok = upload != NULL;
@@ -162,6 +153,7 @@ bool memory_load(wire_span bytes, const char *name, file_hints hints, host_tenso
     return load(fmemopen((char *)bytes.at, bytes.size, "r"), name, false, hints, tensor, fault);
 }
 
+/* An error in writing is left in the stream. */
 static bool write_encoding(FILE *file, const wire_encoding *encoding, wire_fault *fault)
 {
     char chunk[64 << 10];
@@ -173,8 +165,7 @@ static bool write_encoding(FILE *file, const wire_encoding *encoding, wire_fault
         size = (size_t)wire_encoder_pull(encoder, chunk, sizeof chunk);
     while (size > 0 && fwrite(chunk, 1, size, file) == size);
     wire_encoder_destroy(encoder);
-    return (size == 0 && fflush(file) == 0) ||
-           WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s", strerror(errno));
+    return true;
 }
 
 bool file_save(const char *path, wire_format format, const char *key, const host_tensor *tensor,
@@ -187,14 +178,9 @@ bool file_save(const char *path, wire_format format, const char *key, const host
                               .before = key ? before : NULL,
                               .after = key ? "}\n" : "\n",
                               .data = tensor->data};
-    if (strcmp(path, "-") == 0)
-        return write_encoding(stdout, &encoding, fault) ||
-               wire_fail_within(fault, "standard output");
-    FILE *file = fopen(path, "wb");
-    if (!file)
-        return file_fail(path, fault);
-    bool ok = write_encoding(file, &encoding, fault) || wire_fail_within(fault, path);
-    return (fclose(file) == 0 || file_fail(path, fault)) && ok;
+    output file;
+    return output_open(&file, path, fault) &&
+           output_close(&file, write_encoding(file.stream, &encoding, fault), fault);
 }
 
 bool file_read_text(const char *path, wire_text *text, wire_fault *fault)

@@ -3,6 +3,7 @@
 #define CLI_FILES_H
 
 #include "proto/json/document.h"
+#include "proto/tensor/keyed.h"
 #include "proto/tensor/params.h"
 
 #include <stdio.h>
@@ -17,10 +18,11 @@ typedef struct host_tensor {
 bool host_allocate(host_tensor *tensor, const sc_layout *layout, wire_fault *fault);
 void host_release(host_tensor *tensor);
 
-/* What a file may not say of itself, spelled as in a query. Either may be NULL. */
+/* What a file may not say of itself, spelled as in a query. Each may be NULL. */
 typedef struct file_hints {
-    const char *dtype; /* of raw bytes, text, a bare JSON array, or a void .npy file */
-    const char *shape; /* of raw bytes or text */
+    const char *dtype;             /* of raw bytes, text, a bare JSON array, or a void .npy file */
+    const char *shape;             /* of raw bytes or text */
+    wire_table_settings *settings; /* takes those of a keyed table, which is otherwise refused */
 } file_hints;
 
 /*
@@ -43,8 +45,5 @@ bool file_save(const char *path, wire_format format, const char *key, const host
 
 /* Appends the whole file to `text`, as UTF-8 without a byte order mark. */
 bool file_read_text(const char *path, wire_text *text, wire_fault *fault);
-
-/* Describes errno. Always returns false. */
-bool file_fail(const char *path, wire_fault *fault);
 
 #endif

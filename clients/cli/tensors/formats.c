@@ -1,18 +1,19 @@
 #include "formats.h"
 
 #include "npz.h"
+#include "output.h"
 #include "table.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "proto/tensor/npy.h"
+#include "proto/number/number.h"
 #include "proto/tensor/safetensors.h"
 #include "proto/tensor/sniff.h"
 #include "proto/text/unicode.h"
 
 #include <ctype.h>
 #include <stdlib.h>
-#include <sys/stat.h>
+#include <xxhash.h>
 
 file_kind file_kind_of(const char *path)
 {
@@ -53,18 +54,23 @@ bool is_inline_tensor(const char *word)
     return word[strspn(word, " \t\r\n")] == '{' || is_inline_array(word);
 }
 
+bool is_inline_scalar(const char *word)
+{
+    return wire_number_parse_all(wire_span_of(word), SC_FLOAT64, &(double){0}) == WIRE_NUMBER_OK ||
+           strcmp(word, "true") == 0 || strcmp(word, "false") == 0;
+}
+
 bool file_needs_dtype(const char *path)
 {
     return file_kind_of(path) == FILE_RAW || file_kind_is_text(file_kind_of(path)) ||
            is_inline_array(path);
 }
 
-/* The other extensions are left out, since stored tensors may already have such names. */
 bool looks_like_path(const char *word)
 {
     file_kind kind = file_kind_of(word);
-    return strchr(word, '/') || strcmp(word, "-") == 0 || kind == FILE_NPY || kind == FILE_JSON ||
-           kind == FILE_RAW;
+    return strchr(word, '/') || strcmp(word, "-") == 0 ||
+           (kind != FILE_UNKNOWN && kind != FILE_FOREIGN);
 }
 
 /* Reading */
@@ -74,8 +80,8 @@ static bool load_text(const char *path, file_hints hints, host_tensor *tensor, w
     wire_text text = {0};
     bool ok = file_read_text(path, &text, fault);
     wire_span span = {text.size ? text.at : "", text.size};
-    const char *first = wire_skip_space(span.at, span.at + span.size);
-    if (ok && (wire_starts_with(span, WIRE_NPY_MAGIC) || *first == '{'))
+    wire_sniffed found = wire_sniff_start(span);
+    if (ok && (found == WIRE_SNIFFED_NPY || found == WIRE_SNIFFED_OBJECT))
         ok = memory_load(span, path, hints, tensor, fault);
     else if (ok)
         ok = table_read(span, hints, tensor, fault) || wire_fail_within(fault, path);
@@ -121,30 +127,16 @@ static bool load_presumed_raw(const char *path, file_hints hints, host_tensor *t
                          : "leave out --shape, or name it .bin to read it as raw bytes");
 }
 
-static bool load_archive(const char *path, file_hints hints, host_tensor *tensor, wire_fault *fault)
-{
-    if (file_load(path, false, hints, tensor, fault))
-        return true;
-    struct stat status;
-    wire_fault inner = *fault;
-    return stat(path, &status) == 0 &&
-           WIRE_FAIL(fault, inner.cause, NULL,
-                     "%.360s; scatterctl import stores such a file's tensors", inner.message);
-}
-
 bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor *tensor,
                  wire_fault *fault)
 {
     *tensor = (host_tensor){0};
     if (is_inline_tensor(path))
-        return memory_load((wire_span){path, strlen(path)}, "the inline tensor", hints, tensor,
-                           fault);
+        return memory_load(wire_span_of(path), "the inline tensor", hints, tensor, fault);
     if (file_kind_is_text(kind))
         return load_text(path, hints, tensor, fault);
     if (hints.shape && kind != FILE_NPY && kind != FILE_JSON && kind != FILE_RAW)
         return load_presumed_raw(path, hints, tensor, fault);
-    if (kind == FILE_NPZ || kind == FILE_SAFETENSORS)
-        return load_archive(path, hints, tensor, fault);
     return file_load(path, kind == FILE_RAW, hints, tensor, fault);
 }
 
@@ -154,8 +146,10 @@ static bool write_safetensors(FILE *file, const char *name, const host_tensor *t
 {
     char *metadata = json_dumps(tensor->metadata, JSON_COMPACT);
     wire_text header = {0};
-    wire_safetensors_write(&(wire_safetensor){name, tensor->layout, metadata, 0}, 1, &header);
     size_t bytes = (size_t)sc_layout_bytes(&tensor->layout);
+    wire_safetensor entry = {name, tensor->layout, metadata, .has_checksum = true,
+                             .checksum = XXH3_64bits(tensor->data, bytes)};
+    wire_safetensors_write(&entry, 1, &header);
     bool ok = !header.failed && fwrite(header.at, 1, header.size, file) == header.size &&
               fwrite(tensor->data, 1, bytes, file) == bytes;
     wire_text_release(&header);
@@ -172,26 +166,30 @@ bool format_check_writable(const char *path, wire_fault *fault)
                      path, strrchr(path, '.'));
 }
 
+static bool write_as(file_kind kind, const output *file, const char *name,
+                     const host_tensor *tensor, wire_fault *fault)
+{
+    if (kind == FILE_NPZ)
+        return npz_save(file->partial ? file->partial : file->path, name, tensor, fault) ||
+               wire_fail_within(fault, file->path);
+    if (kind == FILE_SAFETENSORS)
+        return write_safetensors(file->stream, name, tensor) || file_fail(file->path, fault);
+    if (!table_check_dtype(tensor->layout.dtype, fault))
+        return wire_fail_within(fault, file->path);
+    int separator = kind == FILE_CSV ? ',' : kind == FILE_TSV ? '\t' : ' ';
+    return table_write(file->stream, separator, tensor) || file_fail(file->path, fault);
+}
+
 bool format_save(const char *path, const char *name, const host_tensor *tensor, wire_fault *fault)
 {
     file_kind kind = file_kind_of(path);
-    if (kind == FILE_NPZ)
-        return npz_save(path, name, tensor, fault) || wire_fail_within(fault, path);
-    if (kind != FILE_SAFETENSORS && !file_kind_is_text(kind))
+    if (kind != FILE_NPZ && kind != FILE_SAFETENSORS && !file_kind_is_text(kind))
         return file_save(path,
                          kind == FILE_RAW    ? WIRE_FORMAT_RAW
                          : kind == FILE_JSON ? WIRE_FORMAT_VALUES
                                              : WIRE_FORMAT_NPY,
                          NULL, tensor, fault);
-    if (file_kind_is_text(kind) && !table_check_dtype(tensor->layout.dtype, fault))
-        return wire_fail_within(fault, path);
-
-    FILE *file = fopen(path, "wb");
-    if (!file)
-        return file_fail(path, fault);
-    int separator = kind == FILE_CSV ? ',' : kind == FILE_TSV ? '\t' : ' ';
-    bool ok = file_kind_is_text(kind) ? table_write(file, separator, tensor)
-                                      : write_safetensors(file, name, tensor);
-    ok = ok || file_fail(path, fault);
-    return (fclose(file) == 0 || file_fail(path, fault)) && ok;
+    output file;
+    return output_open(&file, path, fault) &&
+           output_close(&file, write_as(kind, &file, name, tensor, fault), fault);
 }

@@ -25,6 +25,9 @@ bool file_kind_is_text(file_kind kind);
 /* Whether a word on the command line is itself a JSON tensor or array, and not a path. */
 bool is_inline_tensor(const char *word);
 
+/* Whether it is a number, true or false, as JSON spells them. */
+bool is_inline_scalar(const char *word);
+
 /* True for raw bytes, text and an inline array. */
 bool file_needs_dtype(const char *path);
 

@@ -1,6 +1,7 @@
 #include "npz.h"
 
 #include "base/layout.h"
+#include "proto/tensor/sniff.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -41,7 +42,7 @@ static bool read_header(zip_file_t *file, wire_text *header, wire_fault *fault)
     char prefix[WIRE_NPY_PREFIX_SIZE] = "";
     if (zip_fread(file, prefix, sizeof prefix) < 0)
         return fail_zip(zip_file_get_error(file), fault);
-    if (!wire_starts_with((wire_span){prefix, sizeof prefix}, WIRE_NPY_MAGIC))
+    if (wire_sniff_start((wire_span){prefix, sizeof prefix}) != WIRE_SNIFFED_NPY)
         return WIRE_FAIL(
             fault, WIRE_INVALID, NULL,
             "it is not a .npy file; a PyTorch file must first be saved as safetensors");

@@ -59,15 +59,15 @@ static bool fetch(excerpt *shown, wire_read_fn *read, void *context)
 }
 
 /* One part of an element as Python spells it: True, 3., -0.5, nan, and +2.j for the second. */
-static element_text spell(const excerpt *shown, int64_t position, int part)
+static wire_number spell(const excerpt *shown, int64_t position, int part)
 {
     static const char *const words[][2] = {
         {"true", "True"},        {"false", "False"},        {"\"NaN\"", "nan"},
         {"\"Infinity\"", "inf"}, {"\"-Infinity\"", "-inf"}, {"-0.0", "-0."},
     };
     const sc_dtype_info *info = &sc_dtypes[shown->whole->dtype];
-    element_text json = element_json(info->part, shown->elements + position * info->size +
-                                                     part * sc_dtypes[info->part].size);
+    wire_number json = wire_number_of(info->part, shown->elements + position * info->size +
+                                                      part * sc_dtypes[info->part].size);
     const char *text = json.text;
     bool needs_point = sc_dtypes[info->part].kind == SC_KIND_FLOAT && !strpbrk(text, ".\"");
     for (size_t i = 0; i < SC_COUNT_OF(words); i++)
@@ -75,7 +75,7 @@ static element_text spell(const excerpt *shown, int64_t position, int part)
             text = words[i][1];
 
     int digits = (int)(needs_point ? strcspn(text, "e") : strlen(text));
-    element_text out;
+    wire_number out;
     snprintf(out.text, sizeof out.text, "%s%.*s%s%.8s%s", part && *text != '-' ? "+" : "", digits,
              text, needs_point ? "." : "", text + digits, part ? "j" : "");
     return out;
@@ -91,7 +91,7 @@ static void measure(excerpt *shown)
     for (int part = 0; part < part_count(shown); part++) {
         int widest = 0;
         for (int64_t position = 0; position < shown->count; position++) {
-            element_text word = spell(shown, position, part);
+            wire_number word = spell(shown, position, part);
             const char *point = strchr(word.text, '.');
             widest = (int)sc_max(widest, (int64_t)strlen(word.text));
             if (!point)
@@ -124,7 +124,7 @@ static void break_lines(pen *p, int count, int indent)
 static void put_element(pen *p, const excerpt *shown, int64_t position)
 {
     for (int part = 0; part < part_count(shown); part++) {
-        element_text word = spell(shown, position, part);
+        wire_number word = spell(shown, position, part);
         const char *point = strchr(word.text, '.');
         int right = point ? shown->after[part] - (int)strlen(point) : 0;
         p->column += fprintf(p->out, "%*s%*s", shown->before[part] + shown->after[part] - right,

@@ -128,10 +128,7 @@ static wire_number_status parse(table *t, const char *field, sc_dtype dtype, voi
     respell(field, &t->number);
     if (t->number.failed || t->number.size == 0)
         return WIRE_NUMBER_MALFORMED;
-    const char *at = t->number.at;
-    const char *end = at + t->number.size;
-    wire_number_status status = wire_number_parse(&at, end, dtype, element);
-    return status == WIRE_NUMBER_OK && at != end ? WIRE_NUMBER_MALFORMED : status;
+    return wire_number_parse_all((wire_span){t->number.at, t->number.size}, dtype, element);
 }
 
 /* Of any dtype, so that 1.5 among integers is an error and not a header. */
@@ -393,7 +390,7 @@ bool table_write(FILE *file, int separator, const host_tensor *tensor)
     int64_t count = sc_layout_elements(layout);
     const char *element = tensor->data;
     for (int64_t i = 1; i <= count; i++, element += sc_dtypes[layout->dtype].size)
-        if (fputs(spell(element_json(layout->dtype, element).text), file) == EOF ||
+        if (fputs(spell(wire_number_of(layout->dtype, element).text), file) == EOF ||
             fputc(i % columns ? separator : '\n', file) == EOF)
             return false;
     return true;

@@ -17,11 +17,8 @@
 extern "C" {
 #endif
 
-/*
- * Raised when sc_op gains a field at its end, which is then read only from operators that have the
- * new version. Older operators keep loading. sc_port, sc_choice and sc_attr never change.
- */
-#define SC_OP_ABI_VERSION 1
+/* Raised with any change to the structs here. An operator of another version is refused. */
+#define SC_OP_ABI_VERSION 2
 
 enum {
     SC_PORT_SCALAR_OK = 1 << 0, /* a plain number of the first input's dtype may stand for it */
@@ -54,12 +51,12 @@ typedef struct sc_attr {
     const sc_choice *choices; /* for SC_VALUE_INT: NULL, or all its values, ended by a NULL name */
 } sc_attr;
 
+/* A fallback for an attribute that has no default value. Left out, it is then of another kind. */
+#define SC_UNSET SC_STRING("none")
+
 typedef struct sc_op sc_op;
 
-/*
- * A call without its data. Inputs and attributes are in the prototype's order, defaults filled.
- * Later releases may add fields at the end of this, of sc_tiling and of sc_compute.
- */
+/* A call without its data. Inputs and attributes are in the prototype's order, defaults filled. */
 typedef struct sc_signature {
     const sc_op *op; /* as it was registered, so that operators can share their functions */
     const sc_layout *inputs;
@@ -88,6 +85,12 @@ typedef void sc_task_fn(void *argument, size_t task, unsigned slot);
 /* Announces a write to `size` bytes at `offset` from the first element of the context's tensor. */
 typedef void sc_write_fn(void *context, uint64_t offset, uint64_t size);
 
+/* Private to the built-in operators: a run that stops between its checks and its first write. */
+typedef struct sc_pause {
+    bool is_checked;
+    uint64_t state[24];
+} sc_pause;
+
 typedef struct sc_compute sc_compute;
 
 /* What compute is given. Everything is borrowed until it returns. */
@@ -107,15 +110,14 @@ struct sc_compute {
 
     /* With SC_OP_DIRECT: unless NULL, to be called from compute's own thread before any write. */
     sc_write_fn *will_write;
-    void *will_write_context;
+    /* will_write's context: [0] for the output, and [i] for each later SC_PORT_WRITTEN input. */
+    void *const *written_contexts;
+    bool exact_writes; /* announced ranges are logged, so widening them has a cost */
+
+    void *const *written; /* the first element of each SC_PORT_WRITTEN input */
 
     void *scheduler; /* private to parallel_for */
-
-    /* For each SC_PORT_WRITTEN input: its first element, and will_write's context for it. */
-    void *const *written;
-    void *const *written_contexts;
-
-    bool exact_writes; /* announced ranges are logged, so widening them has a cost */
+    sc_pause *pause; /* NULL without SC_OP_PAUSES */
 };
 
 enum {
@@ -126,8 +128,7 @@ enum {
      * Without this flag it sees only row-major tensors, and a zeroed output that is safe to spoil.
      */
     SC_OP_DIRECT = 1 << 1,
-    /* Of a built-in operator that is newer than plug-ins: one that has its name replaces it. */
-    SC_OP_YIELDS = 1 << 2,
+    SC_OP_PAUSES = 1 << 2, /* only for the built-in operators: see sc_run.waits */
 };
 
 struct sc_op {

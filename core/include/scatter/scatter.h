@@ -11,7 +11,8 @@
  *            call unless stated. The runtime outlives its plans.
  * Threads    Everything may be called from any thread. A plan is immutable, and may be executed by
  *            several threads at once on different outputs and workspaces.
- * Versions   A struct that starts with `size` may grow: zero it, and set `size` to its sizeof.
+ * Options    Zero a struct that starts with `size`, and set `size` to its sizeof.
+ * Versions   The soname changes with the layout of any struct.
  */
 #ifndef SCATTER_SCATTER_H
 #define SCATTER_SCATTER_H
@@ -69,6 +70,10 @@ typedef struct sc_job {
 /* Jobs start in order, each on one worker. The job is borrowed until its `run` is called. */
 SC_API void sc_runtime_submit(sc_runtime *runtime, sc_job *job);
 
+/* Runs tasks 0 to count - 1 on the calling thread, with idle workers joining in. */
+SC_API void sc_runtime_parallel_for(sc_runtime *runtime, size_t count, sc_task_fn *task,
+                                    void *argument);
+
 /* Jobs that have not started. */
 SC_API size_t sc_runtime_queued(const sc_runtime *runtime);
 
@@ -82,8 +87,8 @@ SC_API double sc_runtime_busy_seconds(const sc_runtime *runtime);
 
 /*
  * Adds an operator, which is borrowed until the runtime is destroyed and always gets at least
- * `min_workspace` bytes. Refuses another ABI version, a malformed prototype and a name in use,
- * unless by an operator with SC_OP_YIELDS. No other call on the runtime may run meanwhile.
+ * `min_workspace` bytes. Refuses another ABI version, a malformed prototype and a name in use.
+ * No other call on the runtime may run meanwhile.
  */
 SC_API sc_status sc_op_register(sc_runtime *runtime, const sc_op *op, uint64_t min_workspace,
                                 sc_error *error);
@@ -114,6 +119,7 @@ typedef struct sc_request {
     uint32_t overlaps;       /* bit i: input i may share bytes with what is written; it is copied */
     bool inplace;            /* the output is the first input itself */
     bool disposable_output;  /* a failure may spoil the output, which can save a copy */
+    const sc_allocator *allocator; /* for the plan, which borrows it; NULL: the runtime's */
 } sc_request;
 
 typedef struct sc_plan_info {
@@ -122,9 +128,10 @@ typedef struct sc_plan_info {
     uint64_t cache_size;     /* see sc_binding.cache; 0 if there is nothing to keep */
     uint32_t cached_inputs;  /* bit i: the cache is derived from input i */
     unsigned cores;
-    const char *mode; /* advisory: the index's contents may allow a better one */
-    uint64_t work;    /* for a scatter or gather, index positions times slice length */
-    uint64_t cost;    /* `work` plus the elements copied; either saturates at UINT64_MAX */
+    const char *mode;      /* advisory: the index's contents may allow a better one */
+    uint64_t work;         /* for a scatter or gather, index positions times slice length */
+    uint64_t cost;         /* `work` plus the elements copied; either saturates at UINT64_MAX */
+    const sc_value *attrs; /* in the prototype's order, with the defaults filled in */
 } sc_plan_info;
 
 SC_API sc_status sc_plan_create(sc_runtime *runtime, const sc_op *op, const sc_request *request,
@@ -132,7 +139,7 @@ SC_API sc_status sc_plan_create(sc_runtime *runtime, const sc_op *op, const sc_r
 
 SC_API void sc_plan_destroy(sc_plan *plan);
 
-/* Lives as long as the plan. Later versions may add fields at the end. */
+/* Lives as long as the plan. */
 SC_API const sc_plan_info *sc_plan_describe(const sc_plan *plan);
 
 /* Phase two */
@@ -159,8 +166,7 @@ typedef struct sc_binding {
      * copy old contents for a reader, which may go on reading all other bytes meanwhile.
      */
     sc_write_fn *will_write;
-    void *will_write_context;
-    /* will_write's context for each SC_PORT_WRITTEN input after the first, which is the output. */
+    /* will_write's context: [0] for the output, and [i] for each later SC_PORT_WRITTEN input. */
     void *written_contexts[SC_MAX_INPUTS];
     bool exact_writes; /* tell will_write of few bytes, and not in few calls: for a log */
 } sc_binding;
@@ -170,6 +176,29 @@ typedef struct sc_binding {
  * without the request having said so is refused.
  */
 SC_API sc_status sc_execute(const sc_plan *plan, const sc_binding *binding, sc_error *error);
+
+/* Phase two of several calls, so that all take effect or none does */
+
+/* Zero it, and set the first three members. */
+typedef struct sc_run {
+    const sc_plan *plan;
+    sc_binding binding;
+    bool waits; /* it writes only in sc_runs_apply. A plug-in cannot wait */
+
+    sc_error error;
+    uint64_t nanoseconds; /* that it has taken */
+    sc_pause pause;       /* private */
+} sc_run;
+
+/*
+ * Checks the runs that wait, and executes the others. Returns the first that has an error, or NULL.
+ * The plans are of one runtime, and no run uses memory that another writes. Small runs share the
+ * workers among them, so `will_write` may be called on a worker.
+ */
+SC_API const sc_run *sc_runs_check(sc_run *runs, size_t count);
+
+/* Finishes the runs that wait, if none had an error and no operand or workspace has changed. */
+SC_API void sc_runs_apply(sc_run *runs, size_t count);
 
 #ifdef __cplusplus
 }

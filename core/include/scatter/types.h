@@ -1,4 +1,4 @@
-/* The values that libscatter and its operators exchange. Their layout never changes. */
+/* The values that libscatter and its operators exchange. */
 #ifndef SCATTER_TYPES_H
 #define SCATTER_TYPES_H
 
@@ -120,6 +120,12 @@ typedef enum sc_bounds {
     SC_BOUNDS_SKIP,
     SC_BOUNDS_CLIP,
 } sc_bounds;
+
+/* What the row operators do with an id that a keyed table does not have. */
+typedef enum sc_missing {
+    SC_MISSING_INITIAL,
+    SC_MISSING_SKIP,
+} sc_missing;
 
 /*
  * Both functions may be called from several threads at once. `allocate` returns memory aligned as

@@ -9,4 +9,4 @@ scatterd_program_test(acl_from_cpp SOURCES embedding.cpp LIBRARIES scatterd_acl)
 set(acl ${PROJECT_SOURCE_DIR}/clients/acl)
 file(GLOB headers CONFIGURE_DEPENDS ${acl}/include/*/*.h)
 add_test(NAME acl_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/../check_exports.sh
-                                  $<TARGET_FILE:scatterd_acl> ${acl}/exports.map ${headers})
+                                  $<TARGET_FILE:scatterd_acl> ${headers})

@@ -145,6 +145,78 @@ static void calls_and_executors_take_conditions(void **state)
     EXPECT_VALUES(raw_of(state), "n", "[11]");
 }
 
+static scd_status plan_adding(scd_client *client, const scd_call_options *options,
+                              scd_executor **executor)
+{
+    return scd_scatter_get_workspace_size(client, scd_stored("n"), 0,
+                                          scd_filled(SC_INT32, SHAPE(1), NULL), scd_json("1"),
+                                          SC_REDUCE_ADD, scd_inplace(), options, NULL, executor);
+}
+
+static void a_condition_of_phase_one_holds_for_the_run(void **state)
+{
+    scd_client *client = client_of(state);
+    assert_ok(client, scd_put(client, "n", scd_filled(SC_INT8, SHAPE(1), NULL), NULL));
+    const scd_page *page;
+    assert_ok(client, scd_list(client, "n", NULL, 1, &page));
+    assert_ok(client, scd_stat(client, "n", NULL));
+    assert_string_equal(page->tensors[0]->etag, scd_last_reply(client)->etag);
+    assert_string_equal(page->tensors[0]->etag, scd_last_reply(client)->tensor->etag);
+
+    scd_executor *unchanged, *absent;
+    scd_call_options options = {
+        .size = sizeof options, .repeatable = true, .if_match = page->tensors[0]->etag};
+    assert_ok(client, plan_adding(client, &options, &unchanged));
+    scd_page_destroy(page);
+    assert_ok(client,
+              plan_adding(client, OPTIONS(scd_call_options, .if_none_match = "*"), &absent));
+    assert_ok(client, scd_execute(client, scd_none(), 0, unchanged, NULL, NULL));
+    scd_executor *stale[] = {unchanged, absent};
+    for (size_t i = 0; i < SC_COUNT_OF(stale); i++) {
+        assert_status(client, scd_execute(client, scd_none(), 0, stale[i], NULL, NULL),
+                      SCD_ERR_INVALID);
+        assert_int_equal(scd_last_reply(client)->http, 412);
+        scd_executor_destroy(client, stale[i]);
+    }
+    EXPECT_VALUES(raw_of(state), "n", "[1]");
+}
+
+#define assert_forbidden(client, call, option)                                                     \
+    do {                                                                                           \
+        assert_status(client, call, SCD_ERR_INVALID);                                              \
+        assert_string_equal(scd_last_reply(client)->field, option);                                \
+    } while (0)
+
+static void an_option_that_cannot_be_obeyed_is_refused(void **state)
+{
+    scd_client *client = client_of(state);
+    assert_ok(client, scd_put(client, "n", scd_filled(SC_INT8, SHAPE(1), NULL), NULL));
+    const scd_tensor_options *absent = OPTIONS(scd_tensor_options, .if_absent = true);
+    const scd_tensor_options *passing = OPTIONS(scd_tensor_options, .ttl = 5);
+    const scd_tensor_options *noted =
+        OPTIONS(scd_tensor_options, .metadata = &(scd_pair){"k", "v"}, .metadata_count = 1);
+    assert_forbidden(client, scd_write(client, "n", 0, "x", 1, absent), "if_absent");
+    assert_forbidden(client, scd_delete(client, "n", absent), "if_absent");
+    assert_forbidden(client, scd_resize(client, "n", 2, scd_none(), NULL, passing), "ttl");
+    assert_forbidden(client, scd_write_rows(client, "n", 0, scd_json("[1]"), noted), "metadata");
+    assert_forbidden(client, scd_rename(client, "n", "m", noted), "metadata");
+    assert_ok(client, scd_stat(client, "n", passing));
+
+    scd_stream *stream;
+    scd_executor *executor;
+    assert_ok(client, scd_stream_create(client, &stream));
+    const scd_call_options *queued = OPTIONS(scd_call_options, .stream = stream);
+    const scd_call_options *skipping = OPTIONS(scd_call_options, .exclude_self = true);
+    assert_forbidden(client, plan_adding(client, queued, &executor), "stream");
+    assert_ok(client, plan_adding(client, NULL, &executor));
+    assert_forbidden(client, scd_execute(client, scd_none(), 0, executor, NULL, queued), "stream");
+    assert_forbidden(client, scd_execute(client, scd_none(), 0, executor, NULL, skipping),
+                     "exclude_self");
+    scd_executor_destroy(client, executor);
+    scd_stream_destroy(client, stream);
+    EXPECT_VALUES(raw_of(state), "n", "[0]");
+}
+
 static void rows_are_read_and_written(void **state)
 {
     scd_client *client = client_of(state);
@@ -196,12 +268,30 @@ static void a_table_is_drawn_grown_and_renamed(void **state)
     EXPECT_VALUES(raw_of(state), "swapped", "[32,60]");
 }
 
+static void a_rename_gives_a_ttl_or_clears_it(void **state)
+{
+    scd_client *client = client_of(state);
+    put_table(client, "aging.a");
+    const scd_tensor_options *negative = OPTIONS(scd_tensor_options, .ttl = -1);
+    assert_forbidden(client, scd_rename(client, "aging.a", "aging.b", negative), "ttl");
+
+    /* An export leaves out what has a ttl. */
+    FILE *file = tmpfile();
+    assert_ok(client,
+              scd_rename(client, "aging.a", "aging.b", OPTIONS(scd_tensor_options, .ttl = 3600)));
+    assert_status(client, scd_export(client, "aging.", fileno(file)), SCD_ERR_MISSING);
+    assert_ok(client, scd_rename(client, "aging.b", "aging.c", NULL));
+    assert_ok(client, scd_export(client, "aging.", fileno(file)));
+    fclose(file);
+}
+
 static void an_export_goes_to_a_descriptor(void **state)
 {
     scd_client *client = client_of(state);
     put_table(client, "saved.t");
     int ends[2];
     assert_int_equal(pipe(ends), 0);
+    assert_status(client, scd_export(client, "typo.", ends[1]), SCD_ERR_MISSING);
     assert_ok(client, scd_export(client, "saved.", ends[1]));
     char file[512] = "";
     ssize_t size = read(ends[0], file, sizeof file - 1);
@@ -462,7 +552,7 @@ static void bad_arguments_are_refused_before_sending(void **state)
     assert_unsent(NULL, scd_health(NULL), SCD_ERR_MISSING);
 }
 
-static void structs_of_other_versions_are_understood(void **state)
+static void structs_of_other_versions_are_refused(void **state)
 {
     scd_client *client = client_of(state);
     put_table(client, "t");
@@ -470,12 +560,11 @@ static void structs_of_other_versions_are_understood(void **state)
         scd_tensor_options known;
         int64_t added;
     } newer = {.known.size = sizeof newer};
-    assert_ok(client, scd_stat(client, "t", &newer.known));
-    newer.added = 1;
     assert_unsent(client, scd_stat(client, "t", &newer.known), SCD_ERR_INVALID);
 
     scd_tensor_options older = {.size = offsetof(scd_tensor_options, if_absent), .if_absent = true};
-    assert_ok(client, scd_put(client, "t", scd_filled(SC_INT8, 0, NULL, NULL), &older));
+    assert_unsent(client, scd_put(client, "t", scd_filled(SC_INT8, 0, NULL, NULL), &older),
+                  SCD_ERR_INVALID);
     assert_unsent(client, scd_stat(client, "t", &(scd_tensor_options){0}), SCD_ERR_INVALID);
 }
 
@@ -487,8 +576,11 @@ int main(void)
         cmocka_unit_test(every_kind_of_upload_takes_options),
         cmocka_unit_test(conditions_and_keys_reach_the_daemon),
         cmocka_unit_test(calls_and_executors_take_conditions),
+        cmocka_unit_test(a_condition_of_phase_one_holds_for_the_run),
+        cmocka_unit_test(an_option_that_cannot_be_obeyed_is_refused),
         cmocka_unit_test(rows_are_read_and_written),
         cmocka_unit_test(a_table_is_drawn_grown_and_renamed),
+        cmocka_unit_test(a_rename_gives_a_ttl_or_clears_it),
         cmocka_unit_test(an_export_goes_to_a_descriptor),
         cmocka_unit_test(ranges_are_read_and_written),
         cmocka_unit_test(a_page_outlives_later_calls),
@@ -499,7 +591,7 @@ int main(void)
         cmocka_unit_test(the_daemon_is_asked_about_itself),
         cmocka_unit_test(a_snapshot_is_there_after_a_crash),
         cmocka_unit_test(bad_arguments_are_refused_before_sending),
-        cmocka_unit_test(structs_of_other_versions_are_understood),
+        cmocka_unit_test(structs_of_other_versions_are_refused),
     };
     return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
 }

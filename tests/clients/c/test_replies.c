@@ -50,7 +50,7 @@ static scd_status against(const canned *replies, size_t count, call_fn *call)
     REQUIRE(listen(server.listener, 1) == 0 && pthread_create(&thread, NULL, serve, &server) == 0);
 
     scd_client *client = client_open(FORMAT("unix:%s", address.sun_path),
-                                     OPTIONS(scd_client_options, .retries = count > 1 ? 1 : 0));
+                                     OPTIONS(scd_client_options, .retries = count > 1));
     scd_status status = call(client);
     scd_client_destroy(client);
     pthread_join(thread, NULL);
@@ -88,6 +88,11 @@ static scd_status plan(scd_client *client)
     return scd_gather_nd_get_workspace_size(client, x, x, x, NULL, NULL, &executor);
 }
 
+static scd_status export_all(scd_client *client)
+{
+    return scd_export(client, NULL, STDOUT_FILENO);
+}
+
 static void an_unusable_reply_is_an_error(void **state)
 {
     (void)state;
@@ -108,6 +113,7 @@ static void an_unusable_reply_is_an_error(void **state)
         {describe, {200, OURS, "{\"dtype\": \"int8\", \"shape\": [], \"metadata\": {\"a\": 1}}"}},
         {list, {200, OURS, "{\"tensors\": [{\"dtype\": \"int8\", \"shape\": []}, 7]}"}},
         {list, {200, OURS, "{}"}},
+        {export_all, {200, OURS, "it ends where the connection does"}},
         {create_stream, {201, OURS, "{\"stream\": 7}"}},
         {plan, {201, OURS, "{\"executor\": \"e\", \"workspace_size\": 0}"}},
     };
@@ -122,7 +128,8 @@ static void an_unusable_reply_is_an_error(void **state)
 static void a_busy_daemon_is_asked_again(void **state)
 {
     (void)state;
-    const canned fine = {200, OURS, "{\"limits\": {\"idempotency_ttl\": 300}}"};
+    const canned fine = {200, OURS "Scatterd-Store: 1\r\n",
+                         "{\"limits\": {\"idempotency_ttl\": 300}}"};
     const canned busy = {503, OURS, "{\"error\": \"busy\", \"code\": 361001}"};
     const canned gateway = {504, "", "<html>"};
     assert_int_equal(against((canned[]){busy, fine}, 2, scd_ready), SCD_OK);

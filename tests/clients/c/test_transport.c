@@ -239,6 +239,22 @@ static void a_call_applies_once_across_a_restart_with_a_log(void **unused)
     scratch_remove(self.folder.text);
 }
 
+static void by_default_writes_leave_the_keys_to_those_who_retry(void **unused)
+{
+    (void)unused;
+    void *cramped;
+    FIXTURE_START(&cramped, "--idempotency-memory", "4K");
+    route r = route_open(&cramped, NULL);
+    for (int i = 0; i < 200; i++)
+        assert_ok(r.client, add_one(r.client));
+    scd_client *careful = client_open(url_of(&cramped), OPTIONS(scd_client_options, .retries = 1));
+    assert_ok(careful, add_one(careful));
+    scd_client_destroy(careful);
+    EXPECT_VALUES(r.direct, "sum", "[201]");
+    route_close(&r);
+    fixture_teardown(&cramped);
+}
+
 static void silence_is_a_time_out(void **state)
 {
     test_proxy *proxy = proxy_start(url_of(state));
@@ -406,6 +422,7 @@ int main(void)
         cmocka_unit_test(a_key_that_may_be_forgotten_is_not_relied_on),
         cmocka_unit_test(a_restart_is_noticed),
         cmocka_unit_test(a_call_applies_once_across_a_restart_with_a_log),
+        cmocka_unit_test(by_default_writes_leave_the_keys_to_those_who_retry),
         cmocka_unit_test(silence_is_a_time_out),
         cmocka_unit_test(progress_is_reported_and_may_cancel),
         cmocka_unit_test(no_daemon_differs_from_a_refusal),

@@ -1,10 +1,12 @@
 """import and export, against the safetensors library and NumPy."""
 
+import contextlib
 import json
 import signal
 import socket
 import struct
 import subprocess
+import threading
 import zipfile
 from pathlib import Path
 
@@ -13,6 +15,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+TESTS = Path(__file__).parents[2]
 PLAIN = ["?", "u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8", "c8"]
 
 
@@ -24,7 +27,7 @@ def empty_daemon(ctl):
 
 
 def stored(ctl):
-    return {each.pop("name"): each for each in ctl.json("ls")["tensors"]}
+    return {each.pop("name"): each for each in ctl.json("ls")["tensors"] if each.pop("etag")}
 
 
 def contents(ctl):
@@ -213,17 +216,169 @@ def test_an_export_has_the_same_bits_and_is_restored_whole(ctl):
     ctl("import", "out.safetensors")
     assert contents(ctl) == before
 
-    for prefix, names in ("float", {"float16", "float32", "float64"}), ("none", set()):
-        ctl("export", "out.safetensors", "--prefix", prefix)
-        assert set(safetensors.numpy.load_file("out.safetensors")) == names
+    ctl("export", "out.safetensors", "--prefix", "float")
+    assert set(safetensors.numpy.load_file("out.safetensors")) == {"float16", "float32", "float64"}
+
+
+def store_samples(ctl):
+    ctl("put", "pairs", '{"dtype": "complex64", "shape": [2], "data": [[1, 2], [3, 4]]}')
+    ctl("put", "table", '{"dtype": "int32", "data": [[1, 2], [3, 4]]}', "-m", "unit=metres")
+    ctl("put", "void", '{"dtype": "uint8", "shape": [0, 3], "fill": 0}')
+
+
+def flip_bit(path, position):
+    damaged = bytearray(Path(path).read_bytes())
+    damaged[position] ^= 1
+    Path("damaged.safetensors").write_bytes(damaged)
+    return "damaged.safetensors"
+
+
+def test_a_flipped_bit_is_refused_before_anything_is_stored(ctl):
+    store_samples(ctl)
+    ctl("export", "all.safetensors")
+    ctl("get", "table", "one.safetensors")
+    ctl("rm", *stored(ctl))
+    (snapshot,) = (TESTS / "server/persist/format-2/tensors").glob("table.*")
+    for path in "all.safetensors", "one.safetensors", snapshot:
+        error = ctl("import", flip_bit(path, -1), status=2).err
+        assert 'tensor "table": it is damaged' in error
+    export = Path("all.safetensors").read_bytes()
+    for word in b"metres", b"complex64", b'void":{', b"3],", b"scatterd.metadata":
+        error = ctl("import", flip_bit("all.safetensors", export.index(word)), status=2).err
+        assert "its header is damaged" in error
+    assert stored(ctl) == {}
+
+
+def test_an_export_that_the_library_saved_again_imports(ctl):
+    store_samples(ctl)
+    before = contents(ctl)
+    ctl("export", "a.safetensors")
+    ctl("rm", *before)
+    with safetensors.safe_open("a.safetensors", "numpy") as file:
+        notes = file.metadata()
+    assert notes["format"] == "pt"
+    safetensors.numpy.save_file(safetensors.numpy.load_file("a.safetensors"), "b", notes)
+    ctl("import", "b")
+    assert contents(ctl) == before
+
+
+def test_the_files_of_version_0_2_import(ctl):
+    store_samples(ctl)
+    expected = contents(ctl)
+    ctl("rm", *expected)
+    ctl("import", TESTS / "clients/cli/export-0.2.safetensors")
+    assert contents(ctl) == expected
+    for path in (TESTS / "server/persist").glob("format-?/tensors/*"):
+        ctl("import", path)
+    assert stored(ctl)["complex128"]["dtype"] == "complex128"
+
+
+def test_an_export_of_nothing_fails_and_leaves_the_file(ctl, server):
+    Path("old.safetensors").write_text("old")
+    assert "nothing to export" in ctl("export", "old.safetensors", status=3).err
+    ctl("put", "passing", '{"dtype": "int8", "data": [1]}', "--ttl=600")
+    assert ctl("export", "-", status=3).stdout == b""
+    store_samples(ctl)
+    assert 'prefix "typo"' in ctl("export", "old.safetensors", "--prefix=typo", status=3).err
+    curl = ["curl", "-sf", "--noproxy", "*", "-o", "old.safetensors"]
+    assert subprocess.run([*curl, f"{server.url}/v1/export?prefix=typo"]).returncode == 22
+    assert files_here() == {"old.safetensors": "old"}
+
+
+@contextlib.contextmanager
+def exporting(*replies):
+    """A server that gives these bodies, each under the length that it claims. Yields its option."""
+
+    def answer():
+        for body, length in replies:
+            with listener.accept()[0] as connection:
+                connection.recv(4096)
+                head = b"HTTP/1.1 200 OK\r\nScatterd-Instance: 1\r\nContent-Length: %d\r\n\r\n"
+                connection.sendall(head % length + body)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        yield f"--url=http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+FOUR_BYTES = framed(json.dumps({"a": entry(0, 4)}).encode()) + bytes(4)
+
+
+@pytest.mark.parametrize("body", [framed(b"{}"), FOUR_BYTES[:-1]], ids=["empty", "short"])
+def test_an_export_that_arrives_empty_or_short_leaves_the_file(ctl, body):
+    Path("old.safetensors").write_text("old")
+    with exporting((body, len(body))) as url:
+        ctl("export", "old.safetensors", url, status=2)
+    assert files_here() == {"old.safetensors": "old"}
+
+
+def test_an_export_that_is_cut_starts_again(ctl):
+    cut = bytes(500), 1000
+    with exporting(cut, cut, (FOUR_BYTES, len(FOUR_BYTES))) as url:
+        ctl("export", "a.safetensors", url, "--retries=0", status=4)
+        ctl("export", "a.safetensors", url)
+    assert Path("a.safetensors").read_bytes() == FOUR_BYTES
+
+
+def test_import_reads_a_pipe(ctl):
+    np.savez("a.npz", large=np.arange(100_000))
+    ctl("import", "-", stdin=Path("a.npz").read_bytes())
+    export = ctl("export", "-").stdout
+    ctl("rm", "large")
+    assert "cut short" in ctl("import", "-", stdin=export[:-1], status=2).err
+    assert "TMPDIR" in ctl("import", "-", stdin=export, status=2, TMPDIR="absent").err
+    ctl("import", "-", stdin=export)
+    assert_holds(ctl, {"large": np.arange(100_000)})
+
+
+WRITERS = [
+    *(
+        f"get t old.{extension}"
+        for extension in ("npy", "json", "bin", "csv", "npz", "safetensors")
+    ),
+    "get t old.data --format=base64",
+    "run IndexSelect self=t dim=0 index=[0] -o old.npy",
+    "export old.safetensors",
+]
+
+
+@pytest.mark.parametrize("command", WRITERS)
+@pytest.mark.parametrize(("trap", "status"), [("''", 2), ("-", -signal.SIGXFSZ)])
+def test_a_file_that_cannot_be_finished_leaves_the_old_one(ctl, command, trap, status):
+    ctl("put", "t", '{"dtype": "int32", "shape": [1, 9000], "fill": 1}')
+    (name,) = (word for word in command.split() if word.startswith("old."))
+    Path(name).write_text("old")
+    script = f'trap {trap} XFSZ; ulimit -c 0 -f 4; exec "$@"'
+    limited = ["bash", "-c", script, "-", ctl.program, *command.split()]
+    assert subprocess.run(limited, env=ctl.environment).returncode == status
+    assert Path(name).read_text() == "old"
+    if status == 2 or name != "old.npz":  # libzip has a temporary file of its own
+        assert files_here() == {name: "old"}
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_a_replaced_file_keeps_its_mode_and_its_links(ctl, command):
+    ctl("put", "t", '{"dtype": "int32", "data": [[1]]}')
+    (name,) = (word for word in command.split() if word.startswith("old."))
+    Path("real").touch(0o640)
+    Path(name).symlink_to("real")
+    ctl(*command.split())
+    status = Path("real").stat()
+    assert (Path(name).is_symlink(), status.st_mode & 0o777) == (True, 0o640)
+    assert status.st_size > 0
+
+
+def files_here():
+    return {path.name: path.read_text() for path in Path().iterdir()}
 
 
 def test_a_failed_export_leaves_the_old_file(ctl):
+    store_samples(ctl)
     Path("old.safetensors").write_text("old")
     ctl("export", "old.safetensors", "--url=unix:nobody.sock", status=4)
     assert "is a safetensors file" in ctl("export", "old.npz", status=2).err
     assert "No space left" in ctl("export", "/dev/full", status=2).err
-    assert {path.name: path.read_text() for path in Path().iterdir()} == {"old.safetensors": "old"}
+    assert files_here() == {"old.safetensors": "old"}
 
 
 def test_an_interrupted_export_leaves_no_file(ctl):

@@ -1,6 +1,8 @@
 """Tensors, calls and help."""
 
 import json
+import subprocess
+import time
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -74,6 +76,31 @@ def test_a_table_is_drawn_grown_and_renamed(ctl):
     assert "renamed to final" in ctl("rename", "draft", "final", "--if-match", etag).out
     assert ctl.json("get", "final")["data"] == [5, 0, -1.5, 5]
     ctl("get", "draft", status=3)
+
+
+def test_a_rename_gives_a_ttl_or_clears_it(ctl):
+    ctl("put", "aging.a", X, "--ttl", 3600)
+    ctl("export", "-", "--prefix", "aging.", status=3)  # it leaves out what has a ttl
+    assert "--ttl is" in ctl("rename", "aging.a", "aging.b", "--ttl", "soon", status=2).err
+    ctl("rename", "aging.a", "aging.b")
+    ctl("export", "-", "--prefix", "aging.")
+    ctl("rename", "aging.b", "aging.c", "--ttl", 0.01)
+    deadline = time.monotonic() + 60
+    while ctl.json("ls", "aging.")["tensors"]:
+        assert time.monotonic() < deadline
+
+
+def test_a_descriptor_and_a_long_name_can_be_written(ctl):
+    ctl("put", "x", X)
+    for path in ["/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"]:
+        with Path("held.npy").open("w+b") as held:
+            command = [ctl.program, "--quiet", "get", "x", path]
+            subprocess.run(command, env=ctl.environment, stdout=held, check=True)
+            assert np.load(held).shape == (3, 4)
+    longest = "n" * 251 + ".npz"
+    ctl("get", "x", longest)
+    with np.load(longest) as saved:
+        assert saved["x"].shape == (3, 4)
 
 
 def test_bad_files_are_named(ctl):

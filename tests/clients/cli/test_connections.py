@@ -9,6 +9,8 @@ import tempfile
 import threading
 from pathlib import Path
 
+import numpy as np
+
 from support.daemon import daemon, serve
 
 
@@ -24,6 +26,28 @@ def test_unix_sockets(ctl, daemon_program):
         serve(daemon_program, "--listen", f"unix:{short}/s") as server,
     ):
         assert ctl.json("--url", server.url, "info")["tensors"] == 0
+
+
+def test_an_import_goes_on_through_a_restart(ctl, daemon_program):
+    names = [f"t{i:03}" for i in range(300)]
+    np.savez("many.npz", **{name: [7] for name in names})
+    with tempfile.TemporaryDirectory() as short:
+        flags = ["--listen", f"unix:{short}/s", "--data-dir", f"{short}/data"]
+        url = f"--url=unix:{short}/s"
+        command = [ctl.program, url, "--retries=20", "import", "many.npz"]
+        with serve(daemon_program, *flags):
+            # The importer cannot finish while its small pipe goes unread.
+            importer = subprocess.Popen(
+                command, env=ctl.environment, stdout=subprocess.PIPE, bufsize=0, pipesize=4096
+            )
+            importer.stdout.readline()
+        os.set_blocking(importer.stdout.fileno(), False)
+        importer.stdout.read(4096)
+        os.set_blocking(importer.stdout.fileno(), True)
+        with serve(daemon_program, *flags):
+            importer.communicate()
+            assert importer.returncode == 0
+            assert [each["name"] for each in ctl.json(url, "ls")["tensors"]] == names
 
 
 def test_tokens_over_tls(ctl, daemon_program):

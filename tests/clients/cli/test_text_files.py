@@ -145,15 +145,15 @@ def test_the_extension_is_a_promise(ctl):
     assert ctl.json("put", "d", "c.txt")["dtype"] == "complex64"
 
 
-def test_run_takes_a_text_file_only_with_a_slash(ctl):
+def test_run_takes_a_file_by_its_extension_unless_it_is_quoted(ctl):
     ctl("put", "v", '{"dtype": "int8", "data": [7, 8, 9]}')
     ctl("put", "i.csv", '{"dtype": "int64", "data": [0]}')
     Path("i.csv").write_text("2\n1\n")
     call = ["run", "Gather", "self=v", "dim=0"]
     ctl("put", "i.npz", '{"dtype": "int64", "data": [0]}')
     for name in "i.csv", "i.npz":
-        assert ctl.json(*call, f"index={name}")["output"]["data"] == [7]
-    ctl(*call, "index=./i.csv", "--dtype=int64", "-o", "out.tsv")
+        assert ctl.json(*call, f'index="{name}"')["output"]["data"] == [7]
+    ctl(*call, "index=i.csv", "--dtype=int64", "-o", "out.tsv")
     assert Path("out.tsv").read_text() == "9\n8\n"
 
 

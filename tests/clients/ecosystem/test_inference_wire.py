@@ -131,9 +131,44 @@ def test_inflation_stops_at_the_body_limit(start):
 
 def test_inflation_stops_at_the_memory_budget(start):
     http = start("--max-memory", "8M")
-    http.expect(507, INFER, gzip.compress(bytes(2**20)) * 4096, {"Content-Encoding": "gzip"})
+    body = gzip.compress(b'{"inputs": [{"data": [') + gzip.compress(b"0," * 2**19) * 4096
+    http.expect(507, INFER, body, {"Content-Encoding": "gzip"})
     assert http.ask("GET /v1").json["memory"]["used"] < 2**20
     http.expect(200, INFER, gzip.compress(BODY), {"Content-Encoding": "gzip"})
+
+
+ENDLESS = {
+    "spaces": (b"", b" "),
+    "zeros": (b"", b"\0"),
+    "string": (b'{"id": "', b"a"),
+    "number": (b'{"id": 1', b"0"),
+    "array": (b'{"x": [', b"0,"),
+    "nesting": (b'{"inputs": [{"data": ', b"["),
+    "UTF-16": (b"\xff\xfe", b" \0"),
+    "trailer": (BODY, b"\n"),
+}
+
+
+@pytest.mark.parametrize("headers", [{}, {LENGTH: 2**29}], ids=["JSON", "framed"])
+def test_inflation_stops_at_the_envelope_limit(start, headers):
+    http = start("--max-memory", "8M")
+    for kind, (head, filler) in ENDLESS.items():
+        body = gzip.compress(head) + gzip.compress(filler * 2**20) * 512
+        assert http.ask(INFER, body, headers | {"Content-Encoding": "gzip"}).status == 413, kind
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_inflated_tensors_are_no_part_of_the_envelope(http, is_binary):
+    count = 2**19
+    data = {"name": "data", "datatype": "UINT8", "shape": [count, 2]}
+    if is_binary:
+        data["parameters"] = {"binary_data_size": 2 * count}
+        body, headers = framed({"inputs": [INDICES, data]}, b" " * 2 * count)
+    else:
+        data["data"] = [32] * 2 * count
+        body, headers = json.dumps({"inputs": [INDICES, data]}).encode(), {}
+    reply = http.expect(200, INFER, gzip.compress(body), headers | {"Content-Encoding": "gzip"})
+    assert reply.json["outputs"][0]["data"] == [32, 32]
 
 
 def test_a_repeat_may_be_compressed_anew(http):

@@ -82,6 +82,10 @@ def test_each_operation_succeeds_as_described(start, tmp_path):
     for form in ("base64", "values", "meta", "npy", "raw"):
         check("get", "/v1/tensors/{name}", format=form)
         check("post", "/v1/ops/{op}", call, format=form)
+    for form in ("base64", "values", "meta", "raw"):
+        check("post", "/v1/batch", {"calls": [call | {"op": "Scatter"}]}, format=form)
+    check("post", "/v1/batch", {"calls": [call | {"op": "Scatter", "out": "z"}]})
+    check("post", "/v1/batch", {"calls": [{"rename": "x", "to": "x"}, {"delete": "z"}]})
     check("get", "/v1/tensors", limit=1)
     check("post", "/v1/tensors/{name}/resize", {"rows": 3, "fill": [1, 2]})
     check("post", "/v1/tensors/{name}/rename", {"to": "x"})
@@ -104,6 +108,9 @@ def test_each_operation_succeeds_as_described(start, tmp_path):
     writes = {"parameters": stored | {"out": "y", "idempotency_key": "k"}}
     check("post", "/v2/models/{op}/versions/{version}/infer", writes)
     check("post", "/v2/repository/index", {"ready": True})
+    keyed = {"dtype": "float32", "shape": [0, 2], "fill": 1, "keyed": {"max_rows": 9, "admit": 0.5}}
+    check("put", "/v1/tensors/{name}", keyed)
+    check("post", "/v1/import", http.expect(200, "GET /v1/export").body, prefix="copy.")
     check("post", "/v1/snapshot")
     check("delete", "/v1/tensors/{name}")
     for method, path in sorted(unseen):

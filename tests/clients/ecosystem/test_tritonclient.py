@@ -88,11 +88,12 @@ def test_the_index_and_the_configurations_are_tritons(server, http):
     # By its path, since importing the package would need gRPC.
     messages = runpy.run_path(str(Path(triton.__file__).parents[1] / "grpc/model_config_pb2.py"))
     names = [op["name"] for op in http.ask("GET /v1/ops").json["ops"]]
-    optional = ("write_indices", "src_index", "grad_index", "weights")
+    always = ("write_indices", "src_index", "grad_index", "weights", "state", "m", "v", "step")
     index = [{"name": name, "version": "1", "state": "READY"} for name in names]
     assert server.get_model_repository_index() == index
     assert json.loads(http.expect(200, "POST /v2/repository/index", {"ready": True}).body) == index
     for name in names:
+        optional = (*always, "index") if name == "RemoveRows" else always
         for version in ("", "1"):
             config = ParseDict(server.get_model_config(name, version), messages["ModelConfig"]())
             model = server.get_model_metadata(name)

@@ -1,12 +1,15 @@
 """Installs the package as users do, without the network, and runs an example on it."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 from rig import EXAMPLES, ROOT
+
+import scatterd
 
 OFFLINE = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
 
@@ -52,3 +55,13 @@ def test_a_git_url(source, tmp_path, url, monkeypatch):
     address = f"git+{source.as_uri()}#subdirectory=clients/python"
     pip("install", "--target", tmp_path / "installed", address)
     check_installation(tmp_path / "installed", url)
+
+
+def test_the_two_packages_require_each_others_version():
+    pure, native = (
+        (ROOT / "clients" / name / "pyproject.toml").read_text()
+        for name in ("python", "python-native")
+    )
+    version = scatterd.__version__
+    assert set(re.findall(r'"scatterd-native([^"]*)"', pure)) == {f"=={version}"}
+    assert f'\nversion = "{version}"\ndependencies = ["scatterd=={version}"]' in native

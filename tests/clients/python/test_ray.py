@@ -160,7 +160,7 @@ def test_a_training_run_whose_daemons_are_killed_ends_with_the_same_bits(ray):
             table.scatter_nd(rows, np.float32(-0.1) * error, "add")
 
     def run(cluster, name, kills):
-        table = cluster.create(name, (90, 8), retries=20)
+        table = cluster.create(name, (90, 8))
         workers = [train.remote(table, worker) for worker in range(3)]
         wait_for(lambda: table.numpy().any())
         for shard in kills:

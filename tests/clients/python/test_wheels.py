@@ -1,4 +1,4 @@
-"""Builds the wheels, and uses them from a new environment outside the checkout."""
+"""Builds the wheels from their source archives, and uses them from a new environment."""
 
 import os
 import re
@@ -64,3 +64,15 @@ def test_every_library_comes_with_the_wheel(venv):
         outside = [line for line in lines if str(venv) not in line]
         assert len(outside) < len(lines)
         assert [line for line in outside if not ON_EVERY_LINUX.search(line)] == []
+
+
+def test_every_bundled_library_has_its_licence(venv):
+    [libraries] = venv.glob("lib/*/site-packages/scatterd_native.libs")
+    [licences] = libraries.parent.glob("scatterd_native-*.dist-info/licenses")
+    listed = [line.split() for line in (licences / "BUNDLED").read_text().splitlines()]
+    assert {name for name, *_ in listed} == {library.name for library in libraries.iterdir()}
+    for _, package, _ in listed:
+        text = (licences / package / "copyright").read_text()
+        assert "copyright" in text.lower()
+        for common in re.findall(r"/usr/share/(common-licenses/[\w.-]*\w)", text):
+            assert (licences / common).is_file()

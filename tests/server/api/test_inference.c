@@ -36,7 +36,7 @@ static void test_what_is_passed_over_is_not_kept(void **state)
 static int start(void **state)
 {
     wire_fault fault;
-    *state = st_state_create(&(st_limits){1 << 20, 1, 1, 1, 1, 1, 1}, 1, &fault);
+    *state = st_state_create(&(st_limits){1 << 20, 1, 1, 1, 1, 1, 1, 1, 1}, 1, &fault);
     return *state == NULL;
 }
 

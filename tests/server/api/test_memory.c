@@ -142,7 +142,7 @@ static void a_download_outlives_its_tensor(void **state)
     await_empty(c);
 }
 
-static void without_memory_the_download_is_cut_and_not_the_write(void **state)
+static void a_download_outlasts_a_write_of_more_than_memory_can_keep(void **state)
 {
     raw_conn *c = raw_of(state);
     assert_int_equal(fill(c, "table", TABLE, 'o'), 201);
@@ -154,10 +154,7 @@ static void without_memory_the_download_is_cut_and_not_the_write(void **state)
            " 'updates': {'tensor': 'row', 'shape': [16384, 4096], 'strides': [0, 1]}}");
     expect_byte(c, TABLE - 1, "n");
 
-    assert_int_equal(raw_read_body(reader), 0);
-    assert_in_range(reader->size, 0, TABLE - 1);
-    assert_int_equal(strspn(reader->body, "o"), reader->size);
-    raw_close(reader);
+    expect_old_table(reader);
     EXPECT(c, 204, "DELETE /v1/tensors/table");
     await_empty(c);
 }
@@ -171,7 +168,7 @@ int main(void)
         cmocka_unit_test(a_spent_executor_holds_no_operands),
         cmocka_unit_test(a_stalled_reader_neither_blocks_writers_nor_costs_a_copy),
         cmocka_unit_test(a_download_outlives_its_tensor),
-        cmocka_unit_test(without_memory_the_download_is_cut_and_not_the_write),
+        cmocka_unit_test(a_download_outlasts_a_write_of_more_than_memory_can_keep),
     };
     return cmocka_run_group_tests(tests, start, fixture_teardown);
 }

@@ -100,7 +100,9 @@ static void the_gate_is_described(void **state)
         expect_status(operation, route, "401", !is_probe);
         expect_status(operation, route, "403", true);
         expect_status(operation, route, "409", true);
-        expect_status(operation, route, "404", strchr(route->pattern, '{') != NULL);
+        bool names_something = strchr(route->pattern, '{') || route->handle == api_export ||
+                               route->handle == api_batch_run;
+        expect_status(operation, route, "404", names_something);
         expect_status(operation, route, "422", strcmp(route->method, "GET") != 0);
     }
 }

@@ -22,8 +22,8 @@ static void operators_are_described(void **state)
 
     EXPECT(c, 200, "GET /v1/ops/scatter");
     EXPECT_JSON(c, "{'name': 'Scatter', 'inputs': [{'name': 'self'},"
-                   " {'name': 'index', 'dtypes': ['int32', 'int64'], 'more_dtypes': ['uint8',"
-                   " 'int8', 'int16', 'uint16', 'uint32', 'uint64']}, {'name': 'src'}],"
+                   " {'name': 'index', 'dtypes': ['uint8', 'int8', 'int16', 'int32', 'int64',"
+                   " 'uint16', 'uint32', 'uint64']}, {'name': 'src'}],"
                    " 'attributes': [{'name': 'dim'}, {'name': 'reduce', 'default': 'none'},"
                    " {'name': 'include_self', 'default': true},"
                    " {'name': 'bounds', 'default': 'strict'}]}");

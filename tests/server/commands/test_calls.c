@@ -38,7 +38,7 @@ static void a_small_call_runs_on_the_caller_and_a_large_one_does_not(void **stat
 static void results_go_where_they_are_sent(void **state)
 {
     assert_true(outcome(call(*state, "Scatter", "{" ADD ", 'out': 'y', 'ttl': 500}")).created);
-    assert_true(outcome(get(*state, "y")).tensor.ttl == 500);
+    assert_true(stored(*state, "y")->ttl == 500);
     assert_values(call(*state, "Scatter", "{" ADD ", 'inplace': true}"), "[11,2,23,4]");
     assert_values(call(*state, "Scatter", "{" ADD ", 'out': 'x'}"), "[21,2,43,4]");
     assert_false(outcome(call(*state, "Scatter", "{" ADD ", 'out': 'y'}")).created);

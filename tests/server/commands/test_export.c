@@ -25,7 +25,8 @@ static short_text contents_of(st_export *file, st_result *result)
     wire_safetensors header;
     wire_fault fault;
     assert_true(wire_safetensors_header_size(bytes, size, &header_size, &fault));
-    assert_true(wire_safetensors_read((wire_span){bytes, header_size}, size, &header, &fault));
+    assert_true(
+        wire_safetensors_read((wire_span){bytes, header_size}, size, NULL, &header, &fault));
     short_text text = {""};
     for (const wire_safetensor *at = header.tensors; at < header.tensors + header.count; at++)
         text = short_format("%s%s=%d ", text.text, at->name, bytes[at->offset]);
@@ -40,9 +41,9 @@ static void it_waits_for_earlier_writers_and_holds_up_no_later_one(void **unused
     for (const char *name = "abcde"; *name; name++)
         put(state, FORMAT("%c", *name), VALUE, 1);
     gate door = {0};
-    pending *held = call(state, "Hold", "{'x': 'b', 'gate': %lld}", ADDRESS(&door));
+    pending *earlier =
+        call(state, "Hold", "{'x': " VALUE ", 'gate': %lld, 'out': 'b'}", 2, ADDRESS(&door));
     AWAIT(door.entered > 0);
-    pending *earlier = call(state, "Scatter", INCREMENT, "b");
 
     st_result result;
     st_export *file = st_export_open(state, &anyone, "", &result);
@@ -60,7 +61,6 @@ static void it_waits_for_earlier_writers_and_holds_up_no_later_one(void **unused
     assert_false(st_result_ready(&result));
 
     door.open = true;
-    assert_done(held);
     assert_done(earlier);
     assert_values(later, "[3]");
     assert_string_equal(FORMAT("%s", contents_of(file, &result).text), "a=1 b=2 c=1 d=1 e=1 ");
@@ -76,12 +76,17 @@ static void it_has_the_lasting_tensors_of_a_prefix_widest_first(void **unused)
     put(state, "m.b", "{'dtype': 'int64', 'data': [3]}");
     assert_done(put_if(state, "m.c", ALWAYS, 3600, FORMAT(VALUE, 4)));
     put(state, "n", VALUE, 5);
-    const char *cases[][2] = {{"m.", "m.b=3 m.a=2 "}, {"n", "n=5 "}, {"none", ""}};
+    const char *cases[][2] = {{"m.", "m.b=3 m.a=2 "}, {"n", "n=5 "}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         st_result result;
         st_export *file = st_export_open(state, &anyone, cases[i][0], &result);
         assert_string_equal(FORMAT("%s", contents_of(file, &result).text), cases[i][1]);
     }
+    st_result result;
+    st_export *nothing = st_export_open(state, &anyone, "m.c", &result);
+    st_result_wait(&result);
+    assert_int_equal(result.fault.cause, WIRE_NOT_FOUND);
+    st_export_close(nothing);
     state_finish(state);
 }
 

@@ -39,7 +39,7 @@ static sc_status write_first_cell(const sc_compute *call, sc_error *error)
 {
     (void)error;
     if (call->will_write && call->signature->op->flags & SC_OP_DIRECT)
-        call->will_write(call->will_write_context, 0, sizeof(int32_t));
+        call->will_write(call->written_contexts[0], 0, sizeof(int32_t));
     *(int32_t *)call->output = 1;
     return SC_OK;
 }

@@ -58,6 +58,8 @@ def test_resizing_and_renaming_are_logged_unasked(team):
         ("renamed", "a.x", "a.y"),
         ("renamed", "a.y", "a.old"),
         ("replaced", "a.old", None),
+        ("renamed", "a.t", "a.u"),
+        ("renamed", "a.u", "a.other"),
         ("replaced", "a.other", None),
     ]
 

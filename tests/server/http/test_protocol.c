@@ -200,6 +200,30 @@ static void the_lines_of_a_list_are_one_header(void **state)
     EXPECT(c, 206, "GET /v1/tensors/x?format=raw");
 }
 
+static void a_head_of_too_many_pieces_is_refused_at_once(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *start, *piece, *end;
+        int status;
+    } heads[] = {
+        {"GET /v1?", "a=1&", " HTTP/1.1\r\nHost: localhost\r\n\r\n", 400},
+        {"GET /v1?", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa", " HTTP/1.0\r\n\r\n", 414},
+        {"GET /v1 HTTP/1.0\r\n", "A: 1\r\n", "\r\n", 431},
+        {"GET /v1 HTTP/1.0\r\nCookie: ", "a=1; ", "b=1\r\n\r\n", 431},
+    };
+    for (size_t i = 0; i < sizeof heads / sizeof *heads; i++) {
+        static char text[80000];
+        char *end = stpcpy(text, heads[i].start);
+        for (int count = 0; count < 2000; count++)
+            end = stpcpy(end, heads[i].piece);
+        stpcpy(end, heads[i].end);
+        send_text(text);
+        assert_int_equal(raw_read_head(c), heads[i].status);
+        raw_hang_up(c);
+    }
+}
+
 static void an_ambiguous_head_is_refused(void **state)
 {
     (void)state;
@@ -298,6 +322,7 @@ int main(void)
         cmocka_unit_test(paths_are_split_before_they_are_decoded),
         cmocka_unit_test(a_range_of_another_version_gives_the_whole),
         cmocka_unit_test(the_lines_of_a_list_are_one_header),
+        cmocka_unit_test(a_head_of_too_many_pieces_is_refused_at_once),
         cmocka_unit_test(an_ambiguous_head_is_refused),
         cmocka_unit_test(a_condition_on_what_has_no_tag_fails),
         cmocka_unit_test(a_304_announces_no_other_length_than_the_200s),

@@ -102,6 +102,17 @@ def store(team, name, array, dtype=None):
     team.expect(201, "root", f"PUT /v1/tensors/{name}?{query}", array.tobytes(), Content_Type=kind)
 
 
+def test_a_keyed_table_with_its_parts(page, team):
+    page.open()
+    table = {"dtype": "float32", "shape": [0, 1], "fill": 1, "keyed": {"max_rows": 50}}
+    team.expect(201, "root", "PUT /v1/tensors/t", table)
+    step = {"table": "t", "index": [-1, 9], "grad": [[1], [-1]], "lr": 1}
+    team.expect(200, "root", "POST /v1/ops/SparseAdagrad", step)
+    page.choose("t")
+    page.expect("facts", "keyed: 2 rows present, of at most 50; parts: ids, adagrad")
+    assert page.pixels().shape == (1, 2, 3)
+
+
 def test_live_figures(page, team):
     page.open("--max-memory", "64M", "--data-dir", team.folder / "data")
     page.expect("storage", "None since the start")

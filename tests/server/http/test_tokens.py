@@ -45,6 +45,7 @@ BY_NAME = {
     "POST /v1/tensors/{name}/rename": (True, lambda _: [("", {"to": "a.new"})]),
     "POST /v1/ops/{op}": (False, lambda name: [("", gather(name))]),
     "POST /v1/ops/{op}/workspace-size": (False, lambda name: [("", gather(name))]),
+    "POST /v1/batch": (False, lambda name: [("", {"calls": [gather(name, op="Gather")]})]),
     "POST /v2/models/{op}/infer": (False, lambda name: [("", infer(name))]),
     "POST /v2/models/{op}/versions/{version}/infer": (False, lambda name: [("", infer(name))]),
 }
@@ -62,7 +63,10 @@ NAMELESS = [
         for part in ("", "/ready", "/config", "/stats")
     ),
 ]
-ON_THEIR_OWN = ["GET /v1/tensors", "GET /v1/export", "POST /v1/tensors", "POST /v1/snapshot"]
+ON_THEIR_OWN = [
+    *("GET /v1/tensors", "GET /v1/export", "POST /v1/import"),
+    *("POST /v1/tensors", "POST /v1/snapshot"),
+]
 
 
 def line_of(route, name="a.x", id="0"):
@@ -212,7 +216,7 @@ def test_other_routes_name_no_tensor(team):
         reply = team.ask("reader", line_of(route))
         assert reply.status < 300
         assert b"b.hidden" not in reply.body
-    rights = {"name": "reader", "access": "read", "prefix": "a."}
+    rights = {"name": "reader", "access": "read", "prefix": "a.", "whole_word": False}
     assert team.ask("reader", "GET /v1").json["token"] == rights
 
 
@@ -230,15 +234,66 @@ def test_listing_and_exporting(team, prefix, names):
     assert listed == names
     assert team.ask("reader", "GET /v1/tensors?after=a.2").json == {"tensors": [], "next": None}
 
-    file = team.expect(200, "reader", f"GET /v1/export?prefix={prefix}").body
-    header = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")])
+    file = team.expect(200 if names else 404, "reader", f"GET /v1/export?prefix={prefix}").body
+    header = json.loads(file[8 : 8 + int.from_bytes(file[:8], "little")]) if names else {}
     assert sorted(header.keys() - {"__metadata__"}) == names
+
+
+def test_an_import_needs_the_right_to_write_every_name(team):
+    team.start().put("a.x", "b.x")
+    both, before = team.expect(200, "root", "GET /v1/export").body, state_of(team)
+    for who, prefix in ("ann", ""), ("ann", "b."), ("reader", "a."), ("viewer", ""):
+        team.expect(403, who, f"POST /v1/import?prefix={prefix}", both)
+    assert state_of(team) == before
+    team.expect(200, "ann", "POST /v1/import?prefix=a.", both)
+    assert state_of(team).keys() - before.keys() == {"a.a.x", "a.b.x"}
+
+
+OF_TEAM1 = ["team1", "team1-x", "team1.users", "team1_y"]
+OF_OTHERS = ["team10", "team10.users", "team19", "team1A", "team1s.x"]
+
+
+def start_with_neighbours(team):
+    with team.access_file.open("a") as file:
+        file.write("one secret-of-one write team1\nstar secret-of-star write team1*\n")
+    team.start().put("team", "team2", *OF_TEAM1, *OF_OTHERS)
+
+
+def test_a_prefix_is_a_whole_word_unless_it_has_a_star(team):
+    start_with_neighbours(team)
+    stream = team.expect(201, "one", "POST /v1/streams").json["stream"]
+    for name in OF_TEAM1 + OF_OTHERS:
+        own = name in OF_TEAM1
+        team.expect(200, "star", f"GET /v1/tensors/{name}")
+        team.expect(200 if own else 403, "one", f"GET /v1/tensors/{name}")
+        team.expect(200 if own else 403, "one", "POST /v1/ops/Gather", gather(name))
+        team.expect(
+            202 if own else 403, "one", "POST /v1/ops/Scatter", add_one(name, stream=stream)
+        )
+    team.expect(403, "one", "POST /v1/tensors/team1/rename", {"to": "team11"})
+    team.expect(403, "star", "GET /v1/tensors/team2")
+    picked = team.expect(201, "one", "POST /v1/tensors", TENSOR).json["name"]
+    team.expect(200, "one", f"GET /v1/tensors/{picked}")
+    assert team.expect(200, "one", "GET /v1").json["token"]["whole_word"]
+
+
+@pytest.mark.parametrize("prefix", ["", "team", "team1", "team1.", "team10"])
+def test_listings_and_exports_keep_to_the_whole_word(team, prefix):
+    start_with_neighbours(team)
+    for who, reached in (("one", OF_TEAM1), ("star", OF_TEAM1 + OF_OTHERS)):
+        expected = sorted(name for name in reached if name.startswith(prefix))
+        page = team.expect(200, who, f"GET /v1/tensors?prefix={prefix}").json
+        assert [each["name"] for each in page["tensors"]] == expected
+        file = team.ask(who, f"GET /v1/export?prefix={prefix}").body
+        assert [
+            name for name in sorted(OF_TEAM1 + OF_OTHERS) if f'"{name}":'.encode() in file
+        ] == expected
 
 
 def test_a_picked_name_has_the_prefix(team):
     with team.access_file.open("a") as file:
-        file.write(f"long secret-of-long write {'l' * 112}\n")
-        file.write(f"longer secret-of-longer write {'l' * 113}\n")
+        file.write(f"long secret-of-long write {'l' * 112}*\n")
+        file.write(f"longer secret-of-longer write {'l' * 112}\n")
     team.start()
     for who, prefix, length in (("ann", "a.", 34), ("long", "l" * 112, 128), ("root", "", 32)):
         reply = team.expect(201, who, "POST /v1/tensors", TENSOR)
@@ -297,8 +352,8 @@ def test_an_access_file_may_come_from_any_editor(team, saved):
     team.tokens = team.tokens[:2]
     team.start()
     assert [team.ask(who, "GET /v1").json["token"] for who in ("ann", "#1")] == [
-        {"name": "ann", "access": "write", "prefix": "a."},
-        {"name": "José", "access": "read", "prefix": ""},
+        {"name": "ann", "access": "write", "prefix": "a.", "whole_word": False},
+        {"name": "José", "access": "read", "prefix": "", "whole_word": False},
     ]
     team.expect(401, "root", "GET /v1")
 
@@ -311,7 +366,8 @@ def test_an_access_file_may_come_from_any_editor(team, saved):
         ("cat sesame write a. b.", "too many"),
         ("cat read sesame", "read or write"),
         ("cat sesame admin", "read or write"),
-        ("cat sesame read a.*", "no wildcard"),
+        ("cat sesame read a*.b", "no wildcard"),
+        ("cat sesame read *", "leave it out"),
         (f"cat sesame read {'a' * 129}", "the prefix"),
         (f"{'sesame' * 11} cat read", "the name has 66 bytes"),
         ("cat sesamé read", "ASCII"),

@@ -1,5 +1,6 @@
 #include "recorder.h"
 
+#include "base/checked.h"
 #include "support/testing.h"
 
 #include <errno.h>
@@ -10,7 +11,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SECTOR = 512 };
+enum {
+    SECTOR = 512,
+    LONGEST = 32 << 10, /* beyond this a file has only spare room, which images do without */
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static recording *current;
@@ -77,7 +81,7 @@ static void add_write(int file, const void *bytes, size_t size, uint64_t offset)
 {
     event *added = add_for(WRITE, file);
     added->bytes = malloc(size + 1);
-    REQUIRE(added->bytes);
+    REQUIRE(added->bytes && offset + size <= LONGEST);
     memcpy(added->bytes, bytes, size);
     added->size = size;
     added->offset = offset;
@@ -177,14 +181,14 @@ const st_disk recorder = {create,       make_folder,   rename_file, remove_file,
 
 static void adopt(const char *path, const char *name)
 {
-    static char bytes[64 << 10];
+    static char bytes[LONGEST];
     struct stat status;
     int file = open(path, O_RDONLY);
     REQUIRE(file >= 0 && fstat(file, &status) == 0);
     if (S_ISDIR(status.st_mode)) {
         add(MAKE_FOLDER, name, 0);
     } else {
-        ssize_t size = read(file, bytes, sizeof bytes); /* beyond this there are only zeros */
+        ssize_t size = read(file, bytes, sizeof bytes);
         REQUIRE(size >= 0);
         add_create(file, name);
         add_write(file, bytes, (size_t)size, 0);
@@ -202,9 +206,10 @@ static glob_t contents_of(const char *folder)
     return found;
 }
 
-void record_to(recording *tape, const char *folder)
+recording *record(const char *folder)
 {
-    current = tape;
+    recording *tape = current = calloc(1, sizeof *tape);
+    REQUIRE(tape);
     glob_t found = contents_of(folder);
     for (size_t i = 0; i < found.gl_pathc; i++)
         adopt(found.gl_pathv[i], found.gl_pathv[i] + strlen(folder) + 1);
@@ -213,6 +218,7 @@ void record_to(recording *tape, const char *folder)
     add(FLUSH_FOLDER, "log", 0);
     add(FLUSH_FOLDER, "tensors", 0);
     tape->adopted = tape->count;
+    return tape;
 }
 
 void recording_release(recording *tape)
@@ -277,7 +283,7 @@ static void build_file(const recording *tape, const power_cut *how, const fate *
         if (fates[i] != LOST && each->file == naming->file && each->kind == WRITE)
             put_sectors(file, each, fates[i] == TORN ? &tear : NULL);
         if (fates[i] != LOST && each->file == naming->file && each->kind == RESIZE)
-            REQUIRE(ftruncate(file, (off_t)each->offset) == 0);
+            REQUIRE(ftruncate(file, sc_min((int64_t)each->offset, LONGEST)) == 0);
     }
     close(file);
 }

@@ -50,8 +50,8 @@ typedef struct recording {
 /* It changes the real folder, but does not really flush. */
 extern const st_disk recorder;
 
-/* Sends the recorder's events to `tape`. The files that are in `folder` count as flushed. */
-void record_to(recording *tape, const char *folder);
+/* Sends the recorder's events to a new tape. The files that are in `folder` count as flushed. */
+recording *record(const char *folder);
 void recording_release(recording *tape);
 
 /* What the power cut does with the events before `cut` that were not yet flushed. */

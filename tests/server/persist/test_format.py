@@ -56,7 +56,7 @@ def test_the_safetensors_library_opens_what_is_written(tmp_path):
             assert urllib3.request("PUT", url, json=body).status == 201
             assert urllib3.request("PATCH", f"{url}?offset=0", body=array.tobytes()).status == 200
 
-    files = [line.split()[1] for line in (tmp_path / "manifest").read_text().splitlines()[1:-1]]
+    files = [path.name for path in tmp_path.glob("tensors/*")]
     assert len({file.lower() for file in files}) == len(tensors)
     for file in files:
         name = file.rsplit(".", 2)[0]

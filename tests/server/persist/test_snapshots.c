@@ -116,6 +116,24 @@ static void only_what_changed_is_written(void **context)
     assert_int_equal(find_files(k, "tensors/timed.*", NULL), 1);
 }
 
+static void small_tensors_share_the_manifest(void **context)
+{
+    keeper *k = *context;
+    for (int i = 0; i < 1500; i++)
+        put(k->state, FORMAT("t%04d", i),
+            "{'dtype': 'int32', 'data': [%d], 'metadata': {'k': 'v'}}", i);
+    put(k->state, "u", "{'dtype': 'int8', 'shape': [16384], 'fill': 1}");
+    put(k->state, "v", "{'dtype': 'int8', 'shape': [0], 'fill': 1}");
+    assert_true(restart(k, 0));
+    assert_int_equal(find_files(k, "tensors/t*", NULL), 1000);
+    assert_int_equal(find_files(k, "tensors/u.*", NULL), 1);
+    for (int i = 0; i < 1500; i++) {
+        assert_values(get(k->state, FORMAT("t%04d", i)), FORMAT("[%d]", i));
+        assert_string_equal(stored(k->state, FORMAT("t%04d", i))->metadata, "{\"k\":\"v\"}");
+    }
+    assert_values(get(k->state, "v"), "[]");
+}
+
 /* Runs a scan to its end, checks that each tensor held `expected`, and counts them. */
 static size_t finish_scan(st_scan *scan, int32_t expected)
 {
@@ -143,6 +161,7 @@ static void a_scan_sees_one_moment(void **context)
     gate door = {0};
     pending *earlier =
         call(state, "Hold", "{'x': " ONE ", 'gate': %lld, 'out': 'made'}", ADDRESS(&door));
+    AWAIT(door.entered > 0);
 
     st_scan scan = {st_state_store(state), .prefix = ""};
     st_scan_begin(&scan);
@@ -291,7 +310,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(only_what_changed_is_written),          TEST(a_scan_sees_one_moment),
-        TEST(only_what_changed_is_written),          TEST(scans_at_once_each_see_their_own_moment),
+        TEST(small_tensors_share_the_manifest),      TEST(scans_at_once_each_see_their_own_moment),
         TEST(a_full_disk_keeps_the_old_snapshot),    TEST(a_failed_snapshot_is_made_up_for),
         TEST(a_full_memory_can_be_saved_and_loaded), TEST(any_damage_is_named),
         TEST(only_its_own_leftovers_are_removed),

@@ -1,13 +1,12 @@
 #include "workload.h"
 
-#include "base/checked.h"
 #include "base/layout.h"
+#include "server/store/table.h"
 
-#include <glob.h>
 #include <sched.h>
 #include <xxhash.h>
 
-static const char *const names[] = {"a", "b", "moved", "pad", "r", "s", "scratch", "table"};
+enum { STORE_ID = 1 };
 
 workload run;
 
@@ -21,7 +20,7 @@ static void note_failure(void *context, const wire_fault *fault)
 static sc_status write_slowly(const sc_compute *compute, sc_error *error)
 {
     (void)error;
-    compute->will_write(compute->will_write_context, 900, 40);
+    compute->will_write(compute->written_contexts[0], 900, 40);
     memset((char *)compute->output + 900, 7, 40);
     run.slow_has_written = true;
     pause_for(run.failing ? 0.002 : 0.1);
@@ -79,11 +78,14 @@ bool node_start(node *self, const char *folder, st_durability durability)
 {
     *self = (node){.state = state_with((st_limits){0})};
     register_plug_ins(st_state_runtime(self->state));
+    /* So that these few small tensors take every way to the disk. */
+    static const st_sizes sizes = {
+        .largest_put = 48, .largest_write = 3200, .small = 64, .small_files = 4};
     st_snapshot_options options = {folder,
                                    .disk = &recorder,
+                                   .sizes = &sizes,
                                    .durability = durability,
-                                   .new_id = "0123456789abcdef",
-                                   .key_ttl_ms = 3600000,
+                                   .new_id = STORE_ID,
                                    .failed = note_failure,
                                    .context = self};
     self->snapshots = st_snapshots_open(st_state_store(self->state), &options, &self->fault);
@@ -101,31 +103,40 @@ void node_stop(node *self, recording *tape, bool killed)
 
 /* Notes */
 
-uint64_t hash_tensors(st_state *state)
+static bool add_key(void *sum, const st_logged_key *key)
 {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < SC_COUNT_OF(names); i++) {
-        st_store *store = st_state_store(state);
-        st_store_lock(store);
-        const st_tensor *tensor = st_store_find(store, names[i]);
-        st_store_unlock(store);
-        if (!st_tensor_is_durable(tensor))
-            continue;
-        const char *about =
-            FORMAT("%s %d %d %llu %s", names[i], tensor->layout.dtype, tensor->layout.rank,
-                   (unsigned long long)tensor->version, tensor->metadata ? tensor->metadata : "");
-        hash = XXH3_64bits_withSeed(about, strlen(about), hash);
-        hash = XXH3_64bits_withSeed(tensor->buffer.data, tensor->buffer.size, hash);
-    }
-    return hash;
+    *(uint64_t *)sum += key->id.hash[0] + XXH3_64bits(key->outputs.at, key->outputs.size);
+    return true;
 }
 
-bool add_key(void *sum, wire_span encoded)
+static uint64_t hash_tensor(const char *name, st_tensor *tensor, uint64_t hash)
 {
-    st_item item;
-    REQUIRE(st_item_take(&encoded, &item));
-    *(uint64_t *)sum += item.receipt.key.id[0];
-    return true;
+    const char *about = FORMAT("%s %d %s %s", name, tensor->layout.dtype,
+                               sc_shape_text_of(tensor->layout.rank, tensor->layout.shape).text,
+                               tensor->metadata ? tensor->metadata : "");
+    hash = XXH3_64bits_withSeed(about, strlen(about), hash);
+    hash = XXH3_64bits_withSeed(&tensor->version, sizeof tensor->version, hash);
+    const st_keyed *keyed = st_keyed_of(tensor);
+    const uint64_t *ids = keyed ? st_tensor_part(tensor, WIRE_IDS)->buffer.data : NULL;
+    for (int32_t found, row = 0; keyed && row < tensor->layout.shape[0]; row++)
+        REQUIRE(st_id_map_find(&keyed->map, &ids[row], 1, &found) == 0 && found == row);
+    return XXH3_64bits_withSeed(tensor->buffer.data, tensor->buffer.size, hash);
+}
+
+uint64_t hash_store(st_state *state)
+{
+    uint64_t hash = 0;
+    st_store *store = st_state_store(state);
+    st_store_lock(store);
+    for (st_entry *entry = NULL; (entry = st_store_next(store, "", entry ? entry->name : ""));) {
+        for (wire_part part = WIRE_WHOLE; part < WIRE_PARTS; part++)
+            if (st_tensor_is_durable(st_tensor_part(entry->tensor, part)))
+                hash = hash_tensor(wire_full_name(entry->name, part).text,
+                                   st_tensor_part(entry->tensor, part), hash);
+    }
+    st_store_unlock(store);
+    st_keys_each(st_store_keys(store), UINT64_MAX, add_key, &hash);
+    return hash;
 }
 
 static bool is_over(void)
@@ -133,19 +144,16 @@ static bool is_over(void)
     return !run.node.snapshots || run.node.log_failed;
 }
 
-/* Notes the store after a call. One that was refused must have changed nothing. */
-static void note(st_result result, uint64_t key)
+void note(st_result result)
 {
-    run.keys += result.fault.cause == WIRE_OK ? key : 0;
-    uint64_t hash = hash_tensors(run.node.state) + run.keys;
+    uint64_t hash = hash_store(run.node.state);
     run.refusals += result.fault.cause != WIRE_OK;
     REQUIRE(result.fault.cause == WIRE_OK || hash == run.notes[run.calls]);
     REQUIRE(++run.calls < MOST_CALLS);
     run.notes[run.calls] = hash;
 }
 
-/* Waits as a reply does under sync. A lazy log promises only what has been flushed. */
-static void answer(void)
+void answer(void)
 {
     st_wal *wal = st_snapshots_wal(run.node.snapshots);
     wire_fault ignored;
@@ -159,87 +167,58 @@ static void answer(void)
         run.answered_at[run.calls] = run.tape->count;
 }
 
-/* The workload */
+/* Calls */
 
-#define STATE run.node.state
-
-static void put_keyed(const char *name, const char *json)
+void put_once(const char *name, const char *json)
 {
-    st_key key = {.id = {UINT64_C(1) << run.calls}};
-    note(outcome(put_if(STATE, name, (st_condition){.key = &key}, 0, json)), key.id[0]);
+    st_keys *keys = st_store_keys(st_state_store(STATE));
+    st_key_id id = {.hash = {UINT64_C(1) << run.calls}};
+    st_receipt receipt = {0};
+    wire_fault fault;
+    REQUIRE(st_keys_claim(keys, &id, false, &receipt.key, &fault) == ST_KEY_CLAIMED);
+    st_result result =
+        outcome(put_as(STATE, &(st_caller){.receipt = &receipt}, name, ALWAYS, 0, json));
+    st_key_finish(keys, receipt.key);
+    REQUIRE(run.node.log_failed || st_keys_has(keys, &id) == (result.fault.cause == WIRE_OK));
+    note(result);
 }
 
-static void add_rows(int first, int second)
-{
-    note(outcome(call(STATE, "ScatterNd",
-                      "{'input': 'table', 'inplace': true, 'reduce': 'add', 'indices': {'dtype': "
-                      "'int32', 'data': [[%d], [%d]]}, 'updates': {'dtype': 'int32', 'shape': [2, "
-                      "100], 'fill': %d}}",
-                      first, second, (int)run.calls)),
-         0);
-}
-
-static void resize(const char *name, int64_t rows, wire_tensor filler)
+void resize(const char *name, int64_t rows, wire_tensor filler)
 {
     st_result result;
     st_resize request = {name, rows, filler, ALWAYS};
     st_tensor_resize(STATE, &anyone, &request, &result);
     st_result_wait(&result);
     st_result_release(&result);
-    note(result, 0);
+    note(result);
 }
 
-static void move(const char *name, const char *to)
+void move_for(const char *name, const char *to, double ttl)
 {
     st_result result;
-    st_tensor_rename(STATE, &anyone, name, to, ALWAYS, &result);
+    st_tensor_rename(STATE, &anyone, name, to, ttl, ALWAYS, &result);
     st_result_wait(&result);
     st_result_release(&result);
-    note(result, 0);
+    note(result);
 }
 
-static const wire_tensor fives = {.source = WIRE_SOURCE_FILL, .payload = {"5", 1}, .label = "fill"};
-static const wire_tensor draws = {.source = WIRE_SOURCE_RANDOM,
-                                  .random = {true, {0, 1}, .seed = 3, .row_step = 2}};
-
-/* These calls are in the checkpoint and in its first segment too, so recovery must skip them. */
-static void write_before_scan(void)
+void move(const char *name, const char *to)
 {
-    run.tape->on_truncate = NULL;
-    note(patch(STATE, "s", 0, "\4", 1), 0);
-    move("s", "pad");
-    resize("pad", 2, fives);
-    put_keyed("s", "{'dtype': 'int8', 'data': [7, 8, 9]}");
-    resize("s", 4, fives);
+    move_for(name, to, 0);
 }
 
-/* Runs on the checkpoint's thread, after its scan has taken the tensor and before the copy. */
-static void write_under_checkpoint(const char *path)
-{
-    if (strncmp(path, "tensors/r.", strlen("tensors/r.")) == 0) {
-        resize("r", 6, draws);
-        move("s", "moved");
-        note(patch(STATE, "moved", 1, "\7", 1), 0);
-    } else if (strncmp(path, "tensors/b.", strlen("tensors/b.")) == 0) {
-        note(outcome(erase(STATE, "b")), 0);
-        put_keyed("a", "{'dtype': 'int8', 'data': [4, 5]}");
-    } else if (strncmp(path, "tensors/table.", strlen("tensors/table.")) == 0) {
-        note(patch(STATE, "a", 0, "\6", 1), 0);
-        resize("moved", 9, fives);
-        add_rows(0, 7);
-        run.slow = call(STATE, "Slow", "{'x': 'table', 'inplace': true}");
-        while (!run.slow_has_written && !st_result_ready(&run.slow->result))
-            sched_yield();
-    }
-}
+const wire_tensor fives = {.source = WIRE_SOURCE_FILL, .payload = {"5", 1}, .label = "fill"};
+const wire_tensor draws = {.source = WIRE_SOURCE_RANDOM,
+                           .random = {true, {0, 1}, .seed = 3, .row_step = 2}};
 
 static void finish_snapshot(void *done, const st_snapshot_info *info, const wire_fault *fault)
 {
     (void)info, (void)fault;
+    run.tape->on_create = NULL; /* here, since a refusal may start another checkpoint at once */
     *(atomic_bool *)done = true;
 }
 
-static void snapshot(bool fuzzy)
+void snapshot(bool fuzzy)
 {
     atomic_bool done = false;
     st_snapshot_request request = {finish_snapshot, &done, .fuzzy = fuzzy};
@@ -248,126 +227,40 @@ static void snapshot(bool fuzzy)
         pause_for(0.0002);
 }
 
-static void create_tensors(void)
+void outwait_checkpoint(void)
 {
-    put_keyed("table", "{'dtype': 'int32', 'shape': [8, 100], 'fill': 3}");
-    answer();
-    put_keyed("a", "{'dtype': 'float32', 'data': [1, 2, 3], 'metadata': {'k': 'v'}}");
-    put_keyed("scratch", "{'dtype': 'uint8', 'shape': [4096], 'fill': 0}");
-    add_rows(1, 5);
-    answer();
-    note(outcome(call(STATE, "Gather",
-                      "{'self': 'table', 'dim': 0, 'index': {'dtype': 'int32', "
-                      "'data': [[1, 0], [5, 2]]}, 'out': 'b'}")),
-         0);
-    put_keyed("r",
-              "{'dtype': 'float16', 'shape': [4, 3], 'random': {'uniform': [0, 1], 'seed': 1}}");
-    put_keyed("s", "{'dtype': 'int8', 'data': [1, 2, 3]}");
-    add_rows(2, 2);
-    answer();
+    if (run.refusals > 0)
+        snapshot(true);
 }
 
-static void checkpoint_under_writes(void)
+void restart_after_kill(void)
 {
-    run.tape->on_create = write_under_checkpoint;
-    run.tape->on_truncate = run.failing ? NULL : write_before_scan; /* a failure truncates too */
-    snapshot(true);
-    REQUIRE(!run.tape->on_truncate);
-    run.tape->on_create = NULL;
-    if (run.slow)
-        note(outcome(run.slow), 0);
-    answer();
-}
-
-static void change_tensors(void)
-{
-    note(outcome(call(STATE, "Scatter",
-                      "{'self': 'table', 'dim': 1, 'index': {'dtype': 'int64', "
-                      "'data': [[9, 70]]}, 'src': {'dtype': 'int32', 'data': [[8, 9]]}, 'inplace': "
-                      "true, 'workspace': 'scratch'}")),
-         0);
-    note(outcome(put_if(STATE, "a", ALWAYS, 1000, "{'dtype': 'int8', 'data': [1]}")), 0);
-    answer();
-    put_keyed("pad", "{'dtype': 'int8', 'shape': [0], 'fill': 1}");
-    st_wal *wal = st_snapshots_wal(run.node.snapshots);
-    uint64_t before = st_wal_end(wal);
-    note(outcome(call(STATE, "Copying", "{'x': 'table', 'inplace': true}")), 0);
-    REQUIRE(st_wal_end(wal) - before < 128);
-    note(outcome(call(STATE, "Silent", "{'x': 'table', 'inplace': true}")), 0);
-    resize("r", 8, draws);
-    move("r", "moved");
-    resize("moved", 2, fives);
-    add_rows(6, 3);
-    answer();
-}
-
-static void take_exact_snapshot(void)
-{
-    snapshot(false);
-    add_rows(4, 0);
-    answer();
-}
-
-static bool has_file(const char *name)
-{
-    glob_t found;
-    bool has = glob(FORMAT("%s/tensors/%s.*", run.folder.text, name), 0, NULL, &found) == 0;
-    globfree(&found);
-    return has;
-}
-
-/* The file of a deleted tensor can go without a checkpoint, but that of a renamed one cannot. */
-static void delete_on_a_full_disk(void)
-{
-    run.tape->is_full = true;
-    note(patch(STATE, "scratch", 0, "\1", 1), 0);
-    note(outcome(erase(STATE, "scratch")), 0);
-    snapshot(true);
-    REQUIRE(run.failing || !has_file("scratch"));
-    move("moved", "b");
-    snapshot(true);
-    run.tape->is_full = false;
-    answer();
-}
-
-/* A kill leaves the last call in the page cache, and the next start must flush it. */
-static void restart_after_kill(void)
-{
-    add_rows(7, 1);
     node_stop(&run.node, run.tape, true);
     if (node_start(&run.node, run.folder.text, run.durability) &&
-        hash_tensors(STATE) + run.keys == run.notes[run.calls])
+        hash_store(STATE) == run.notes[run.calls])
         run.answered_at[run.calls] = run.tape->count;
     else
         REQUIRE(run.failing);
 }
 
-static void restart_after_stop(void)
+void prepare_workload(st_durability durability)
 {
-    note(outcome(erase(STATE, "pad")), 0);
-    node_stop(&run.node, run.tape, false);
-    if (node_start(&run.node, run.folder.text, run.durability)) {
-        add_rows(3, 4);
-        answer();
-    }
+    /* In memory, since the recorder stands for the disk. */
+    run = (workload){{"/dev/shm/scatterd-test-XXXXXX"},
+                     {"/dev/shm/scatterd-test-XXXXXX"},
+                     durability,
+                     .store_id = STORE_ID};
+    REQUIRE(mkdtemp(run.folder.text) && mkdtemp(run.image.text));
 }
 
-void run_workload(st_durability durability, long failing)
+void run_workload(const act *acts, st_durability durability, long failing)
 {
-    static void (*const parts[])(void) = {
-        create_tensors,      checkpoint_under_writes, change_tensors,    restart_after_kill,
-        take_exact_snapshot, delete_on_a_full_disk,   restart_after_stop};
-    memset(&run, 0, sizeof run);
-    run.folder = scratch_create();
-    run.image = scratch_create();
-    run.durability = durability;
-    run.tape = calloc(1, sizeof *run.tape);
-    REQUIRE(run.tape);
-    record_to(run.tape, run.folder.text);
+    prepare_workload(durability);
+    run.tape = record(run.folder.text);
     run.tape->countdown = run.failing = failing;
     node_start(&run.node, run.folder.text, durability);
-    for (size_t i = 0; i < SC_COUNT_OF(parts) && !is_over(); i++)
-        parts[i]();
+    for (; *acts && !is_over(); acts++)
+        (*acts)();
     node_stop(&run.node, run.tape, true);
 }
 

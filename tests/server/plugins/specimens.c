@@ -55,7 +55,7 @@ static const sc_attr scratch = {.name = "scratch", .kind = SC_VALUE_INT, .fallba
 static const sc_op specimens[] = {
     SPECIMEN("Fussy", SC_OP_ABI_VERSION, compute),
     SPECIMEN("Hold", SC_OP_ABI_VERSION, hold),
-    SPECIMEN("index_select", SC_OP_ABI_VERSION, compute),
+    SPECIMEN("Past", SC_OP_ABI_VERSION - 1, compute),
     SPECIMEN("Future", SC_OP_ABI_VERSION + 1, compute),
     SPECIMEN("Hollow", SC_OP_ABI_VERSION, NULL),
 };

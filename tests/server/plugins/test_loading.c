@@ -49,7 +49,9 @@ static void each_flaw_stops_the_start(void **folder)
         {"[Fussy]\n" LIBRARY "opInfo.functionName=RunCpuKernel", "no symbol RunCpuKernel"},
         {"[Fussy]\n" LIBRARY "opInfo.functionName=abort", "no symbol abort"},
         {"[Other]\n" KEYS, "defines no operator"},
-        {"[Future]\n" KEYS, "ABI version 2"},
+        {"[Future]\n" KEYS, "ABI version 3"},
+        {"[Past]\n" KEYS, "ABI version 1, but this release takes version 2: compile it again"},
+        {"[index_select]\n" KEYS, "duplicate: operator IndexSelect"},
         {"[Hollow]\n" KEYS, "needs infer_shape and compute"},
         {"[Alias]\n" KEYS, "the prototype is that of operator Fussy"},
         {"[scatter_nd]\n" KEYS, "duplicate: operator ScatterNd"},
@@ -147,24 +149,6 @@ static void a_plug_in_that_fails_changes_nothing(void **folder)
     daemon_stop(&daemon);
 }
 
-static void a_plug_in_keeps_the_name_of_a_newer_built_in_operator(void **folder)
-{
-    write_text(*folder, "ops.ini", "[index_select]\n" KEYS);
-    test_daemon daemon = DAEMON_START("--plugin-dir", *folder);
-    raw_conn *c = raw_open(daemon.url);
-    EXPECT_ERROR(c, 400, 161002, "index_select: x is not to my taste",
-                 "POST /v1/ops/IndexSelect {'x':{'dtype':'int8','data':[1]}}");
-    EXPECT(c, 200, "POST /v1/ops/SegmentReduce {'src':{'dtype':'int8','data':[1]},'offsets':[0]}");
-    char *log = daemon_log(&daemon);
-    assert_contains(log, "hides the built-in operator IndexSelect");
-    free(log);
-    raw_close(c);
-    daemon_stop(&daemon);
-
-    write_text(*folder, "twin.ini", "[index_select]\n" KEYS);
-    assert_refuses_to_start(*folder, "twin.ini", "duplicate");
-}
-
 #define TEST(name) cmocka_unit_test_setup_teardown(name, create, destroy)
 
 int main(void)
@@ -173,7 +157,6 @@ int main(void)
         TEST(each_flaw_stops_the_start),
         TEST(files_may_be_written_as_people_do),
         TEST(a_plug_in_that_fails_changes_nothing),
-        TEST(a_plug_in_keeps_the_name_of_a_newer_built_in_operator),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

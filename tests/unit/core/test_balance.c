@@ -72,6 +72,12 @@ COUNTING(void, stream, stream, size / sizeof(float),
          (void *to, const void *from, size_t size, const void *next), to, from, size, next)
 /* clang-format on */
 
+static void fold(const sc_fold *all)
+{
+    tally.items += (int64_t)CELLS_OF(all->starts[all->count] - all->starts[0], all);
+    tally.real.of[SC_FLOAT32].fold[SC_REDUCE_ADD](all);
+}
+
 static void count_in(sc_reducer *reducer, sc_reducer counting)
 {
     reducer->short_rows = counting.short_rows;
@@ -89,6 +95,7 @@ static const sc_kernels *counting_kernels(const sc_kernels *real)
     count_in(&floats->reduce[SC_REDUCE_MAX], (sc_reducer){max_short_rows, max_row, NULL});
     count_in(&floats->reduce[SC_REDUCE_NONE], (sc_reducer){deal_short_rows, deal_row, NULL});
     kernels->of[SC_UINT32].reduce[SC_REDUCE_NONE] = floats->reduce[SC_REDUCE_NONE];
+    floats->fold[SC_REDUCE_ADD] = floats->fold[SC_REDUCE_MEAN] = fold;
     floats->copy = copy;
     floats->average = average;
     floats->divide = divide;

@@ -113,8 +113,8 @@ static void flawed_definitions_are_refused(void **state)
     assert_not_registered(*state, &op, "", "an optional input is neither the first");
     op.compute = NULL;
     assert_not_registered(*state, &op, "", "needs infer_shape and compute");
-    op.abi_version = 2;
-    assert_not_registered(*state, &op, "", "ABI version 2, but this release takes version 1");
+    op.abi_version = 1;
+    assert_not_registered(*state, &op, "", "ABI version 1, but this release takes version 2");
 
     size_t last = 0;
     while (sc_op_at(*state, last + 1))

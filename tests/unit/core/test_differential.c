@@ -156,9 +156,9 @@ static sc_status execute_watched(const sc_plan *plan, sc_binding *binding, const
     int64_t reach = sc_layout_reach(&plan->info.output);
     reader watcher = {binding->output, allocate(reach), memset(allocate(reach), 0, reach), reach};
     binding->will_write = save;
-    binding->will_write_context = &watcher;
+    binding->written_contexts[0] = &watcher;
     sc_status status = sc_execute(plan, binding, NULL);
-    binding->will_write_context = NULL;
+    binding->written_contexts[0] = NULL;
 
     for (int64_t at = 0; at < reach; at++)
         if (!watcher.is_saved[at])
@@ -167,6 +167,18 @@ static sc_status execute_watched(const sc_plan *plan, sc_binding *binding, const
     free(watcher.saved);
     free(watcher.is_saved);
     return status;
+}
+
+/* As in a batch. */
+static sc_status execute_in_two_steps(const sc_plan *plan, const sc_binding *binding,
+                                      const random_call *call, const unsigned char *memory)
+{
+    sc_run paused = {plan, *binding, .waits = true};
+    const sc_run *refused = sc_runs_check(&paused, 1);
+    assert_int_equal(memcmp(memory, call->memory, call->size), 0);
+    if (!refused)
+        sc_runs_apply(&paused, 1);
+    return paused.error.status;
 }
 
 static void run(rng *source, const random_call *call, const expectation *expected,
@@ -186,7 +198,8 @@ static void run(rng *source, const random_call *call, const expectation *expecte
                           .exact_writes = one_in(source, 2)};
     sc_status status = one_in(source, 3)
                            ? execute_watched(plan, &binding, call->memory + call->out.start)
-                           : sc_execute(plan, &binding, NULL);
+                       : one_in(source, 2) ? execute_in_two_steps(plan, &binding, call, memory)
+                                           : sc_execute(plan, &binding, NULL);
     assert_int_equal(status, expected->refused ? SC_ERR_INVALID : SC_OK);
     compare(call, expected, plan, memory);
     free(memory);

@@ -82,7 +82,7 @@ static void count(sc_runtime *runtime, const counting *test)
                           .output = target,
                           .cache = test->cached ? allocate(plan->info.cache_size) : NULL,
                           .will_write = test->watched ? expect_named_rows_only : NULL,
-                          .will_write_context = (void *)test};
+                          .written_contexts = {(void *)test}};
     assert_int_equal(execute(plan, binding, NULL), SC_OK);
     for (int64_t row = 0; row < test->rows; row++)
         for (int64_t column = 0; column < test->columns; column++)

@@ -46,7 +46,7 @@ static void update_few_cells(sc_runtime *runtime, sc_dtype dtype, sc_reduce redu
     sc_binding binding = {.inputs = {table, index, values},
                           .output = table,
                           .will_write = count_bytes,
-                          .will_write_context = &announced};
+                          .written_contexts = {&announced}};
     assert_in_range(sc_plan_describe(plan)->workspace_size, 1, 2048);
     assert_int_equal(execute(plan, binding, NULL), SC_OK);
     assert_int_equal(announced, 3 * 64);

@@ -141,6 +141,9 @@ static void bad_bindings_are_refused(void **state)
     }
     assert_error(sc_execute(plan, &(sc_binding){0}, &error), &error, SC_ERR_INVALID, "size",
                  "sizeof(sc_binding)");
+    for (size_t size = sizeof(sc_binding) - 8; size <= sizeof(sc_binding) + 8; size += 16)
+        assert_error(sc_execute(plan, &(sc_binding){.size = size}, &error), &error, SC_ERR_INVALID,
+                     "size", "sizeof(sc_binding)");
     sc_plan_destroy(plan);
 }
 

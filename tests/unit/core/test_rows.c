@@ -14,6 +14,7 @@ typedef struct bench {
     rng source;
     sc_runtime *runtimes[MOST_RUNTIMES];
     int runtime_count, refusals, successes;
+    int lanes, binned; /* plans that left messages unsorted */
 } bench;
 
 typedef struct tensor {
@@ -262,6 +263,7 @@ static row_call optimiser(bench *test, const char *op, sc_dtype dtype)
     sc_dtype wide = dtype == SC_FLOAT64 ? dtype : SC_FLOAT32;
     sc_bounds bounds = add_bounds(source, &call);
     int64_t count = add_messages(source, &call, shape, 0, one_in(source, 2) ? dtype : wide, bounds);
+    call.wild = one_in(source, 3); /* Wild gradients are mostly refused, whatever the table. */
     shape.shape[0] = any_count(source, shape, 0);
     reference->self = add_table(source, &call, "table", shape, dtype, false);
     reference->index = add_index(source, &call, "index", any_vector(source, count, SC_INT64),
@@ -273,6 +275,7 @@ static row_call optimiser(bench *test, const char *op, sc_dtype dtype)
         shape.rank = one_in(source, 2) ? 1 : shape.rank;
         reference->states[0] = add_table(source, &call, "state", shape, wide, true);
     } else if (strcmp(op, "SparseAdam") == 0) {
+        call.wild = false; /* The check for overflow relies on moments that belong together. */
         reference->states[0] = add_table(source, &call, "m", shape, wide, false);
         reference->states[1] = add_table(source, &call, "v", shape, wide, true);
         reference->states[2] = add_tensor(source, &call, "step", DENSE(SC_INT64, 1));
@@ -328,10 +331,8 @@ static void run(const row_call *call, const ref_result *expected, const sc_plan 
 {
     watcher readers[TENSORS] = {0};
     int output = call->tensors[OUT].data ? OUT : 0;
-    sc_binding binding = {.will_write = watched ? mark : NULL,
-                          .will_write_context = &readers[output],
-                          .cache = cache,
-                          .cache_valid = cache_valid};
+    sc_binding binding = {
+        .will_write = watched ? mark : NULL, .cache = cache, .cache_valid = cache_valid};
     for (int i = 0; i < TENSORS; i++) {
         const tensor *given = &call->tensors[i];
         size_t reach = given->data ? sc_layout_reach(&given->layout) : 0;
@@ -344,6 +345,7 @@ static void run(const row_call *call, const ref_result *expected, const sc_plan 
         }
     }
     binding.output = readers[output].data;
+    binding.written_contexts[0] = &readers[output];
     assert_int_equal(execute(plan, binding, NULL), expected->data ? SC_OK : SC_ERR_INVALID);
     for (int i = 0; i < TENSORS; i++) {
         const void *state = i >= 3 && i < 6 ? expected->states[i - 3] : NULL;
@@ -368,6 +370,9 @@ static void check_call(bench *test, row_call call)
 
     for (int i = 0; i < test->runtime_count; i++) {
         sc_plan *plan = plan_of(test->runtimes[i], call.op->name, request);
+        bool has_messages = call.reference.src_index.dtype || call.reference.weights.dtype;
+        test->lanes += has_messages && strcmp(plan->info.mode, "lanes") == 0;
+        test->binned += has_messages && strcmp(plan->info.mode, "binned") == 0;
         void *cache = one_in(&test->source, 2) ? allocate(plan->info.cache_size) : NULL;
         run(&call, &expected, plan, cache, false, one_in(&test->source, 2));
         if (cache && !refused)
@@ -405,6 +410,16 @@ static void reductions_agree(void **state)
         }
     }
     assert_both_outcomes_were_seen(*state);
+}
+
+static void unsorted_sums_agree(void **state)
+{
+    bench *test = *state;
+    test->lanes = test->binned = 0;
+    for (int round = 0; round < 120; round++)
+        check_call(test, index_reduce(test, SC_FLOAT32, SC_REDUCE_ADD));
+    assert_true(test->lanes > 0 && test->binned > 0);
+    assert_both_outcomes_were_seen(test);
 }
 
 static void optimisers_agree(void **state)
@@ -451,7 +466,9 @@ static int start(void **state)
             .size = sizeof options, .workers = workers[i % 3], .isa = isas[i / 3]};
         if (sc_runtime_create(&options, &test->runtimes[i], NULL) != SC_OK)
             break; /* This processor lacks the instruction set. */
-        test->runtimes[test->runtime_count++]->machine.grain = 128;
+        sc_machine *machine = &test->runtimes[test->runtime_count++]->machine;
+        machine->grain = 128;
+        machine->core_cache = 256 << 3 * (i / 3);
     }
     return test->runtime_count < 3;
 }
@@ -470,6 +487,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(selections_agree),
         cmocka_unit_test(reductions_agree),
+        cmocka_unit_test(unsorted_sums_agree),
         cmocka_unit_test(optimisers_agree),
         cmocka_unit_test(the_workspace_never_holds_the_messages),
     };

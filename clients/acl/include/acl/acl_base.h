@@ -13,9 +13,9 @@ typedef int aclError;
 
 #define ACL_SUCCESS 0
 #define ACL_ERROR_NONE 0
-#define ACL_ERROR_INVALID_PARAM 100000
-#define ACL_ERROR_REPEAT_INITIALIZE 100002
-#define ACL_ERROR_BAD_ALLOC 200000
+#define ACL_ERROR_INVALID_PARAM 100000     /* a bad pointer, or a size past its allocation */
+#define ACL_ERROR_REPEAT_INITIALIZE 100002 /* aclInit was called before */
+#define ACL_ERROR_BAD_ALLOC 200000         /* no room within the daemon's --max-memory */
 
 typedef void *aclrtStream;
 

@@ -18,8 +18,8 @@ extern "C" {
 typedef int32_t aclnnStatus;
 
 #define ACLNN_SUCCESS 0
-#define ACLNN_ERR_PARAM_NULLPTR 161001
-#define ACLNN_ERR_PARAM_INVALID 161002
+#define ACLNN_ERR_PARAM_NULLPTR 161001 /* a null tensor, result pointer, executor or workspace */
+#define ACLNN_ERR_PARAM_INVALID 161002 /* a bad dtype, shape, index, handle or workspace size */
 #define ACLNN_ERR_RUNTIME_ERROR 361001 /* no daemon, no access, or no memory */
 #define ACLNN_ERR_INNER 561000
 

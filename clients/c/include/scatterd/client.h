@@ -2,14 +2,13 @@
  * libscatterd-client: the daemon's HTTP API from C and C++.
  *
  * Errors     A call returns a status. scd_last_reply has the message, and all else that came back.
- * Ownership  Arguments are borrowed only for the call, unless stated. A client, page, executor or
- *            stream is freed by its _destroy, which accepts NULL.
+ * Ownership  Arguments are borrowed only for the call, unless stated. A client, page, batch,
+ *            executor or stream is freed by its _destroy, which accepts NULL.
  * Threads    A client is one connection, used by one thread at a time: give each thread its own.
  *            Executors and streams may be shared between threads, and clients of the same daemon.
- * Re-sending A call that changes something is sent once, unless it carries an idempotency key.
- * Versions   A struct that starts with `size` may grow: zero it, and set `size` to its sizeof.
- *            Zero is every field's default, and NULL stands for all defaults. Structs that the
- *            library hands out as const may gain fields at the end. The others never change.
+ * Options    Zero a struct that starts with `size`, and set `size` to its sizeof. Zero is every
+ *            field's default, and NULL stands for all defaults.
+ * Versions   The soname changes with the layout of any struct.
  */
 #ifndef SCATTERD_CLIENT_H
 #define SCATTERD_CLIENT_H
@@ -68,12 +67,13 @@ typedef struct scd_client_options {
     const char *token;      /* NULL: $SCATTERD_TOKEN. "": none */
     const char *ca_file;    /* NULL: $SCATTERD_CA_FILE, or else the system's authorities */
     double connect_timeout; /* seconds; 0: 10 */
-    double timeout;         /* seconds for each attempt at a call; 0: no limit */
+    double timeout;         /* seconds for each attempt at a call; 0: none */
     scd_progress_fn *progress;
     void *progress_context;
     /*
-     * Further attempts after no answer, a broken connection, a time-out or a 503. Each call that
-     * changes something then gets an idempotency key, so that it takes effect once.
+     * Further attempts after no answer, a broken connection, a time-out or a 503. The pauses double
+     * from 50 ms to 5 s, so 20 wait through a restart of a minute. A call that changes something
+     * gets an idempotency key for that, so that it takes effect once; with 0 it is sent once.
      */
     unsigned retries;
     /* Once a daemon has answered, have every call refused (409) after it restarts. */
@@ -102,6 +102,13 @@ typedef struct scd_tensor_info {
     uint64_t bytes;
     const scd_pair *metadata; /* from scd_stat, scd_put and scd_list */
     size_t metadata_count;
+    const char *etag; /* for `if_match`; an unstored result has its first stored input's */
+
+    /* From the same three. A part can be read as the tensor "NAME:PART". */
+    const char *parts[8]; /* ended by NULL */
+    bool is_keyed;        /* then layout.shape[0] counts the rows that are present */
+    uint64_t max_rows;    /* 0 for no limit */
+    double admit;
 } scd_tensor_info;
 
 /* No text is NULL; an absent one is "". */
@@ -115,6 +122,11 @@ typedef struct scd_reply {
     const char *etag;              /* the version of the tensor read or written */
     const char *instance;          /* new at each start of the daemon */
     const scd_tensor_info *tensor; /* the tensor or result that the reply describes, or NULL */
+
+    /* Of a batch. A deletion's output is NULL. */
+    const scd_tensor_info *const *outputs;
+    size_t output_count;
+    int call; /* on failure: the position of the call that was refused, or else -1 */
 } scd_reply;
 
 /* Never NULL. It lasts until the client's next call returns, so may supply that one's arguments. */
@@ -232,16 +244,43 @@ static inline scd_operand scd_inplace(void)
     return operand;
 }
 
+/* Batches */
+
+/*
+ * Up to 1,024 calls, renames and deletions that take effect at one instant, or not at all. Each is
+ * added by its own function, given the batch in its options. Either all of them change something or
+ * none does, and none uses a tensor that another changes. One thread at a time may use a batch.
+ */
+typedef struct scd_batch scd_batch;
+
+SC_API scd_status scd_batch_create(scd_batch **batch);
+SC_API void scd_batch_destroy(scd_batch *batch);
+
+/*
+ * Sends it, and fills its scd_into buffers and scd_reply.outputs. A batch borrows those buffers and
+ * the data of its scd_host operands, which each run reads anew. If adding an item failed, so does
+ * this. `idempotency_key` may be NULL.
+ */
+SC_API scd_status scd_batch_run(scd_client *client, const scd_batch *batch,
+                                const char *idempotency_key);
+
+/* Leaves it as new. */
+SC_API void scd_batch_clear(scd_batch *batch);
+
 /* Stored tensors */
 
+/* A call refuses a condition that it cannot obey, and a write refuses any such option. */
 typedef struct scd_tensor_options {
     size_t size;
     const char *if_match;     /* go ahead only while the tensor has this scd_reply.etag; else 412 */
     bool if_absent;           /* scd_put, scd_rename: replace no tensor; else 412 */
-    double ttl;               /* scd_put: drop it after so many seconds unused; 0: never */
+    double ttl;               /* scd_put, scd_rename: drop it after so many seconds unused */
     const scd_pair *metadata; /* scd_put; past 4 KiB, host data goes as base64 */
     size_t metadata_count;
     const char *idempotency_key; /* a repeat with the same key has no further effect */
+    scd_batch *batch;            /* scd_rename, scd_delete: add it there, and send nothing */
+    /* scd_put of scd_filled or scd_random: JSON, such as "{}", that makes the table keyed. */
+    const char *keyed;
 } scd_tensor_options;
 
 /*
@@ -298,9 +337,22 @@ SC_API void scd_page_destroy(const scd_page *page);
 
 /*
  * Writes a safetensors file to `descriptor`, which stays yours. It holds the tensors without a ttl
- * whose names start with `prefix` (NULL: all), as of one moment. A failure may leave part of it.
+ * whose names start with `prefix` (NULL: all), as of one moment. If there are none, it writes
+ * nothing and gives SCD_ERR_MISSING. Another failure may leave part of the file.
  */
 SC_API scd_status scd_export(scd_client *client, const char *prefix, int descriptor);
+
+typedef struct scd_bytes {
+    const void *data;
+    size_t size;
+} scd_bytes;
+
+/*
+ * Stores all the tensors of a safetensors file at one instant, with `prefix` (or NULL) before their
+ * names. The file is its `pieces`, one after another. `options` may have a ttl and a key.
+ */
+SC_API scd_status scd_import(scd_client *client, const char *prefix, const scd_bytes *pieces,
+                             size_t piece_count, const scd_tensor_options *options);
 
 /* Streams */
 
@@ -331,11 +383,18 @@ typedef struct scd_call_options {
     scd_operand workspace;       /* one-call forms: scd_stored or scd_view */
     const char *idempotency_key; /* a repeat with the same key has no further effect */
     /*
-     * Conditions, for the one-call forms and scd_execute, without a stream. They are about the
-     * tensor that the call writes, or else its first stored operand. One that fails gives 412.
+     * Conditions, for a call without a stream. They are about the tensor that the call writes, or
+     * else its first stored operand. One that fails gives 412. One that is given to phase one is
+     * checked by each scd_execute that does not bring its own.
      */
     const char *if_match;      /* an scd_reply.etag that it must have */
     const char *if_none_match; /* one that it must not have; "*": it must not exist */
+    scd_batch *batch;          /* one-call forms: add it there, and send nothing */
+
+    /* For the row operators on a keyed table. */
+    sc_missing missing;
+    bool has_padding; /* leave out `padding_id` */
+    uint64_t padding_id;
 } scd_call_options;
 
 /* Phase one: checks the call and plans it. `workspace_size` may be NULL. */
@@ -367,7 +426,8 @@ SC_API scd_status scd_gather_nd_get_workspace_size(scd_client *client, scd_opera
 /*
  * Phase two. With scd_none as the workspace the daemon brings its own. `workspace_size` is what
  * phase one gave or more, or 0 to leave it unsaid. With a stream the call is queued; with NULL it
- * is done on return. Of `options`, only the idempotency key and the conditions apply.
+ * is done on return. `options` may add an idempotency key and conditions; it is refused if it
+ * asks for anything else that phase one and the arguments do not.
  */
 SC_API scd_status scd_execute(scd_client *client, scd_operand workspace, uint64_t workspace_size,
                               scd_executor *executor, const scd_stream *stream,
@@ -434,7 +494,7 @@ SC_API scd_status scd_segment_reduce_get_workspace_size(
 
 /*
  * Any operator, plug-ins too, with inputs and attributes by name. One that updates its inputs, as
- * the optimisers do, takes scd_inplace as `out`.
+ * the optimisers and RemoveRows do, takes scd_inplace as `out`.
  */
 
 typedef struct scd_input {

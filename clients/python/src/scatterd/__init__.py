@@ -6,6 +6,7 @@
 from importlib import import_module
 from types import ModuleType
 
+from scatterd._batch import Batch, Result
 from scatterd._client import Client
 from scatterd._daemon import serve
 from scatterd._errors import Error, RestartError
@@ -13,12 +14,14 @@ from scatterd._handles import Executor, Stream, Tensor, View
 from scatterd._parts import ShardError
 from scatterd._sharded import ShardedTensor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
+    "Batch",
     "Client",
     "Error",
     "Executor",
     "RestartError",
+    "Result",
     "ShardError",
     "ShardedTensor",
     "Stream",

@@ -33,6 +33,7 @@ DTYPES = {
 INTEGER_DTYPES = {name for name in DTYPES if "int" in name}
 INDEX_DTYPES = {"int32", "int64"}  # those that every operator takes, plug-ins too
 PIECE_BYTES = 1 << 20  # the most that is copied at a time to reorder an array
+LONGEST_SUM = 1 << 16  # the operators take a longer mean in runs, as a float32 sum would stall
 NARROWED_BYTES = range(128 << 10, 4 << 20)
 
 _UNTYPED = (list, tuple, range, int, float, complex)
@@ -81,6 +82,11 @@ def _from_ml_dtypes(name: str) -> DType:
     return dtype
 
 
+def wide_dtype(dtype: DType) -> DType:
+    """What sums of this dtype are computed in."""
+    return np.dtype("float32") if dtype.name in ("float16", "bfloat16") else dtype
+
+
 def shape_of(given: ShapeLike, field: str = "shape") -> Shape:
     try:
         sizes = given if isinstance(given, Iterable) else [given]
@@ -95,19 +101,41 @@ def is_untyped(value: object) -> bool:
 
 
 def refuse_unless_dense(tensor: Any, field: str) -> None:
-    if not tensor.is_cpu or tensor.layout is not sys.modules["torch"].strided:
-        kind = f"{tensor.layout} on {tensor.device}"
+    if not tensor.is_cpu or tensor.is_nested or tensor.layout is not sys.modules["torch"].strided:
+        kind = f"{'nested' if tensor.is_nested else tensor.layout} on {tensor.device}"
         raise invalid(field, f"{field} is {kind}, but must be a dense tensor on the CPU")
+
+
+def storage_address(tensor: Any) -> int | None:
+    """None for a ZeroTensor or a wrapper, of which `tensor.data_ptr()` would give no sign."""
+    try:
+        return int(tensor.untyped_storage().data_ptr())
+    except RuntimeError:
+        return None
+
+
+def materialized(tensor: Any, field: str) -> Any:
+    """The tensor itself if its memory holds its values, and else a copy whose memory does."""
+    refuse_unless_dense(tensor, field)
+    if (address := storage_address(tensor)) is None:
+        with suppress(RuntimeError, TypeError):
+            plain = sys.modules["torch"].zeros(tensor.shape, dtype=tensor.dtype, device="cpu")
+            tensor = plain.copy_(tensor.detach())
+            address = storage_address(tensor)
+    if address is None or (address == 0 and tensor.numel()):
+        kinds = "it may be fake, freed, or within a torch.func transform"
+        raise invalid(field, f"{field} has no memory of its own: {kinds}")
+    is_lazy = tensor.is_conj() or tensor.is_neg()
+    return tensor.detach().resolve_conj().resolve_neg() if is_lazy else tensor
 
 
 def _from_torch(tensor: Any, field: str) -> Any:
     torch = sys.modules["torch"]
-    refuse_unless_dense(tensor, field)
-    tensor = tensor.detach().resolve_conj().resolve_neg()
+    tensor = materialized(tensor, field).detach()
     if str(tensor.dtype).removeprefix("torch.") in _NOT_IN_NUMPY:
         bits = torch.int16 if tensor.element_size() == 2 else torch.uint8
-        return tensor.view(bits).numpy(force=True).view(dtype_of(tensor.dtype))
-    return tensor.numpy(force=True)  # a gradient of zeros may have no memory
+        return tensor.view(bits).numpy().view(dtype_of(tensor.dtype))
+    return tensor.numpy()
 
 
 def _any_array(value: Any, field: str) -> Array:
@@ -215,13 +243,18 @@ def as_index(value: Any, field: str, allowed: Collection[str] = INTEGER_DTYPES) 
 
 def narrowed(index: Array) -> Array:
     """An int64 index as int32, where it fits and the copy costs less than sending the rest."""
-    is_worth_it = index.dtype == np.int64 and index.nbytes in NARROWED_BYTES and all(index.strides)
+    is_worth_it = index.nbytes in NARROWED_BYTES and index.dtype == np.int64 and all(index.strides)
     return index.astype(np.int32) if is_worth_it and index.view(np.uint64).max() < 2**31 else index
+
+
+def as_values(value: Any, field: str, dtype: DType) -> Array:
+    """A list or a number takes `dtype`, and an array keeps its own."""
+    return as_array(value, field, dtype if is_untyped(value) else None)
 
 
 def as_elements(value: Any, field: str, dtype: DType) -> Array:
     """For a stored tensor of this dtype. A list or a number takes it, and an array must have it."""
-    array = as_array(value, field, dtype if is_untyped(value) else None)
+    array = as_values(value, field, dtype)
     if array.dtype.name != dtype.name:
         rule = f"it must have the tensor's, {dtype.name}"
         raise invalid(field, f"{field} has dtype {array.dtype.name}, but {rule}")
@@ -294,6 +327,13 @@ def small_bytes(array: Array | Selection) -> bytes:
     """What `read_pieces` gives, in one piece."""
     whole = array if isinstance(array, np.ndarray) else array.copy()
     return (whole.byteswap() if _is_big_endian(whole.dtype) else whole).tobytes()
+
+
+def wire_bytes(array: Array | Selection) -> bytes | memoryview:
+    """The same, without a copy if the array lies as it is to be sent."""
+    if isinstance(array, np.ndarray) and array.flags.c_contiguous and array.dtype.isbuiltin == 1:
+        return array.data
+    return small_bytes(array)
 
 
 def write_pieces(array: Array) -> Iterator[memoryview]:

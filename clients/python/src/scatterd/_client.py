@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from io import FileIO
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +19,35 @@ from scatterd._arrays import (
     narrowed,
     shape_of,
 )
-from scatterd._connection import Body, Connections, Reply
+from scatterd._batch import Batch
+from scatterd._connection import Body, Connections
 from scatterd._errors import Error, invalid
+from scatterd._export import export
 from scatterd._frame import call_request, call_route, conditions, json_bytes, number, route
-from scatterd._handles import Executor, Stream, Tensor, View, reference, result_from, tensor_from
+from scatterd._handles import (
+    Executor,
+    Stream,
+    Tensor,
+    View,
+    name_from,
+    reference,
+    result_from,
+    tensor_from,
+)
 from scatterd._operands import NUMBER_TYPES, Prototype
 from scatterd._operators import Operators
-from scatterd._transport import Json, Request, Transport, json_of
+from scatterd._reply import Json, Reply
+from scatterd._transport import Request, Transport
 
 DEFAULT_URL = "http://127.0.0.1:8470"
 BINARY = {"Content-Type": "application/octet-stream"}
 STORED = (str, Tensor, View, Mapping)  # the operands that are not arrays
 # Ids are much of what these are sent, and their dtype has no bearing on the result.
 ROW_OPERATORS = {"IndexReduce", "SegmentReduce"}
-OTHER_FORMATS = {".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".pt", ".pth", ".h5", ".gz"}
 
 
 def _tensor_route(tensor: Tensor | str, *action: str, **query: object) -> str:
-    name = tensor.name if isinstance(tensor, Tensor) else tensor
-    if not isinstance(name, str) or not name:
-        raise invalid("name", f"the name is {name!r:.40}, but must be a Tensor or a non-empty str")
-    return route("tensors", name, *action, **query)
+    return route("tensors", name_from(tensor), *action, **query)
 
 
 def _raw_query(array: Array) -> Json:
@@ -60,12 +67,24 @@ def range_request(name: Tensor | str, offset: int, into: Array, if_match: str | 
     return Request("GET", _tensor_route(name, format="raw"), headers=headers, into=into)
 
 
+def download_request(name: Tensor | str) -> Request:
+    return Request("GET", _tensor_route(name, format="raw"))
+
+
+def meta_request(name: Tensor | str, if_match: str | None = None) -> Request:
+    return Request("GET", _tensor_route(name, format="meta"), headers=conditions(if_match))
+
+
 def patch_request(name: Tensor | str, offset: int, body: Body, if_match: str | None) -> Request:
     headers = BINARY | conditions(if_match)
     return Request("PATCH", _tensor_route(name, offset=offset), body, headers).keyed()
 
 
-class Client(Operators):
+def snapshot_request() -> Request:
+    return Request("POST", route("snapshot"), is_slow=True).keyed()
+
+
+class Client(Operators[Array, Tensor]):
     """Talks to one daemon. It may be shared by threads, inherited by a fork, and pickled.
 
     Args:
@@ -73,7 +92,8 @@ class Client(Operators):
         token: The bearer token. Default: SCATTERD_TOKEN. A pickled client contains it.
         ca_file: The authorities to trust. Default: SCATTERD_CA_FILE, or else the system's.
         timeout: Seconds of silence after which an attempt fails. None waits for ever.
-        retries: Further attempts after a broken connection, a time-out or a 503.
+        retries: Further attempts after a broken connection, a time-out or a 503. By default 4, and
+            once a daemon has answered, as many as fit in `timeout`, to wait through its restart.
         pinned: Raise RestartError from every call once the daemon has restarted.
     """
 
@@ -84,7 +104,7 @@ class Client(Operators):
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         timeout: float | None = 60,
-        retries: int = 4,
+        retries: int | None = None,
         pinned: bool = False,
     ) -> None:
         url = (url or os.getenv("SCATTERD_URL") or DEFAULT_URL).strip()
@@ -111,7 +131,7 @@ class Client(Operators):
         return self._transport.send(request)
 
     def _get(self, target: str) -> Json:
-        return json_of(self._send(Request("GET", target)))
+        return self._send(Request("GET", target)).json
 
     # The daemon
 
@@ -124,14 +144,11 @@ class Client(Operators):
         return self._get(route())
 
     def healthy(self) -> bool:
-        return self._probe("/healthz")
+        return self._transport.answers("/healthz")
 
     def ready(self) -> bool:
         """False while the daemon is loading or draining, and if none answers."""
-        return self._probe("/readyz")
-
-    def _probe(self, path: str) -> bool:
-        return self._transport.succeeds_at_once(Request("GET", path))
+        return self._transport.answers("/readyz")
 
     def metrics(self) -> str:
         """In Prometheus's text format."""
@@ -142,28 +159,31 @@ class Client(Operators):
 
     def snapshot(self) -> Json:
         """Returns once the tensors without a ttl are on the daemon's disk."""
-        return json_of(self._send(Request("POST", route("snapshot")).keyed()))
+        return self._send(snapshot_request()).json
 
     def export(self, path: str | os.PathLike[str], prefix: str = "") -> None:
         """Saves the tensors without a ttl as one safetensors file, all as of one moment.
 
-        An existing file is replaced only once the new one is whole and on the disk.
+        An existing file is replaced only once the new one is whole and on the disk. It is an error
+        if there is no such tensor.
         """
-        target = Path(path).resolve()
-        if target.exists() and not target.is_file():
-            raise invalid("path", f"{target} is not a regular file")
-        if Path(path).suffix.lower() in OTHER_FORMATS:
-            raise invalid("path", f"{path} names another format, but an export is safetensors")
-        partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}")
-        try:
-            with FileIO(partial, "x") as file:
-                if target.exists():
-                    partial.chmod(target.stat().st_mode)
-                self._send(Request("GET", route("export", prefix=prefix or None), into=file))
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        export(self._send, Path(path), prefix)
+
+    def load(
+        self, path: str | os.PathLike[str], prefix: str = "", *, ttl: float | None = None
+    ) -> int:
+        """Stores all the tensors of a safetensors file at one instant, and says how many they are.
+
+        Tensors of the same names are replaced, and must fit in memory beside the new ones.
+        """
+        if Path(path).stat().st_size == 0:
+            raise invalid("path", f"{path} is empty")
+        return self._load([np.memmap(path, np.uint8, "r")], prefix, ttl)
+
+    def _load(self, file: Body, prefix: str = "", ttl: float | None = None) -> int:
+        target = route("import", prefix=prefix or None, ttl=ttl)
+        request = Request("POST", target, file, BINARY, is_slow=True)
+        return int(self._send(request.keyed()).json["tensors"])
 
     def accept_restart(self) -> None:
         """Pins a pinned client to the daemon that answers now."""
@@ -200,6 +220,7 @@ class Client(Operators):
         value: complex = 0,
         *,
         random: Mapping[str, Any] | None = None,
+        keyed: Mapping[str, Any] | None = None,
         ttl: float | None = None,
         metadata: Mapping[str, str] | None = None,
         overwrite: bool = True,
@@ -208,9 +229,11 @@ class Client(Operators):
         """As `put`, for a tensor that the daemon makes with `value` in every cell.
 
         Or it draws the cells by `random`, which is `{"normal": (MEAN, STD), "seed": N}` or
-        `{"uniform": (LOW, HIGH), "seed": N}`.
+        `{"uniform": (LOW, HIGH), "seed": N}`. With `keyed`, such as `{}` or `{"max_rows": N}`, it
+        is a keyed table: `shape` starts with 0, and those are the initial values of its rows.
         """
         tensor = {"dtype": dtype_of(dtype).name, "shape": shape_of(shape)} | _filler(value, random)
+        tensor |= {} if keyed is None else {"keyed": keyed}
         text = json_bytes(tensor | ({"metadata": dict(metadata)} if metadata else {}))
         headers = {"Content-Type": "application/json"} | conditions(
             if_match, None if overwrite else "*"
@@ -228,11 +251,11 @@ class Client(Operators):
 
     def _handle(self, request: Request) -> Tensor:
         reply = self._send(request)
-        return tensor_from(self, json_of(reply), reply.headers["ETag"])
+        return tensor_from(self, reply.json, reply.headers.get("etag"))
 
     def tensor(self, name: Tensor | str) -> Tensor:
         """A fresh handle, without the contents. This renews the ttl."""
-        return self._handle(Request("GET", _tensor_route(name, format="meta")))
+        return self._handle(meta_request(name))
 
     def get(
         self, name: Tensor | str, *, out: Array | None = None, if_match: str | None = None
@@ -279,6 +302,8 @@ class Client(Operators):
         into = np.empty(size, np.uint8)
         if size:
             self._send(range_request(name, offset, into, if_match))
+        elif if_match is not None:  # HTTP has no empty range
+            self._send(meta_request(name, if_match))
         return into
 
     def patch(
@@ -324,11 +349,15 @@ class Client(Operators):
         name: Tensor | str,
         to: Tensor | str,
         *,
+        ttl: float | None = None,
         overwrite: bool = True,
         if_match: str | None = None,
     ) -> Tensor:
-        """Gives a handle under the new name. A tensor called `to` is replaced in the same step."""
-        fields = {"to": to.name if isinstance(to, Tensor) else to}
+        """Gives a handle under the new name. A tensor called `to` is replaced in the same step.
+
+        It loses any ttl that it had, and expires only if `ttl` is given.
+        """
+        fields = {"to": to.name if isinstance(to, Tensor) else to, "ttl": ttl}
         request = call_request(_tensor_route(name, "rename"), fields)
         request.headers |= conditions(if_match, None if overwrite else "*")
         return self._handle(request.keyed())
@@ -347,7 +376,7 @@ class Client(Operators):
         after = None
         while True:
             page = self._get(route("tensors", prefix=prefix or None, after=after))
-            yield from (tensor_from(self, entry) for entry in page["tensors"])
+            yield from (tensor_from(self, entry, entry["etag"]) for entry in page["tensors"])
             if (after := page["next"]) is None:
                 return
 
@@ -407,11 +436,13 @@ class Client(Operators):
     def plan(self, op: str, /, *inputs: Any, **fields: Any) -> Executor:
         """Phase one, with the arguments of `run`. `repeatable=True` keeps it after use."""
         fields = self._fields(op, inputs, fields)
-        said = json_of(self._send(call_request(route("ops", op, "workspace-size"), fields).keyed()))
+        said = self._send(call_request(route("ops", op, "workspace-size"), fields).keyed()).json
         plan = said["workspace_size"], said["output"], said["tiling"]
         return Executor(self, said["executor"], *plan, self._stores(op, fields))
 
+    def batch(self) -> Batch:
+        """Collects calls in a `with` block, whose end sends them as one atomic change."""
+        return Batch(self)
+
     def stream(self) -> Stream:
-        return Stream(
-            self, json_of(self._send(Request("POST", route("streams")).keyed()))["stream"]
-        )
+        return Stream(self, self._send(Request("POST", route("streams")).keyed()).json["stream"])

@@ -1,4 +1,8 @@
-"""Connections to one address, and one exchange on one of them. Nothing here sends twice."""
+"""Connections to one address, and one exchange on one of them. Nothing here sends twice.
+
+urllib3 connects and decodes. Replies are parsed by http.client, as urllib3's are, but without its
+wrapper, which copies every body and costs as much as a small call.
+"""
 
 import http.client
 import os
@@ -9,30 +13,14 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from http import HTTPStatus
-from io import FileIO
 
-import numpy as np
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError
-from urllib3.util import parse_url, wait_for_read
+from urllib3.util import parse_url
 
-from scatterd._arrays import (
-    PIECE_BYTES,
-    Array,
-    DType,
-    Selection,
-    Shape,
-    dtype_of,
-    memory_of,
-    read_pieces,
-    small_bytes,
-    write_pieces,
-)
-from scatterd._errors import Error, invalid
-from scatterd._http import Headers, Response, request_head
+from scatterd._arrays import Array, Selection, read_pieces, small_bytes
+from scatterd._errors import invalid
+from scatterd._reply import Destination, Reply, read_reply
 
 CONNECT_SECONDS = 10.0
 REUSE_SECONDS = 20  # less than a daemon's idle time-out, so that it does not close under a request
@@ -42,15 +30,7 @@ NETWORK_ERRORS = (OSError, HTTPError, http.client.HTTPException)
 
 Part = bytes | Array | Selection
 Body = Sequence[Part]
-Destination = Array | FileIO | None
-
-
-@dataclass
-class Reply:
-    status: int
-    headers: Headers
-    text: bytes = b""
-    array: Array | None = None  # the body of a raw tensor
+Idle = tuple[HTTPConnection, float]  # and when it was last used
 
 
 class _UnixConnection(HTTPConnection):
@@ -60,30 +40,6 @@ class _UnixConnection(HTTPConnection):
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(CONNECT_SECONDS)
         self.sock.connect(self.path)
-
-
-class _Line:
-    """An open connection. urllib3 only makes it."""
-
-    def __init__(self, opened: HTTPConnection, timeout: float | None) -> None:
-        try:
-            opened.connect()
-        except BaseException:
-            opened.close()
-            raise
-        self.sock: socket.socket = opened.sock
-        self.sock.settimeout(timeout)
-        self.reader = self.sock.makefile("rb")
-        self.idle_since = 0.0
-
-    def is_usable(self) -> bool:
-        """An idle connection becomes readable when its peer closes it."""
-        is_recent = time.monotonic() - self.idle_since < REUSE_SECONDS
-        return is_recent and not wait_for_read(self.sock, timeout=0)
-
-    def close(self) -> None:
-        self.reader.close()
-        self.sock.close()
 
 
 def size_of(part: Part) -> int:
@@ -106,70 +62,34 @@ def _pieces(message: Body) -> Iterator[bytes | memoryview]:
     yield joined
 
 
-def _write(sock: socket.socket, message: Body, size: int, commit: Callable[[], None]) -> None:
+def _write(sock: socket.socket, message: Body, commit: Callable[[], None]) -> None:
+    left = sum(map(size_of, message))
     for piece in filter(len, _pieces(message)):
-        size -= len(piece)
-        if size == 0:
+        left -= len(piece)
+        if left == 0:
             commit()
         sock.sendall(piece)
 
 
-@lru_cache(maxsize=256)
-def _layout(dtype: str, shape: str) -> tuple[DType, Shape]:
-    return dtype_of(dtype), tuple(int(size) for size in shape.split(",") if size)
+def _begin(response: http.client.HTTPResponse) -> None:
+    response.begin()
+    while response.status < 200:  # of the interim replies, http.client skips only 100
+        response.headers = None  # type: ignore[assignment]
+        response.begin()
 
 
-def _destination(response: Response, dtype_name: str, into: Array | None) -> Array:
-    headers = response.headers
-    if into is not None and response.status == HTTPStatus.PARTIAL_CONTENT:
-        if response.length != into.nbytes:
-            raise invalid("size", f"the range has only {headers['Content-Range']} in the tensor")
-        return into
-    dtype, shape = _layout(dtype_name, headers["Scatterd-Shape"])
-    if into is None:
-        return np.empty(shape, dtype)
-    if (into.dtype.name, into.shape) != (dtype.name, shape):
-        given = f"{into.dtype.name} {into.shape}"
-        raise invalid("out", f"out is {given}, but the tensor is {dtype.name} {shape}")
-    return into
-
-
-def _copy_body(response: Response, file: FileIO) -> None:
-    file.truncate(file.seek(0))  # an earlier attempt may have left a part
-    while piece := memoryview(response.read(PIECE_BYTES)):
-        try:
-            while piece:
-                piece = piece[file.write(piece) :]
-        except OSError as error:  # which must not pass for a broken connection
-            raise Error(f"cannot write {file.name}: {error}") from error
-
-
-def _read_reply(response: Response, into: Destination) -> Reply:
-    reply = Reply(response.status, response.headers)
-    if isinstance(into, FileIO):
-        if response.status == HTTPStatus.OK:
-            _copy_body(response, into)
-    elif dtype_name := response.headers["Scatterd-Dtype"]:
-        reply.array = _destination(response, dtype_name, into)
-        for buffer in [memory_of(reply.array)] if into is None else write_pieces(reply.array):
-            response.fill(buffer)
-    while piece := response.read(PIECE_BYTES):
-        reply.text += piece
-    return reply
-
-
-def _close_all(idle: deque[_Line]) -> None:
+def _close_all(idle: deque[Idle]) -> None:
     with suppress(IndexError):
         while True:
-            idle.pop().close()
+            idle.pop()[0].close()
 
 
 class Connections:
     """A pool without locks, so that it is safe in threads and across a fork."""
 
     def __init__(self, url: str, ca_file: str | None, timeout: float | None) -> None:
-        self._url, self._ca_file, self._timeout = url, ca_file, timeout
-        self._idle: deque[_Line] = deque()
+        self._url, self._ca_file, self.timeout = url, ca_file, timeout
+        self._idle: deque[Idle] = deque()
         self._pid = os.getpid()
         self._prefix, self._authority = "", "localhost"
         self._tls: ssl.SSLContext | None = None
@@ -178,7 +98,7 @@ class Connections:
             self._parse()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._url, self._ca_file, self._timeout)
+        return type(self), (self._url, self._ca_file, self.timeout)
 
     def close(self) -> None:
         _close_all(self._idle)
@@ -193,27 +113,33 @@ class Connections:
         commit: Callable[[], None],
     ) -> Reply:
         """Calls `commit` just before the last bytes go: from then on it may take effect."""
-        size = sum(map(size_of, body))
-        own = {"Host": self._authority, "Accept-Encoding": "identity", **headers}
-        if method != "GET":
-            own["Content-Length"] = str(size)
-        head = request_head(method, self._prefix + target, own)
-        line = self._take()
+        message: Body = [self._head(method, target, headers, sum(map(size_of, body))), *body]
+        connection = self._take()
         try:
             # The daemon refuses a large body without waiting for it, and its reason can be read.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-                _write(line.sock, [head, *body], len(head) + size, commit)
-            response = Response(line.reader)
-            reply = _read_reply(response, into)
+                _write(connection.sock, message, commit)
+            with http.client.HTTPResponse(connection.sock, method=method) as response:
+                _begin(response)
+                reply = read_reply(response, into)
+                is_reusable = response.isclosed() and not response.will_close
         except BaseException:
-            line.close()
+            connection.close()
             raise
-        if response.closes:
-            line.close()
+        if is_reusable:
+            self._idle.append((connection, time.monotonic()))
         else:
-            line.idle_since = time.monotonic()
-            self._idle.append(line)
+            connection.close()
         return reply
+
+    def _head(self, method: str, target: str, headers: Mapping[str, str], size: int) -> bytes:
+        """The library would write it apart from the body, and so wake the daemon twice."""
+        own = {"Host": self._authority, "Accept-Encoding": "identity", **headers}
+        if method != "GET":
+            own["Content-Length"] = str(size)
+        lines = [f"{name}: {value}" for name, value in own.items()]
+        assert all(map(str.isprintable, lines))
+        return "\r\n".join([f"{method} {self._prefix}{target} HTTP/1.1", *lines, "\r\n"]).encode()
 
     def _parse(self) -> None:
         try:
@@ -238,21 +164,26 @@ class Connections:
             connection = _UnixConnection("localhost")
             connection.path = self._url.removeprefix("unix:")
             return connection
-        timeout = min(self._timeout or CONNECT_SECONDS, CONNECT_SECONDS)
+        timeout = min(self.timeout or CONNECT_SECONDS, CONNECT_SECONDS)
         if self._tls:
             return HTTPSConnection(self._host, self._port, timeout=timeout, ssl_context=self._tls)
         return HTTPConnection(self._host, self._port, timeout=timeout)
 
-    def _take(self) -> _Line:
+    def _take(self) -> HTTPConnection:
         if self._pid != os.getpid():  # after a fork: close our copies of the parent's sockets
             self.close()
             self._pid = os.getpid()
-        while True:
-            try:
-                line = self._idle.pop()
-            except IndexError:
-                break
-            if line.is_usable():
-                return line
-            line.close()
-        return _Line(self._new(), self._timeout)
+        with suppress(IndexError):
+            while True:
+                connection, since = self._idle.pop()
+                if time.monotonic() - since < REUSE_SECONDS and connection.is_connected:
+                    return connection
+                connection.close()
+        connection = self._new()
+        try:
+            connection.connect()
+            connection.sock.settimeout(self.timeout)
+        except BaseException:
+            connection.close()
+            raise
+        return connection

@@ -15,6 +15,7 @@ from typing import Any
 
 from scatterd._client import Client
 from scatterd._errors import INSTALL_NATIVE, Error, invalid
+from scatterd._transport import FEW_RETRIES
 
 READY = "listening on "
 LONGEST_SOCKET_FOLDER = 70  # a socket's whole path may have 107 bytes
@@ -135,7 +136,8 @@ def serve(
     failure = None
     daemon.start()
     try:
-        with Client(daemon.url.result(), **{"token": "", **client_options}) as client:
+        defaults: dict[str, Any] = {"token": "", "retries": FEW_RETRIES}  # nobody restarts it
+        with Client(daemon.url.result(), **(defaults | client_options)) as client:
             yield client
     finally:
         if os.getpid() == owner:  # a fork's child leaves the daemon to its parent

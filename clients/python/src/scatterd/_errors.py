@@ -17,6 +17,7 @@ class Error(Exception):
         code: The aclnn status. It is 361001 when the daemon gave no answer.
         status: The HTTP status, or None without an answer.
         field: The operand or attribute at fault, if there is one.
+        call: The position in a batch of the call that was refused, or None.
         in_doubt: The call may have taken effect, so making it again may apply it twice.
     """
 
@@ -27,12 +28,14 @@ class Error(Exception):
         code: int = RUNTIME,
         status: int | None = None,
         field: str | None = None,
+        call: int | None = None,
         in_doubt: bool = False,
     ) -> None:
         super().__init__(message)
         self.code = code
         self.status = status
         self.field = field
+        self.call = call
         self.in_doubt = in_doubt
 
 

@@ -9,13 +9,22 @@ from urllib.parse import quote, urlencode
 
 import numpy as np
 
-from scatterd._arrays import Array, Selection, Shape, broadcast_strides, name_of, unbroadcast
-from scatterd._connection import Part, size_of
+from scatterd._arrays import (
+    Array,
+    Selection,
+    broadcast_strides,
+    name_of,
+    unbroadcast,
+    wire_bytes,
+)
+from scatterd._connection import Body, Part
 from scatterd._errors import invalid
-from scatterd._transport import Json, Request
+from scatterd._reply import JSON_LENGTH, Json
+from scatterd._transport import Request
 
 ALIGNMENT = 64  # lets the daemon use an operand where it lies
 ARRAY_TYPES = (np.ndarray, Selection)
+UNKNOWN_ETAG = "unknown"
 
 
 def route(*segments: str, **query: object) -> str:
@@ -30,9 +39,18 @@ def call_route(op: str, stores: bool) -> str:
     return route("ops", op, format=None if stores else "raw")
 
 
+def _checked_etag(field: str, etag: str) -> str:
+    if etag == UNKNOWN_ETAG:
+        way = "take a handle from tensor(), after synchronize() if it came from a stream"
+        raise invalid(field, f"{field} is from a handle whose ETag is unknown: {way}")
+    if not (isinstance(etag, str) and etag.strip() and etag.isascii() and etag.isprintable()):
+        raise invalid(field, f"{field} is {etag!r}, but must be an ETag, as one line of ASCII")
+    return etag
+
+
 def conditions(if_match: str | None, if_none_match: str | None = None) -> dict[str, str]:
     given = {"If-Match": if_match, "If-None-Match": if_none_match}
-    return {name: etag for name, etag in given.items() if etag is not None}
+    return {name: _checked_etag(name, etag) for name, etag in given.items() if etag is not None}
 
 
 def number(value: Any) -> Any:
@@ -59,30 +77,62 @@ def json_bytes(document: Mapping[str, Any]) -> bytes:
     return _ENCODER.encode(document).encode()
 
 
-def _describe(array: Array | Selection, sent: Shape, offset: int) -> Json:
-    operand = {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": offset}
-    if sent != array.shape:
-        operand["strides"] = broadcast_strides(sent)
-    return operand
+class _Frame:
+    """Collects the arrays of one call or of many, each without the repeats of a broadcast."""
 
+    def __init__(self) -> None:
+        self.parts: list[Part] = []
+        self._size = 0
 
-def call_request(target: str, fields: Mapping[str, Any]) -> Request:
-    """Each field that is an array travels as bytes, without the repeats of a broadcast."""
-    document = dict(fields)
-    binary: list[Part] = []
-    for name, array in fields.items():
-        if isinstance(array, ARRAY_TYPES):
-            offset = sum(map(size_of, binary))
-            padding = -offset % ALIGNMENT
+    def keep(self, padding: int, array: Array | Selection) -> None:
+        self.parts += bytes(padding), array
+
+    def place(self, fields: Json) -> Json:
+        """Replaces each array among the fields by where it lies."""
+        for name, array in fields.items():
+            if not isinstance(array, ARRAY_TYPES):
+                continue
+            padding = -self._size % ALIGNMENT
+            start = self._size + padding
+            operand = {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": start}
             sent = unbroadcast(array) if isinstance(array, np.ndarray) and array.size else array
-            document[name] = _describe(array, sent.shape, offset + padding)
-            binary += [bytes(padding), sent]
+            if sent is not array and sent.shape != array.shape:
+                operand["strides"] = broadcast_strides(sent.shape)
+            self.keep(padding, sent)
+            fields[name], self._size = operand, start + sent.nbytes
+        return fields
+
+
+def _framed(target: str, document: Json, binary: Body) -> Request:
     text = json_bytes(document)
     if not binary:
         return Request("POST", target, [text], {"Content-Type": "application/json"})
     text += b" " * (-len(text) % ALIGNMENT)
-    headers = {
-        "Content-Type": "application/octet-stream",
-        "Inference-Header-Content-Length": str(len(text)),
-    }
+    headers = {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(text))}
     return Request("POST", target, [text, *binary], headers)
+
+
+def call_request(target: str, fields: Mapping[str, Any]) -> Request:
+    frame = _Frame()
+    return _framed(target, frame.place(dict(fields)), frame.parts)
+
+
+class BatchBody(_Frame):
+    """The calls of a batch for one daemon. Arrays are copied, as they are sent only later."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: list[Json] = []
+        self._bytes = bytearray()
+
+    def keep(self, padding: int, array: Array | Selection) -> None:
+        self._bytes += bytes(padding)
+        self._bytes += wire_bytes(array)
+
+    def add(self, call: Json) -> None:
+        self._calls.append(self.place(call))
+
+    def request(self, writes: bool) -> Request:
+        target = "/v1/batch" if writes else "/v1/batch?format=raw"
+        request = _framed(target, {"calls": self._calls}, [np.frombuffer(self._bytes, np.uint8)])
+        return request.keyed() if writes else request

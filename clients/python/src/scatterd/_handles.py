@@ -19,10 +19,10 @@ from scatterd._arrays import (
     row_ids,
     shape_of,
 )
-from scatterd._connection import Reply
 from scatterd._errors import Error, invalid
-from scatterd._frame import call_request, conditions, route
-from scatterd._transport import Json, Request, json_of
+from scatterd._frame import UNKNOWN_ETAG, call_request, conditions, route
+from scatterd._reply import Json, Reply
+from scatterd._transport import Request
 
 _Self = TypeVar("_Self", bound="_Resource")
 
@@ -36,6 +36,20 @@ class Owner(Protocol):
     def delete(self, name: Tensor) -> None: ...
     def run(self, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor: ...
     def _send(self, request: Request) -> Reply: ...
+
+
+class ShardedCalls(Protocol):
+    """What a batch needs of its calls on sharded tables."""
+
+    def add(self, table: Any, op: str, inputs: tuple[Any, ...], fields: Json) -> bool: ...
+    def send(self) -> list[Array | None]: ...
+
+
+class Spread:
+    """The base of `ShardedTensor`, by which a batch knows one."""
+
+    def _new_calls(self) -> ShardedCalls:
+        raise NotImplementedError
 
 
 class _Resource:
@@ -76,7 +90,10 @@ class Tensor(_Resource):
     shape: Shape
     nbytes: int = field(repr=False)
     metadata: dict[str, str] = field(repr=False)
-    etag: str | None = field(repr=False)  # None from a listing, or for a call on a stream
+    etag: str = field(repr=False)  # "unknown" for a call on a stream, which no condition accepts
+    # A handle that an operator gave has neither these nor the metadata.
+    parts: tuple[str, ...] = field(default=(), repr=False)  # each is a tensor called NAME:PART
+    keyed: Json | None = field(default=None, repr=False)  # then shape[0] counts the present rows
 
     @property
     def dtype(self) -> DType:
@@ -92,8 +109,14 @@ class Tensor(_Resource):
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
     def __getitem__(self, ids: ArrayLike) -> Array:
-        """The rows that `ids` names. As in NumPy, a negative one counts from the end."""
-        return np.asarray(self.client.run("IndexSelect", self, row_ids(ids), bounds="wrap"))
+        """The rows that `ids` names. Unless it is keyed, a negative one counts from the end."""
+        try:
+            if self.keyed is None:
+                return np.asarray(self.client.run("IndexSelect", self, row_ids(ids), bounds="wrap"))
+        except Error as error:
+            if error.field != "bounds":  # or else it is keyed after all
+                raise
+        return np.asarray(self.client.run("IndexSelect", self, row_ids(ids)))
 
     __iter__ = None  # or Python would iterate by one call for each row
 
@@ -124,18 +147,22 @@ class Tensor(_Resource):
         self.client.delete(self)
 
 
-def tensor_from(client: Owner, said: Json, etag: str | None = None) -> Tensor:
+def tensor_from(client: Owner, said: Json, etag: str | None) -> Tensor:
     shape, metadata = tuple(said["shape"]), said.get("metadata", {})
-    return Tensor(client, said["name"], said["dtype"], shape, said["bytes"], metadata, etag)
+    etag = etag or UNKNOWN_ETAG  # as None, it would turn a condition into none
+    traits = tuple(said.get("parts", ())), said.get("keyed")
+    return Tensor(
+        client, said["name"], said["dtype"], shape, said["bytes"], metadata, etag, *traits
+    )
 
 
 def result_from(client: Owner, reply: Reply) -> Array | Tensor:
     if reply.array is not None:
         return reply.array
-    output = json_of(reply).get("output", {})
+    output = reply.json.get("output", {})
     if "name" not in output:
         raise Error("the call took effect, but its reply was lost and was too large to be kept")
-    return tensor_from(client, output, reply.headers["ETag"] or None)
+    return tensor_from(client, output, reply.headers.get("etag"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,11 +174,12 @@ class Stream(_Resource):
 
     def synchronize(self) -> None:
         """Waits for the calls queued so far, and raises the first failure among them, once."""
-        self.client._send(Request("POST", route("streams", self.id, "synchronize")).keyed())
+        target = route("streams", self.id, "synchronize")
+        self.client._send(Request("POST", target, is_slow=True).keyed())
 
     def describe(self) -> Json:
         """`queued` and `failed`. It renews the stream, and neither waits nor clears a failure."""
-        return json_of(self.client._send(Request("GET", route("streams", self.id))))
+        return self.client._send(Request("GET", route("streams", self.id))).json
 
     def delete(self) -> None:
         self.client._send(Request("DELETE", route("streams", self.id)).keyed())
@@ -195,10 +223,17 @@ class Executor(_Resource):
 
     def describe(self) -> Json:
         """The plan as the daemon has it. This renews the executor."""
-        return json_of(self.client._send(Request("GET", route("executors", self.id))))
+        return self.client._send(Request("GET", route("executors", self.id))).json
 
     def delete(self) -> None:
         self.client._send(Request("DELETE", route("executors", self.id)).keyed())
+
+
+def name_from(tensor: Tensor | str) -> str:
+    name = tensor.name if isinstance(tensor, Tensor) else tensor
+    if not isinstance(name, str) or not name:
+        raise invalid("name", f"the name is {name!r:.40}, but must be a Tensor or a non-empty str")
+    return name
 
 
 def reference(value: Any) -> Any:

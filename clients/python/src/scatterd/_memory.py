@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from scatterd import __version__
-from scatterd._arrays import Array, DType, dtype_of, name_of, refuse_unless_dense, unbroadcast
+from scatterd._arrays import Array, DType, dtype_of, materialized, name_of, unbroadcast
 from scatterd._errors import INSTALL_NATIVE, invalid
 
 try:
@@ -61,17 +61,12 @@ def array_place(array: Array) -> Place:
 
 
 def tensor_place(tensor: Any, field: str) -> Place:
-    """Unlike `tensor.numpy()`, this leaves the tensor resizable. A lazy conjugate is copied."""
-    refuse_unless_dense(tensor, field)
+    """Unlike `tensor.numpy()`, this leaves the tensor resizable. The owner may be a copy."""
+    tensor = materialized(tensor, field)
     number = _number_of(tensor.dtype)
     if number is None:
         raise invalid(field, f"{field} is {tensor.dtype}, but must be one of {', '.join(_NUMBERS)}")
-    if tensor.is_conj() or tensor.is_neg():
-        tensor = tensor.detach().resolve_conj().resolve_neg()
-    try:
-        return tensor, tensor.data_ptr(), number, tensor.shape, tensor.stride(), 1
-    except RuntimeError as error:
-        raise invalid(field, f"{field} has no memory of its own: {error}") from None
+    return tensor, tensor.data_ptr(), number, tensor.shape, tensor.stride(), 1
 
 
 def _aligned(array: Array) -> Array:

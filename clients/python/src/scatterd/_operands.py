@@ -32,7 +32,7 @@ class Port:
 
 
 def _port(said: Mapping[str, Any]) -> Port:
-    dtypes = frozenset([*said["dtypes"], *said.get("more_dtypes", [])])
+    dtypes = frozenset(said["dtypes"])
     is_index = dtypes in (INDEX_DTYPES, INTEGER_DTYPES)
     return Port(said["name"], dtypes, is_index, bool(said.get("scalar")), bool(said.get("written")))
 

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypedDict, TypeVar, cast, overload
 
 from numpy.typing import ArrayLike
 
-from scatterd._arrays import Array
-from scatterd._handles import Stream, Tensor, View
+from scatterd._handles import Spread, Stream, Tensor, View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Stored: TypeAlias = Tensor | View | str
+A = TypeVar("A")
+T = TypeVar("T")
+
+Stored: TypeAlias = Tensor | View | str | Spread
 Operand: TypeAlias = "Stored | ArrayLike"
 
 
 class Lookup(TypedDict, total=False):
     bounds: str
+    missing: str  # for a keyed table, as is the next
+    padding_id: int | None
     if_match: str | None
     if_none_match: str | None
+
+
+class Pooling(Lookup, total=False):
+    pool_on_shards: bool
 
 
 class Reduction(Lookup, total=False):
@@ -41,15 +49,19 @@ class StoredReduction(Reduction, Placement, total=False):
 class Step(Lookup, total=False):
     grad_index: Operand | None
     weights: Operand | None
+    writes: int | None
     stream: Stream
     workspace: Stored
 
 
-class Operators(ABC):
-    """The receiver is called `client` here, since `self` is one of Scatter's operands."""
+class Operators(ABC, Generic[A, T]):
+    """Gives an A for a result that is sent back, and a T for one that is stored.
+
+    The receiver is called `client` here, since `self` is one of Scatter's operands.
+    """
 
     @abstractmethod
-    def run(client, op: str, /, *inputs: Any, **fields: Any) -> Array | Tensor: ...
+    def run(client, op: str, /, *inputs: Any, **fields: Any) -> A | T: ...
 
     @overload
     def scatter(
@@ -61,7 +73,7 @@ class Operators(ABC):
         src: Operand,
         reduce: str | int = "none",
         **options: Unpack[Reduction],
-    ) -> Array: ...
+    ) -> A: ...
     @overload
     def scatter(
         client,
@@ -72,7 +84,7 @@ class Operators(ABC):
         src: Operand,
         reduce: str | int = "none",
         **options: Unpack[StoredReduction],
-    ) -> Tensor: ...
+    ) -> T: ...
     def scatter(
         client,
         /,
@@ -82,7 +94,7 @@ class Operators(ABC):
         src: Operand,
         reduce: str | int = "none",
         **options: Any,
-    ) -> Array | Tensor:
+    ) -> A | T:
         """A copy of `self` in which the cells that `index` names along `dim` take `src`."""
         return client.run("Scatter", self, index, src, dim=dim, reduce=reduce, **options)
 
@@ -95,7 +107,7 @@ class Operators(ABC):
         updates: Operand,
         reduce: str | int = "none",
         **options: Unpack[Reduction],
-    ) -> Array: ...
+    ) -> A: ...
     @overload
     def scatter_nd(
         client,
@@ -105,7 +117,7 @@ class Operators(ABC):
         updates: Operand,
         reduce: str | int = "none",
         **options: Unpack[StoredReduction],
-    ) -> Tensor: ...
+    ) -> T: ...
     def scatter_nd(
         client,
         /,
@@ -114,47 +126,43 @@ class Operators(ABC):
         updates: Operand,
         reduce: str | int = "none",
         **options: Any,
-    ) -> Array | Tensor:
+    ) -> A | T:
         """A copy of `input` in which the slices that `indices` names take `updates`."""
         return client.run("ScatterNd", input, indices, updates, reduce=reduce, **options)
 
     @overload
     def gather(
         client, /, self: Operand, dim: int, index: Operand, **options: Unpack[Lookup]
-    ) -> Array: ...
+    ) -> A: ...
     @overload
     def gather(
         client, /, self: Operand, dim: int, index: Operand, **options: Unpack[Placement]
-    ) -> Tensor: ...
-    def gather(
-        client, /, self: Operand, dim: int, index: Operand, **options: Any
-    ) -> Array | Tensor:
+    ) -> T: ...
+    def gather(client, /, self: Operand, dim: int, index: Operand, **options: Any) -> A | T:
         """The cells of `self` that `index` names along `dim`."""
         return client.run("Gather", self, index, dim=dim, **options)
 
     @overload
-    def gather_nd(
-        client, /, input: Operand, indices: Operand, **options: Unpack[Lookup]
-    ) -> Array: ...
+    def gather_nd(client, /, input: Operand, indices: Operand, **options: Unpack[Lookup]) -> A: ...
     @overload
     def gather_nd(
         client, /, input: Operand, indices: Operand, **options: Unpack[Placement]
-    ) -> Tensor: ...
-    def gather_nd(client, /, input: Operand, indices: Operand, **options: Any) -> Array | Tensor:
+    ) -> T: ...
+    def gather_nd(client, /, input: Operand, indices: Operand, **options: Any) -> A | T:
         """The slices of `input` that the tuples of `indices` name."""
         return client.run("GatherNd", input, indices, **options)
 
     @overload
     def index_select(
         client, /, self: Operand, index: Operand, dim: int = 0, **options: Unpack[Lookup]
-    ) -> Array: ...
+    ) -> A: ...
     @overload
     def index_select(
         client, /, self: Operand, index: Operand, dim: int = 0, **options: Unpack[Placement]
-    ) -> Tensor: ...
+    ) -> T: ...
     def index_select(
         client, /, self: Operand, index: Operand, dim: int = 0, **options: Any
-    ) -> Array | Tensor:
+    ) -> A | T:
         """The rows of `self` along `dim` that `index` names, as `numpy.take` gives them."""
         return client.run("IndexSelect", self, index, dim=dim, **options)
 
@@ -171,7 +179,7 @@ class Operators(ABC):
         weights: Operand | None = None,
         dim: int = 0,
         **options: Unpack[Reduction],
-    ) -> Array: ...
+    ) -> A: ...
     @overload
     def index_reduce(
         client,
@@ -185,7 +193,7 @@ class Operators(ABC):
         weights: Operand | None = None,
         dim: int = 0,
         **options: Unpack[StoredReduction],
-    ) -> Tensor: ...
+    ) -> T: ...
     def index_reduce(
         client,
         /,
@@ -198,7 +206,7 @@ class Operators(ABC):
         weights: Operand | None = None,
         dim: int = 0,
         **options: Any,
-    ) -> Array | Tensor:
+    ) -> A | T:
         """A copy of `self` in which row `index[e]` takes `src[src_index[e]] * weights[e]`."""
         inputs = self, index, src, src_index, weights
         return client.run("IndexReduce", *inputs, dim=dim, reduce=reduce, **options)
@@ -213,8 +221,8 @@ class Operators(ABC):
         *,
         src_index: Operand | None = None,
         weights: Operand | None = None,
-        **options: Unpack[Lookup],
-    ) -> Array: ...
+        **options: Unpack[Pooling],
+    ) -> A: ...
     @overload
     def segment_reduce(
         client,
@@ -226,7 +234,7 @@ class Operators(ABC):
         src_index: Operand | None = None,
         weights: Operand | None = None,
         **options: Unpack[Placement],
-    ) -> Tensor: ...
+    ) -> T: ...
     def segment_reduce(
         client,
         /,
@@ -237,16 +245,16 @@ class Operators(ABC):
         src_index: Operand | None = None,
         weights: Operand | None = None,
         **options: Any,
-    ) -> Array | Tensor:
+    ) -> A | T:
         """Row i reduces `src[src_index[e]] * weights[e]` for e in `offsets[i]:offsets[i + 1]`."""
         inputs = src, offsets, src_index, weights
         return client.run("SegmentReduce", *inputs, reduce=reduce, **options)
 
     def sparse_sgd(
         client, /, table: Stored, index: Operand, grad: Operand, lr: float, **options: Unpack[Step]
-    ) -> Tensor:
+    ) -> T:
         """Each row that `index` names takes one step, in place, by the sum of its gradients."""
-        return cast(Tensor, client.run("SparseSgd", table, index, grad, lr=lr, **options))
+        return cast(T, client.run("SparseSgd", table, index, grad, lr=lr, **options))
 
     def sparse_adagrad(
         client,
@@ -256,13 +264,18 @@ class Operators(ABC):
         grad: Operand,
         lr: float,
         *,
-        state: Stored,
+        state: Stored | None = None,
+        rowwise: bool = False,
         eps: float = 1e-10,
         **options: Unpack[Step],
-    ) -> Tensor:
-        """As `sparse_sgd`, by Adagrad. A `state` with one element a row makes it row-wise."""
+    ) -> T:
+        """As `sparse_sgd`, by Adagrad. Without a `state` it uses the table's own.
+
+        `rowwise`, or a `state` of that shape, keeps one number a row.
+        """
         inputs = table, index, grad, state
-        return cast(Tensor, client.run("SparseAdagrad", *inputs, lr=lr, eps=eps, **options))
+        numbers = {"lr": lr, "eps": eps, "rowwise": rowwise or None}
+        return cast(T, client.run("SparseAdagrad", *inputs, **numbers, **options))
 
     def sparse_adam(
         client,
@@ -272,15 +285,31 @@ class Operators(ABC):
         grad: Operand,
         lr: float,
         *,
-        m: Stored,
-        v: Stored,
-        step: Stored,
+        m: Stored | None = None,
+        v: Stored | None = None,
+        step: Stored | None = None,
         beta1: float = 0.9,
         beta2: float = 0.999,
         eps: float = 1e-8,
         **options: Unpack[Step],
-    ) -> Tensor:
-        """As `sparse_sgd`, by Adam. `step` is one int64, which counts the calls."""
+    ) -> T:
+        """As `sparse_sgd`, by Adam. Without `m`, `v` and `step` it uses the table's own."""
         inputs = table, index, grad, m, v, step
         numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps}
-        return cast(Tensor, client.run("SparseAdam", *inputs, **numbers, **options))
+        return cast(T, client.run("SparseAdam", *inputs, **numbers, **options))
+
+    def contains(client, /, table: Operand, index: Operand, **options: Unpack[Lookup]) -> A:
+        """For each id in `index`, whether `table` has that row."""
+        return cast(A, client.run("Contains", table, index, **options))
+
+    def remove_rows(
+        client,
+        /,
+        table: Stored,
+        index: Operand | None = None,
+        *,
+        idle: int | None = None,
+        **options: Unpack[Lookup],
+    ) -> T:
+        """Drops from a keyed table the ids in `index`, or those in none of `idle` writes."""
+        return cast(T, client.run("RemoveRows", table, index, idle=idle, **options))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from scatterd._client import Client
-from scatterd._connection import Reply
 from scatterd._errors import Error, RestartError
+from scatterd._reply import Reply
 from scatterd._transport import Instance, Request
 
 MOST_THREADS = 128
@@ -100,7 +100,7 @@ class Write:
 
 
 class ShardError(Error):
-    """A call failed on some shards. `code`, `status` and `field` are those of the first.
+    """A call failed on some shards. `code`, `status`, `field` and `call` are those of the first.
 
     Attributes:
         failures: The error of each shard that failed, by its number.
@@ -123,6 +123,7 @@ class ShardError(Error):
             code=first.code,
             status=first.status,
             field=first.field,
+            call=first.call,
             in_doubt=bool(self.applied or self.unknown),
         )
 

@@ -1,72 +1,95 @@
 """One tensor on many daemons."""
 
-import math
+import json
+import operator
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from scatterd import _catalog
+from scatterd import _catalog, _dealing, _keyed_dealing
 from scatterd._arrays import (
     Array,
     DType,
-    Selection,
     Shape,
     ShapeLike,
     as_elements,
-    as_index,
     dtype_of,
     row_ids,
     shape_of,
-)
-from scatterd._client import Client, patch_request, range_request
-from scatterd._errors import invalid
-from scatterd._frame import call_request, number, route
-from scatterd._layout import ID_DIGITS, LONGEST_NAME, Layout
-from scatterd._messages import (
-    SKIPPED,
-    Gradients,
-    as_offsets,
-    as_values,
-    as_weights,
-    check_vector,
-    row_numbers,
-    weights_at,
     wide_dtype,
 )
+from scatterd._batch import Batch
+from scatterd._client import (
+    Client,
+    download_request,
+    meta_request,
+    patch_request,
+    range_request,
+    snapshot_request,
+)
+from scatterd._errors import invalid
+from scatterd._frame import UNKNOWN_ETAG, json_bytes
+from scatterd._handles import Spread
+from scatterd._layout import ID_DIGITS, LONGEST_NAME, Layout
 from scatterd._parts import Shard, Write, on_all
+from scatterd._reply import Json
+from scatterd._resharding import WHOLE, Resharding, find_parts
+from scatterd._rounds import Calls, Reading, Writing, read, write
 from scatterd._transport import Instance, Request
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Urls = Iterable[str | Client]
+T = TypeVar("T")
 Progress = Callable[[int, int], object]
 
 COPY_PIECE_BYTES = 64 << 20
 
-# A shard's share of a call: its positions in the updates or the result, and its index tuples.
-Share = tuple[Array | tuple[slice, ...], Array]
+STATES = {"SparseSgd": (), "SparseAdagrad": ("state",), "SparseAdam": ("m", "v", "step")}
+DEALERS: dict[str, Callable[..., Reading | Writing]] = {
+    "ScatterNd": _dealing.scatter_nd,
+    "GatherNd": _dealing.gather_nd,
+    "IndexSelect": _dealing.index_select,
+    "IndexReduce": _dealing.index_reduce,
+    "SegmentReduce": _dealing.segment_reduce,
+}
+KEYED_DEALERS: dict[str, Callable[..., Reading | Writing]] = {
+    "IndexSelect": _keyed_dealing.index_select,
+    "IndexReduce": _dealing.index_reduce,
+    "SegmentReduce": _keyed_dealing.segment_reduce,
+    "Contains": _keyed_dealing.contains,
+    "RemoveRows": _keyed_dealing.remove_rows,
+}
 
 
-class Step(TypedDict, total=False):
+class Rows(TypedDict, total=False):
+    bounds: str
+    missing: str  # for a keyed table, as is the next
+    padding_id: int | None
+
+
+class Step(Rows, total=False):
     grad_index: ArrayLike | None
     weights: ArrayLike | None
-    bounds: str
 
 
-def _new_layout(name: str, shape: Shape, dtype: DType, shards: int) -> Layout:
+def _new_layout(
+    name: str, shape: Shape, dtype: DType, shards: int, keyed: str | None = None
+) -> Layout:
     if not shape or min(shape) < 0:
         raise invalid("shape", f"shape is {shape}, but needs an axis to split and no negative size")
     if len(name) > LONGEST_NAME:
         raise invalid("name", f"the name has {len(name)} characters, but may have {LONGEST_NAME}")
-    return Layout(name, os.urandom(ID_DIGITS // 2).hex(), dtype.name, shape, shards)
+    return Layout(name, os.urandom(ID_DIGITS // 2).hex(), dtype.name, shape, shards, keyed)
 
 
-class ShardedTensor:
+class ShardedTensor(Spread):
     """A tensor whose rows are dealt out to several daemons. Get one from `create` or `open`.
 
     Results have the same bits as on one daemon, but a call is atomic only within each shard.
@@ -87,15 +110,20 @@ class ShardedTensor:
         fill: complex = 0,
         *,
         random: Mapping[str, Any] | None = None,
+        keyed: Mapping[str, Any] | None = None,
         overwrite: bool = False,
         **client_options: Any,
     ) -> "ShardedTensor":
         """Makes a table with a shard at each URL. If the name is taken, the status is 412.
 
-        `random` is as for `Client.fill`, and gives the same table on any number of shards.
+        `random` and `keyed` are as for `Client.fill`, and give the same table on any number of
+        shards. Only `max_rows` does not, since each shard has its share of that.
         """
-        shards = _catalog.connect(urls, client_options)
-        layout = _new_layout(name, shape_of(shape), dtype_of(dtype), len(shards))
+        shards, shape = _catalog.connect(urls, client_options), shape_of(shape)
+        if keyed is not None and shape[:1] != (0,):
+            raise invalid("shape", f"shape is {shape}, but a keyed table starts with no rows")
+        settings = None if keyed is None else json_bytes(keyed).decode()
+        layout = _new_layout(name, shape, dtype_of(dtype), len(shards), settings)
         if overwrite:
             _catalog.remove(shards, name)
         with _catalog.making(shards, layout, fill, random):
@@ -112,7 +140,8 @@ class ShardedTensor:
         _catalog.remove(_catalog.connect(urls, client_options), name)
 
     def __repr__(self) -> str:
-        about = f"{self.name!r}, {self._layout.dtype_name}, {self.shape}"
+        about = f"{self.name!r}, {self._layout.dtype_name}, {self._layout.shape}"
+        about += f", keyed={self._layout.keyed}" if self._layout.keyed else ""
         return f"ShardedTensor({about}, shards={len(self._shards)})"
 
     @property
@@ -125,7 +154,19 @@ class ShardedTensor:
 
     @property
     def shape(self) -> Shape:
-        return self._layout.shape
+        """For a keyed table it asks the shards how many rows are present."""
+        if not self._layout.keyed:
+            return self._layout.shape
+        rows = self._on_shards(lambda shard: shard.send(meta_request(self._layout.rows_name)))
+        return (sum(reply.json["shape"][0] for reply in rows), *self._layout.shape[1:])
+
+    @property
+    def keyed(self) -> Json | None:
+        keyed: Json | None = json.loads(self._layout.keyed or "null")
+        return keyed
+
+    def _on_shards(self, action: Callable[[Shard], T]) -> list[T]:
+        return list(on_all(range(len(self._shards)), lambda at: action(self._shards[at])).values())
 
     @property
     def urls(self) -> list[str]:
@@ -133,6 +174,29 @@ class ShardedTensor:
         return [shard.client.url for shard in self._shards]
 
     # Operators
+
+    def batch(self) -> Batch:
+        """As `Client.batch`, for calls on any sharded tables. It is atomic on each shard only."""
+        return self._shards[0].client.batch()
+
+    def _new_calls(self) -> Calls:
+        return Calls(_begin_call)
+
+    def _deal(self, op: str, *inputs: Any, **fields: Any) -> Reading | Writing:
+        dealers = KEYED_DEALERS if self._layout.keyed else DEALERS
+        kind = "keyed" if self._layout.keyed else "dense"
+        if op not in dealers:
+            known = ", ".join([*dealers, *STATES])
+            raise invalid("op", f"a {kind} sharded table cannot take {op}, but only {known}")
+        if not self._layout.keyed:
+            fields.pop("missing", None)  # since none is
+            if fields.pop("padding_id", None) is not None:
+                raise invalid("padding_id", "padding_id goes only with a keyed table")
+        return dealers[op](self._layout, *inputs, **fields)
+
+    def _run(self, op: str, *inputs: Any, **fields: Any) -> Any:
+        call = self._deal(op, *inputs, **fields)
+        return write(self._shards, call) if isinstance(call, Writing) else read(self._shards, call)
 
     def scatter_nd(
         self,
@@ -144,72 +208,43 @@ class ShardedTensor:
         bounds: str = "strict",
     ) -> None:
         """Updates in place. A bad index changes nothing. A ShardError can finish the call."""
-        tuples, shape = self._tuples(indices, bounds)
-        values = as_elements(updates, "updates", self.dtype)
-        if values.ndim == 0 and not isinstance(updates, np.ndarray):  # a plain number
-            values = np.broadcast_to(values, shape)
-        if values.shape != shape:
-            rule = f"indices.shape[:-1] + the table's shape[K:] is {shape}"
-            raise invalid("updates", f"updates has shape {values.shape}, but {rule}")
-        values = values.reshape(len(tuples), *self.shape[tuples.shape[1] :])
-        shares = self._shares(tuples, bounds)
-        fields = {"reduce": reduce, "include_self": include_self, "bounds": bounds, "inplace": True}
-
-        def make(shard: int) -> Request:
-            at, own = shares[shard]
-            part = values[at] if isinstance(at, tuple) else Selection(values, at)
-            operands = {"input": self._layout.rows_name, "indices": own, "updates": part}
-            return call_request(route("ops", "ScatterNd"), operands | fields).keyed()
-
-        Write(self._shards).start(shares, make)
+        options: Json = {"reduce": reduce, "include_self": include_self, "bounds": bounds}
+        self._run("ScatterNd", indices, updates, **options)
 
     def gather_nd(self, indices: ArrayLike, *, bounds: str = "strict") -> Array:
         """The slices that the tuples along the last axis of `indices` name."""
-        tuples, shape = self._tuples(indices, bounds)
-        make = np.zeros if bounds == "skip" else np.empty
-        result = make((len(tuples), *self.shape[tuples.shape[1] :]), self.dtype)
-        shares = self._shares(tuples, bounds)
+        return np.asarray(self._run("GatherNd", indices, bounds=bounds))
 
-        def fetch(shard: int) -> None:
-            at, own = shares[shard]
-            fields = {"input": self._layout.rows_name, "indices": own, "bounds": bounds}
-            request = call_request(route("ops", "GatherNd", format="raw"), fields)
-            if isinstance(at, tuple):
-                request.into = result[at]
-                self._shards[shard].send(request)
-            else:
-                result[at] = self._shards[shard].send(request).array
-
-        on_all(shares, fetch)
-        return result.reshape(shape)
-
-    def _tuples(self, indices: ArrayLike, bounds: str) -> tuple[Array, Shape]:
-        """The checked tuples, one a row, and the shape of the slices that they name."""
-        array = as_index(indices, "indices")
-        self._layout.check(array, bounds)
-        if array.dtype.name == "uint64":  # one past 2^63 must not become negative
-            array = np.minimum(array, np.uint64(2**63 - 1)).astype(np.int64)
-        *positions, depth = array.shape
-        return array.reshape(math.prod(positions), depth), (*positions, *self.shape[depth:])
-
-    def _shares(self, tuples: Array, bounds: str) -> Mapping[int, Share]:
-        count, every = len(self._shards), slice(None)
-        if tuples.shape[1] == 0:  # each names the whole table
-            return {at: ((every, slice(at, None, count)), tuples) for at in range(count)}
-        if count == 1:
-            return {0: ((every,), tuples)}
-        # With no tuples at all, one empty call still has a daemon check the attributes.
-        return self._layout.split(tuples, bounds) or {0: ((slice(0),), tuples[:0])}
-
-    # Look-ups and bags
-
-    def index_select(self, index: ArrayLike, *, bounds: str = "strict") -> Array:
+    def index_select(self, index: ArrayLike, **options: "Unpack[Rows]") -> Array:
         """The rows that `index` names. It may have any rank."""
-        return self.gather_nd(self._rows(index, "index", bounds)[..., None], bounds=bounds)
+        return np.asarray(self._run("IndexSelect", index, **options))
+
+    def index_reduce(
+        self,
+        index: ArrayLike,
+        src: ArrayLike,
+        reduce: str | int = "add",
+        *,
+        src_index: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        include_self: bool = True,
+        **options: "Unpack[Rows]",
+    ) -> None:
+        """Row `index[e]` takes `src[src_index[e]] * weights[e]`, in place."""
+        inputs = index, src, src_index, weights
+        self._run("IndexReduce", *inputs, reduce=reduce, include_self=include_self, **options)
+
+    def contains(self, index: ArrayLike, *, padding_id: int | None = None) -> Array:
+        """For each id, whether a keyed table has that row."""
+        return np.asarray(self._run("Contains", index, padding_id=padding_id))
+
+    def remove_rows(self, index: ArrayLike | None = None, *, idle: int | None = None) -> None:
+        """Drops from a keyed table the ids in `index`, or those in none of `idle` writes."""
+        self._run("RemoveRows", index, idle=idle)
 
     def __getitem__(self, ids: ArrayLike) -> Array:
-        """The rows that `ids` names. As in NumPy, a negative one counts from the end."""
-        return self.index_select(row_ids(ids), bounds="wrap")
+        """The rows that `ids` names. Unless it is keyed, a negative one counts from the end."""
+        return self.index_select(row_ids(ids), bounds="strict" if self._layout.keyed else "wrap")
 
     __iter__ = None  # or Python would iterate by one call for each row
 
@@ -220,62 +255,27 @@ class ShardedTensor:
         *,
         src_index: ArrayLike,
         weights: ArrayLike | None = None,
-        bounds: str = "strict",
         pool_on_shards: bool = False,
+        **options: "Unpack[Rows]",
     ) -> Array:
         """Row i reduces `self[src_index[e]] * weights[e]` for e in `offsets[i]:offsets[i + 1]`.
 
         The distinct rows are fetched, and one daemon reduces them. With `pool_on_shards`, only
         each shard's sums travel, but they round differently from one daemon's.
         """
-        rows = check_vector(self._rows(src_index, "src_index", bounds), "src_index")
-        starts, factors = as_offsets(offsets, len(rows)), as_weights(weights, self.dtype, len(rows))
-        if pool_on_shards:
-            return self._pool(starts, rows, factors, reduce)
-        src: Array | str = self._layout.rows_name
-        shard = int(rows[0]) % len(self._shards) if len(rows) else 0  # which spreads the load
-        if len(self._shards) > 1:
-            distinct, places = np.unique(rows, return_inverse=True)
-            src = self.index_select(distinct, bounds="skip")
-            rows = np.where(rows == SKIPPED, SKIPPED, places)
-        fields = {"src": src, "offsets": starts, "src_index": rows, "reduce": reduce}
-        fields |= {"bounds": "skip"} | weights_at(factors, slice(None))
-        return on_all([shard], lambda at: self._reduce_on(at, fields))[shard]
-
-    def _pool(self, offsets: Array, rows: Array, weights: Array | None, reduce: str | int) -> Array:
-        wide = wide_dtype(self.dtype)
-        if reduce not in ("add", "sum", "mean") or wide.name not in ("float32", "float64"):
-            rule = "it needs add or mean, and floats of 16 bits or more"
-            raise invalid("pool_on_shards", f"this is {reduce!r} of {self.dtype.name}, but {rule}")
-        shares = self._layout.split(rows[:, None], "skip")
-
-        def pool(shard: int) -> Array:
-            at, own = shares[shard]
-            fields = {"offsets": np.searchsorted(at, offsets), "src_index": own[:, 0]}
-            source = {"src": self._layout.rows_name}
-            return self._reduce_on(shard, {**source, **fields, **weights_at(weights, at)})
-
-        total = np.zeros((len(offsets) - 1, *self.shape[1:]), wide)
-        for sums in on_all(shares, pool).values():
-            total += sums.astype(wide, copy=False)
-        if reduce == "mean":
-            counts = np.diff(np.searchsorted(np.flatnonzero(rows != SKIPPED), offsets))
-            total /= counts.clip(1).astype(wide).reshape(-1, *[1] * (total.ndim - 1))
-        return total.astype(self.dtype, copy=False)
-
-    def _reduce_on(self, shard: int, fields: Mapping[str, Any]) -> Array:
-        request = call_request(route("ops", "SegmentReduce", format="raw"), fields)
-        return np.asarray(self._shards[shard].send(request).array)
-
-    def _rows(self, index: ArrayLike, field: str, bounds: str) -> Array:
-        return row_numbers(index, field, bounds, "the table", self.shape[0])
+        fields: Json = {"reduce": reduce, "pool_on_shards": pool_on_shards, **options}
+        if options.get("missing") != "skip":
+            return np.asarray(self._run("SegmentReduce", offsets, src_index, weights, **fields))
+        with self.batch() as batch:  # since each shard is asked two things
+            bags = batch.run("SegmentReduce", self, offsets, src_index, weights, **fields)
+        return np.asarray(bags.value)
 
     # Optimisers
 
     def state(
         self, name: str, shape: ShapeLike | None = None, dtype: Any = None
     ) -> "ShardedTensor":
-        """Opens an optimiser's state on this table's shards, and first makes it of zeros if needed.
+        """Opens a state to name in a step, on this table's shards. It makes it of zeros if needed.
 
         By default it has the table's shape and dtype, but float32 beside 16 bits. Any number of
         trainers may call this at once.
@@ -296,7 +296,7 @@ class ShardedTensor:
 
         A refused call changes nothing. A ShardError can finish the call.
         """
-        self._step("SparseSgd", index, grad, {}, {"lr": lr}, **options)
+        write(self._shards, self._step("SparseSgd", index, grad, {}, lr=lr, **options))
 
     def sparse_adagrad(
         self,
@@ -304,14 +304,14 @@ class ShardedTensor:
         grad: ArrayLike,
         lr: float,
         *,
-        state: "ShardedTensor",
+        state: "ShardedTensor | None" = None,
+        rowwise: bool = False,
         eps: float = 1e-10,
         **options: "Unpack[Step]",
     ) -> None:
-        """As `sparse_sgd`, by Adagrad. A `state` with one element a row makes it row-wise."""
-        self._step(
-            "SparseAdagrad", index, grad, {"state": state}, {"lr": lr, "eps": eps}, **options
-        )
+        """As `sparse_sgd`, by Adagrad. Without a `state` it uses the table's own."""
+        settings = {"lr": lr, "eps": eps, "rowwise": rowwise, **options}
+        write(self._shards, self._step("SparseAdagrad", index, grad, {"state": state}, **settings))
 
     def sparse_adam(
         self,
@@ -319,49 +319,37 @@ class ShardedTensor:
         grad: ArrayLike,
         lr: float,
         *,
-        m: "ShardedTensor",
-        v: "ShardedTensor",
-        step: "ShardedTensor",
+        m: "ShardedTensor | None" = None,
+        v: "ShardedTensor | None" = None,
+        step: "ShardedTensor | None" = None,
         beta1: float = 0.9,
         beta2: float = 0.999,
         eps: float = 1e-8,
         **options: "Unpack[Step]",
     ) -> None:
-        """As `sparse_sgd`, by Adam. `step` has an int64 for each shard, which counts every call."""
+        """As `sparse_sgd`, by Adam. Without `m`, `v` and `step` it uses the table's own."""
         numbers = {"lr": lr, "beta1": beta1, "beta2": beta2, "eps": eps}
-        self._step("SparseAdam", index, grad, {"m": m, "v": v, "step": step}, numbers, **options)
+        states = {"m": m, "v": v, "step": step}
+        write(self._shards, self._step("SparseAdam", index, grad, states, **numbers, **options))
 
     def _step(
         self,
         op: str,
         index: ArrayLike,
         grad: ArrayLike,
-        states: Mapping[str, "ShardedTensor"],
-        numbers: Mapping[str, float],
-        grad_index: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
-        bounds: str = "strict",
-    ) -> None:
-        fields = self._written_names(states) | {key: number(n) for key, n in numbers.items()}
-        gradients = Gradients(as_values(grad, "grad", self.dtype), grad_index, weights, bounds)
-        rows = check_vector(self._rows(index, "index", bounds), "index", gradients.count)
-        if gradients.sources is not None:
-            rows = np.where(gradients.sources == SKIPPED, SKIPPED, rows)
-        shares = self._layout.split(rows[:, None], "skip")
+        states: Mapping[str, "ShardedTensor | None"],
+        **options: Any,
+    ) -> Writing:
+        return _dealing.step(self._layout, op, index, grad, self._written_names(states), **options)
 
-        def make(shard: int) -> Request:
-            at, own = shares.get(shard, (rows[:0], rows[:0]))
-            operands = {"index": own.reshape(-1)} | gradients.at(at)
-            return call_request(route("ops", op), fields | operands).keyed()
-
-        # With no rows at all, one empty call still has a daemon check the attributes.
-        takers = range(len(self._shards)) if "step" in states else list(shares) or [0]
-        Write(self._shards).start(takers, make)
-
-    def _written_names(self, states: Mapping[str, "ShardedTensor"]) -> dict[str, Any]:
+    def _written_names(self, states: Mapping[str, "ShardedTensor | None"]) -> dict[str, Any]:
         """Refuses what only some of the shards would refuse."""
         names = {"table": self._layout.rows_name}
         for field, state in states.items():
+            if state is None:
+                continue
+            if self._layout.keyed:
+                raise invalid(field, f"{field} is given, but a keyed table keeps its own state")
             if not isinstance(state, ShardedTensor) or state.urls != self.urls:
                 rule = "it must be on the table's URLs, in their order: use the table's state()"
                 raise invalid(field, f"{field} is {state!r:.100}, but {rule}")
@@ -380,13 +368,21 @@ class ShardedTensor:
         return self._read(start, self.shape[0] if stop is None else stop, {})
 
     def numpy(self) -> Array:
-        """Downloads the whole table."""
-        return self.read()
+        """Downloads the whole table. A keyed one's rows come in the order of `ids`."""
+        return self._download(self._layout.rows_name) if self._layout.keyed else self.read()
+
+    def ids(self) -> Array:
+        """Those that a keyed table has, shard by shard."""
+        return self._download(f"{self._layout.rows_name}:ids")
+
+    def _download(self, name: str) -> Array:
+        replies = self._on_shards(lambda shard: shard.send(download_request(name)))
+        return np.concatenate([np.asarray(reply.array) for reply in replies])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("a sharded tensor cannot become an array without a copy")
-        return self.read() if dtype is None else self.read().astype(dtype, copy=False)
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
     def write(self, start: int, rows: ArrayLike) -> None:
         """Overwrites the rows from `start` on. A ShardError can finish the call."""
@@ -402,7 +398,26 @@ class ShardedTensor:
 
         Write(self._shards).start(sorted(stripes), make)
 
+    def resize(
+        self, rows: int, fill: complex = 0, *, random: Mapping[str, Any] | None = None
+    ) -> None:
+        """As `Client.resize`. Other handles keep the old size until they are opened again.
+
+        After a failure the table has the rows that all shards agree on, and this can be repeated.
+        """
+        self._refuse_keyed("resized")
+        if rows < 0:
+            raise invalid("rows", f"rows is {rows}, but must be 0 or more")
+        layout = self._layout.with_rows(operator.index(rows))
+        _catalog.resize(self._shards, layout, fill, random)
+        self._layout = layout
+
+    def _refuse_keyed(self, use: str) -> None:
+        if self._layout.keyed:
+            raise invalid("name", f'"{self.name}" is a keyed table, which cannot be {use}')
+
     def _check_range(self, start: int, stop: int) -> None:
+        self._refuse_keyed("read or written by position")
         if not 0 <= start <= stop <= self.shape[0]:
             raise invalid("start", f"rows {start} to {stop} are not among its {self.shape[0]}")
 
@@ -429,36 +444,46 @@ class ShardedTensor:
         piece_bytes: int = COPY_PIECE_BYTES,
         **client_options: Any,
     ) -> "ShardedTensor":
-        """Copies the table to any number of shards, a piece at a time.
+        """Copies the table to any number of shards: a piece at a time, or with parts a shard.
 
         `progress` is told the rows done and the rows in all. A write to this table meanwhile fails
         the copy with status 412. A daemon that has both tables needs another `name` for the copy.
         """
-        shards = _catalog.connect(urls, client_options)
-        layout = _new_layout(name or self.name, self.shape, self.dtype, len(shards))
+        shards, old = _catalog.connect(urls, client_options), self._layout
+        layout = _new_layout(name or self.name, old.shape, self.dtype, len(shards), old.keyed)
         copy = ShardedTensor(layout, shards)
         etags = on_all(range(len(self._shards)), self._etag)
         total, step = self.shape[0], max(1, piece_bytes // max(1, layout.row_bytes))
-        with _catalog.making(shards, layout, 0):
+        clients = [shard.client for shard in self._shards]
+        sources = [
+            (client, find_parts(client, old, etags[at])) for at, client in enumerate(clients)
+        ]
+
+        def by_pieces() -> Iterator[int]:
             for start in range(0, total, step):
-                stop = min(start + step, total)
-                copy.write(start, self._read(start, stop, etags))
+                rows = self._read(start, min(start + step, total), etags)
+                copy.write(start, rows)
+                yield len(rows)
+
+        def by_shards() -> Iterator[int]:
+            resharding = Resharding(sources, old, layout, step)
+            return (resharding.make_shard(at, shard.client) for at, shard in enumerate(shards))
+
+        has_parts = any(parts.keys() != {WHOLE} for _, parts in sources)
+        with _catalog.making(shards, layout, 0):
+            for done in accumulate(by_shards() if has_parts else by_pieces()):
                 if progress:
-                    progress(stop, total)
-            on_all(etags, lambda at: self._etag(at, {"If-Match": etags[at]}))
+                    progress(done, total)
+            on_all(etags, lambda at: self._etag(at, etags[at]))
         return copy
 
-    def _etag(self, shard: int, condition: dict[str, str] | None = None) -> str:
-        target = route("tensors", self._layout.rows_name, format="meta")
-        return self._shards[shard].send(Request("GET", target, (), condition or {})).headers["ETag"]
+    def _etag(self, shard: int, if_match: str | None = None) -> str:
+        reply = self._shards[shard].send(meta_request(self._layout.rows_name, if_match))
+        return reply.headers.get("etag", UNKNOWN_ETAG)
 
     def snapshot(self) -> None:
         """Has each daemon write its tensors to disk. The shards do not share one moment."""
-
-        def save(shard: int) -> None:
-            self._shards[shard].send(Request("POST", route("snapshot")).keyed())
-
-        on_all(range(len(self._shards)), save)
+        self._on_shards(lambda shard: shard.send(snapshot_request()))
 
     def accept_restarts(self) -> list[int]:
         """Goes on with what the restarted shards have now, and gives their numbers.
@@ -470,8 +495,8 @@ class ShardedTensor:
         def look(at: int) -> Instance:
             client = self._shards[at].client
             instance = client._transport.refresh()
-            record = _catalog.inspect(client, self.name)
-            if (record.layout, record.shard) != (self._layout, at):
+            record, _ = _catalog.inspect(client, self.name)
+            if (record.layout.with_rows(0), record.shard) != (self._layout.with_rows(0), at):
                 raise invalid("urls", f"{client.url} now has another shard or table")
             return instance
 
@@ -484,3 +509,15 @@ class ShardedTensor:
     def delete(self) -> None:
         """Frees the table on every shard. After a failure it can be called again."""
         _catalog.remove(self._shards, self.name, self._layout)
+
+
+def _begin_call(
+    table: ShardedTensor, op: str, inputs: tuple[Any, ...], fields: Json
+) -> tuple[list[Shard], Reading | Writing]:
+    """For a batch, which gives the arguments as `Client.run` takes them."""
+    if fields.pop("dim", 0) != 0 or not fields.pop("inplace", True):
+        raise invalid(None, "a sharded table is read by rows, and written in place")
+    if op in STATES:
+        states = dict(zip(STATES[op], inputs[2:], strict=False))
+        return table._shards, table._step(op, inputs[0], inputs[1], states, **fields)
+    return table._shards, table._deal(op, *inputs, **fields)

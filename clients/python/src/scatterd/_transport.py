@@ -10,20 +10,22 @@ client is pinned, any instance of the same store will do.
 
 import json
 import logging
+import math
 import os
 import random
 import ssl
 import time
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from scatterd._connection import NETWORK_ERRORS, Body, Connections, Destination, Reply
+from scatterd._connection import NETWORK_ERRORS, Body, Connections
 from scatterd._errors import INVALID, RUNTIME, Error, RestartError, invalid
-
-Json = dict[str, Any]
+from scatterd._reply import Destination, Reply
 
 INSTANCE, STORE = "Scatterd-Instance", "Scatterd-Store"
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+FEW_RETRIES = 4
+RESTART_PAUSE = 0.5  # between the attempts that come after those
 KEY_LIFE_USED = 0.5  # of the daemon's idempotency_ttl; the rest allows for delay and clock skew
 TRANSIENT = (502, 503, 504)
 FINAL = (400, 404, 409, 412, 507)  # given after the key was looked up, so the call had no effect
@@ -77,23 +79,21 @@ class Request:
     body: Body = ()
     headers: dict[str, str] = field(default_factory=dict)
     into: Destination = None  # takes the reply's bytes, in place of a new array
+    is_slow: bool = False  # the daemon may be silent for minutes while it works on this
     key: str | None = None
     doubt: Doubt | None = None
+    positions: Sequence[int] = ()  # in the user's batch of each call here, if that has others too
 
     def keyed(self) -> "Request":
         self.key = os.urandom(16).hex()
         return self
 
 
-def json_of(reply: Reply) -> Json:
-    document: Json = json.loads(reply.text)
-    return document
-
-
 def _refusal(url: str, reply: Reply) -> Error:
     try:
-        said = json_of(reply)
-        return Error(said["error"], code=said["code"], status=reply.status, field=said.get("field"))
+        said = json.loads(reply.text)
+        about = {"field": said.get("field"), "call": said.get("call")}
+        return Error(said["error"], code=said["code"], status=reply.status, **about)
     except (ValueError, LookupError, TypeError):
         message = (
             f"what answers at {url} is not a scatterd: HTTP {reply.status} {reply.text[:80]!r}"
@@ -110,7 +110,12 @@ class _Transient(Exception):
 
 class Transport:
     def __init__(
-        self, url: str, token: str | None, connections: Connections, retries: int, pinned: bool
+        self,
+        url: str,
+        token: str | None,
+        connections: Connections,
+        retries: int | None,
+        pinned: bool,
     ) -> None:
         if token and not (token.isascii() and token.isprintable()):
             raise invalid("token", "the token must be one line of ASCII")
@@ -120,6 +125,7 @@ class Transport:
         self._retries = retries
         self._pinned = pinned
         self._instance: Instance | None = None
+        self._has_reached_daemon = False
 
     def instance(self) -> Instance:
         """The instance that was last seen."""
@@ -127,8 +133,8 @@ class Transport:
 
     def refresh(self) -> Instance:
         """Asks which instance answers now, and remembers it."""
-        about = json_of(self._send(Request("GET", "/v1"), None))
-        store = about["store"] if about.get("durability") in ("sync", "lazy") else None
+        about = self._send(Request("GET", "/v1"), None).json
+        store = about["store"] if about["durability"] in ("sync", "lazy") else None
         self._instance = Instance(about["instance"], about["limits"]["idempotency_ttl"], store)
         return self._instance
 
@@ -141,14 +147,17 @@ class Transport:
                 return self._send_to_latest(request)
             return self._send(request, pin)
         except Error as error:
+            if request.positions and error.call is not None:
+                error.call = request.positions[error.call]
             if request.doubt:
                 error.in_doubt = True
                 error.args = (f"the call may have taken effect, but {error}",)
             raise
 
-    def succeeds_at_once(self, request: Request) -> bool:
+    def answers(self, probe: str) -> bool:
+        """Whether one attempt succeeds."""
         try:
-            self._attempt(request, None)
+            self._attempt(Request("GET", probe), None)
         except (Error, _Transient):
             return False
         return True
@@ -163,16 +172,31 @@ class Transport:
             return self._send(request, self.refresh())
 
     def _send(self, request: Request, instance: Instance | None) -> Reply:
-        failures = 0
+        pauses = self._pauses()
         while True:
             try:
                 return self._attempt(request, request.doubt.instance if request.doubt else instance)
             except _Transient as failure:
-                if failures >= self._retries:
+                if self._is_still_at_work(request, failure):
+                    request.doubt = request.doubt and Doubt(request.doubt.instance)
+                    continue  # the repeat waits for the first reply, so its key stays fresh
+                if (pause := next(pauses, None)) is None:
                     raise failure.error from failure.__cause__
-                pause = failure.pause or FIRST_PAUSE * 2 ** min(failures, 10)
-            time.sleep(min(pause, LONGEST_PAUSE) * (1 + random.SystemRandom().random() / 4))
-            failures += 1
+                pause = min(failure.pause or pause, LONGEST_PAUSE)
+            time.sleep(pause * (1 + random.SystemRandom().random() / 4))
+
+    def _is_still_at_work(self, request: Request, failure: _Transient) -> bool:
+        is_silent = request.is_slow and isinstance(failure.__cause__, TimeoutError)
+        return is_silent and self._retries != 0 and self.answers("/healthz")
+
+    def _pauses(self) -> Iterator[float]:
+        """One before each retry. The first is asked for when the first attempt has failed."""
+        deadline = time.monotonic() + (self.connections.timeout or math.inf)
+        for failures in range(FEW_RETRIES if self._retries is None else self._retries):
+            yield FIRST_PAUSE * 2 ** min(failures, 10)
+        # A daemon that has answered before is likely to be restarting. Else the URL may be wrong.
+        while self._retries is None and self._has_reached_daemon and time.monotonic() < deadline:
+            yield RESTART_PAUSE
 
     def _naming(self, instance: Instance) -> tuple[str, str]:
         """The header by which a request insists on this daemon, and its value."""
@@ -181,16 +205,18 @@ class Transport:
 
     def _is_from(self, reply: Reply, instance: Instance) -> bool:
         header, expected = self._naming(instance)
-        is_loading = not reply.headers[header] and reply.status in TRANSIENT
-        return is_loading or reply.headers[header] == expected
+        found = reply.headers.get(header.lower())
+        is_loading = not found and reply.status in TRANSIENT
+        return is_loading or found == expected
 
     def _attempt(self, request: Request, instance: Instance | None) -> Reply:
         earlier = request.doubt
         reply = self._exchange(request, instance)
-        if not reply.headers[INSTANCE]:  # a gateway's error says nothing about the call
+        if INSTANCE.lower() not in reply.headers:  # a gateway's error says nothing about the call
             error = _refusal(self.url, reply)
             raise _Transient(error) if reply.status in TRANSIENT else error
 
+        self._has_reached_daemon = True
         request.doubt = earlier
         if instance and not self._is_from(reply, instance):
             message = f"the daemon at {self.url} has restarted, or another one answers there"
@@ -200,7 +226,7 @@ class Transport:
         if reply.status < 300:
             return reply
         error = _refusal(self.url, reply)
-        pause = reply.headers["Retry-After"]
+        pause = reply.headers.get("retry-after", "")
         if reply.status in TRANSIENT:
             raise _Transient(error, int(pause) if pause.isdecimal() else None)
         raise error

@@ -13,16 +13,17 @@ from typing import Any
 
 import numpy as np
 
-from scatterd._arrays import DType, as_array, dtype_of
+from scatterd._arrays import DType, as_array, dtype_of, storage_address
 from scatterd._errors import Error, invalid
 from scatterd._handles import Tensor, View
 from scatterd._memory import Place, array_place, binding, new_array, new_tensor, tensor_place
 from scatterd._operands import NUMBER_TYPES, Prototype
 from scatterd._operators import Operators
-from scatterd._transport import Json
+from scatterd._reply import Json
 
 __all__ = [
     "Executor",
+    "contains",
     "gather",
     "gather_nd",
     "index_reduce",
@@ -83,6 +84,8 @@ def _check_writable(given: Any, name: str) -> None:
     if not (torch and isinstance(given, torch.Tensor)):
         kind = f"{name} is a {type(given).__name__}"
         raise invalid(name, f"{kind}, but a destination must be a NumPy array or a torch tensor")
+    if storage_address(given) is None:
+        raise invalid(name, f"{name} has no memory of its own, so it cannot be a destination")
     if given.requires_grad and torch.is_grad_enabled():
         way = "write to it under torch.no_grad(), or use scatterd.torch"
         raise invalid(name, f"{name} requires grad, but no gradient flows here: {way}")
@@ -151,7 +154,11 @@ def _prepare(
     """
     prototype = _prototype(op)
     runtime = _runtime(fields.pop("workers", None))
-    out, inplace = fields.pop("out", None), fields.pop("inplace", False) or prototype.written
+    out, inplace = fields.pop("out", None), fields.pop("inplace", None)
+    if prototype.written and inplace is not None and not inplace:
+        first = prototype.names[0]
+        raise invalid("inplace", f"inplace is false, but {op} always updates {first}")
+    inplace = inplace or prototype.written
     if inplace and out is not None:
         first = prototype.names[0]
         raise invalid("out", f"out cannot be given with inplace, which updates {first}")
@@ -237,7 +244,7 @@ def plan(op: str, /, *inputs: Any, repeatable: bool = False, **fields: Any) -> E
     return Executor(size, output, tiling, repeatable, (op, inputs, fields))
 
 
-class _InProcess(Operators):
+class _InProcess(Operators[Any, Any]):
     run = staticmethod(run)
 
 
@@ -249,6 +256,7 @@ gather_nd: Callable[..., Any] = _operators.gather_nd
 index_select: Callable[..., Any] = _operators.index_select
 index_reduce: Callable[..., Any] = _operators.index_reduce
 segment_reduce: Callable[..., Any] = _operators.segment_reduce
+contains: Callable[..., Any] = _operators.contains
 sparse_sgd: Callable[..., Any] = _operators.sparse_sgd
 sparse_adagrad: Callable[..., Any] = _operators.sparse_adagrad
 sparse_adam: Callable[..., Any] = _operators.sparse_adam

@@ -1,5 +1,9 @@
 """A daemon with a log restarts, and the clients go on."""
 
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from rig import assert_same, refused
@@ -53,3 +57,51 @@ def test_a_sharded_tensor_goes_on(node, new_node, new_proxy):
     node.restart()
     assert_same(table.numpy(), [1] * 4)
     assert table.accept_restarts() == []
+
+
+def test_by_default_calls_wait_through_a_slow_restart(node, new_node):
+    client = scatterd.Client(node.url)
+    client.put("t", [0])
+    table = scatterd.ShardedTensor.create([node.url, new_node().url], "s", 2, "int64")
+    copy = pickle.loads(pickle.dumps(client))
+    node.kill()
+    with ThreadPoolExecutor() as pool:
+        calls = [
+            pool.submit(client.scatter, "t", 0, [0], 1, "add", inplace=True),
+            pool.submit(table.scatter_nd, [[0], [1]], 1, "add"),
+            pool.submit(copy.info),
+        ]
+        time.sleep(2.5)  # longer than the four retries that any client makes
+        node.start()
+    for call in calls:
+        call.result()
+    assert_same(client.get("t"), [1])
+    assert_same(table.numpy(), [1, 1])
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """Sleeping takes no time, but moves the clock."""
+    slept, clock = [], time.monotonic
+    monkeypatch.setattr(time, "sleep", slept.append)
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + sum(slept))
+    return slept
+
+
+@pytest.mark.parametrize(
+    ("has_reached", "options", "least", "most"),
+    [
+        (True, {}, 55, 61),
+        (True, {"timeout": 9}, 5, 10),
+        (True, {"retries": 2}, 0.3, 0.4),
+        (False, {}, 1.5, 2),
+    ],
+)
+def test_how_long_a_client_waits_for_a_daemon(node, pauses, has_reached, options, least, most):
+    client = scatterd.Client(node.url, **options)
+    if has_reached:
+        client.info()
+    node.kill()
+    with refused("no answer"):
+        client.info()
+    assert least <= sum(pauses) <= most

@@ -182,3 +182,26 @@ def test_an_export_starts_again_and_replaces_a_file_only_when_whole(proxy, clien
     saved = safetensors.numpy.load_file(path)
     assert list(saved) == ["m.a"]
     assert_same(saved["m.a"], array)
+
+
+@pytest.mark.parametrize("prefix", ["", "typo"])
+def test_an_export_of_nothing_fails_and_leaves_the_file(client, tmp_path, prefix):
+    client.put("x", [1], ttl=None if prefix else 60)
+    old = tmp_path / "old.safetensors"
+    old.write_text("old")
+    for path in old, tmp_path / "new.safetensors":
+        with refused(prefix or "no tensor", status=404):
+            client.export(path, prefix)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_slow_calls_outlast_the_timeout_while_the_daemon_is_alive(new_node, new_proxy):
+    proxy = new_proxy(new_node(durable=True))
+    client = scatterd.Client(proxy.url, timeout=0.3, retries=1)
+    for call in client.snapshot, client.stream().synchronize:
+        for _ in range(2):
+            proxy.fail("POST", "stall")
+        call()
+    proxy.fail("POST", "stall", then=proxy.node.kill)
+    with refused("no answer", in_doubt=True):
+        client.snapshot()

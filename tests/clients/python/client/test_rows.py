@@ -107,6 +107,10 @@ def make_adam(client, table):
         ({"lr": 1e39}, "lr", "finite"),
         ({"beta2": 1}, "beta2", r"in \[0, 1\)"),
         ({"eps": -1}, "eps", "0 or more"),
+        ({"grad": np.float32([[1, 2], [np.nan, 4]])}, "grad", r"grad\[1\]\[0\] is nan"),
+        ({"weights": np.float32([1, np.inf])}, "weights", r"weights\[1\] is inf"),
+        ({"grad": np.float32([[1, 2], [3, 1e30]])}, "grad", "row 1 of table, or its state"),
+        ({"inplace": False}, "inplace", "always updates table"),
     ],
 )
 def test_a_refused_step_changes_nothing(client, change, field, message):
@@ -121,6 +125,23 @@ def test_a_refused_step_changes_nothing(client, change, field, message):
     with refused(message, field=field, status=400):
         client.sparse_adam("table", **(fields | change))
     assert everything() == before
+
+
+def test_a_repeated_step_checks_each_new_gradient(client):
+    table, grad = client.put("table", X), client.put("grad", np.ones((2, 2), np.float32))
+    with client.plan("SparseSgd", table, [3, 0], grad, lr=1, repeatable=True) as plan:
+        plan.execute()
+        client.write_rows("grad", 1, [[1, np.inf]])
+        with refused(r"grad\[1\]\[1\] is inf", field="grad", status=400):
+            plan.execute()
+        client.write_rows("grad", 1, [[1, 2]])
+        plan.execute()
+    assert_same(table.numpy(), X - np.float32([[2, 3], [0, 0], [0, 0], [2, 2]]))
+
+
+def test_a_long_mean_does_not_stall(client):
+    ones = client.fill("ones", 20_000_000, "float16", 1)
+    assert client.segment_reduce(ones, [0, 20_000_000], "mean").tolist() == [1]
 
 
 def test_a_step_answers_with_a_handle_and_counts_an_empty_call(client):

@@ -213,10 +213,11 @@ def test_tables_and_retries_outlast_a_kill(new_node, new_proxy, snapshot):
     assert_same(client.get("live"), expected)
 
 
-def test_a_tensor_with_a_ttl_keeps_it_under_any_name(new_node):
+@pytest.mark.parametrize(("ttl", "kept"), [(None, ["live"]), (600, [])])
+def test_a_rename_clears_the_ttl_unless_it_gives_one(new_node, ttl, kept):
     node = new_node(durable=True, durability="sync")
     client = scatterd.Client(node.url)
     client.put("live", X)
-    client.rename(client.resize(client.put("brief", X, ttl=600), 9), "live")
+    client.rename(client.resize(client.put("brief", X, ttl=600), 9), "live", ttl=ttl)
     node.restart()
-    assert not list(client.tensors())
+    assert [tensor.name for tensor in client.tensors()] == kept

@@ -55,6 +55,10 @@ def test_an_optimiser_updates_its_arrays_as_the_daemon_does(client, rng):
         assert_same(array, stored[name].numpy())
     with refused("overlaps", field="m"):
         local.sparse_adam(**arrays | {"v": arrays["m"]}, **rest)
+    with refused(r"grad\[0\]\[0\] is nan", field="grad"):
+        local.sparse_adam(**arrays, **rest | {"grad": np.full((3, 2), np.nan, np.float32)})
+    with refused("always updates table", field="inplace"):
+        local.sparse_adam(**arrays, **rest, inplace=False)
 
 
 def unaligned(array):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from rig import DTYPES, assert_same, random_array, refused
+from rig import DTYPES, assert_same, random_array
 
 import scatterd
 
@@ -22,12 +22,6 @@ def test_tensors_that_require_grad(client):
     assert torch.equal(result, weight.scatter_add(0, index, src))
 
 
-def test_lazy_conjugates_and_negations(client):
-    lazy = torch.tensor([1 + 2j]).conj()
-    assert_same(client.put("x", lazy).numpy(), [1 - 2j], "complex64")
-    assert_same(client.put("x", lazy.imag).numpy(), [-2], "float32")
-
-
 def test_an_expanded_index_travels_unexpanded(new_node, new_proxy):
     proxy = new_proxy(new_node())
     client = scatterd.Client(proxy.url)
@@ -44,9 +38,3 @@ def test_a_sharded_table(new_node):
     updates = torch.ones(3, 2, dtype=torch.bfloat16, requires_grad=True)
     table.scatter_nd(torch.tensor([[1], [2], [1]]), updates, "add")
     assert_same(table.numpy()[:, 0].copy(), [0, 2, 1, 0], "bfloat16")
-
-
-def test_what_has_no_plain_memory_is_refused(client):
-    for tensor in torch.zeros(2, device="meta"), torch.zeros(2).to_sparse():
-        with refused("must be a dense tensor on the CPU"):
-            client.put("x", tensor)

@@ -85,7 +85,7 @@ def test_checkpoints_share_one_step(table, start, reentrant):
 def test_a_gradient_of_zeros_that_has_no_memory(client, start, dtype):
     table = client.put("table", start.to(dtype))
     st.Embedding(table, st.Adam())(IDS).sgn().sum().backward()
-    assert client.get("table.adam_step").tolist() == [1]
+    assert client.get("table:adam_step").tolist() == [1]
     assert torch.equal(st.Embedding(table)(torch.arange(ROWS)), start.to(dtype))
 
 
@@ -139,7 +139,7 @@ def test_trainers_that_start_together_share_one_state(client):
 
     with ThreadPoolExecutor(trainers) as pool:
         list(pool.map(train, range(trainers)))
-    assert client.get("table.adagrad_rows").tolist() == [0] * 5 + [trainers] + [0] * 6
+    assert client.get("table:adagrad_rows").tolist() == [0] * 5 + [trainers] + [0] * 6
 
 
 def test_each_sharded_table_has_its_own_state(new_node):
@@ -147,7 +147,23 @@ def test_each_sharded_table_has_its_own_state(new_node):
     for name in "first", "second":
         table = scatterd.ShardedTensor.create(urls, name, (2, 1))
         st.Embedding(table, st.Adagrad(1))(torch.tensor([1])).sum().backward()
-        assert scatterd.ShardedTensor.open(urls, f"{name}.adagrad").numpy().tolist() == [[0], [1]]
+        assert table.numpy().tolist() == [[0], [-1]]  # a second step of one state would be shorter
+
+
+@pytest.mark.parametrize("shards", [0, 2])
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+def test_a_keyed_table_trains_as_a_dense_one(client, new_node, shards, mode):
+    urls, keyed = [new_node().url for _ in range(shards)], {"keyed": {}}
+    dense = client.fill("dense", (ROWS, WIDTH), "float32", 1)
+    if shards:
+        table = scatterd.ShardedTensor.create(urls, "keyed", (0, WIDTH), "float32", 1, **keyed)
+    else:
+        table = client.fill("keyed", (0, WIDTH), "float32", 1, **keyed)
+    raw = torch.arange(ROWS) * -(2**59) - 1
+    for _ in range(3):
+        for each, ids in (dense, IDS), (table, raw[IDS]):
+            st.EmbeddingBag(each, mode, st.Adam(0.1))(ids, OFFSETS).square().sum().backward()
+    assert torch.equal(st.Embedding(table)(raw), contents(dense))
 
 
 def test_the_state_grows_with_the_table_and_is_made_again(client):
@@ -155,10 +171,10 @@ def test_the_state_grows_with_the_table_and_is_made_again(client):
     module(torch.tensor([0])).sum().backward()
     client.resize("table", 3)
     module(torch.tensor([0, 2])).sum().backward()
-    assert client.get("table.adagrad").tolist() == [[2], [0], [1]]
-    client.delete("table.adagrad")
+    assert client.get("table:adagrad").tolist() == [[2], [0], [1]]
+    client.delete("table:adagrad")
     module(torch.tensor([1])).sum().backward()
-    assert client.get("table.adagrad").tolist() == [[0], [1], [0]]
+    assert client.get("table:adagrad").tolist() == [[0], [1], [0]]
 
 
 def test_a_bfloat16_table(client):
@@ -168,7 +184,7 @@ def test_a_bfloat16_table(client):
     bags = module(IDS, OFFSETS)
     assert bags.dtype == torch.bfloat16
     bags.sum().backward()
-    assert client.tensor("table.adam_m").dtype == np.float32
+    assert client.tensor("table:adam_m").dtype == np.float32
     assert module(torch.tensor([[4], [5]]))[:, 0].tolist() == [0.5, 1]
 
 

@@ -312,7 +312,7 @@ def test_the_thread_count_follows_torch(cleanup, monkeypatch):
 
 
 def everything(x, w):
-    return sum(function(x, w).square().sum() for function in FUNCTIONS.values())
+    return sum([function(x, w).square().sum() for function in FUNCTIONS.values()])
 
 
 class Network(torch.nn.Module):
@@ -391,3 +391,10 @@ def test_an_unknown_reduction_is_a_value_error_too():
 def test_a_tangent_is_refused_and_not_dropped():
     with forward_ad.dual_level(), refused("tangent", field="src"):
         st.scatter(forward_ad.make_dual(X, X.clone()), INDEX, 0)
+
+
+def test_a_long_mean_into_out_does_not_stall():
+    index = torch.zeros(2_000_002, dtype=torch.int64)
+    index[:2] = 1
+    mean = st.scatter_mean(torch.full(index.shape, 0.1), index, out=torch.tensor([2e5, 0.2]))
+    torch.testing.assert_close(mean, torch.tensor([0.2, 0.2]), rtol=2e-3, atol=0)

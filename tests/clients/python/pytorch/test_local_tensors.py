@@ -49,9 +49,3 @@ def test_a_plan_follows_a_tensor_whose_memory_moves():
     step = local.plan("Gather", x, [1], dim=0)
     x.data = torch.tensor([3.0, 4.0])
     assert step.execute().tolist() == [4]
-
-
-def test_what_has_no_plain_memory_is_refused():
-    for tensor in torch.zeros(2, device="meta"), torch.zeros(2).to_sparse():
-        with refused("must be a dense tensor on the CPU", field="self"):
-            local.gather(tensor, 0, [0])

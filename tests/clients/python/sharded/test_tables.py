@@ -123,7 +123,7 @@ def test_low_rows_are_spread_over_the_shards(urls):
         (0, 1, {}, "tuples"),
         ([[0], [1]], [[1, 1]], {}, r"updates has shape \(1, 2\)"),
         ([[0], [1]], np.ones((2, 2)), {}, "updates has dtype float64"),
-        ([[0, 0]], [1], {"bounds": "clamp"}, "bounds is 'clamp'"),
+        ([[0, 0]], [1], {"bounds": "clamp"}, "bounds is .clamp."),
         ([[0, 0], [1, 0]], [1] * 2, {"reduce": "avg"}, "reduce"),
         ([[9, 0]], [1], {"reduce": "avg", "bounds": "skip"}, "reduce"),
     ],
@@ -188,7 +188,7 @@ def test_a_record_that_cannot_be_trusted_is_refused(urls):
     holding(urls[:1], np.arange(4))
     record, rows = stored(urls)
     for change, message in [
-        ({"scatterd.layout": "2"}, "layout version 2"),
+        ({"scatterd.layout": "3"}, "layout version 3"),
         ({"shape": "four"}, "damaged"),
         ({"shape": "[5]"}, "do not fit"),
     ]:
@@ -332,8 +332,15 @@ def test_pooling_on_the_shards_differs_only_by_rounding(client, urls, rng, shard
     with refused("needs add or mean", field="pool_on_shards"):
         table.segment_reduce(offsets, "max", pool_on_shards=True, **bags)
     for bad in ([], [2, 1], [0, 45], [-1, 0]):
-        with refused("never decrease", field="offsets"):
+        with refused("offsets", field="offsets"):
             table.segment_reduce(bad, pool_on_shards=True, **bags)
+
+
+def test_a_long_pooled_mean_does_not_stall(urls):
+    table = ShardedTensor.create(urls[:2], "t", (4, 2), fill=0.1)
+    ids = np.arange(2_000_003) % 4
+    means = table.segment_reduce([0, 3, 3, len(ids)], "mean", src_index=ids, pool_on_shards=True)
+    np.testing.assert_allclose(means, [[0.1] * 2, [0] * 2, [0.1] * 2], rtol=2e-3)
 
 
 def adam_state(table):
@@ -382,7 +389,10 @@ def test_a_refused_step_changes_no_shard(urls):
         {"grad_index": [0, 2]},
         {"grad": np.ones((2, 3), np.float32)},
         {"grad": np.ones((2, 2))},
+        {"grad": np.float32([[1, 1], [1, np.nan]])},
         {"weights": [1]},
+        {"weights": [np.inf, 1]},
+        {"bounds": "clamp"},
         {"lr": np.nan},
         {"m": table},
         {"m": "m"},
@@ -400,6 +410,16 @@ def test_a_refused_step_changes_no_shard(urls):
         with refused(None, field=next(iter(change)), in_doubt=False):
             table.sparse_adam(**(call | change))
     assert versions() == before
+
+
+def test_only_the_gradients_that_are_used_must_be_finite(urls):
+    table = ShardedTensor.create(urls[:2], "t", (2, 1))
+    grad = np.float32([[1], [np.nan], [2]])
+    with refused(r"grad\[1\]\[0\] is nan"):
+        table.sparse_sgd([0, 1], grad, 1, grad_index=[2, 1])
+    table.sparse_sgd([0, 1], grad, 1, grad_index=[2, 0])
+    table.sparse_sgd([0, -1, 1], grad, 1, weights=[1, np.inf, 1], bounds="skip")
+    assert_same(table.numpy(), [[-3], [-3]], "float32")
 
 
 def test_trainers_that_start_together_share_one_state(urls):

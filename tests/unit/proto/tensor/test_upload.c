@@ -61,6 +61,8 @@ static void other_bodies_are_told_what_is_wrong(void **state)
         {"\x01\x02\x03", "raw bytes with both dtype and shape"},
         {"PK\3\4....", ".npz"},
         {"\x80\x04\x95", "pickle"},
+        {"\x1f\x8b\x08\x08", "a gzip file"},
+        {"version https://git-lfs.github.com/spec/v1", "Git LFS pointer"},
         {"{'data': 'AAAA", "ends inside the base64"},
         {"{'data': 'AAAA', 'data': 'AAAA'}", "duplicate"},
         {"{'data': 'AA!A'}", "'!', at offset 2"},

@@ -52,7 +52,7 @@ static void error_bodies_round_trip(void **state)
     size_t size = wire_error_write(&fault, body);
     assert_string_equal(body, "{\"error\":\"index[1] is \\\"7\\\"\",\"code\":161002,"
                               "\"field\":\"index\"}");
-    assert_true(wire_error_read(body, size, &error));
+    assert_true(wire_error_read(body, size, &error, NULL));
     assert_int_equal(error.status, SC_ERR_INVALID);
     assert_string_equal(error.field, "index");
     assert_string_equal(error.message, fault.message);
@@ -62,10 +62,10 @@ static void error_bodies_round_trip(void **state)
             fault.message[i] =
                 (char)(seed ? next_random(&(uint64_t){seed * 999 + i}) % 255 + 1 : 1);
         fault.message[sizeof fault.message - 1] = '\0';
-        assert_true(wire_error_read(body, wire_error_write(&fault, body), &error));
+        assert_true(wire_error_read(body, wire_error_write(&fault, body), &error, NULL));
     }
-    assert_false(wire_error_read("<html>", 6, &error));
-    assert_false(wire_error_read("{\"error\":{}}", 12, &error));
+    assert_false(wire_error_read("<html>", 6, &error, NULL));
+    assert_false(wire_error_read("{\"error\":{}}", 12, &error, NULL));
 }
 
 static void shapes_travel_as_text(void **state)
@@ -105,9 +105,10 @@ static void names_and_formats_are_checked(void **state)
     for (size_t i = 0; i < SC_COUNT_OF(refused); i++)
         assert_false(wire_name_check(refused[i], NULL, &fault));
 
+    const char *formats[] = {"base64", "values", "meta", "npy", "RAW"};
     wire_format format;
     for (wire_format each = WIRE_FORMAT_BASE64; each <= WIRE_FORMAT_RAW; each++) {
-        assert_true(wire_format_parse(wire_format_name(each), &format, &fault));
+        assert_true(wire_format_parse(formats[each], &format, &fault));
         assert_int_equal(format, each);
     }
     assert_false(wire_format_parse("csv", &format, &fault));

@@ -1,9 +1,10 @@
 """PyTorch operators with gradients: torch_scatter's functions, message passing and embeddings."""
 
+from importlib import import_module
 from importlib.util import find_spec
 
-if not find_spec("torch"):
-    raise ImportError("scatterd.torch needs PyTorch: pip install torch")
+if not find_spec("torch") or import_module("torch").__version__ < (2, 4):
+    raise ImportError("scatterd.torch needs PyTorch 2.4 or later: pip install 'torch>=2.4'")
 
 from scatterd.torch._composite import (
     scatter_log_softmax,

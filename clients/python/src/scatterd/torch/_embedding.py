@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from scatterd._arrays import Array
-from scatterd._errors import Error
 from scatterd.torch import _ops
 from scatterd.torch._checks import check_choice, check_integers, check_tensors, refusal
 from scatterd.torch._graph import propagate
-from scatterd.torch._optimizers import Optimizer, Table, as_it_is_now, call
+from scatterd.torch._optimizers import Optimizer, Table, call
 
 NO_PASS = -1  # autograd's id of the current backward pass, outside any
 
@@ -115,8 +114,6 @@ class _TableModule(torch.nn.Module):
             kinds = "Sgd, Adagrad or Adam from scatterd.torch"
             raise refusal("optimizer", f"optimizer is {optimizer!r}, but must be {kinds}")
         self.table, self.optimizer = table, optimizer
-        self._state: dict[str, Table] = {}
-        self._state_owners: tuple[object, ...] = ()
 
     def extra_repr(self) -> str:
         return f"{self.table!r}, optimizer={self.optimizer!r}"
@@ -140,23 +137,9 @@ class _TableModule(torch.nn.Module):
         return self._look_up(lambda: call(self.table, "index_select", ids), gradient, ids)
 
     def _apply_gradient(self, gradient: _Gradient) -> None:
-        optimizer = self.optimizer
-        if optimizer is None:
-            return None
-
-        def step() -> None:
+        if self.optimizer is not None:
             messages = {"grad_index": gradient.sources, "weights": gradient.weights}
-            optimizer._step(self.table, gradient.ids, gradient.rows, **messages, **self._state)
-
-        if self._state_owners == (self.table, optimizer):
-            try:
-                return step()
-            except Error as error:  # the state may have been deleted, or the table resized
-                if error.field not in self._state or error.in_doubt:
-                    raise
-        self._state = optimizer._open_state(as_it_is_now(self.table))
-        self._state_owners = self.table, optimizer
-        return step()
+            self.optimizer._step(self.table, gradient.ids, gradient.rows, **messages)
 
 
 class Embedding(_TableModule):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from scatterd._arrays import LONGEST_SUM
 from scatterd.torch import _ops
 from scatterd.torch._checks import check_integers, check_out, check_size, check_tensors, refusal
 
@@ -67,7 +68,14 @@ class Groups:
         if out is None:
             return self.reduce(src, "mean")
         total = self.reduce(_ops.widened(src), "sum", _ops.widened(out))
-        return out.copy_(_ops.divided(total, self.counts()))
+        counts = self.counts()
+        mean = _ops.divided(total, counts)
+        if src.shape[self.dim] > LONGEST_SUM:
+            in_runs = self.reduce(_ops.widened(src), "mean") + _ops.divided(
+                _ops.widened(out), counts
+            )
+            mean = torch.where(counts > LONGEST_SUM, in_runs, mean)
+        return out.copy_(mean)
 
     def extreme(self, src: Tensor, reduce: str, out: Tensor | None) -> Tensor:
         if _ops.needs_grad(src, out):

@@ -1,1 +1,0 @@
-scatter_layer(rows sc_engine fold.c grouping.c messages.c reduce.c step.c unsorted.c)

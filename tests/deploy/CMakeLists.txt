@@ -1,0 +1,3 @@
+# container.sh compiles this for the image. It is built here too, so that it cannot fall behind.
+add_executable(deploy_writer writer.c)
+target_link_libraries(deploy_writer PRIVATE scatterd_client)
