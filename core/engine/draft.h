@@ -1,7 +1,7 @@
 /*
  * A draft is a private copy of the whole result, which can take updates while the index is still
  * being checked. If the target is much smaller than the index, copying it there and back costs less
- * than storing the keys and reading them again.
+ * than storing the keys and reading them again. A disposable output is its own draft.
  */
 #ifndef ENGINE_DRAFT_H
 #define ENGINE_DRAFT_H
@@ -9,7 +9,7 @@
 #include "engine/announce.h"
 #include "plan/copy.h"
 
-/* For a problem that is packed. The draft has as many bytes as the target's reach. */
+/* The draft has the output's layout. */
 static inline void sc_draft_begin(const sc_call *call, char *draft)
 {
     const sc_compute *compute = call->compute;
@@ -22,7 +22,7 @@ static inline void sc_draft_commit(const sc_call *call, const char *draft)
     const sc_compute *compute = call->compute;
     if (sc_is_watched(call))
         sc_store_changes(call, 0, draft, call->problem->reach);
-    else
+    else if (draft != compute->output)
         sc_copy(compute, call->target, compute->signature->output, draft,
                 compute->signature->output);
 }

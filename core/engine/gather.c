@@ -1,6 +1,6 @@
 /*
- * "gather": reads never conflict, so the positions are simply dealt out. "check": there is an index
- * to check, but nothing to move.
+ * "gather": reads never conflict, so the positions are simply dealt out. A disposable output is
+ * filled while the index is checked. "check": there is an index to check, but nothing to move.
  */
 #include "engine/keys.h"
 #include "engine/values.h"
@@ -27,7 +27,7 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
 static gather_job carve(const sc_strategy *strategy, sc_space *space)
 {
     gather_job job = {0};
-    if (strategy->tuning.gather.keeps_keys)
+    if (strategy->tuning.gather.keeps_keys && (space->cached || !strategy->disposable))
         job.keys = sc_keys_carve(&strategy->problem, &space->kept);
     return job;
 }
@@ -46,14 +46,17 @@ static gather_job job_for(sc_call *call)
 }
 
 /* For keys of any size. A skipped one gives zeros. */
-static void gather_wide(const sc_call *call, const sc_values *out)
+static void gather_wide(sc_call *call, const sc_values *out)
 {
     const sc_problem *problem = call->problem;
     int64_t size = out->cells.count * problem->size, first = out->cells.first * problem->size;
     for (sc_range rest = out->positions; rest.count > 0;) {
         sc_range block = sc_take(&rest, SC_BLOCK);
         int64_t keys[SC_BLOCK];
-        sc_resolve_wide(call, block, keys);
+        if (!sc_resolve_wide(call, block, keys)) {
+            call->refused = true;
+            return;
+        }
         char *to = out->first + (block.first - out->positions.first) * out->step;
         for (int64_t i = 0; i < block.count; i++, to += out->step) {
             uint64_t later = (uint64_t)keys[sc_min(i + SC_ROWS_AHEAD, block.count - 1)];
@@ -114,7 +117,7 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
         uint16_t places[SC_KEY_BLOCK];
         sc_upcoming next;
         sc_keys_read(call, job->keys, block, keys, &next); /* Whole keys are never kept here. */
-        if (call->refused) /* The caller has changed the index since it was checked. */
+        if (call->refused)
             return;
         int64_t skipped =
             problem->form.bounds == SC_BOUNDS_SKIP ? take_skipped(keys, block.count, places) : 0;
@@ -141,16 +144,17 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
 
 static void gather_range(const gather_job *job, sc_range rest, sc_range cells)
 {
-    const sc_call *call = job->call;
+    sc_call *call = job->call;
     bool narrow = call->problem->span > 0 && call->problem->span <= call->machine->narrow_keys;
-    while (rest.count > 0) {
+    while (rest.count > 0 && !call->refused) {
         sc_buffer buffer;
         sc_values out = sc_take_values(call, &rest, cells, &buffer);
         if (narrow)
             gather_narrow(job, &out);
         else
             gather_wide(call, &out);
-        sc_store_values(call, &out);
+        if (!call->refused)
+            sc_store_values(call, &out);
     }
 }
 
@@ -178,7 +182,7 @@ static void gather_part(void *argument, size_t task, unsigned slot)
     job->call->kernels->fence();
 }
 
-static void apply(sc_call *call)
+static void gather_all(sc_call *call)
 {
     const sc_problem *problem = call->problem;
     const sc_machine *machine = call->machine;
@@ -195,10 +199,22 @@ static void apply(sc_call *call)
     sc_run_tasks(call, job.parts * job.pieces, gather_part, &job);
 }
 
-static void prepare(sc_call *call)
+static void check(sc_call *call)
 {
     sc_keys_fill(call, job_for(call).keys);
 }
 
+static void prepare(sc_call *call)
+{
+    call->drafted = call->strategy->disposable && !job_for(call).keys.packed;
+    (call->drafted ? gather_all : check)(call);
+}
+
+static void apply(sc_call *call)
+{
+    if (!call->drafted)
+        gather_all(call);
+}
+
 const sc_mode sc_gather_mode = {"gather", tune, measure, prepare, apply, NULL};
-const sc_mode sc_check_mode = {.name = "check", .prepare = prepare};
+const sc_mode sc_check_mode = {.name = "check", .prepare = check};

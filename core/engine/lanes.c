@@ -12,6 +12,7 @@ typedef struct lanes_job {
     sc_call *call;
     sc_lanes lanes;
     sc_keys keys; /* kept unless there is a draft */
+    bool drafts;
     char *draft;
     int64_t chunk;        /* positions that are checked ahead at a time; 0 if none are */
     uint32_t *chunk_keys; /* of the chunk that is being applied, and of the next */
@@ -30,21 +31,24 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     sc_lanes lanes = sc_lanes_of(problem);
     int64_t keys = machine->core_cache / 32 / sc_stage_row_size(problem);
     strategy->tuning.lanes.per_stage = sc_clamp(keys / lanes.step, 1, lanes.count);
-    strategy->tuning.lanes.drafts = problem->packed && problem->count > machine->core_cache / 8 &&
-                                    problem->reach / 2 <= problem->count;
+    strategy->tuning.lanes.drafts =
+        strategy->disposable || (problem->packed && problem->count > machine->core_cache / 8 &&
+                                 problem->reach / 2 <= problem->count);
     strategy->tuning.lanes.longest_chunk = machine->core_cache / 16;
 }
 
 static lanes_job carve(const sc_strategy *strategy, sc_space *space)
 {
     const sc_problem *problem = &strategy->problem;
-    lanes_job job = {.lanes = sc_lanes_of(problem)};
-    if (space->cached || !strategy->tuning.lanes.drafts) {
+    lanes_job job = {.lanes = sc_lanes_of(problem),
+                     .drafts = strategy->tuning.lanes.drafts && !space->cached};
+    if (!job.drafts) {
         job.keys = sc_keys_carve(problem, &space->kept);
     } else {
         if (job.lanes.count == 1 && strategy->cores > 1 && sc_row_bytes(problem) <= SC_SHORT_ROW)
             job.chunk = sc_min(strategy->tuning.lanes.longest_chunk, problem->count / 8);
-        job.draft = sc_arena_take(&space->scratch, problem->reach, 1);
+        if (!strategy->disposable)
+            job.draft = sc_arena_take(&space->scratch, problem->reach, 1);
         job.chunk_keys = sc_arena_take(&space->scratch, 2 * job.chunk, sizeof *job.chunk_keys);
     }
     if (problem->stateful)
@@ -64,6 +68,8 @@ static lanes_job job_for(sc_call *call)
     sc_space space = call->space;
     lanes_job job = carve(call->strategy, &space);
     job.call = call;
+    if (call->strategy->disposable)
+        job.draft = call->compute->output;
     return job;
 }
 
@@ -147,7 +153,7 @@ static void prepare(sc_call *call)
 {
     lanes_job job = job_for(call);
     sc_keep_messages(call);
-    call->drafted = job.draft != NULL;
+    call->drafted = job.drafts;
     if (!call->drafted) {
         sc_keys_fill(call, job.keys);
         return;

@@ -25,6 +25,7 @@ typedef struct sc_strategy {
     uint64_t traffic;           /* bytes, roughly */
     unsigned cores; /* that the problem is worth; the call may have more, for its copy */
     int64_t tasks;  /* likewise */
+    bool disposable; /* the output may be spoilt, and so is its own draft */
     struct {
         struct {
             int64_t longest_chunk; /* of a pipeline */
@@ -83,7 +84,7 @@ typedef struct sc_call {
     sc_space space; /* what is left for the mode to carve */
     sc_lane_table *lane_table;
     void *sort_spare;    /* the buffer that the sorted mode has done with */
-    bool drafted;        /* the check pass made all of the result, for `apply` to copy out */
+    bool drafted;        /* the check pass made all of the result, in a draft (draft.h) */
     atomic_bool refused; /* an index is out of bounds, or not uniform as the strategy needs */
 } sc_call;
 

@@ -96,10 +96,13 @@ sc_status sc_program_run(const sc_compute *compute, sc_error *error)
     const sc_signature *signature = compute->signature;
     sc_call call;
     sc_lane_table lane_table;
+    if (signature->disposable_output && !sc_resumes(compute))
+        sc_will_write_all(compute, signature->output);
     sc_status status = sc_program_check(compute, &call, &lane_table, error);
     if (status != SC_OK || sc_program_pauses(&call))
         return status;
-    announce(&call);
+    if (!signature->disposable_output)
+        announce(&call);
     if (sc_copies_target(signature, &call.problem->form) && !call.drafted)
         sc_copy(compute, compute->output, signature->output, compute->inputs[SC_IN_TARGET],
                 &signature->inputs[SC_IN_TARGET]);

@@ -21,8 +21,8 @@
  *
  * Invariants:
  *
- * 1. No tensor is written before all of every index has been checked, and nothing fails after.
- *    So a call can pause there, until the other calls of a batch have been checked too.
+ * 1. No tensor but a disposable output is written before all of every index has been checked, and
+ *    nothing fails after. So a call can pause there, until the others of a batch are checked too.
  * 2. Every cell has one owner, who applies its messages in the index's order, or regroups them only
  *    where that is exact. So the bits never depend on the mode or the count of cores.
  *    A long mean is cut into runs, in places that its definition fixes (mean.h).

@@ -150,6 +150,7 @@ static void plan_strategy(sc_strategy *strategy, const sc_signature *signature, 
     const sc_layout *target = form->gathers ? &signature->inputs[SC_IN_TARGET] : signature->output;
     sc_problem_init(&strategy->problem, form, target, signature->inputs);
     strategy->problem.uniform = uniform;
+    strategy->disposable = signature->disposable_output;
     strategy->traffic = traffic_of(&strategy->problem, signature->inplace);
     strategy->cores = sc_cores_for(signature, strategy->traffic);
     strategy->tasks = sc_tasks_on(signature, strategy->cores, strategy->traffic);

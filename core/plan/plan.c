@@ -148,9 +148,8 @@ static void choose_staging(sc_plan *plan, bool disposable_output)
 {
     bool direct = plan->op->flags & SC_OP_DIRECT;
     const sc_layout *output = &plan->info.output;
-    bool shares_bytes = plan->inplace || plan->overlaps;
-    plan->staged_output =
-        !direct && (shares_bytes || !disposable_output || !sc_layout_is_dense(output));
+    bool may_spoil = disposable_output && !plan->inplace && !plan->overlaps;
+    plan->staged_output = !direct && !(may_spoil && sc_layout_is_dense(output));
     plan->seen_output = direct ? *output : sc_layout_densified(output);
 
     for (size_t i = 0; i < plan->op->input_count; i++) {
@@ -165,6 +164,7 @@ static void choose_staging(sc_plan *plan, bool disposable_output)
     plan->signature.inputs = plan->seen_inputs;
     plan->signature.output = &plan->seen_output;
     plan->signature.inplace = direct && plan->inplace;
+    plan->signature.disposable_output = may_spoil || plan->staged_output;
 }
 
 static uint64_t least_workspace(const sc_runtime *runtime, const sc_op *op)

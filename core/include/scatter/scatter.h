@@ -118,7 +118,7 @@ typedef struct sc_request {
     uint32_t scalars;        /* bit i: input i is 0-d and stands for a plain number */
     uint32_t overlaps;       /* bit i: input i may share bytes with what is written; it is copied */
     bool inplace;            /* the output is the first input itself */
-    bool disposable_output;  /* a failure may spoil the output, which can save a copy */
+    bool disposable_output;  /* a failure may spoil the output, which can save a pass */
     const sc_allocator *allocator; /* for the plan, which borrows it; NULL: the runtime's */
 } sc_request;
 
@@ -163,7 +163,8 @@ typedef struct sc_binding {
     /*
      * Optional: told, on the calling thread, of every range of the output that may change, once
      * the call can no longer fail and before the first write. Ranges may repeat. It lets the caller
-     * copy old contents for a reader, which may go on reading all other bytes meanwhile.
+     * copy old contents for a reader, which may go on reading all other bytes meanwhile. Of a
+     * disposable output it is told before the checks.
      */
     sc_write_fn *will_write;
     /* will_write's context: [0] for the output, and [i] for each later SC_PORT_WRITTEN input. */
