@@ -174,16 +174,16 @@ static void deal(const sc_bins *bins, const chunk_work *work, sc_dtype dtype, sc
         uint32_t places[SC_BLOCK];
         char *values = rows.first + block.first * rows.step;
         sc_widen_places(places, work->places + first + block.first, block.count);
-        sc_scatter_rows(&bins->call->kernels->of[dtype].reduce[SC_REDUCE_NONE],
-                        &(sc_batch){.cells = work->dealt,
-                                    .cell_step = rows.step,
-                                    .values = values,
-                                    .value_step = rows.step,
-                                    .keys = places,
-                                    .count = block.count,
-                                    .size = rows.step,
-                                    .next_keys = places,
-                                    .next_values = sc_ahead(values, SC_READ_AHEAD)});
+        bins->call->kernels->of[dtype].reduce[SC_REDUCE_NONE].rows(
+            &(sc_batch){.cells = work->dealt,
+                        .cell_step = rows.step,
+                        .values = values,
+                        .value_step = rows.step,
+                        .keys = places,
+                        .count = block.count,
+                        .size = rows.step,
+                        .next_keys = places,
+                        .next_values = sc_ahead(values, SC_READ_AHEAD)});
     }
 }
 

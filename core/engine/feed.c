@@ -24,9 +24,8 @@ static void feed_messages(const sc_stage *stage, int64_t first, const uint16_t *
                     .values = sc_ahead(call->values, stage->cells.first * sizeof(float)),
                     .value_step = call->problem->form.source.step * sizeof(float),
                     .sources = sources,
-                    .weights = (const char *)weights,
-                    .weight_step = sizeof(float),
-                    .size = stage->cells.count * sizeof(float)};
+                    .weights = all_weights ? (const char *)weights : NULL,
+                    .length = stage->cells.count};
     for (int64_t i = 0, most = sc_min(count, SC_KEY_BLOCK); i <= most; i++)
         starts[i] = i;
     for (sc_range rest = {0, count}; rest.count > 0;) {
@@ -58,6 +57,11 @@ static sc_stage take_cells(const sc_stage *stage, sc_range *rest)
     return part;
 }
 
+static sc_upcoming cells_after(const sc_stage *stage, int64_t position)
+{
+    return stage->sweeps ? sc_cells_after(stage->call, position) : (sc_upcoming){0};
+}
+
 void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *keys, bool skips,
                    sc_upcoming next_keys)
 {
@@ -80,6 +84,7 @@ void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *ke
                                      .skips = skips,
                                      .next_keys = {sc_ahead(next_keys.first, done * next_keys.size),
                                                    next_keys.size},
+                                     .next_cells = cells_after(stage, values.positions.first),
                                      .next_values = sc_ahead(values.first, SC_READ_AHEAD)});
         }
     }

@@ -18,7 +18,7 @@ typedef struct sc_fold_plan {
 } sc_fold_plan;
 
 /* For a call that has been checked, and whose rows have cells. */
-sc_fold_plan sc_plan_fold(const sc_call *call, sc_dtype dtype);
+sc_fold_plan sc_plan_fold(const sc_call *call, sc_segments segments, sc_dtype dtype);
 
 /*
  * Reduces a range of the cells of some segments. The i-th of these segments goes to row `rows[i]`

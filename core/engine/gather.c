@@ -9,8 +9,7 @@
 typedef struct gather_job {
     sc_call *call;
     sc_keys keys;
-    sc_lanes lanes;
-    bool warms, streams;
+    bool sweeps, streams;
     int64_t parts, pieces;
 } gather_job;
 
@@ -89,7 +88,9 @@ static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
         collected.values = buffer.bytes;
         collected.next_values = &buffer;
         collected.next_keys = sc_ahead(batch->next_keys, part.first * batch->next_key_size);
-        sc_gather_rows(kernels, &collected);
+        collected.next_cells.first =
+            sc_ahead(batch->next_cells.first, part.first / SC_GROUP * batch->next_cells.size);
+        kernels->gather(&collected);
         kernels->stream(sc_values_of(batch, part.first), &buffer, part.count * batch->size,
                         &buffer);
     }
@@ -128,15 +129,17 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
                           .keys = keys,
                           .count = block.count,
                           .size = out->cells.count * problem->size,
-                          .far = !job->warms && problem->reach > call->machine->core_cache,
+                          .far = !job->sweeps && problem->reach > call->machine->core_cache,
                           .next_keys = next.first,
                           .next_key_size = next.size};
         batch.next_values = sc_ahead(batch.values, SC_READ_AHEAD);
+        if (job->sweeps)
+            batch.next_cells = sc_cells_after(call, block.first);
         if (job->streams && skipped == 0 &&
             (batch.size == batch.value_step || batch.size >= SC_STREAMED_ROW))
             stream_rows(call->kernels, &batch);
         else
-            sc_gather_rows(call->kernels, &batch);
+            call->kernels->gather(&batch);
         for (int64_t i = 0; i < skipped; i++)
             memset(sc_values_of(&batch, places[i]), 0, batch.size);
     }
@@ -158,18 +161,6 @@ static void gather_range(const gather_job *job, sc_range rest, sc_range cells)
     }
 }
 
-/* Takes positions off the front of `rest`, and warms the lanes that they are in. */
-static sc_range take_warmed(const gather_job *job, sc_range *rest)
-{
-    const sc_lanes *lanes = &job->lanes;
-    int64_t first = rest->first / lanes->positions;
-    int64_t wanted = sc_max(1, SC_BUFFER / sc_key_bytes(job->call->problem) / lanes->step);
-    int64_t end = sc_min(first + wanted, sc_ceil_div(rest->first + rest->count, lanes->positions));
-    sc_warm(job->call,
-            (sc_range){first * lanes->step, (end - first - 1) * lanes->step + lanes->span});
-    return sc_take(rest, end * lanes->positions - rest->first);
-}
-
 static void gather_part(void *argument, size_t task, unsigned slot)
 {
     (void)slot;
@@ -177,8 +168,9 @@ static void gather_part(void *argument, size_t task, unsigned slot)
     const sc_problem *problem = job->call->problem;
     sc_range rest = sc_part(problem->count, job->parts, (int64_t)task / job->pieces);
     sc_range cells = sc_piece(problem, job->pieces, (int64_t)task % job->pieces);
-    while (rest.count > 0)
-        gather_range(job, job->warms ? take_warmed(job, &rest) : sc_take(&rest, rest.count), cells);
+    if (job->sweeps)
+        sc_start_sweep(job->call, rest.first);
+    gather_range(job, rest, cells);
     job->call->kernels->fence();
 }
 
@@ -187,9 +179,7 @@ static void gather_all(sc_call *call)
     const sc_problem *problem = call->problem;
     const sc_machine *machine = call->machine;
     gather_job job = job_for(call);
-    job.lanes = sc_lanes_of(problem);
-    job.warms = problem->reach > machine->core_cache && job.lanes.apart &&
-                sc_worth_warming(call, job.lanes.positions, job.lanes.step);
+    job.sweeps = sc_sweeps(call);
     job.streams = sc_values_are_direct(problem) &&
                   problem->count > machine->shared_cache / sc_row_bytes(problem);
 

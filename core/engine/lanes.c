@@ -73,13 +73,17 @@ static lanes_job job_for(sc_call *call)
     return job;
 }
 
+static sc_range positions_of(const lanes_job *job, sc_range lanes)
+{
+    return (sc_range){lanes.first * job->lanes.positions, lanes.count * job->lanes.positions};
+}
+
 static void feed(const lanes_job *job, const sc_stage *stage, sc_range lanes)
 {
-    sc_range positions = {lanes.first * job->lanes.positions, lanes.count * job->lanes.positions};
     if (job->chunk > 0)
         sc_feed_in_pipeline(job->call, stage, job->chunk_keys, job->chunk);
     else
-        sc_feed(job->call, stage, positions, job->keys);
+        sc_feed(job->call, stage, positions_of(job, lanes), job->keys);
 }
 
 static sc_range keys_of(const lanes_job *job, sc_range lanes)
@@ -92,6 +96,7 @@ static void apply_staged(const lanes_job *job, sc_range rest, unsigned slot)
     int64_t per_stage = job->call->strategy->tuning.lanes.per_stage;
     sc_stage stage =
         sc_stage_in(job->call, sc_slot(job->stages, slot), keys_in(&job->lanes, per_stage));
+    stage.sweeps = sc_sweeps(job->call);
     while (rest.count > 0) {
         sc_range lanes = sc_take(&rest, per_stage);
         sc_range keys = keys_of(job, lanes);
@@ -102,21 +107,16 @@ static void apply_staged(const lanes_job *job, sc_range rest, unsigned slot)
     }
 }
 
-static void apply_directly(const lanes_job *job, sc_range rest, sc_range cells)
+static void apply_directly(const lanes_job *job, sc_range lanes, sc_range cells)
 {
     const sc_call *call = job->call;
-    const sc_problem *problem = call->problem;
-    bool large = problem->reach > call->machine->core_cache;
-    bool warming =
-        large && job->lanes.apart && sc_worth_warming(call, job->lanes.positions, job->lanes.step);
-    sc_stage stage = sc_stage_target(call, cells, large && !warming);
-    while (rest.count > 0) {
-        sc_range lanes =
-            sc_take(&rest, warming ? call->strategy->tuning.lanes.per_stage : rest.count);
-        if (warming)
-            sc_warm(call, keys_of(job, lanes));
-        feed(job, &stage, lanes);
-    }
+    bool sweeps = sc_sweeps(call);
+    sc_stage stage =
+        sc_stage_target(call, cells, !sweeps && call->problem->reach > call->machine->core_cache);
+    stage.sweeps = sweeps;
+    if (sweeps)
+        sc_start_sweep(call, positions_of(job, lanes).first);
+    feed(job, &stage, lanes);
 }
 
 static void apply_part(void *argument, size_t task, unsigned slot)

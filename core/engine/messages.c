@@ -64,16 +64,16 @@ void sc_keep_weights(const sc_call *call, sc_range places, const uint32_t *posit
     sc_vector weights = sc_vector_from(call->compute, call->problem->form.weights, 0);
     size_t size = call->problem->size;
     sc_buffer fetched;
-    sc_gather_rows(call->kernels, &(sc_batch){.cells = (char *)weights.data,
-                                              .cell_step = weights.step * size,
-                                              .values = fetched.bytes,
-                                              .value_step = size,
-                                              .keys = positions,
-                                              .count = places.count,
-                                              .size = size,
-                                              .far = true,
-                                              .next_keys = positions,
-                                              .next_values = &fetched});
+    call->kernels->gather(&(sc_batch){.cells = (char *)weights.data,
+                                      .cell_step = weights.step * size,
+                                      .values = fetched.bytes,
+                                      .value_step = size,
+                                      .keys = positions,
+                                      .count = places.count,
+                                      .size = size,
+                                      .far = true,
+                                      .next_keys = positions,
+                                      .next_values = &fetched});
     store_weights(call, places, fetched.bytes);
 }
 

@@ -11,6 +11,7 @@
  *   tiles      a few columns for each task                tiles.c
  *   binned     some keys for each task                    binned.c
  *   sorted     positions sorted by key, into segments     sorted.c
+ *   ascending  segments that a sorted index has already   ascending.c
  *   segments   segments given by offsets                  offsets.c
  *   gather     reads, which never conflict                gather.c
  *
@@ -39,7 +40,7 @@
 /* A built-in operator's state. The first strategy suits any valid index, and is tried last. */
 typedef struct sc_program {
     int strategy_count;
-    sc_strategy strategies[2];
+    sc_strategy strategies[3];
     uint64_t kept_at; /* in the workspace, for a run without a cache */
 } sc_program;
 

@@ -24,12 +24,7 @@ void sc_resolve_all(sc_call *call, sc_keys_fn *keep, void *argument);
 void sc_add_lanes(const sc_call *call, sc_range positions, uint32_t *keys, const void *packed,
                   sc_dtype dtype);
 
-/* Where the keys or indices of later positions are, for prefetching. */
-typedef struct sc_upcoming {
-    const void *first;
-    size_t size; /* for each position; 0 if they lie apart */
-} sc_upcoming;
-
+/* For prefetching: the indices from a position on, whose size is 0 if they lie apart. */
 sc_upcoming sc_index_from(const sc_call *call, int64_t position);
 
 /* The coordinate that an index names, or a number that is not below `size`. */

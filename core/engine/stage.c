@@ -151,9 +151,9 @@ void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys)
         sc_element_kernels(call)->widen(to, from, keys.count * problem->length);
     else
         memcpy(to, from, keys.count * stage->step);
-    int32_t none = no_updates(stage);
-    for (int64_t i = 0; stage->counts && i < keys.count; i++)
-        stage->counts[at + i] = none;
+    if (stage->counts)
+        call->kernels->of[SC_INT32].copy(stage->counts + at, 1, &(int32_t){no_updates(stage)}, 0,
+                                         keys.count);
 }
 
 /* At most SC_BLOCK rows. Short ones are divided cell by cell, so as to fill the vectors. */
@@ -165,22 +165,19 @@ static void take_means(const sc_stage *stage, int64_t at, int64_t rows)
     const sc_dtype_kernels *kernels = &stage->call->kernels->of[part];
     int64_t length = stage->step / sc_dtypes[part].size;
     char *first = stage->rows + at * stage->step;
-    int32_t counts[SC_BLOCK], none = no_updates(stage);
-    for (int64_t row = 0; row < rows; row++)
-        counts[row] = stage->counts[at + row] - none;
+    const int32_t *counts = stage->counts + at;
+    int32_t none = no_updates(stage), extra = problem->form.include_self;
     if (length > SHORT) {
         for (int64_t row = 0; row < rows; row++)
-            if (counts[row] > 0)
-                kernels->divide(first + row * stage->step, counts[row] + problem->form.include_self,
-                                length);
+            if (counts[row] > none)
+                kernels->divide(first + row * stage->step, counts[row] - none + extra, length);
         return;
     }
     int32_t by_cell[SC_BLOCK * SHORT]; /* Each row overwrites what the last had too many. */
     for (int64_t row = 0; row < rows && length > 1; row++)
         for (int i = 0; i < SHORT; i++)
             by_cell[row * length + i] = counts[row];
-    kernels->average(first, length > 1 ? by_cell : counts, problem->form.include_self,
-                     rows * length);
+    kernels->average(first, length > 1 ? by_cell : counts, none, extra, rows * length);
 }
 
 void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys)
@@ -215,18 +212,23 @@ void sc_stage_store(const sc_stage *stage, int64_t at, sc_range keys)
 
 static sc_batch batch_of(const sc_stage *stage, const sc_updates *updates)
 {
-    return (sc_batch){.cells = (char *)sc_ahead(stage->rows, -stage->origin * stage->step),
-                      .cell_step = stage->step,
-                      .values = (char *)updates->values,
-                      .value_step = updates->value_step,
-                      .keys = updates->keys,
-                      .places = updates->places,
-                      .count = updates->count,
-                      .size = stage->cells.count * stage->call->problem->size,
-                      .far = stage->far,
-                      .next_keys = updates->next_keys.first,
-                      .next_key_size = updates->next_keys.size,
-                      .next_values = updates->next_values};
+    return (sc_batch){
+        .cells = (char *)sc_ahead(stage->rows, -stage->origin * stage->step),
+        .cell_step = stage->step,
+        .values = (char *)updates->values,
+        .value_step = updates->value_step,
+        .keys = updates->keys,
+        .places = updates->places,
+        .count = updates->count,
+        .size = stage->cells.count * sc_dtypes[stage->call->problem->accumulator].size,
+        .far = stage->far,
+        .counts = stage->counts
+                      ? (int32_t *)sc_ahead(stage->counts, -stage->origin * sizeof *stage->counts)
+                      : NULL,
+        .next_keys = updates->next_keys.first,
+        .next_key_size = updates->next_keys.size,
+        .next_values = updates->next_values,
+        .next_cells = updates->next_cells};
 }
 
 /* Whether the rows are replaced, long, and together more than the cache would keep. */
@@ -247,124 +249,42 @@ static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
     kernels->fence();
 }
 
-/* Copies the batch's values side by side, as the kernels for short rows and for widening need. */
-static void collect_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
+static size_t reduce_rows(const sc_call *call, const sc_batch *batch)
 {
-    uint32_t places[SC_KEY_BLOCK];
-    if (batch->places) {
-        sc_widen_places(places, batch->places, (int64_t)batch->count);
-        sc_gather_rows(call->kernels, &(sc_batch){.cells = batch->values,
-                                                  .cell_step = batch->value_step,
-                                                  .keys = places,
-                                                  .values = buffer->bytes,
-                                                  .value_step = batch->size,
-                                                  .count = batch->count,
-                                                  .size = batch->size,
-                                                  .far = true,
-                                                  .next_keys = batch->next_values,
-                                                  .next_key_size = sizeof *batch->places,
-                                                  .next_values = buffer});
-    } else {
-        for (size_t i = 0; i < batch->count; i++)
-            memcpy(buffer->bytes + i * batch->size, sc_values_of(batch, i), batch->size);
-    }
-    batch->values = buffer->bytes;
-    batch->value_step = batch->size;
-    batch->places = NULL;
-    batch->next_values = buffer;
+    sc_reduce reduce = call->problem->form.reduce;
+    if (reduce == SC_REDUCE_MEAN && !batch->counts)
+        reduce = SC_REDUCE_ADD;
+    return sc_element_kernels(call)->reduce[reduce].rows(batch);
 }
 
-static void widen_values(const sc_call *call, sc_batch *batch, sc_buffer *buffer)
+/* The same without include_self, where a row's first update replaces it. */
+static size_t start_and_reduce_rows(const sc_stage *stage, const sc_batch *shared)
 {
-    sc_element_kernels(call)->widen((void *)buffer->bytes, batch->values,
-                                    batch->count * call->problem->length);
-    batch->values = buffer->bytes;
-    batch->size = batch->value_step = batch->cell_step;
-}
-
-/*
- * These two count the batch's updates until one fills a run, and return how many they have counted.
- * The batch is left with those of them that are still to be applied.
- */
-
-static size_t count_updates(const sc_stage *stage, sc_batch *batch)
-{
-    enum { GROUP = 8 }; /* read before the first store, as in the kernels */
-    int32_t *counts = (int32_t *)sc_ahead(stage->counts, -stage->origin * sizeof *counts);
-    const uint32_t *keys = batch->keys;
-    size_t i = 0, end = batch->count;
-    for (; end - i >= GROUP; i += GROUP) {
-        size_t group[GROUP];
-        for (size_t j = 0; j < GROUP; j++)
-            group[j] = keys[i + j];
-#pragma GCC unroll 8
-        for (size_t j = 0; j < GROUP; j++)
-            if (++counts[group[j]] == 0)
-                return batch->count = i + j + 1;
-    }
-    while (i < end && ++counts[keys[i++]] != 0)
-        continue;
-    return batch->count = i;
-}
-
-/* Without include_self, a run's first update replaces its row. */
-static size_t start_rows(const sc_stage *stage, sc_batch *batch, uint32_t *keys, uint16_t *places)
-{
-    bool is_bool = stage->call->problem->dtype == SC_BOOL;
-    int32_t *counts = (int32_t *)sc_ahead(stage->counts, -stage->origin * sizeof *counts);
+    const sc_call *call = stage->call;
+    const sc_batch all = *shared; /* which the stores, unlike `shared`, are known not to change */
+    bool is_bool = call->problem->dtype == SC_BOOL, widens = is_widened(call->problem);
     int32_t count = -1, one = no_updates(stage) + 1;
-    const sc_batch all = *batch; /* which the stores, unlike `batch`, are known not to change */
+    uint32_t keys[SC_KEY_BLOCK];
+    uint16_t places[SC_KEY_BLOCK];
     size_t i = 0, left = 0;
-    for (; i < all.count && count != 0; i++) {
-        count = ++counts[all.keys[i]];
-        if (count == one)
+    for (; i < all.count && i < SC_KEY_BLOCK && count != 0; i++) {
+        count = ++all.counts[all.keys[i]];
+        if (count == one && widens)
+            sc_element_kernels(call)->widen((void *)sc_cells_of(&all, i), sc_values_of(&all, i),
+                                            stage->cells.count);
+        else if (count == one)
             memcpy(sc_cells_of(&all, i), sc_values_of(&all, i), all.size);
         keys[left] = all.keys[i];
         places[left] = all.places ? all.places[i] : (uint16_t)i;
         left += count != one || is_bool; /* Reduced with itself, a bool becomes 0 or 1. */
     }
-    batch->keys = keys;
-    batch->places = places;
-    batch->count = left;
+    sc_batch later = all;
+    later.keys = keys;
+    later.places = left < i ? places : all.places;
+    later.count = left;
+    later.counts = NULL;
+    reduce_rows(call, &later);
     return i;
-}
-
-static void apply_counted(const sc_stage *stage, sc_batch rest)
-{
-    uint32_t keys[SC_KEY_BLOCK];
-    uint16_t places[SC_KEY_BLOCK];
-    while (rest.count > 0) {
-        sc_batch batch = rest;
-        size_t done = stage->call->problem->form.include_self
-                          ? count_updates(stage, &batch)
-                          : start_rows(stage, &batch, keys, places);
-        sc_scatter_rows(sc_reducer_of(stage->call), &batch);
-        int64_t last_row = rest.keys[done - 1] - stage->origin;
-        if (stage->counts[last_row] == 0)
-            end_run(stage, last_row);
-        rest.keys += done;
-        rest.count -= done;
-        if (rest.places)
-            rest.places += done;
-        else
-            rest.values += done * rest.value_step;
-    }
-}
-
-/* The batch is small enough for the buffers. */
-static void apply_through_buffers(const sc_stage *stage, sc_batch batch)
-{
-    const sc_call *call = stage->call;
-    sc_buffer collected, wide;
-    bool widened = is_widened(call->problem);
-    if ((batch.places || batch.value_step != batch.size) && (widened || batch.size <= SC_SHORT_ROW))
-        collect_values(call, &batch, &collected);
-    if (widened)
-        widen_values(call, &batch, &wide);
-    if (stage->counts)
-        apply_counted(stage, batch);
-    else
-        sc_scatter_rows(sc_reducer_of(call), &batch);
 }
 
 /* The updates of `part`. */
@@ -386,23 +306,19 @@ static sc_updates part_of(const sc_updates *all, sc_range part)
 static void apply_unskipped(const sc_stage *stage, const sc_updates *updates)
 {
     const sc_call *call = stage->call;
-    sc_batch batch = batch_of(stage, updates);
-    if (should_stream(call, &batch)) {
-        stream_rows(call->kernels, &batch);
-        return;
-    }
-    sc_range rest = {0, updates->count};
-    if (!call->problem->stateful) {
-        if (!batch.places || batch.size > SC_SHORT_ROW) {
-            sc_scatter_rows(sc_reducer_of(call), &batch);
+    for (sc_range rest = {0, updates->count}; rest.count > 0;) {
+        sc_updates part = part_of(updates, rest);
+        sc_batch batch = batch_of(stage, &part);
+        if (should_stream(call, &batch)) {
+            stream_rows(call->kernels, &batch);
             return;
         }
-        sc_take(&rest, (int64_t)sc_reducer_of(call)->short_rows(&batch));
-    }
-    int64_t row = stage->cells.count * sc_dtypes[call->problem->accumulator].size;
-    while (rest.count > 0) {
-        sc_updates part = part_of(updates, sc_take(&rest, sc_min(SC_KEY_BLOCK, SC_BUFFER / row)));
-        apply_through_buffers(stage, batch_of(stage, &part));
+        size_t done = batch.counts && !call->problem->form.include_self
+                          ? start_and_reduce_rows(stage, &batch)
+                          : reduce_rows(call, &batch);
+        if (batch.counts && batch.counts[batch.keys[done - 1]] == 0)
+            end_run(stage, batch.keys[done - 1] - stage->origin);
+        sc_take(&rest, (int64_t)done);
     }
 }
 

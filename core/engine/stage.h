@@ -20,6 +20,7 @@ typedef struct sc_stage {
     int64_t step;              /* bytes from one key's row to the next's */
     sc_range cells;            /* of each row, that take updates */
     bool far;                  /* unlikely to be in cache */
+    bool sweeps;               /* see sc_sweeps */
 } sc_stage;
 
 /* Whether a stage can hold the problem's rows. */
@@ -51,7 +52,7 @@ typedef struct sc_updates {
     bool skips; /* some keys may be SC_SKIP; only without `places` */
 
     /* Only prefetched. */
-    sc_upcoming next_keys;
+    sc_upcoming next_keys, next_cells;
     const void *next_values;
 } sc_updates;
 

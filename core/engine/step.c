@@ -89,7 +89,7 @@ static void begin(step_job *job, const sc_call *call, const sc_rates *rates)
     *job =
         (step_job){.stepper = stepper,
                    .rates = rates,
-                   .fold = sc_plan_fold(call, call->problem->accumulator),
+                   .fold = sc_plan_fold(call, sc_segments_of(call), call->problem->accumulator),
                    .kernel = call->kernels->of[call->problem->accumulator].step[stepper->optimiser],
                    .half = sc_is_half(dtype) ? &call->kernels->of[dtype] : NULL,
                    .length = call->problem->length,

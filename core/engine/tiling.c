@@ -40,8 +40,7 @@ static bool is_too_small_to_bin(const sc_strategy *strategy, const sc_machine *m
     if (bytes > 2 * (uint64_t)machine->core_cache)
         return strategy->cores == 1 && !problem->stateful && !revisits_lines(problem);
     return strategy->cores == 1 || sc_room_for_bins(problem, machine) < SC_CORES_TO_BIN ||
-           (strategy->cores < SC_CORES_TO_BIN && sc_row_bytes(problem) <= SC_UNBINNED_ROW &&
-            (problem->length == 1 || !problem->stateful));
+           (strategy->cores < SC_CORES_TO_BIN && sc_row_bytes(problem) <= SC_UNBINNED_ROW);
 }
 
 static const sc_mode *choose_for_scatter(const sc_strategy *strategy, const sc_machine *machine)
@@ -150,6 +149,8 @@ static void plan_strategy(sc_strategy *strategy, const sc_signature *signature, 
     const sc_layout *target = form->gathers ? &signature->inputs[SC_IN_TARGET] : signature->output;
     sc_problem_init(&strategy->problem, form, target, signature->inputs);
     strategy->problem.uniform = uniform;
+    if (strategy->problem.count > 0)
+        strategy->lanes = sc_lanes_of(&strategy->problem);
     strategy->disposable = signature->disposable_output;
     strategy->traffic = traffic_of(&strategy->problem, signature->inplace);
     strategy->cores = sc_cores_for(signature, strategy->traffic);
@@ -203,6 +204,13 @@ void sc_program_tile(const sc_signature *signature, const sc_form *form, sc_tili
     int64_t uniform = sc_form_if_uniform(&guess, &general->problem);
     if (uniform > 0 && general->problem.count > machine->grain / SC_CACHE_LINE)
         plan_strategy(&program->strategies[program->strategy_count++], signature, &guess, uniform);
+    sc_strategy *last = &program->strategies[program->strategy_count - 1];
+    if (sc_ascending_fits(last, machine)) {
+        sc_strategy *ascending = &program->strategies[program->strategy_count++];
+        *ascending = *last;
+        tune(ascending, &sc_ascending_mode, machine);
+        ascending->mode = ascending->cached_mode = &sc_ascending_mode;
+    }
 
     uint64_t copy_traffic =
         sc_copies_target(signature, form) ? 2 * (uint64_t)sc_layout_bytes(signature->output) : 0;

@@ -3,7 +3,7 @@ if(SCATTERD_SANITIZE) # Unrolled and instrumented, the kernels would take minute
 endif()
 # A second copy of each loop, for its last rows, would only add to the size.
 add_compile_options($<$<C_COMPILER_ID:GNU>:-fno-split-loops>)
-scatter_layer(kernels sc_base kernels.c rows.c)
+scatter_layer(kernels sc_base kernels.c)
 
 # The kernels again. Nothing else is built for these, so the library runs on any x86-64.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")

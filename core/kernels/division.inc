@@ -14,13 +14,14 @@
             cells[i] = quotient(type, cells[i], divisor);                                          \
     }                                                                                              \
                                                                                                    \
-    static void average_##type(void *restrict memory, const i32 *restrict counts, i32 extra,       \
-                               size_t count)                                                       \
+    static void average_##type(void *restrict memory, const i32 *restrict counts, i32 none,        \
+                               i32 extra, size_t count)                                            \
     {                                                                                              \
         type *cells = memory;                                                                      \
         for (size_t i = 0; i < count; i++) {                                                       \
-            type mean = quotient(type, cells[i], counts[i] + (extra | (counts[i] == 0)));          \
-            cells[i] = counts[i] == 0 ? cells[i] : mean;                                           \
+            i32 terms = counts[i] - none;                                                          \
+            type mean = quotient(type, cells[i], terms + (extra | (terms == 0)));                  \
+            cells[i] = terms == 0 ? cells[i] : mean;                                               \
         }                                                                                          \
     }
 

@@ -1,116 +1,238 @@
 /* Reduces segments of messages into rows, which stay in registers meanwhile. */
 
-/* Longer rows are folded a piece at a time. */
-enum { MOST_VECTORS = 8, LINE = 64, ROWS_AHEAD = 4, BYTES_AHEAD = 4096 };
+/* Half of the registers. A longer row is folded a piece at a time. */
+enum { MOST_VECTORS = VECTOR == 64 ? 16 : 8 };
 
+enum { BYTES_AHEAD = 8192 };
+
+/* What the loops know about a reduction. Sizes count the bytes of the totals. */
 typedef struct fold_rule {
     vector identity;
-    combine_fn *combine;
-    combine_fn *weigh;            /* NULL to ignore the weights */
-    vector (*widen)(vector half); /* NULL, unless the values are half as wide as the totals */
     size_t element;
+    combine_fn *combine;
+    convert_fn *widen, *narrow; /* NULL, unless the values are half as wide as the totals */
+    /* For a maximum or minimum, whose `combine` is quick but right only where no NaN occurs. */
+    void (*exact_row)(char *cells, const char *values, size_t size);
     sc_dtype dtype;   /* of the values; needed only under AVX-512 */
     bool is_tailored; /* it has a loop for each count of vectors, and not only for powers of 2 */
 } fold_rule;
 
 /*
- * A piece of a row is covered by `fronts` parts from its start and `rears` parts up to its end, so
- * one loop serves many sizes. Where they overlap, they get the same result.
+ * `size` bytes of a row are covered by `fronts` parts from their start and `rears` parts up to
+ * their end, so one loop serves many sizes. Where they overlap, they get the same result.
  */
 typedef struct fold_cover {
-    size_t part, fronts, rears;
+    size_t size, part, fronts, rears;
+    vector *totals; /* of each part */
 } fold_cover;
 
-INLINE size_t part_at(fold_cover cover, size_t size, size_t j)
+#define FOR_PARTS(j, cover)                                                                        \
+    _Pragma("GCC unroll 16") for (size_t j = 0; (j) < (cover).fronts + (cover).rears; (j)++)
+
+/* Where part `j` starts, in a row that `widen` would make one of totals. */
+INLINE size_t part_at(fold_cover cover, convert_fn *widen, size_t j)
 {
-    size_t parts = cover.fronts + cover.rears;
-    return j < cover.fronts || parts == 1 ? j * cover.part : size - (parts - j) * cover.part;
+    size_t parts = cover.fronts + cover.rears, part = narrow_size(widen, cover.part);
+    return j < cover.fronts || parts == 1 ? j * part
+                                          : narrow_size(widen, cover.size) - (parts - j) * part;
 }
 
-INLINE vector repeated(const char *number, size_t size)
+/* Called for each part, it prefetches each line. */
+INLINE void prefetch_part(const char *piece, fold_cover cover, convert_fn *widen, size_t j)
+{
+    if (narrow_size(widen, j * cover.part) % LINE == 0)
+        __builtin_prefetch(sc_ahead(piece, narrow_size(widen, j * cover.part)));
+    if (j > 0 && j + 1 == cover.fronts + cover.rears && cover.part > sizeof(u64))
+        __builtin_prefetch(sc_ahead(piece, narrow_size(widen, cover.size) - 1));
+}
+
+/* Arithmetic on the totals' type */
+
+INLINE vector repeated(const void *number, size_t size)
 {
     u32 narrow;
     u64 wide;
     if (size == sizeof narrow)
-        return memcpy(&narrow, number, size), (vector)((VECTOR_OF(u32)){0} + narrow);
+        return memcpy(&narrow, number, size), (vector)((words){0} + narrow);
     return memcpy(&wide, number, size), (vector){0} + wide;
 }
 
-/* `shrink` is 2 for a piece that is half as wide as its cover. */
-INLINE void prefetch_piece(const char *piece, fold_cover cover, size_t size, size_t shrink)
+INLINE vector weighed(fold_rule rule, vector message, vector weight)
 {
-    size_t parts = cover.fronts + cover.rears;
-    UNROLLED for (size_t j = 0; j < parts; j++)
+    return rule.element == sizeof(f32) ? mul_f32(message, weight) : mul_f64(message, weight);
+}
+
+INLINE vector divided(fold_rule rule, vector total, i64 terms)
+{
+    return rule.element == sizeof(f32) ? (vector)((VECTOR_OF(f32))total / (f32)terms)
+                                       : (vector)((VECTOR_OF(f64))total / (f64)terms);
+}
+
+/* NOLINTBEGIN(misc-redundant-expression): only a NaN differs from itself */
+INLINE vector nans_in(fold_rule rule, vector numbers)
+{
+    if (!rule.exact_row)
+        return (vector){0};
+    return rule.element == sizeof(f32)
+               ? (vector)((VECTOR_OF(f32))numbers != (VECTOR_OF(f32))numbers)
+               : (vector)((VECTOR_OF(f64))numbers != (VECTOR_OF(f64))numbers);
+}
+/* NOLINTEND(misc-redundant-expression) */
+
+/* One segment */
+
+/* Those that return a vector give the NaNs that they saw, if the rule cares. */
+
+INLINE vector load_totals(fold_rule rule, fold_cover cover, convert_fn *widen, const char *cells)
+{
+    vector nans = {0};
+    FOR_PARTS(j, cover)
     {
-        if (j * cover.part / shrink % LINE == 0)
-            __builtin_prefetch(piece + part_at(cover, size, j) / shrink);
+        cover.totals[j] = load_wide(widen, cells + part_at(cover, widen, j), cover.part);
+        nans |= nans_in(rule, cover.totals[j]);
     }
-    if (parts > 1)
-        __builtin_prefetch(piece + size / shrink - 1);
+    return nans;
 }
 
-INLINE vector take_message(fold_rule rule, vector total, vector message, vector weight)
+INLINE void divide_totals(fold_rule rule, fold_cover cover, i64 terms)
 {
-    message = rule.widen ? rule.widen(message) : message;
-    return rule.combine(total, rule.weigh ? rule.weigh(message, weight) : message);
+    FOR_PARTS(j, cover) cover.totals[j] = divided(rule, cover.totals[j], terms);
 }
 
-INLINE void fold_covered(fold_rule rule, const sc_fold *shared, size_t first, size_t size,
-                         fold_cover cover)
+/* `later` may be NULL. */
+INLINE void store_totals(fold_cover cover, convert_fn *narrow, char *cells, const char *later)
 {
-    const sc_fold all = *shared; /* which the stores, unlike `shared`, are known not to change */
-    const size_t part = cover.part, parts = cover.fronts + cover.rears, shrink = rule.widen ? 2 : 1;
-    const size_t ahead = sc_min(SC_FOLD_AHEAD, BYTES_AHEAD / (int64_t)(parts * part / shrink));
-    const char *values = sc_ahead(all.values, first / shrink);
+    FOR_PARTS(j, cover)
+    {
+        if (later)
+            prefetch_part(later, cover, narrow, j);
+        store(cells + part_at(cover, narrow, j), narrow ? narrow(cover.totals[j]) : cover.totals[j],
+              narrow_size(narrow, cover.part));
+    }
+}
+
+/* `weight` may be NULL. */
+INLINE vector take_message(fold_rule rule, fold_cover cover, const char *row, const char *later,
+                           const char *weight)
+{
+    vector nans = {0}, factor = weight ? repeated(weight, rule.element) : (vector){0};
+    FOR_PARTS(j, cover)
+    {
+        prefetch_part(later, cover, rule.widen, j);
+        vector message = load_wide(rule.widen, row + part_at(cover, rule.widen, j), cover.part);
+        nans |= nans_in(rule, message);
+        cover.totals[j] =
+            rule.combine(cover.totals[j], weight ? weighed(rule, message, factor) : message);
+    }
+    return nans;
+}
+
+INLINE vector take_messages(fold_rule rule, fold_cover cover, const sc_fold *all, size_t i,
+                            size_t end)
+{
+    size_t bytes = narrow_size(rule.widen, (cover.fronts + cover.rears) * cover.part);
+    size_t ahead = (BYTES_AHEAD + bytes - 1) / bytes, step = all->value_step;
+    const char *values = all->values;
+    const u32 *sources = all->sources;
+    vector nans = {0};
+    for (; i < end && !sources; i++)
+        nans |= take_message(rule, cover, values + i * step, sc_ahead(values, (i + ahead) * step),
+                             NULL);
+    ahead = ahead < SC_FOLD_AHEAD ? ahead : SC_FOLD_AHEAD;
+    for (; i < end && !rule.exact_row && all->weights; i++)
+        take_message(rule, cover, values + sources[i] * step,
+                     sc_ahead(values, sources[i + ahead] * step), all->weights + i * rule.element);
+    for (; i < end; i++)
+        nans |= take_message(rule, cover, values + sources[i] * step,
+                             sc_ahead(values, sources[i + ahead] * step), NULL);
+    return nans;
+}
+
+__attribute__((noinline, unused)) static void
+fold_exactly(void (*reduce)(char *, const char *, size_t), sc_fold all, size_t segment, char *cells,
+             size_t size)
+{
+    for (i64 i = all.starts[segment]; i < all.starts[segment + 1]; i++) {
+        const char *row = all.values + (all.sources ? all.sources[i] : i) * all.value_step;
+        if (i == all.starts[segment] && !all.resumes)
+            memcpy(cells, row, size);
+        else
+            reduce(cells, row, size);
+    }
+}
+
+INLINE void fold_segment(fold_rule rule, fold_cover cover, const sc_fold *all, size_t s,
+                         char *cells, const char *later)
+{
+    bool is_narrow = rule.widen && (rule.exact_row || !all->has_wide_cells);
+    size_t first = all->starts[s], end = all->starts[s + 1];
+    vector nans = {0}, blank = first < end ? rule.identity : (vector){0};
+    if (!all->resumes)
+        FOR_PARTS(j, cover) cover.totals[j] = blank;
+    else if (is_narrow)
+        nans = load_totals(rule, cover, rule.widen, cells);
+    else
+        nans = load_totals(rule, cover, NULL, cells);
+
+    nans |= take_messages(rule, cover, all, first, end);
+    if (!rule.exact_row && all->averages && first < end)
+        divide_totals(rule, cover, (i64)(end - first) + all->resumes);
+
+    if (rule.exact_row && __builtin_expect(!is_zero(nans), 0))
+        fold_exactly(rule.exact_row, *all, s, cells, narrow_size(rule.widen, cover.size));
+    else if (is_narrow)
+        store_totals(cover, rule.narrow, cells, later);
+    else
+        store_totals(cover, NULL, cells, later);
+}
+
+/* All segments */
+
+INLINE void fold_each(fold_rule rule, sc_fold all, fold_cover cover)
+{
+    vector totals[MOST_VECTORS];
+    cover.totals = totals;
+    size_t ahead = sc_clamp(BYTES_AHEAD / 2 / (i64)cover.size, 1, SC_FOLD_AHEAD / 2);
     for (size_t s = 0; s < all.count; s++) {
-        char *cells = all.cells + first + (all.rows ? (size_t)all.rows[s] : s) * all.cell_step;
-        size_t later = all.rows ? (size_t)all.rows[s + ahead / 2] : s + ROWS_AHEAD;
-        prefetch_piece(sc_ahead(all.cells + first, later * all.cell_step), cover, size, 1);
-        size_t i = all.starts[s], end = all.starts[s + 1];
-        vector totals[MOST_VECTORS], blank = i < end ? rule.identity : (vector){0};
-        UNROLLED for (size_t j = 0; j < parts; j++)
-        {
-            totals[j] = all.resumes ? load(cells + part_at(cover, size, j), part) : blank;
-        }
-        for (; i < end; i++) {
-            const char *row = values + all.sources[i] * all.value_step;
-            vector weight = repeated(all.weights + i * all.weight_step, rule.element);
-            prefetch_piece(values + all.sources[i + ahead] * all.value_step, cover, size, shrink);
-            UNROLLED for (size_t j = 0; j < parts; j++)
-            {
-                vector message = load(row + part_at(cover, size, j) / shrink, part / shrink);
-                totals[j] = take_message(rule, totals[j], message, weight);
-            }
-        }
-        UNROLLED for (size_t j = 0; j < parts; j++)
-        {
-            store(cells + part_at(cover, size, j), totals[j], part);
-        }
+        char *cells = all.cells + (all.rows ? (size_t)all.rows[s] : s) * all.cell_step;
+        fold_segment(rule, cover, &all, s, cells,
+                     all.rows ? sc_ahead(all.cells, all.rows[s + ahead] * all.cell_step) : NULL);
     }
+}
+
+/* With short rows, testing the options would cost a segment as much as several messages do. */
+INLINE void fold_covered(fold_rule rule, const sc_fold *piece, fold_cover cover)
+{
+    const sc_fold all = *piece; /* which the stores, unlike `piece`, are known not to change */
+    bool is_bag = rule.is_tailored && cover.fronts + cover.rears <= 2 && all.sources && !all.rows &&
+                  !all.resumes && !all.has_wide_cells;
+    /* NOLINTBEGIN(bugprone-branch-clone): each is compiled for what its condition shows */
+    if (is_bag && all.weights && !all.averages)
+        fold_each(rule, all, cover);
+    else if (is_bag && !all.weights)
+        fold_each(rule, all, cover);
+    else
+        fold_each(rule, all, cover);
+    /* NOLINTEND(bugprone-branch-clone) */
 }
 
 #define FOLD_IF_FITS(wanted, part, fronts, rears)                                                  \
     if ((wanted) && size <= (size_t)(part) * ((fronts) + (rears)))                                 \
-    return fold_covered(rule, all, first, size, (fold_cover){part, fronts, rears}), size
+    return fold_covered(rule, piece, (fold_cover){size, part, fronts, rears, NULL})
 
-/* Folds the piece of each row that starts at byte `first`, and returns its size. */
-INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
+INLINE void fold_a_piece(fold_rule rule, const sc_fold *piece)
 {
-    size_t size = sc_min((int64_t)(all->size - first), (int64_t)MOST_VECTORS * VECTOR);
+    size_t size = piece->length * rule.element;
 #ifdef SC_BUILD_AVX512
-    if (size < VECTOR) { /* Narrower registers add with less delay. */
-        sc_fold rest = *all;
-        rest.cells += first;
-        rest.values = sc_ahead(all->values, rule.widen ? first / 2 : first);
-        rest.size = size;
-        return sc_kernels_avx2.of[rule.dtype].fold[SC_REDUCE_ADD](&rest), size;
-    }
+    if (size < VECTOR) /* Narrower registers add with less delay. */
+        return sc_kernels_avx2.of[rule.dtype].fold[SC_REDUCE_ADD](piece);
 #else
-    FOLD_IF_FITS(rule.element == 4 && size < 8, 4, 0, 1);
+    FOLD_IF_FITS(rule.element == 4, 4, 0, 1);
+    FOLD_IF_FITS(true, 8, 0, 1);
     FOLD_IF_FITS(true, 8, 1, 1);
     FOLD_IF_FITS(VECTOR > 16 && size < 32, 16, 1, 1);
 #endif
-    FOLD_IF_FITS(rule.is_tailored, VECTOR, 0, 1);
+    FOLD_IF_FITS(true, VECTOR, 0, 1);
     FOLD_IF_FITS(true, VECTOR, 1, 1);
     FOLD_IF_FITS(rule.is_tailored, VECTOR, 2, 1);
     FOLD_IF_FITS(true, VECTOR, 2, 2);
@@ -118,51 +240,66 @@ INLINE size_t fold_next_piece(fold_rule rule, const sc_fold *all, size_t first)
     FOLD_IF_FITS(rule.is_tailored, VECTOR, 4, 2);
     FOLD_IF_FITS(rule.is_tailored, VECTOR, 6, 1);
     FOLD_IF_FITS(true, VECTOR, 4, 4);
-    return size;
+    FOLD_IF_FITS(MOST_VECTORS > 8 && rule.is_tailored, VECTOR, 8, 2);
+    FOLD_IF_FITS(MOST_VECTORS > 8, VECTOR, 8, 5);
+    FOLD_IF_FITS(MOST_VECTORS > 8, VECTOR, 13, 3);
 }
 
+INLINE void fold_pieces(fold_rule rule, const sc_fold *all)
+{
+    size_t value_size = narrow_size(rule.widen, rule.element);
+    size_t cell_size = all->has_wide_cells ? rule.element : value_size;
+    sc_fold piece = *all;
+    for (size_t done = 0; done < all->length; done += piece.length) {
+        piece.cells = all->cells + done * cell_size;
+        piece.values = sc_ahead(all->values, done * value_size);
+        piece.length =
+            sc_min((i64)(all->length - done), (i64)(MOST_VECTORS * VECTOR / rule.element));
+        fold_a_piece(rule, &piece);
+    }
+}
+
+/* What follows `start` are the members of a rule from `combine` on. */
 #define DEFINE_FOLD(name, type, start, ...)                                                        \
     FLATTEN static void fold_##name(const sc_fold *all)                                            \
     {                                                                                              \
-        fold_rule rule = {repeated((const char *)&(type){start}, sizeof(type)), __VA_ARGS__,       \
-                          .element = sizeof(type)};                                                \
-        for (size_t first = 0; first < all->size;)                                                 \
-            first += fold_next_piece(rule, all, first);                                            \
+        fold_pieces((fold_rule){repeated(&(type){start}, sizeof(type)), sizeof(type),              \
+                                .combine = __VA_ARGS__},                                           \
+                    all);                                                                          \
     }
 
+#define AS_FLOAT32(type) widened_##type, narrowed_##type
+
 /* Adding to -0 changes no number, where adding to 0 would change -0. */
-DEFINE_FOLD(add_f32, f32, -0.0F, add_f32, mul_f32, .dtype = SC_FLOAT32, .is_tailored = VECTOR > 16)
+DEFINE_FOLD(add_f32, f32, -0.0F, add_f32, .dtype = SC_FLOAT32, .is_tailored = VECTOR > 16)
 
-#if !defined(SC_BUILD_AVX512) && !defined(SC_BUILD_COMPACT)
-DEFINE_FOLD(add_f64, f64, -0.0, add_f64, mul_f64)
-DEFINE_FOLD(max_f32, f32, -INFINITY, max_f32)
-DEFINE_FOLD(min_f32, f32, INFINITY, min_f32)
-#else
-#define fold_add_f64 NULL
-#define fold_max_f32 NULL
-#define fold_min_f32 NULL
+#ifndef SC_BUILD_COMPACT
+DEFINE_FOLD(add_f64, f64, -0.0, add_f64, .dtype = SC_FLOAT64)
+DEFINE_FOLD(add_f16, f32, -0.0F, add_f32, AS_FLOAT32(f16), .dtype = SC_FLOAT16, .is_tailored = true)
+DEFINE_FOLD(add_bf16, f32, -0.0F, add_f32, AS_FLOAT32(bf16), .dtype = SC_BFLOAT16)
 #endif
 
-#if defined(SC_BUILD_AVX512)
-#define WIDEN(how, half) _mm512_##how(_mm512_castsi512_si256((__m512i)(half)))
-#elif defined(SC_BUILD_AVX2)
-#define WIDEN(how, half) _mm256_##how(_mm256_castsi256_si128((__m256i)(half)))
+#if !defined(SC_BUILD_COMPACT) && !defined(SC_BUILD_AVX512)
+
+/* These keep the cell if it equals the value, or if either is a NaN. */
+#ifdef SC_BUILD_AVX2
+#define QUICK(name, type, beats, instruction) COMBINE(name, type, _mm256_##instruction(value, cell))
+#else
+#define QUICK(name, type, beats, instruction) COMBINE(name, type, VALUE_IF(value beats cell))
 #endif
 
-#ifdef WIDEN
-INLINE vector widened_f16(vector half)
-{
-    return (vector)WIDEN(cvtph_ps, half);
-}
+QUICK(larger_f32, f32, >, max_ps)
+QUICK(larger_f64, f64, >, max_pd)
+QUICK(smaller_f32, f32, <, min_ps)
+QUICK(smaller_f64, f64, <, min_pd)
 
-INLINE vector widened_bf16(vector half)
-{
-    return (vector)((VECTOR_OF(u32))WIDEN(cvtepu16_epi32, half) << 16);
-}
+#define DEFINE_ORDER_FOLDS(type, wide, ...)                                                        \
+    DEFINE_FOLD(max_##type, wide, -INFINITY, larger_##wide, __VA_ARGS__, max_##type##_row)         \
+    DEFINE_FOLD(min_##type, wide, INFINITY, smaller_##wide, __VA_ARGS__, min_##type##_row)
 
-DEFINE_FOLD(add_f16, f32, -0.0F, add_f32, mul_f32, widened_f16, .dtype = SC_FLOAT16)
-DEFINE_FOLD(add_bf16, f32, -0.0F, add_f32, mul_f32, widened_bf16, .dtype = SC_BFLOAT16)
-#else
-#define fold_add_f16 NULL
-#define fold_add_bf16 NULL
+DEFINE_ORDER_FOLDS(f32, f32, NULL, NULL)
+DEFINE_ORDER_FOLDS(f64, f64, NULL, NULL)
+DEFINE_ORDER_FOLDS(f16, f32, AS_FLOAT32(f16))
+DEFINE_ORDER_FOLDS(bf16, f32, AS_FLOAT32(bf16))
+
 #endif

@@ -11,8 +11,9 @@ INLINE void copy_in_two(char *to, const char *from, size_t size, size_t piece)
 /* Copies the whole groups of a packed batch, and returns how many rows that was. */
 INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
 {
-    for (cursor at = cursor_at(batch, 0, size); at.keys < at.end; next_group(&at, batch, size)) {
-        look_ahead(&at, batch, size);
+    for (cursor at = cursor_at(batch, 0, batch->count, size); at.keys < at.end;
+         next_group(&at, batch, size)) {
+        look_ahead(&at, batch, size, size);
         ROW_BY_ROW for (size_t j = 0; j < GROUP; j++) copy_in_two(
             at.values + j * size, sc_ahead(batch->cells, at.keys[j] * size), size, piece);
     }
@@ -25,11 +26,20 @@ INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
     if (batch.size > (piece) && batch.size < 2 * (piece))                                          \
     return gather_short(&batch, batch.size, piece)
 
-static size_t gather_short_rows(const sc_batch *shared)
+#define SWEEP_CASE(bytes)                                                                          \
+    if (sweep.size == (bytes) && sweep.next_cells.size > 0)                                        \
+    return gather_short(&sweep, bytes, bytes)
+
+__attribute__((noinline)) static size_t gather_short_rows(const sc_batch *shared)
 {
-    const sc_batch batch = own_copy(shared);
-    if (batch.cell_step != batch.size || batch.value_step != batch.size || batch.places)
+    sc_batch batch = own_copy(shared, false), sweep = own_copy(shared, true);
+    batch.far = is_far(shared);
+    if (batch.cell_step != batch.size || batch.value_step != batch.size)
         return 0;
+    SWEEP_CASE(1);
+    SWEEP_CASE(2);
+    SWEEP_CASE(4);
+    SWEEP_CASE(8);
     if (batch.size == 1)
         return gather_short(&batch, 1, 1);
     GATHER_CASES(2);
@@ -39,6 +49,33 @@ static size_t gather_short_rows(const sc_batch *shared)
     GATHER_CASES(32);
     GATHER_CASES(64);
     return 0;
+}
+
+/* Prefetches a line of `later` for each line that it copies. */
+static inline void copy_row(char *to, const char *from, size_t size, const char *later)
+{
+    if (size < LINE) {
+        __builtin_prefetch(later);
+        memcpy(to, from, size);
+        return;
+    }
+    for (size_t at = 0; at < size - LINE; at += LINE) {
+        __builtin_prefetch(sc_ahead(later, at));
+        __builtin_prefetch(sc_ahead(to, at + SC_READ_AHEAD));
+        copy_in_two(to + at, from + at, LINE, LINE / 2);
+    }
+    __builtin_prefetch(sc_ahead(later, size - 1));
+    __builtin_prefetch(sc_ahead(to, size - 1 + SC_READ_AHEAD));
+    copy_in_two(to + size - LINE, from + size - LINE, LINE, LINE / 2);
+}
+
+static void gather(const sc_batch *shared)
+{
+    const sc_batch batch = *shared;
+    size_t ahead = sc_rows_ahead(batch.size), within = ahead == 0 ? SC_READ_AHEAD : 0;
+    for (size_t i = gather_short_rows(shared); i < batch.count; i++)
+        copy_row(batch.values + i * batch.value_step, sc_cells_of(&batch, i), batch.size,
+                 sc_ahead(sc_cells_of(&batch, i + ahead < batch.count ? i + ahead : i), within));
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */

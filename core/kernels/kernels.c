@@ -18,6 +18,10 @@
 #include "kernels/vector.inc"
 
 #include "kernels/arithmetic.inc"
+#include "kernels/widths.inc"
+
+#include "kernels/prefetch.inc"
+#include "kernels/rows.inc"
 
 #include "kernels/scatter.inc"
 
@@ -33,26 +37,35 @@
 
 /* clang-format off */
 #define REDUCER(which, name, identity) \
-    .reduce[SC_REDUCE_##which] = {name##_short_rows, name##_row, identity}
+    .reduce[SC_REDUCE_##which] = {name##_rows, name##_row, identity}
 #define EXACT(type, identity) &(const type){identity}
 #define MOVES(type, part) REDUCER(NONE, replace_##part, NULL), .copy = copy_##type
-#define SUMS(add, mul, zero, one) \
-    REDUCER(ADD, add, zero), REDUCER(MEAN, add, NULL), REDUCER(MUL, mul, one)
+#define SUMS(part, type, zero, one) REDUCER(ADD, add_##part, zero), REDUCER(MUL, mul_##type, one), \
+    .reduce[SC_REDUCE_MEAN] = {mean_##part##_rows, add_##part##_row, NULL}
 #define ORDER(type, least, most) \
     REDUCER(MAX, max_##type, EXACT(type, least)), REDUCER(MIN, min_##type, EXACT(type, most))
 #define NUMBER(type, least, most) \
     ORDER(type, least, most), .divide = divide_##type, .average = average_##type
 #define INTEGER(type, bits, least, most) MOVES(bits, bits), NUMBER(type, least, most), \
-    SUMS(add_##bits, mul_##bits, EXACT(bits, 0), EXACT(bits, 1)), .as_int64 = as_int64_##type
+    SUMS(bits, bits, EXACT(bits, 0), EXACT(bits, 1)), .as_int64 = as_int64_##type
 #define FOLD(which, name) .fold[SC_REDUCE_##which] = fold_##name
+#ifdef SC_BUILD_COMPACT
+#define FOLDS(type) .fold = {NULL}
+#define FLOAT32_FOLDS FOLD(ADD, add_f32), FOLD(MEAN, add_f32)
+#else
+#define FOLDS(type) \
+    FOLD(ADD, add_##type), FOLD(MEAN, add_##type), FOLD(MAX, max_##type), FOLD(MIN, min_##type)
+#define FLOAT32_FOLDS FOLDS(f32)
+#endif
+#define WIDENING(which, name) .reduce[SC_REDUCE_##which].rows = name##_rows
 #define FLOAT(type, bits) MOVES(bits, bits), NUMBER(type, -INFINITY, INFINITY), \
-    SUMS(add_##type, mul_##type, NULL, NULL), FOLD(ADD, add_##type), FOLD(MEAN, add_##type), \
-    .largest = largest_##type, \
+    SUMS(type, type, NULL, NULL), .largest = largest_##type, \
     .step = {sgd_##type, adagrad_##type, row_adagrad_##type, adam_##type}
 #define HALF(type, name, infinity) MOVES(u16, u16), ORDER(type, 0x8000 | (infinity), infinity), \
     .widen = widen_##name, .narrow = narrow_##name, .largest = largest_##type, \
-    .round_randomly = round_randomly_##name, FOLD(ADD, add_##type), FOLD(MEAN, add_##type)
-#define COMPLEX(type, part) MOVES(type, u64), SUMS(add_##part, mul_##type, NULL, NULL)
+    .round_randomly = round_randomly_##name, FOLDS(type), \
+    WIDENING(ADD, add_##type), WIDENING(MEAN, mean_##type), WIDENING(MUL, mul_##type)
+#define COMPLEX(type, part) MOVES(type, u64), SUMS(part, type, NULL, NULL)
 #define INDEX(type, resolver) .resolve = (resolver), .uniform = uniform_##type
 #define KEY(type) .pack = pack_##type, .unpack = unpack_##type
 
@@ -75,14 +88,15 @@ const sc_kernels KERNELS = {
         [SC_FLOAT8_E5M2]   = {MOVES(u8, u8)},
         [SC_FLOAT16]       = {HALF(f16, float16, 0x7c00)},
         [SC_BFLOAT16]      = {HALF(bf16, bfloat16, 0x7f80)},
-        [SC_FLOAT32]       = {FLOAT(f32, u32), FOLD(MAX, max_f32), FOLD(MIN, min_f32)},
-        [SC_FLOAT64]       = {FLOAT(f64, u64)},
+        [SC_FLOAT32]       = {FLOAT(f32, u32), FLOAT32_FOLDS},
+        [SC_FLOAT64]       = {FLOAT(f64, u64), FOLDS(f64)},
         [SC_COMPLEX64]     = {COMPLEX(c64, f32)},
         [SC_COMPLEX128]    = {COMPLEX(c128, f64)},
     },
-    .gather_short_rows = gather_short_rows,
+    .gather = gather,
     .bins_of = bins_of,
     .sift = sift,
+    .sift_changes = sift_changes,
     .stream = stream,
     .fence = fence,
 };

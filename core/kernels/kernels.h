@@ -29,6 +29,15 @@ typedef struct sc_key_rule {
     uint32_t base; /* added to every key */
 } sc_key_rule;
 
+/* Memory that will be wanted soon, and how many bytes of it to prefetch with each row or group. */
+typedef struct sc_upcoming {
+    const void *first;
+    size_t size;
+} sc_upcoming;
+
+/* Short rows are moved in groups of so many. */
+enum { SC_GROUP = 8 };
+
 /* Rows to move between a table and a list of values. Sizes and steps count bytes. */
 typedef struct sc_batch {
     char *cells; /* where the row with key 0 would be, which may be outside the table */
@@ -38,13 +47,15 @@ typedef struct sc_batch {
     const uint32_t *keys;   /* none is SC_SKIP */
     const uint16_t *places; /* which row of the values each key has; NULL if they are in order */
     size_t count;
-    size_t size; /* of a row */
-    bool far;    /* the table is unlikely to be in cache, so its rows are worth prefetching */
+    size_t size;     /* of a row of cells */
+    bool far;        /* the table is unlikely to be in cache, so its rows are worth prefetching */
+    int32_t *counts; /* only for a mean: a negative number for each key, to which a row adds 1 */
 
     /* What the next batch will read. It is only prefetched, a little with each row. */
     const void *next_keys;
     const void *next_values; /* or its places, if this one has places */
     size_t next_key_size;    /* differs from a key's if they are still indices, or packed */
+    sc_upcoming next_cells;  /* for each group, if the keys sweep through the table */
 } sc_batch;
 
 /* The lists of an sc_fold are read this many items past their ends, to prefetch. */
@@ -58,13 +69,14 @@ typedef struct sc_fold {
     const int64_t *starts; /* each segment's first message, and the end of the last */
     size_t count;          /* of segments */
     bool resumes;          /* from the row's cells; otherwise an empty segment gives 0 */
+    bool averages;         /* a sum is divided by the number of its terms */
+    bool has_wide_cells;   /* they are float32, and the values 16-bit floats */
 
     const char *values;
     size_t value_step;
-    const uint32_t *sources; /* which row of the values each message has */
-    const char *weights;
-    size_t weight_step;
-    size_t size; /* of a row of cells */
+    const uint32_t *sources; /* which row of the values each message has; NULL if row i */
+    const char *weights;     /* NULL if there are none, as always without `sources` */
+    size_t length;           /* cells in a row */
 } sc_fold;
 
 typedef enum sc_optimiser {
@@ -85,9 +97,9 @@ typedef void sc_step_fn(void *row, const void *gradient, void *first, void *seco
                         const sc_rates *rates);
 
 typedef struct sc_reducer {
-    /* The start of sc_scatter_rows, if it has a loop for the batch. Returns how many rows it did.
-     */
-    size_t (*short_rows)(const sc_batch *batch);
+    /* Reduces each row of values into the row of its key, in order. It stops after a row that
+     * brings its count to 0, and returns how many it did. */
+    size_t (*rows)(const sc_batch *batch);
     /* Reduces `size` bytes of values into as many cells. */
     void (*row)(char *cells, const char *values, size_t size);
     /* A value that changes no cell. Given only if regrouping a cell's updates keeps its bits. */
@@ -95,9 +107,10 @@ typedef struct sc_reducer {
 } sc_reducer;
 
 typedef struct sc_dtype_kernels {
-    /* `mean` holds `add`. The 16-bit floats have no sums: they are widened to float32 for those. */
+    /* `mean` adds and counts. The sums and products of 16-bit floats have float32 cells, and no
+     * `row`. */
     sc_reducer reduce[SC_REDUCE_COUNT];
-    /* Only the commonest. `max` and `min` ignore the weights. 16-bit values have float32 cells. */
+    /* Only for floats. `max` and `min` take no weights. */
     void (*fold[SC_REDUCE_COUNT])(const sc_fold *segments);
     /* For float32 and float64. */
     sc_step_fn *step[SC_OPTIMISERS];
@@ -108,8 +121,8 @@ typedef struct sc_dtype_kernels {
 
     /* These take a complex number as two of its parts, and are found under the part's dtype. */
     void (*divide)(void *cells, int64_t divisor, size_t count);
-    /* Divides each cell whose count is not 0 by that count plus `extra`. */
-    void (*average)(void *cells, const int32_t *counts, int32_t extra, size_t count);
+    /* Divides each cell whose count is more than `none` by that excess plus `extra`. */
+    void (*average)(void *cells, const int32_t *counts, int32_t none, int32_t extra, size_t count);
 
     /* For the 16-bit floats. `narrow` leaves a cell as it is if that widens to the new value. */
     void (*widen)(float *wide, const void *cells, size_t count);
@@ -135,8 +148,8 @@ typedef struct sc_dtype_kernels {
 typedef struct sc_kernels {
     const char *isa;
     sc_dtype_kernels of[SC_DTYPE_COUNT];
-    /* The start of sc_gather_rows, if it has a loop for the batch. Returns how many rows it did. */
-    size_t (*gather_short_rows)(const sc_batch *batch);
+    /* Copies the row of each key to the values. */
+    void (*gather)(const sc_batch *batch);
     /* The bin of each key; for SC_SKIP, the one past the last. True if they never descend. */
     bool (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
     /*
@@ -145,6 +158,8 @@ typedef struct sc_kernels {
      */
     size_t (*sift)(uint32_t *sifted, uint16_t *places, const uint32_t *keys, size_t count,
                    uint32_t least, uint32_t end);
+    /* The same for the keys that differ from the one before them. It reads keys[-1]. */
+    size_t (*sift_changes)(uint32_t *sifted, uint16_t *places, const uint32_t *keys, size_t count);
     /* memcpy that writes past the cache, and prefetches as many bytes from `next`. Other threads
      * see the bytes only after `fence`. */
     void (*stream)(void *to, const void *from, size_t size, const void *next);
@@ -154,12 +169,6 @@ typedef struct sc_kernels {
 extern const sc_kernels sc_kernels_portable;
 extern const sc_kernels sc_kernels_avx2;
 void sc_make_avx512_kernels(sc_kernels *kernels);
-
-/* Reduces each row of values into the row of its key, in order. */
-void sc_scatter_rows(const sc_reducer *reducer, const sc_batch *shared);
-
-/* Copies the row of each key to the values. */
-void sc_gather_rows(const sc_kernels *kernels, const sc_batch *shared);
 
 /* How far ahead of a sequential read to prefetch. The hardware stops at the end of each page. */
 enum { SC_READ_AHEAD = 2048 };
@@ -179,6 +188,14 @@ static inline char *sc_cells_of(const sc_batch *batch, size_t i)
 static inline char *sc_values_of(const sc_batch *batch, size_t i)
 {
     return batch->values + (batch->places ? batch->places[i] : i) * batch->value_step;
+}
+
+/* How many rows ahead a prefetch covers a trip to memory. 0 if that is within a row. */
+static inline size_t sc_rows_ahead(size_t size)
+{
+    enum { BYTES_AHEAD = 4096, MOST_ROWS_AHEAD = 24 };
+    size_t rows = (2 * BYTES_AHEAD / size + 1) / 2;
+    return rows < MOST_ROWS_AHEAD ? rows : MOST_ROWS_AHEAD;
 }
 
 static inline void sc_prefetch(const void *memory, size_t size)

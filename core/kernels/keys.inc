@@ -34,6 +34,12 @@ static bool bins_of(u16 *restrict bins, const u32 *restrict keys, sc_bin_map map
     return descents <= INT16_MAX;
 }
 
+/* Which keys to keep: those of a range, or those that differ from the one before. */
+typedef struct sieve {
+    u32 least, end;
+    bool changes;
+} sieve;
+
 #ifdef SC_BUILD_AVX2
 
 /* The numbers of the set bits of a byte, a byte each from the lowest. */
@@ -46,20 +52,24 @@ static bool bins_of(u16 *restrict bins, const u32 *restrict keys, sc_bin_map map
 static const u64 set_bits[256] = {BITS_64(0), BITS_64(64), BITS_64(128), BITS_64(192)};
 
 /* Sifts 64 keys. It compares them all first, so that no load waits for a store's address. */
-static inline size_t sift_64(u32 *sifted, u16 *places, const u32 *keys, u16 first, u32 least,
-                             u32 end)
+INLINE size_t sift_64(u32 *sifted, u16 *places, const u32 *keys, u16 first, sieve by)
 {
     /* Offset by the sign bit, since the comparison is signed. */
-    __m256i shift = _mm256_set1_epi32((i32)(0x80000000 - least));
-    __m256i limit = _mm256_set1_epi32((i32)(0x80000000 + end - least));
+    __m256i shift = _mm256_set1_epi32((i32)(0x80000000 - by.least));
+    __m256i limit = _mm256_set1_epi32((i32)(0x80000000 + by.end - by.least));
     __m256i some[8];
-    size_t masks[8], count = 0;
+    size_t masks[8], any = 0, count = 0;
     UNROLLED for (int i = 0; i < 8; i++)
     {
         some[i] = _mm256_loadu_si256((const void *)(keys + 8 * i));
-        __m256i wanted = _mm256_cmpgt_epi32(limit, _mm256_add_epi32(some[i], shift));
-        masks[i] = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(wanted));
+        __m256i wanted =
+            by.changes
+                ? ~_mm256_cmpeq_epi32(some[i], _mm256_loadu_si256((const void *)(keys + 8 * i - 1)))
+                : _mm256_cmpgt_epi32(limit, _mm256_add_epi32(some[i], shift));
+        any |= masks[i] = (unsigned)_mm256_movemask_ps(_mm256_castsi256_ps(wanted));
     }
+    if (!any)
+        return 0;
     __m128i firsts = _mm_set1_epi16((i16)first);
     UNROLLED for (int i = 0; i < 8; i++)
     {
@@ -75,18 +85,28 @@ static inline size_t sift_64(u32 *sifted, u16 *places, const u32 *keys, u16 firs
 
 #endif
 
-static size_t sift(u32 *restrict sifted, u16 *restrict places, const u32 *restrict keys,
-                   size_t count, u32 least, u32 end)
+INLINE size_t sift_by(u32 *restrict sifted, u16 *restrict places, const u32 *restrict keys,
+                      size_t count, sieve by)
 {
     size_t kept = 0, place = 0;
 #ifdef SC_BUILD_AVX2
     for (; count - place >= 64; place += 64)
-        kept += sift_64(sifted + kept, places + kept, keys + place, (u16)place, least, end);
+        kept += sift_64(sifted + kept, places + kept, keys + place, (u16)place, by);
 #endif
-    for (; place < count; place++) {
-        sifted[kept] = keys[place];
+    for (const u32 *key = keys + place; place < count; place++, key++) {
+        sifted[kept] = *key;
         places[kept] = (u16)place;
-        kept += keys[place] - least < end - least;
+        kept += by.changes ? key[0] != key[-1] : *key - by.least < by.end - by.least;
     }
     return kept;
+}
+
+static size_t sift(u32 *sifted, u16 *places, const u32 *keys, size_t count, u32 least, u32 end)
+{
+    return sift_by(sifted, places, keys, count, (sieve){.least = least, .end = end});
+}
+
+static size_t sift_changes(u32 *sifted, u16 *places, const u32 *keys, size_t count)
+{
+    return sift_by(sifted, places, keys, count, (sieve){.changes = true});
 }

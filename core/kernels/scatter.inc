@@ -6,78 +6,6 @@
  * cloud hosts often forbid a load to overtake a store whose address is not yet known.
  */
 
-enum { GROUP = 8 };
-
-/* How far ahead a prefetch covers a trip to memory. */
-enum { SHORT_ROWS_AHEAD = 48 };
-
-/* Whether the keys seem to rise in small steps, which the hardware prefetches by itself. */
-static bool is_sequential(const sc_batch *batch)
-{
-    const u32 *keys = batch->keys;
-    size_t last = batch->count - 1;
-    return keys[0] < keys[last / 4] && keys[last / 4] < keys[last / 2] &&
-           keys[last / 2] < keys[last - last / 4] && keys[last - last / 4] < keys[last] &&
-           (keys[last] - keys[0]) * batch->size <= 32 * batch->count;
-}
-
-/* Unlike `shared`, a copy is known not to change with the loop's stores. */
-INLINE sc_batch own_copy(const sc_batch *shared)
-{
-    sc_batch batch = *shared;
-    batch.far = batch.far && batch.count > SHORT_ROWS_AHEAD && !is_sequential(shared);
-    return batch;
-}
-
-/* How far a loop has come. Pointers that only step on take the fewest instructions. */
-typedef struct cursor {
-    const u32 *keys, *end;
-    const u32 *far_end; /* of the groups that prefetch a later group's rows */
-    char *values;
-    const void *next_keys;
-    size_t next_values; /* from `values` */
-} cursor;
-
-INLINE cursor cursor_at(const sc_batch *batch, size_t i, size_t size)
-{
-    size_t far = batch->far ? sc_max((i64)batch->count - SHORT_ROWS_AHEAD - GROUP + 1, 0) : 0;
-    return (cursor){.keys = batch->keys + i,
-                    .end = batch->keys + i + (batch->count - i) / GROUP * GROUP,
-                    .far_end = batch->keys + far,
-                    .values = batch->values + i * size,
-                    .next_keys = sc_ahead(batch->next_keys, i * batch->next_key_size),
-                    .next_values = (uintptr_t)batch->next_values - (uintptr_t)batch->values};
-}
-
-INLINE void next_group(cursor *at, const sc_batch *batch, size_t size)
-{
-    at->keys += GROUP;
-    at->values += GROUP * size;
-    at->next_keys = sc_ahead(at->next_keys, GROUP * batch->next_key_size);
-}
-
-/* Prefetches a later group's rows, and this group's share of the next batch's keys. */
-INLINE void prefetch_keyed(const cursor *at, const sc_batch *batch, size_t size)
-{
-    __builtin_prefetch(at->next_keys);
-    if (at->keys >= at->far_end)
-        return;
-    ROW_BY_ROW for (size_t j = 0; j < GROUP; j++)
-    {
-        const void *row = sc_ahead(batch->cells, at->keys[SHORT_ROWS_AHEAD + j] * size);
-        __builtin_prefetch(row);
-        if (size > 16 || size & (size - 1)) /* It may end on the next line. */
-            __builtin_prefetch(sc_ahead(row, size - 1));
-    }
-}
-
-/* The same, and its share of the next batch's values. */
-INLINE void look_ahead(const cursor *at, const sc_batch *batch, size_t size)
-{
-    sc_prefetch(sc_ahead(at->values, at->next_values), GROUP * size);
-    prefetch_keyed(at, batch, size);
-}
-
 /* Whether a run seems to start that is long enough to make up for a mispredicted branch. */
 static inline bool starts_long_run(const u32 *keys, size_t count)
 {
@@ -98,10 +26,10 @@ static inline size_t run_length(const u32 *keys, size_t count)
 }
 
 /* The single cells that so many keys name, side by side. */
-INLINE vector collect(const char *cells, const size_t *keys, size_t size, size_t count)
+INLINE vector collect(const char *cells, const u32 *keys, size_t size, size_t count)
 {
     VECTOR_OF(u16) halves = {0};
-    VECTOR_OF(u32) words = {0};
+    words singles = {0};
     vector doubles = {0};
     UNROLLED for (size_t j = 0; j < count; j++)
     {
@@ -109,11 +37,11 @@ INLINE vector collect(const char *cells, const size_t *keys, size_t size, size_t
         if (size == 2)
             halves[j] = *(const u16 *)cell;
         else if (size == 4)
-            words[j] = *(const u32 *)cell;
+            singles[j] = *(const u32 *)cell;
         else
             doubles[j] = *(const u64 *)cell;
     }
-    return size == 2 ? (vector)halves : size == 4 ? (vector)words : doubles;
+    return size == 2 ? (vector)halves : size == 4 ? (vector)singles : doubles;
 }
 
 /* `after`, but by a branch, so that the next step need not wait for it if it is seldom new. */
@@ -126,8 +54,8 @@ INLINE vector seldom_new(vector before, vector after)
 }
 
 /* Whether any of a group's updates, on its own, would change its cell. */
-INLINE bool changes_any(combine_fn *combine, const char *cells, const size_t *keys,
-                        const char *values, size_t size)
+INLINE bool changes_any(combine_fn *combine, const char *cells, const u32 *keys, const char *values,
+                        size_t size)
 {
     size_t count = GROUP * size < VECTOR ? GROUP : VECTOR / size;
     vector changes = {0};
@@ -139,150 +67,252 @@ INLINE bool changes_any(combine_fn *combine, const char *cells, const size_t *ke
     return !is_zero(changes);
 }
 
-typedef void fold_fn(char *cells, const char *values, size_t size, size_t rows);
-
 /* What the loops know about a reducer. It is all constant where they are inlined. */
 typedef struct reduction {
     combine_fn *combine;
-    cell_fn *combine_cell; /* or NULL */
-    fold_fn *fold_run;
-    size_t element;
+    size_t element; /* of the cells */
     size_t longest; /* elements in a row that has a loop of its own; a lower limit saves code */
+    cell_fn *combine_cell; /* or NULL */
+    convert_fn *widen;     /* or NULL */
+    bool counts;           /* the batch has them */
     /* A maximum or minimum: most updates soon change nothing, which a vector shows for many. */
     bool settles;
 } reduction;
 
-INLINE void apply_row(reduction how, const sc_batch *batch, size_t key, const char *values,
-                      size_t size)
+INLINE void apply_row(reduction how, char *table, size_t key, const char *values, size_t size)
 {
-    char *cells = (char *)sc_ahead(batch->cells, key * size);
+    char *cells = (char *)sc_ahead(table, key * size);
     if (how.combine_cell && size == how.element)
         how.combine_cell(cells, values);
     else
-        fold(how.combine, how.element, cells, values, size, 1);
+        fold(how.combine, how.widen, how.element, cells, values, size, 1, NULL);
 }
 
-/* Applies the groups from `at` to its end. */
-INLINE void apply_groups(reduction how, const sc_batch *batch, cursor at, size_t size)
+/* `places` may be NULL. */
+INLINE void apply_group(reduction how, char *cells, const u32 *keys, const char *values,
+                        const u16 *places, size_t size)
+{
+    size_t group[GROUP], step = narrow_size(how.widen, size);
+    UNROLLED for (size_t j = 0; j < GROUP; j++) group[j] = keys[j];
+    ROW_BY_ROW for (size_t j = 0; j < GROUP; j++)
+        apply_row(how, cells, group[j], values + (places ? places[j] : j) * step, size);
+}
+
+/* Counts a group's keys. False, with none counted, if a count would reach 0. */
+INLINE bool count_group(i32 *counts, const u32 *keys)
+{
+    size_t group[GROUP];
+    UNROLLED for (size_t j = 0; j < GROUP; j++) group[j] = keys[j];
+    UNROLLED for (size_t j = 0; j < GROUP; j++)
+    {
+        if (__builtin_expect(++counts[group[j]] != 0, 1))
+            continue;
+        ROLLED for (size_t i = 0; i <= j; i++) counts[keys[i]]--;
+        return false;
+    }
+    return true;
+}
+
+/* These apply the whole groups from row `i` up to row `end`, and return how far they came. */
+
+enum { BETWEEN_LOOKS = 64 * GROUP }; /* the most rows at a time */
+
+INLINE size_t apply_groups(reduction how, sc_batch batch, size_t i, size_t end, size_t size)
 {
     enum { UNTESTED = 2 }; /* groups, after one that changed something */
-    for (int untested = 0; at.keys < at.end; next_group(&at, batch, size)) {
-        look_ahead(&at, batch, size);
-        size_t group[GROUP];
-        UNROLLED for (size_t j = 0; j < GROUP; j++) group[j] = at.keys[j];
+    size_t step = narrow_size(how.widen, size);
+    cursor at = cursor_at(&batch, i, end, step);
+    for (int untested = 0; at.keys < at.end; next_group(&at, &batch, step)) {
+        look_ahead(&at, &batch, size, step);
+        if (how.counts && !count_group(batch.counts, at.keys))
+            break;
         if (how.settles && size == how.element && untested-- == 0) {
-            bool changes = changes_any(how.combine, batch->cells, group, at.values, size);
+            bool changes = changes_any(how.combine, batch.cells, at.keys, at.values, size);
             untested = changes ? UNTESTED : 0;
             if (!changes)
                 continue;
         }
-        ROW_BY_ROW for (size_t j = 0; j < GROUP; j++)
-            apply_row(how, batch, group[j], at.values + j * size, size);
+        apply_group(how, batch.cells, at.keys, at.values, NULL, size);
     }
+    return at.keys - batch.keys;
+}
+
+/* Values that would fill less than half a vector are widened all at once. */
+INLINE size_t widen_and_apply(reduction how, sc_batch batch, size_t i, size_t end, size_t size)
+{
+    enum { LONGEST = 3 * sizeof(f32) };
+    if (!how.widen || size > LONGEST)
+        return apply_groups(how, batch, i, end, size);
+    vector wide[BETWEEN_LOOKS * LONGEST / VECTOR];
+    const char *values = batch.values + i * size / 2;
+    for (size_t j = 0; j < (end - i) * size / VECTOR; j++)
+        wide[j] = load_wide(how.widen, values + j * VECTOR / 2, VECTOR);
+    batch.values = (char *)sc_ahead(wide, -(i * size));
+    batch.next_values = sc_ahead(batch.next_values, -(i * size / 2));
+    how.widen = NULL;
+    how.combine_cell = how.combine == add_f32 ? add_f32_cell : NULL;
+    return apply_groups(how, batch, i, end, size);
+}
+
+INLINE size_t packed(reduction how, const sc_batch *batch, size_t i, size_t end, size_t size)
+{
+    return size > LINE ? i : widen_and_apply(how, own_copy(batch, false), i, end, size);
+}
+
+INLINE size_t swept(reduction how, const sc_batch *batch, size_t i, size_t end, size_t size)
+{
+    return widen_and_apply(how, own_copy(batch, true), i, end, size);
+}
+
+/* For values that are at rising places, such as every other one. */
+INLINE size_t placed(reduction how, const sc_batch *shared, size_t i, size_t end, size_t size)
+{
+    enum { LONGEST = 24 }; /* With longer rows, it pays to prefetch only those that are wanted. */
+    const sc_batch batch = own_copy(shared, false);
+    size_t step = narrow_size(how.widen, size);
+    const u16 *places = batch.places + i;
+    cursor at = cursor_at(&batch, i, size > LONGEST ? i : end, step);
+    for (; at.keys < at.end; next_group(&at, &batch, step), places += GROUP) {
+        prefetch_keyed(&at, &batch, size);
+        __builtin_prefetch(sc_ahead(batch.next_values, (places - batch.places) * sizeof *places));
+        sc_prefetch(sc_ahead(batch.values, places[0] * step + SC_READ_AHEAD), 2 * GROUP * step);
+        if (how.counts && !count_group(batch.counts, at.keys))
+            break;
+        apply_group(how, batch.cells, at.keys, batch.values, places, size);
+    }
+    return at.keys - batch.keys;
+}
+
+/* Each loop is a function of its own, since it needs all the registers. */
+
+typedef size_t loop_fn(const sc_batch *batch, size_t i, size_t end);
+typedef void fold_fn(char *cells, const char *values, size_t size, size_t rows);
+
+typedef struct short_loops {
+    const reduction *how;
+    fold_fn *fold_run;
+    loop_fn *swept, *packed[16 + 1], *placed[4 + 1]; /* by the elements in a row */
+} short_loops;
+
+static loop_fn *loop_for(const short_loops *loops, const sc_batch *batch)
+{
+    size_t elements = batch->size / loops->how->element;
+    if (batch->cell_step != batch->size || elements > loops->how->longest ||
+        batch->value_step != narrow_size(loops->how->widen, batch->size))
+        return NULL;
+    if (batch->places)
+        return elements < SC_COUNT_OF(loops->placed) ? loops->placed[elements] : NULL;
+    return batch->next_cells.size > 0 && elements == 1 ? loops->swept : loops->packed[elements];
+}
+
+/* Applies the run of one key that starts at row `i`, if it is long, and returns its length. */
+static size_t apply_run(fold_fn *fold_run, const sc_batch *batch, size_t i)
+{
+    const u32 *keys = batch->keys + i;
+    if (batch->places || !starts_long_run(keys, batch->count - i))
+        return 0;
+    size_t run = run_length(keys, batch->count - i);
+    if (batch->counts) {
+        if (batch->counts[*keys] + (i64)run >= 0)
+            return 0;
+        batch->counts[*keys] += (i32)run;
+    }
+    fold_run(sc_cells_of(batch, i), sc_values_of(batch, i), batch->size, run);
+    return run;
 }
 
 /*
- * Applies the whole groups of a packed batch, and returns how many rows that was. Now and then it
- * looks for a run of one key, each of whose rows would otherwise wait for the last one's store.
+ * Applies whole groups if there is a loop for the batch, and returns how many rows that was. Now
+ * and then it looks for a run of one key, each of whose rows would wait for the last one's store.
  */
-INLINE size_t scatter_short(reduction how, const sc_batch *batch, size_t size)
+__attribute__((noinline)) static size_t scatter_short(const short_loops *loops,
+                                                      const sc_batch *shared)
 {
-    enum { BETWEEN_LOOKS = 32 * GROUP };
-    size_t i = 0, whole = batch->count / GROUP * GROUP;
-    while (i < whole) {
-        const u32 *keys = batch->keys + i;
-        size_t run = starts_long_run(keys, whole - i) ? run_length(keys, whole - i) : 0;
-        if (run > 0)
-            how.fold_run((char *)sc_ahead(batch->cells, keys[0] * size), batch->values + i * size,
-                         size, run);
-        i += run;
-        cursor at = cursor_at(batch, i, size);
-        i += sc_min((i64)(whole - i), run > 0 ? GROUP : BETWEEN_LOOKS);
-        at.end = batch->keys + i;
-        apply_groups(how, batch, at, size);
-    }
-    return whole;
-}
-
-/* The same for single cells whose values are at rising places, such as every other one. */
-INLINE size_t scatter_placed(reduction how, const sc_batch *batch)
-{
-    size_t size = how.element;
-    const u16 *places = batch->places;
-    for (cursor at = cursor_at(batch, 0, size); at.keys < at.end;
-         next_group(&at, batch, size), places += GROUP) {
-        prefetch_keyed(&at, batch, size);
-        __builtin_prefetch(sc_ahead(batch->next_values, (places - batch->places) * sizeof *places));
-        sc_prefetch(sc_ahead(batch->values, places[0] * size + SC_READ_AHEAD), 2 * GROUP * size);
-        size_t group[GROUP];
-        UNROLLED for (size_t j = 0; j < GROUP; j++) group[j] = at.keys[j];
-        ROW_BY_ROW for (size_t j = 0; j < GROUP; j++)
-            apply_row(how, batch, group[j], batch->values + places[j] * size, size);
-    }
-    return batch->count / GROUP * GROUP;
-}
-
-/* The sizes that have a loop of their own: up to a cache line, 1, 2, 3, 4, 8 or 16 elements. */
-#define SHORT_CASE(elements)                                                                       \
-    if ((elements) <= how.longest && (elements)*how.element <= 64 &&                               \
-        batch.size == (elements)*how.element)                                                      \
-    return scatter_short(how, &batch, (elements)*how.element)
-
-INLINE size_t short_rows(reduction how, const sc_batch *shared)
-{
-    const sc_batch batch = own_copy(shared);
-    if (batch.cell_step != batch.size || batch.value_step != batch.size)
+    loop_fn *loop = loop_for(loops, shared);
+    if (!loop)
         return 0;
-    if (batch.places)
-        return how.combine_cell && batch.size == how.element ? scatter_placed(how, &batch) : 0;
-    SHORT_CASE(1);
-    SHORT_CASE(2);
-    SHORT_CASE(3);
-    SHORT_CASE(4);
-    SHORT_CASE(8);
-    SHORT_CASE(16);
-    return 0;
+    sc_batch batch = *shared;
+    batch.far = is_far(shared);
+    size_t i = 0, end = 0, whole = batch.count / GROUP * GROUP;
+    while (i == end && i < whole) {
+        size_t run = apply_run(loops->fold_run, &batch, i);
+        i += run;
+        end = i + sc_min((i64)(whole - i), run > 0 ? GROUP : BETWEEN_LOOKS);
+        i = loop(&batch, i, end);
+    }
+    return i;
 }
 
-#define DEFINE_REDUCER(name, combine, cell, type, longest, settles)                                \
-    DEFINE_ROW(name, combine, type)                                                                \
+#define DEFINE_LOOP(name, kind, elements)                                                          \
+    FLATTEN static size_t name##_##kind##elements(const sc_batch *batch, size_t i, size_t end)     \
+    {                                                                                              \
+        return (elements) > name##_how.longest                                                     \
+                   ? i                                                                             \
+                   : kind(name##_how, batch, i, end, (elements)*name##_how.element);               \
+    }
+#define LIST_LOOP(name, kind, elements) .kind[elements] = name##_##kind##elements,
+
+/* clang-format off */
+#define FOR_LOOPS(with, name) \
+    with(name, packed, 1) with(name, packed, 2) with(name, packed, 3) with(name, packed, 4) \
+    with(name, packed, 8) with(name, packed, 16) \
+    with(name, placed, 1) with(name, placed, 2) with(name, placed, 3) with(name, placed, 4)
+/* clang-format on */
+
+/* What follows `type` are the members of a reduction from `longest` on. */
+#define DEFINE_ROWS(name, combine, type, ...)                                                      \
+    static const reduction name##_how = {combine, sizeof(type), .longest = __VA_ARGS__};           \
+    FOR_LOOPS(DEFINE_LOOP, name)                                                                   \
+    DEFINE_LOOP(name, swept, 1)                                                                    \
                                                                                                    \
     static inline vector name##_step(vector cells, vector values)                                  \
     {                                                                                              \
-        return (settles) ? seldom_new(cells, combine(cells, values)) : combine(cells, values);     \
+        vector result = combine(cells, values);                                                    \
+        return name##_how.settles ? seldom_new(cells, result) : result;                            \
     }                                                                                              \
                                                                                                    \
-    FLATTEN __attribute__((noinline)) static void name##_fold(char *cells, const char *values,     \
-                                                              size_t size, size_t rows)            \
+    FLATTEN static void name##_fold(char *cells, const char *values, size_t size, size_t rows)     \
     {                                                                                              \
-        fold(name##_step, sizeof(type), cells, values, size, rows);                                \
+        fold(name##_step, name##_how.widen, sizeof(type), cells, values, size, rows, NULL);        \
     }                                                                                              \
                                                                                                    \
-    FLATTEN static size_t name##_short_rows(const sc_batch *batch)                                 \
+    FLATTEN static size_t name##_rows(const sc_batch *batch)                                       \
     {                                                                                              \
-        return short_rows((reduction){combine, cell, name##_fold, sizeof(type), longest, settles}, \
-                          batch);                                                                  \
+        static const short_loops loops = {&name##_how, name##_fold, name##_swept1,                 \
+                                          FOR_LOOPS(LIST_LOOP, name)};                             \
+        return scatter_any(combine, name##_how.widen, sizeof(type), batch,                         \
+                           scatter_short(&loops, batch));                                          \
     }
 
-#define DEFINE_WITH_CELL(name, type, longest)                                                      \
-    DEFINE_REDUCER(name, name, name##_cell, type, longest, false)
-#define DEFINE_RARE(verb, type) DEFINE_REDUCER(verb##_##type, verb##_##type, NULL, type, 2, false)
-#define DEFINE_SUMS(type) DEFINE_WITH_CELL(add_##type, type, 16) DEFINE_RARE(mul, type)
+#define DEFINE_REDUCER(name, combine, type, ...)                                                   \
+    DEFINE_ROW(name, combine, type) DEFINE_ROWS(name, combine, type, __VA_ARGS__)
+#define DEFINE_RARE(verb, type) DEFINE_REDUCER(verb##_##type, verb##_##type, type, 1)
+#define DEFINE_SUMS(type, longest_mean)                                                            \
+    DEFINE_REDUCER(add_##type, add_##type, type, 16, add_##type##_cell)                            \
+    DEFINE_ROWS(mean_##type, add_##type, type, longest_mean, add_##type##_cell, .counts = true)    \
+    DEFINE_RARE(mul, type)
+#define DEFINE_HALF_SUMS(type)                                                                     \
+    DEFINE_ROWS(add_##type, add_f32, f32, 16, .widen = widened_##type)                             \
+    DEFINE_ROWS(mean_##type, add_f32, f32, 16, .widen = widened_##type, .counts = true)            \
+    DEFINE_ROWS(mul_##type, mul_f32, f32, 1, .widen = widened_##type)
 #define DEFINE_ORDER(type, longest)                                                                \
-    DEFINE_WITH_CELL(max_##type, type, longest) DEFINE_WITH_CELL(min_##type, type, longest)
+    DEFINE_REDUCER(max_##type, max_##type, type, longest, max_##type##_cell)                       \
+    DEFINE_REDUCER(min_##type, min_##type, type, longest, min_##type##_cell)
 #define DEFINE_FLOAT_ORDER(type)                                                                   \
-    DEFINE_REDUCER(max_##type, max_##type, NULL, type, 16, true)                                   \
-    DEFINE_REDUCER(min_##type, min_##type, NULL, type, 16, true)
+    DEFINE_REDUCER(max_##type, max_##type, type, 16, .settles = true)                              \
+    DEFINE_REDUCER(min_##type, min_##type, type, 16, .settles = true)
 #define DEFINE_REPLACE(type)                                                                       \
-    DEFINE_REDUCER(replace_##type, replace, replace_##type##_cell, type, 16, false)
+    DEFINE_REDUCER(replace_##type, replace, type, 16, replace_##type##_cell)
 
 typedef u16 f16, bf16;
 
 /* clang-format off */
 FOR_UNSIGNED(DEFINE_REPLACE)
-FOR_UNSIGNED(DEFINE_SUMS) FOR_FLOATS(DEFINE_SUMS) DEFINE_RARE(mul, c64) DEFINE_RARE(mul, c128)
+DEFINE_SUMS(u8, 1) DEFINE_SUMS(u16, 1) DEFINE_SUMS(u32, 4) DEFINE_SUMS(u64, 4)
+DEFINE_SUMS(f32, 16) DEFINE_SUMS(f64, 16)
+DEFINE_RARE(mul, c64) DEFINE_RARE(mul, c128)
 DEFINE_ORDER(u8, 16) DEFINE_ORDER(u16, 1) DEFINE_ORDER(u32, 1) DEFINE_ORDER(u64, 1)
 DEFINE_ORDER(i8, 1) DEFINE_ORDER(i16, 1) DEFINE_ORDER(i32, 16) DEFINE_ORDER(i64, 16)
 FOR_FLOATS(DEFINE_FLOAT_ORDER) DEFINE_FLOAT_ORDER(f16) DEFINE_FLOAT_ORDER(bf16)
-DEFINE_RARE(any, u8) DEFINE_RARE(all, u8)
+DEFINE_HALF_SUMS(f16) DEFINE_HALF_SUMS(bf16) DEFINE_RARE(any, u8) DEFINE_RARE(all, u8)
     /* clang-format on */

@@ -13,8 +13,9 @@
 #define FLATTEN
 #endif
 #define UNROLLED _Pragma("GCC unroll 8")
+#define ROLLED _Pragma("GCC unroll 1")
 #ifdef SC_BUILD_COMPACT
-#define ROW_BY_ROW _Pragma("GCC unroll 1")
+#define ROW_BY_ROW ROLLED
 #else
 #define ROW_BY_ROW UNROLLED
 #endif

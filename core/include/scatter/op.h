@@ -67,7 +67,7 @@ typedef struct sc_signature {
     unsigned workers;        /* the most cores that tiling may ask for */
     const void *machine;     /* private to the built-in operators */
     uint32_t absent;         /* bit i: input i was left out, and is held as an empty vector */
-    bool disposable_output;  /* a failure may spoil the output, which shares no byte with an input */
+    bool disposable_output; /* a failure may spoil the output, which shares no byte with an input */
 } sc_signature;
 
 /* What tiling decides. It arrives filled with defaults that suit a simple operator. */

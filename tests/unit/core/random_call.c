@@ -81,6 +81,9 @@ static shapes shapes_for(rng *source, family kind)
         return (shapes){shape_of(2, some, few * few), {.rank = 3, .shape = {2, some, 1}}, 0, true};
     case UNIFORM_ROWS:
         return (shapes){shape_of(2, some, few + 20), shape_of(2, some / 2, few + 20), 0, false};
+    case SORTED_ROWS:
+        return (shapes){shape_of(2, some / 4, random_between(source, 1, 1 << few)),
+                        shape_of(2, (many >> few / 2) + some, 1), 0, true};
     case HISTOGRAM:
         return (shapes){shape_of(1, few + some / 16, 0), shape_of(1, many, 0), 0, false};
     case SMALL_TABLE:
@@ -256,16 +259,19 @@ static int64_t outside(rng *source, int64_t size)
     return values[random_between(source, 0, SC_COUNT_OF(values) - 1)];
 }
 
-typedef enum spread { EVEN, SKEWED, ASCENDING, SAWTOOTH, CONSTANT } spread;
+typedef enum spread { EVEN, SKEWED, ASCENDING, SQUARES, SAWTOOTH, CONSTANT } spread;
 
 static int64_t random_index(rng *source, const random_call *call, spread how, int64_t position)
 {
     int64_t size = size_indexed_at(call, position);
     int64_t value = random_between(source, 0, size - 1);
+    int64_t count = sc_layout_elements(&call->index.layout);
     if (how == SKEWED)
         value >>= random_between(source, 0, 12);
     else if (how == ASCENDING)
-        value = position * size / sc_layout_elements(&call->index.layout);
+        value = position * size / count;
+    else if (how == SQUARES) /* It ascends in runs of many lengths, and at last in leaps. */
+        value = position * position / count * size / count;
     else if (how == SAWTOOTH) /* It descends only between the check pass's blocks. */
         value = position % SC_BLOCK * size / SC_BLOCK;
     else if (how == CONSTANT)
@@ -281,10 +287,13 @@ static int64_t random_index(rng *source, const random_call *call, spread how, in
     return (wraps ? value - size : value) % held;
 }
 
-static void fill_index(rng *source, random_call *call, int64_t repeats)
+static void fill_index(rng *source, random_call *call, family kind)
 {
+    int64_t repeats = kind == UNIFORM_ROWS ? call->index.layout.shape[1] : 1;
     int64_t count = sc_layout_elements(&call->index.layout), value = 0;
     spread how = one_in(source, 2) ? EVEN : (spread)random_between(source, SKEWED, CONSTANT);
+    if (kind == SORTED_ROWS)
+        how = (spread)random_between(source, ASCENDING, SQUARES);
     for (int64_t position = 0; position < count; position++) {
         if (position % repeats == 0)
             value = random_index(source, call, how, position);
@@ -308,13 +317,14 @@ random_call make_call(rng *source, family kind, sc_dtype dtype, sc_reduce reduce
                         .reduce = reduce};
     call.scalar = !gathers && one_in(source, 8);
     call.inplace = !gathers && one_in(source, 2);
+    call.disposable = !call.inplace && one_in(source, 2);
     call.include_self = !one_in(source, 3);
     call.bounds = (sc_bounds)random_between(source, SC_BOUNDS_STRICT, SC_BOUNDS_CLIP);
 
     place_operands(source, &call, &chosen, dtype, kind >= ANY_ALONG ? 2 : 5);
     call.memory = memset(allocate(call.size), 0x5a, call.size);
     refill_call(source, &call);
-    fill_index(source, &call, kind == UNIFORM_ROWS ? chosen.index.shape[1] : 1);
+    fill_index(source, &call, kind);
     return call;
 }
 

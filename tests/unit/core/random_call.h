@@ -14,6 +14,7 @@ typedef enum family {
     SPARSE,
     ROWS,
     UNIFORM_ROWS,
+    SORTED_ROWS,
     HISTOGRAM,
     SMALL_TABLE,
     LONG_LANES,
@@ -36,7 +37,7 @@ typedef struct operand {
 
 typedef struct random_call {
     const char *op;
-    bool gathers, tuples, scalar, inplace;
+    bool gathers, tuples, scalar, inplace, disposable;
     int64_t dim;
     sc_reduce reduce;
     bool include_self;

@@ -32,9 +32,9 @@ static struct {
 
 #define CELLS_OF(rows, batch) ((rows) * (batch)->size / sizeof(float))
 #define COUNTING_REDUCER(name, dtype, how)                                                         \
-    static size_t name##_short_rows(const sc_batch *batch)                                         \
+    static size_t name##_rows(const sc_batch *batch)                                               \
     {                                                                                              \
-        size_t done = tally.real.of[dtype].reduce[how].short_rows(batch);                          \
+        size_t done = tally.real.of[dtype].reduce[how].rows(batch);                                \
         tally.items += (int64_t)CELLS_OF(done, batch);                                             \
         return done;                                                                               \
     }                                                                                              \
@@ -43,9 +43,10 @@ static struct {
 
 /* clang-format off */
 COUNTING_REDUCER(add, SC_FLOAT32, SC_REDUCE_ADD)
+COUNTING_REDUCER(mean, SC_FLOAT32, SC_REDUCE_MEAN)
 COUNTING_REDUCER(max, SC_FLOAT32, SC_REDUCE_MAX)
 COUNTING_REDUCER(deal, SC_UINT32, SC_REDUCE_NONE)
-COUNTING(size_t, gather, gather_short_rows, CELLS_OF(batch->count, batch), (const sc_batch *batch),
+COUNTING(void, gather, gather, CELLS_OF(batch->count, batch), (const sc_batch *batch),
          batch)
 COUNTING(bool, resolve, of[SC_INT32].resolve, count,
          (uint32_t *keys, const void *tuples, size_t count, const sc_key_rule *rule),
@@ -57,8 +58,8 @@ COUNTING(void, copy, of[SC_FLOAT32].copy, count,
          (void *to, int64_t to_step, const void *from, int64_t from_step, size_t count),
          to, to_step, from, from_step, count)
 COUNTING(void, average, of[SC_FLOAT32].average, count,
-         (void *cells, const int32_t *counts, int32_t extra, size_t count),
-         cells, counts, extra, count)
+         (void *cells, const int32_t *counts, int32_t none, int32_t extra, size_t count),
+         cells, counts, none, extra, count)
 COUNTING(void, divide, of[SC_FLOAT32].divide, count, (void *cells, int64_t divisor, size_t count),
          cells, divisor, count)
 COUNTING(bool, bins_of, bins_of, count,
@@ -74,13 +75,13 @@ COUNTING(void, stream, stream, size / sizeof(float),
 
 static void fold(const sc_fold *all)
 {
-    tally.items += (int64_t)CELLS_OF(all->starts[all->count] - all->starts[0], all);
+    tally.items += (all->starts[all->count] - all->starts[0]) * (int64_t)all->length;
     tally.real.of[SC_FLOAT32].fold[SC_REDUCE_ADD](all);
 }
 
 static void count_in(sc_reducer *reducer, sc_reducer counting)
 {
-    reducer->short_rows = counting.short_rows;
+    reducer->rows = counting.rows;
     reducer->row = counting.row;
 }
 
@@ -90,10 +91,10 @@ static const sc_kernels *counting_kernels(const sc_kernels *real)
     sc_dtype_kernels *floats = &kernels->of[SC_FLOAT32], *indices = &kernels->of[SC_INT32];
     tally.real = tally.counting = *real;
     tally.items = tally.path = tally.in_loops = 0;
-    count_in(&floats->reduce[SC_REDUCE_ADD], (sc_reducer){add_short_rows, add_row, NULL});
-    count_in(&floats->reduce[SC_REDUCE_MEAN], (sc_reducer){add_short_rows, add_row, NULL});
-    count_in(&floats->reduce[SC_REDUCE_MAX], (sc_reducer){max_short_rows, max_row, NULL});
-    count_in(&floats->reduce[SC_REDUCE_NONE], (sc_reducer){deal_short_rows, deal_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_ADD], (sc_reducer){add_rows, add_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_MEAN], (sc_reducer){mean_rows, mean_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_MAX], (sc_reducer){max_rows, max_row, NULL});
+    count_in(&floats->reduce[SC_REDUCE_NONE], (sc_reducer){deal_rows, deal_row, NULL});
     kernels->of[SC_UINT32].reduce[SC_REDUCE_NONE] = floats->reduce[SC_REDUCE_NONE];
     floats->fold[SC_REDUCE_ADD] = floats->fold[SC_REDUCE_MEAN] = fold;
     floats->copy = copy;
@@ -101,7 +102,7 @@ static const sc_kernels *counting_kernels(const sc_kernels *real)
     floats->divide = divide;
     indices->resolve = resolve;
     indices->as_int64 = as_int64;
-    kernels->gather_short_rows = gather;
+    kernels->gather = gather;
     kernels->bins_of = bins_of;
     kernels->sift = sift;
     kernels->stream = stream;
@@ -136,25 +137,27 @@ typedef struct workload {
     int64_t self[2], index[2];
     int dim;
     sc_reduce reduce; /* none for a gather */
-    bool by_row, zipf;
+    bool by_row;
+    enum { EVEN, ZIPF, SORTED_ZIPF } spread;
 } workload;
 
 static const workload workloads[] = {
-    {"histogram", {65536, 1}, {1 << 21, 1}, 0, SC_REDUCE_ADD, false, false},
-    {"histogram max", {256, 1}, {1 << 21, 1}, 0, SC_REDUCE_MAX, false, true},
-    {"random", {1 << 21, 1}, {1 << 21, 1}, 0, SC_REDUCE_ADD, false, false},
-    {"random mean", {1 << 20, 1}, {1 << 21, 1}, 0, SC_REDUCE_MEAN, false, false},
-    {"three lanes", {3, 1 << 16}, {3, 1 << 20}, 1, SC_REDUCE_ADD, false, false},
-    {"last axis", {2048, 512}, {2048, 1024}, 1, SC_REDUCE_ADD, false, false},
-    {"columns", {1024, 1200}, {2048, 1200}, 0, SC_REDUCE_ADD, false, false},
-    {"short rows", {100000, 3}, {1 << 20, 3}, 0, SC_REDUCE_ADD, true, false},
-    {"graph", {10000, 64}, {100000, 64}, 0, SC_REDUCE_ADD, true, false},
-    {"graph mean", {10000, 64}, {100000, 64}, 0, SC_REDUCE_MEAN, true, false},
-    {"Zipf rows", {20000, 256}, {30000, 256}, 0, SC_REDUCE_ADD, true, true},
-    {"Zipf rows mean", {20000, 256}, {30000, 256}, 0, SC_REDUCE_MEAN, true, true},
-    {"look-up", {20000, 64}, {100000, 64}, 0, SC_REDUCE_NONE, true, true},
-    {"short lanes read", {1 << 18, 8}, {1 << 18, 8}, 1, SC_REDUCE_NONE, false, false},
-    {"one wide row", {1, 1 << 18}, {32, 1 << 18}, 0, SC_REDUCE_ADD, true, false},
+    {"histogram", {65536, 1}, {1 << 21, 1}, 0, SC_REDUCE_ADD, false, EVEN},
+    {"histogram max", {256, 1}, {1 << 21, 1}, 0, SC_REDUCE_MAX, false, ZIPF},
+    {"random", {1 << 21, 1}, {1 << 21, 1}, 0, SC_REDUCE_ADD, false, EVEN},
+    {"random mean", {1 << 20, 1}, {1 << 21, 1}, 0, SC_REDUCE_MEAN, false, EVEN},
+    {"three lanes", {3, 1 << 16}, {3, 1 << 20}, 1, SC_REDUCE_ADD, false, EVEN},
+    {"last axis", {2048, 512}, {2048, 1024}, 1, SC_REDUCE_ADD, false, EVEN},
+    {"columns", {1024, 1200}, {2048, 1200}, 0, SC_REDUCE_ADD, false, EVEN},
+    {"short rows", {100000, 3}, {1 << 20, 3}, 0, SC_REDUCE_ADD, true, EVEN},
+    {"graph", {10000, 64}, {100000, 64}, 0, SC_REDUCE_ADD, true, EVEN},
+    {"graph mean", {10000, 64}, {100000, 64}, 0, SC_REDUCE_MEAN, true, EVEN},
+    {"Zipf rows", {20000, 256}, {30000, 256}, 0, SC_REDUCE_ADD, true, ZIPF},
+    {"Zipf rows mean", {20000, 256}, {30000, 256}, 0, SC_REDUCE_MEAN, true, ZIPF},
+    {"look-up", {20000, 64}, {100000, 64}, 0, SC_REDUCE_NONE, true, ZIPF},
+    {"short lanes read", {1 << 18, 8}, {1 << 18, 8}, 1, SC_REDUCE_NONE, false, EVEN},
+    {"sorted rows", {10000, 64}, {100000, 64}, 0, SC_REDUCE_ADD, true, SORTED_ZIPF},
+    {"one wide row", {1, 1 << 18}, {32, 1 << 18}, 0, SC_REDUCE_ADD, true, EVEN},
 };
 
 static int32_t *draw_index(const workload *load, int64_t count)
@@ -163,8 +166,11 @@ static int32_t *draw_index(const workload *load, int64_t count)
     int64_t size = load->self[load->dim];
     int32_t *index = allocate(count * sizeof *index);
     for (int64_t i = 0; i < count; i++) {
-        double uniform = (double)(random_bits(&source) >> 11) * 0x1p-53;
-        index[i] = (int32_t)(load->zipf ? pow((double)size, uniform) - 1 : (double)size * uniform);
+        double uniform = load->spread == SORTED_ZIPF
+                             ? (double)i / (double)count
+                             : (double)(random_bits(&source) >> 11) * 0x1p-53;
+        index[i] = (int32_t)(load->spread == EVEN ? (double)size * uniform
+                                                  : pow((double)size, uniform) - 1);
     }
     return index;
 }

@@ -16,12 +16,14 @@
 
 enum { ISAS = 2, POOLS = 4, RUNTIMES = ISAS * POOLS, MOST_ROUNDS = 60 };
 
-static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_lanes_mode, &sc_tiles_mode,
+static const sc_mode *const scatter_modes[] = {&sc_copies_mode, &sc_ascending_mode,
+                                               &sc_lanes_mode,  &sc_tiles_mode,
                                                &sc_binned_mode, &sc_sorted_mode};
 
 /* Bins that are ranges of keys, and the guess of a uniform index, count as modes of their own. */
 enum {
     COPIES,
+    ASCENDING,
     MODES = SC_COUNT_OF(scatter_modes),
     RANGES = MODES,
     UNIFORM,
@@ -132,7 +134,8 @@ static sc_plan *plan_for(sc_runtime *runtime, const random_call *call)
                           .output = &call->out.layout,
                           .scalars = (uint32_t)call->scalar << SC_IN_VALUES,
                           .overlaps = call->overlaps,
-                          .inplace = call->inplace};
+                          .inplace = call->inplace,
+                          .disposable_output = call->disposable};
     return plan_of(runtime, call->op, request);
 }
 
@@ -169,13 +172,24 @@ static sc_status execute_watched(const sc_plan *plan, sc_binding *binding, const
     return status;
 }
 
+/* Undoes what a call that has not succeeded may have done: written to a disposable output. */
+static void restore_output(const random_call *call, unsigned char *memory)
+{
+    size_t size = sc_dtype_size(call->out.layout.dtype);
+    int64_t count = call->disposable && !call->overlaps ? sc_layout_elements(&call->out.layout) : 0;
+    for (int64_t i = 0; i < count; i++) {
+        size_t at = call->out.start + offset_of(&call->out.layout, i) * size;
+        memcpy(memory + at, call->memory + at, size);
+    }
+}
+
 /* As in a batch. */
 static sc_status execute_in_two_steps(const sc_plan *plan, const sc_binding *binding,
                                       const random_call *call, const unsigned char *memory)
 {
     sc_run paused = {plan, *binding, .waits = true};
     const sc_run *refused = sc_runs_check(&paused, 1);
-    assert_int_equal(memcmp(memory, call->memory, call->size), 0);
+    assert_true(call->disposable || memcmp(memory, call->memory, call->size) == 0);
     if (!refused)
         sc_runs_apply(&paused, 1);
     return paused.error.status;
@@ -201,6 +215,8 @@ static void run(rng *source, const random_call *call, const expectation *expecte
                        : one_in(source, 2) ? execute_in_two_steps(plan, &binding, call, memory)
                                            : sc_execute(plan, &binding, NULL);
     assert_int_equal(status, expected->refused ? SC_ERR_INVALID : SC_OK);
+    if (expected->refused)
+        restore_output(call, memory);
     compare(call, expected, plan, memory);
     free(memory);
     free(workspace);
@@ -265,9 +281,11 @@ static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)
     return integer && (reduce == SC_REDUCE_ADD || reduce == SC_REDUCE_MUL);
 }
 
-static unsigned possible_modes(unsigned workers, sc_dtype dtype, sc_reduce reduce)
+static unsigned possible_modes(const sc_runtime *runtime, sc_dtype dtype, sc_reduce reduce)
 {
-    unsigned modes = EVERY_MODE;
+    unsigned modes = EVERY_MODE, workers = runtime->workers;
+    if (!runtime->machine.kernels->of[dtype].fold[reduce])
+        modes &= ~(1U << ASCENDING);
     if (workers == 1 || !may_be_regrouped(dtype, reduce))
         modes &= ~(1U << COPIES);
     if (workers == 1 || workers > SC_MOST_RANGES)
@@ -279,14 +297,14 @@ static unsigned missing_modes(const bench *test, sc_dtype dtype, sc_reduce reduc
 {
     unsigned missing = 0;
     for (int i = 0; i < RUNTIMES; i++)
-        missing |= possible_modes(test->runtimes[i]->workers, dtype, reduce) & ~test->reached[i];
+        missing |= possible_modes(test->runtimes[i], dtype, reduce) & ~test->reached[i];
     return missing;
 }
 
 static void every_mode_agrees_on(bench *test, sc_dtype dtype, sc_reduce reduce)
 {
-    static const family leads_to[] = {HISTOGRAM, MANY_LANES,  COLUMNS,     ONE_LANE,
-                                      SPARSE,    SMALL_TABLE, UNIFORM_ROWS};
+    static const family leads_to[] = {HISTOGRAM, SORTED_ROWS, MANY_LANES,  COLUMNS,
+                                      ONE_LANE,  SPARSE,      SMALL_TABLE, UNIFORM_ROWS};
     memset(test->reached, 0, sizeof test->reached);
     check_call(test, ROWS, dtype, reduce, false);
     for (int round = 0; round < MOST_ROUNDS; round++)
@@ -311,8 +329,8 @@ static void every_mode_agrees_with_the_reference(void **state)
 /* For drafts, relays and warmed lanes, tiles in several planes, and rows of fixed width. */
 static void variants_of_the_modes_agree(void **state)
 {
-    static const family families[] = {HISTOGRAM,  SMALL_TABLE, LONG_LANES,  PLANES,  SHORT_ROWS,
-                                      SHORT_ROWS, SHORT_LANES, FEW_COLUMNS, FEW_ROWS};
+    static const family families[] = {HISTOGRAM,  SMALL_TABLE, LONG_LANES,  PLANES,   SHORT_ROWS,
+                                      SHORT_ROWS, SHORT_LANES, FEW_COLUMNS, FEW_ROWS, SORTED_ROWS};
     for (sc_dtype dtype = 0; dtype < SC_DTYPE_COUNT; dtype++)
         for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
             for (size_t i = 0; i < SC_COUNT_OF(families) && is_defined(dtype, reduce); i++)

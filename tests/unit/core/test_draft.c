@@ -9,14 +9,14 @@ enum { CELLS = 1000, UPDATES = 1 << 20 };
 
 static struct {
     sc_kernels kernels;
-    size_t (*short_rows)(const sc_batch *batch);
+    size_t (*rows)(const sc_batch *batch);
     atomic_size_t applied;
 } spy;
 
 static size_t count_rows(const sc_batch *batch)
 {
     spy.applied += batch->count;
-    return spy.short_rows(batch);
+    return spy.rows(batch);
 }
 
 static void assert_all(const int32_t *cells, int64_t count, int32_t value)
@@ -30,8 +30,8 @@ static void count_into(sc_dtype dtype, int64_t lanes, unsigned workers)
 {
     sc_runtime *runtime = new_runtime(workers, NULL);
     spy.kernels = *runtime->machine.kernels;
-    spy.short_rows = spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].short_rows;
-    spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].short_rows = count_rows;
+    spy.rows = spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].rows;
+    spy.kernels.of[dtype].reduce[SC_REDUCE_ADD].rows = count_rows;
     runtime->machine.kernels = &spy.kernels;
 
     int64_t each = UPDATES / lanes / CELLS * CELLS, count = lanes * each;

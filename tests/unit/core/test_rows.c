@@ -108,7 +108,7 @@ static sc_layout any_rows(rng *source, int *axis, bool leading)
     if (shape.rank == 2)
         shape.shape[1 - *axis] = one_in(source, 40)
                                      ? SC_BUFFER / 4 + 3
-                                     : random_between(source, 1, 2 << random_between(source, 0, 7));
+                                     : random_between(source, 1, 2 << random_between(source, 0, 9));
     return shape;
 }
 
@@ -366,6 +366,7 @@ static void check_call(bench *test, row_call call)
         .args = call.args, .arg_count = call.arg_count, .inplace = !call.tensors[OUT].data};
     for (int i = 0; i < OUT; i++)
         request.inputs[i] = call.tensors[i].data ? &call.tensors[i].layout : NULL;
+    request.disposable_output = !refused && one_in(&test->source, 2);
     request.output = request.inplace ? NULL : &call.tensors[OUT].layout;
 
     for (int i = 0; i < test->runtime_count; i++) {
