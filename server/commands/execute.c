@@ -220,7 +220,7 @@ static void **context_of(const st_prepared *prepared, sc_binding *binding, size_
 }
 
 /* Adds a change for each existing tensor that the call writes to. */
-static bool overwrite_slots(const st_execution *execution, sc_binding *binding)
+static bool overwrite_slots(st_execution *execution, sc_binding *binding)
 {
     const st_prepared *prepared = execution->prepared;
     for (size_t i = 0; i < prepared->slot_count; i++) {
@@ -232,7 +232,9 @@ static bool overwrite_slots(const st_execution *execution, sc_binding *binding)
         st_change *change = overwrite(execution, execution->claims[i], slot->part, extent);
         if (!change)
             return false;
-        if (st_change_is_watched(change))
+        if (slot->buffer.data)
+            execution->replaced = change;
+        else if (st_change_is_watched(change))
             binding->will_write = st_change_will_write;
         binding->exact_writes |= change->logged;
         *context_of(prepared, binding, i) = change;
@@ -271,7 +273,9 @@ static bool reserve_output(st_execution *execution, void **output, wire_fault *f
     const st_tensor *existing = st_claim_tensor(output_claim(execution));
     if (!existing && !st_buffer_resize(prepared->state->memory, &execution->created, size, fault))
         return false;
-    *output = existing ? st_tensor_at(existing, slot->offset) : execution->created.data;
+    *output = slot->buffer.data ? slot->buffer.data
+              : existing        ? st_tensor_at(existing, slot->offset)
+                                : execution->created.data;
     return true;
 }
 
@@ -351,6 +355,15 @@ bool st_execution_add_output(st_execution *execution)
     execution->result->created = true;
     return tensor && st_transaction_put(&command->transaction, claim, WIRE_WHOLE, tensor,
                                         (st_filler){0}, fault);
+}
+
+void st_execution_apply(st_execution *execution)
+{
+    st_prepared *prepared = execution->prepared;
+    if (execution->table)
+        st_table_apply(execution->table);
+    if (execution->replaced)
+        st_change_swap(execution->replaced, &prepared->slots[prepared->op->input_count].buffer);
 }
 
 void st_execution_end(st_execution *execution)

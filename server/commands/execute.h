@@ -2,7 +2,7 @@
  * Phase two of one call, for a command that holds its claims. It goes in steps, so that a batch
  * (batch.h) can take each step for all of its calls before the next:
  *
- *   foresee -> begin -> reserve -> sc_runs_check -> add_output -> sc_runs_apply -> commit -> end
+ *   foresee -> begin -> reserve -> sc_runs_check -> add_output -> sc_runs_apply -> apply -> end
  *
  * The transaction gets a change for each tensor that the call writes. The kernel announces each
  * range before it writes there, which tells the log what to record and readers what to copy. A call
@@ -25,9 +25,9 @@ typedef struct st_execution {
     bool read_stored;
     sc_run *run; /* all zero, until `reserve` fills it */
 
-    st_table_run *table; /* NULL, or what the caller applies after the kernel */
-
     /* Private. */
+    st_table_run *table; /* or NULL */
+    st_change *replaced; /* NULL, or the overwrite of an `out` that is computed in spare pages */
     st_buffer scratch, created, cache;
 } st_execution;
 
@@ -53,6 +53,9 @@ bool st_execution_reserve(st_execution *execution, bool is_alone);
 
 /* Once the kernel has succeeded or waits. Adds the tensor that the call creates, if it does. */
 bool st_execution_add_output(st_execution *execution);
+
+/* The writes that follow the kernel's, before the commit. */
+void st_execution_apply(st_execution *execution);
 
 /* However far it has come. Sets the kernel's time and, if all went well, fills the `reader`. */
 void st_execution_end(st_execution *execution);

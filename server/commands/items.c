@@ -300,8 +300,7 @@ void st_items_perform(st_command *command)
         check_calls(list) && each_item(list, add_last_change)) {
         sc_runs_apply(list->runs, list->run_count);
         for (st_list_item *item = list->items; item < list->items + list->count; item++)
-            if (item->execution.table)
-                st_table_apply(item->execution.table);
+            st_execution_apply(&item->execution);
         st_command_commit(command);
         command->state->inline_calls += list->is_inline ? list->run_count : 0;
     }

@@ -162,6 +162,27 @@ bool st_op_is_plugin(const st_state *state, const sc_op *op)
     return op != &st_remove_rows_op;
 }
 
+/*
+ * A result that may be spoilt needs no separate pass over the index. So where the index is much of
+ * the work, and memory is plentiful, an existing `out` is computed in spare pages.
+ */
+static bool take_spare_pages(st_prepared *prepared)
+{
+    enum { LEAST_SPARE = 256 << 10, MOST_PER_INDEX_BYTE = 4 };
+    const sc_request *request = &prepared->request;
+    st_memory *memory = prepared->state->memory;
+    st_slot *output = &prepared->slots[prepared->op->input_count];
+    int64_t size = sc_layout_bytes(&output->layout), index = 0;
+    for (size_t i = 0; i < prepared->op->input_count; i++)
+        if (prepared->op->inputs[i].flags & SC_PORT_CACHED)
+            index = sc_max(index, sc_layout_reach(&prepared->slots[i].layout));
+    st_memory_usage usage = st_memory_usage_of(memory);
+    return prepared->creates && !prepared->is_plugin && !request->inplace && !request->overlaps &&
+           size >= LEAST_SPARE && size / MOST_PER_INDEX_BYTE <= index &&
+           usage.used + size <= usage.limit / 2 &&
+           st_buffer_acquire(memory, &output->buffer, size, ST_NEED_OPTIONAL, false);
+}
+
 static void make_request(st_prepared *prepared, const st_call *call, bool output_exists,
                          bool immediate)
 {
@@ -171,7 +192,6 @@ static void make_request(st_prepared *prepared, const st_call *call, bool output
         .size = sizeof *request,
         .inplace = is_inplace(call) || (output_exists && (call->op->flags & SC_OP_INPLACE) &&
                                         is_same_view(&prepared->slots[0], output)),
-        .disposable_output = !output->name[0] || (immediate && !output_exists),
     };
     if (output_exists && !request->inplace)
         request->output = &output->layout;
@@ -182,6 +202,8 @@ static void make_request(st_prepared *prepared, const st_call *call, bool output
         if (output_exists && overlaps_write_set(prepared, i, request->inplace))
             request->overlaps |= 1U << i;
     }
+    request->disposable_output =
+        !output->name[0] || (immediate && (!output_exists || take_spare_pages(prepared)));
 }
 
 /* A keyed table and its state get so many rows. NULL on failure. */

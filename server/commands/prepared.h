@@ -21,7 +21,7 @@ typedef struct st_slot {
     int64_t offset; /* bytes */
 
     const void *bytes; /* of an inline input, in `buffer` or borrowed */
-    st_buffer buffer;
+    st_buffer buffer;  /* of the output: empty, or spare pages that will replace those of `out` */
 } st_slot;
 
 typedef struct st_prepared {

@@ -301,6 +301,18 @@ void st_change_will_write(void *context, uint64_t offset, uint64_t size)
         st_cow_preserve(&change->cow, offset, size);
 }
 
+void st_change_swap(st_change *change, st_buffer *buffer)
+{
+    st_tensor *tensor = change->tensor;
+    st_buffer old = tensor->buffer;
+    assert(change->kind == ST_CHANGE_OVERWRITE && buffer->size == old.size);
+    st_change_will_write(change, 0, old.size);
+    pthread_rwlock_wrlock(&tensor->lock);
+    tensor->buffer = *buffer;
+    st_tensor_unlock(tensor);
+    *buffer = old;
+}
+
 bool st_overwrite_may_copy(const st_store *store, const st_claim *claim, wire_part part)
 {
     const st_tensor *tensor = st_tensor_part(st_claim_tensor(claim), part);

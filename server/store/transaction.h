@@ -189,6 +189,9 @@ st_change *st_transaction_overwrite(st_transaction *self, st_claim *claim, wire_
 /* An sc_write_fn, with an overwrite as its context. With nothing to copy it takes nanoseconds. */
 void st_change_will_write(void *context, uint64_t offset, uint64_t size);
 
+/* Overwrites all of the tensor, by exchanging its buffer with one of the same size. */
+void st_change_swap(st_change *change, st_buffer *buffer);
+
 /* False if nothing depends on an overwrite's ranges, so that the caller need not work them out. */
 static inline bool st_change_is_watched(const st_change *change)
 {
