@@ -36,15 +36,16 @@ from bench import (
 from bench.arrays import WrongResultError
 from bench.connection import Connection
 from bench.context import Context
+from bench.in_process import on_one_heap
 from bench.peers import redis
 
 SECTIONS: dict[str, Callable[[Context], None]] = {
-    "sweep": sweep.plain,
-    "wider": sweep.wider,
+    "sweep": on_one_heap(sweep.plain),
+    "wider": on_one_heap(sweep.wider),
     "views": sweep.views,
     "main": kernels.main_workloads,
     "others": kernels.others,
-    "messages": rows.messages,
+    "messages": on_one_heap(rows.messages),
     "optimisers": rows.optimisers,
     "baseline": baseline.named,
     "baseline-messages": baseline.messages,
@@ -105,7 +106,8 @@ def _arguments() -> argparse.Namespace:
     add("--workers", type=_positive, default=cpus, help="threads, ours and theirs (default: all)")
     add("--chart", type=Path, metavar="SVG", help="default: sweep.svg in the build folder")
     add("--seed", type=int, default=1, help="of the sweep's calls (default: 1)")
-    add("--calls", type=_positive, default=120, help="in the sweep (default: 120)")
+    add("--draws", type=_positive, default=3, help="of the sweep, a seed each (default: 3)")
+    add("--calls", type=_positive, default=120, help="in each draw (default: 120)")
     add("--tiny", action="store_true", help="shrink all sizes: the figures then mean nothing")
     return parser.parse_args()
 
@@ -135,6 +137,7 @@ def main() -> None:
         peers=options.peers,
         workloads=options.workloads,
         seed=options.seed,
+        draws=options.draws,
         calls=options.calls,
         chart=options.chart or options.build / "sweep.svg",
     )

@@ -30,7 +30,7 @@ def _elements(speedups: Sequence[float]) -> Iterator[str]:
         ' font-family="sans-serif" font-size="12" fill="#222">'
     )
     yield _box(0, 0, WIDTH, HEIGHT, "#fff")
-    title = "Times faster over HTTP than the fastest in-process peer"
+    title = "Times as fast as the fastest peer, both in-process"
     yield _text(LEFT, 22, title, 'font-size="15" font-weight="bold"')
     extent = f"from {speedups[0]:.2f} to {speedups[-1]:.1f}"
     yield _text(LEFT, 42, f"Geometric mean {geometric_mean(speedups):.2f}, {extent}")

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import socket
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -12,9 +13,12 @@ import numpy as np
 
 from bench.arrays import Array, as_bytes
 from bench.call import Call
+from bench.timing import Action
 from support.daemon import Server
 
 Json = dict[str, Any]
+
+REPLY_BYTES = 4096
 
 
 class Connection:
@@ -98,6 +102,24 @@ class StoredCall:
 
     def one_shot(self) -> None:
         self._connection.request("POST", self._path, self._body)
+
+    @contextmanager
+    def from_bare_socket(self) -> Iterator[Action]:
+        """`one_shot` with ready-made bytes, which leaves out the cost of Python's HTTP client."""
+        host, _, port = self._connection.server.address.rpartition(":")
+        head = f"POST {self._path} HTTP/1.1\r\nHost: {host}\r\nContent-Length: {len(self._body)}"
+        request = head.encode() + b"\r\n\r\n" + self._body
+        with socket.create_connection((host, int(port))) as connection:
+
+            def call() -> None:
+                connection.sendall(request)
+                reply = connection.recv(REPLY_BYTES)
+                while reply and not reply.rstrip().endswith(b"}"):
+                    reply += connection.recv(REPLY_BYTES)
+                if not reply.startswith(b"HTTP/1.1 20"):
+                    raise RuntimeError(f"POST {self._path}: {reply!r}")
+
+            yield call
 
     def repeated(self) -> None:
         self._connection.request("POST", f"/v1/executors/{self.plan['executor']}/execute")

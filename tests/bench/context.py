@@ -21,7 +21,8 @@ class Context:
     peers: list[str]
     workloads: list[str]
     seed: int
-    calls: int  # in the sweep
+    draws: int  # of the sweep, from consecutive seeds
+    calls: int  # in each
     chart: Path
 
     def daemon(self, workers: int | None = None) -> AbstractContextManager[Server]:
@@ -33,8 +34,11 @@ class Context:
         theirs = daemon(self.baseline, "--workers", str(self.workers))
         return [stack.enter_context(theirs), stack.enter_context(self.daemon())]
 
-    def best_times(self, actions: Mapping[str, Action]) -> dict[str, float]:
-        return best_times(actions, -(-self.rounds // 3), PEER_SPIN_SECONDS / self.shrink)
+    def best_times(
+        self, ours: Mapping[str, Action], peers: Mapping[str, Action] | None = None
+    ) -> dict[str, float]:
+        rounds, settle = -(-self.rounds // 3), PEER_SPIN_SECONDS / self.shrink
+        return best_times({**ours, **(peers or {})}, rounds, settle, quiet=ours if peers else ())
 
     def make(self, workload: str) -> Call:
         return ALL[workload](Maker(self.shrink))

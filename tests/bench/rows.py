@@ -1,6 +1,7 @@
-"""The row operators and the optimisers on stored operands, over random widths, sizes and skews.
+"""The row operators and the optimisers, over random widths, sizes and skews.
 
 Each contender gets its favourite form: 32-bit indices for a CSR product, and 64-bit for the rest.
+Ours is timed on the daemon's stored operands and, for messages, in-process too.
 """
 
 import json
@@ -20,6 +21,7 @@ from bench.connection import Connection
 from bench.context import Context
 from bench.report import milliseconds, row, table, times
 from bench.timing import Action
+from scatterd import local
 
 WIDTHS = (8, 16, 24, 32, 48, 64, 100, 128, 200, 256, 512)
 CALLS_SHARE = 15  # each kind of call gets this fraction of --calls
@@ -54,8 +56,9 @@ class Shape:
 @dataclass(frozen=True)
 class Race:
     kind: str
-    ours: Action
+    stored: Action
     peers: dict[str, Action]  # we are compared with the fastest
+    in_process: Action | None = None  # without it, the daemon says how long its kernel took
 
 
 def _between(rng: np.random.Generator, low: float, high: float) -> int:
@@ -88,7 +91,7 @@ def _require_close(what: str, actual: Array, expected: Any) -> None:
         raise WrongResultError(f"{what} differs from PyTorch's")
 
 
-def _graph(daemon: Connection, shape: Shape) -> Iterator[Race]:
+def _graph(bench: Context, daemon: Connection, shape: Shape) -> Iterator[Race]:
     import scipy.sparse
     import torch
 
@@ -118,7 +121,10 @@ def _graph(daemon: Connection, shape: Shape) -> Iterator[Race]:
     messages: dict[str, Any] = {"src": "x", "src_index": "sources", "weights": "weights"}
     ours = _call(daemon, "SegmentReduce", **messages, offsets="offsets", out="y")
     _require_close("SegmentReduce", _result(daemon, ours), expected)
-    yield Race("CSR product", ours, products)
+    edges = {"src_index": csr[1], "weights": csr[2], "workers": bench.workers}
+    here = partial(local.segment_reduce, x, csr[0], **edges)
+    _require_close("SegmentReduce in-process", here().ravel(), expected)
+    yield Race("CSR product", ours, products, here)
 
     for name, array in (("targets", targets), ("sources", sources), ("weights", weights)):
         daemon.put(name, array)
@@ -138,7 +144,9 @@ def _graph(daemon: Connection, shape: Shape) -> Iterator[Race]:
     yield Race("Edge list, repeated", again, products)
 
 
-def _bag(daemon: Connection, shape: Shape, dtype: str = "float32") -> Iterator[Race]:
+def _bag(
+    bench: Context, daemon: Connection, shape: Shape, dtype: str = "float32"
+) -> Iterator[Race]:
     import torch
 
     words, ids = shape.values().astype(dtype), shape.ids()
@@ -156,7 +164,10 @@ def _bag(daemon: Connection, shape: Shape, dtype: str = "float32") -> Iterator[R
         include_last_offset=True,
     )
     _require_close("A bag", _result(daemon, ours, dtype=dtype), theirs())
-    yield Race(f"Bag of {dtype}", ours, {"PyTorch": theirs})
+    bags = {"src_index": ids, "reduce": mode, "workers": bench.workers}
+    here = partial(local.segment_reduce, words, offsets, **bags)
+    _require_close("A bag in-process", here().ravel(), theirs())
+    yield Race(f"Bag of {dtype}", ours, {"PyTorch": theirs}, here)
 
 
 def _fbgemm_step(optimiser: str, words: Array, ids: Array, grad: Array) -> Action:
@@ -173,7 +184,7 @@ def _fbgemm_step(optimiser: str, words: Array, ids: Array, grad: Array) -> Actio
     return partial(looked_up.backward, torch.from_numpy(grad), retain_graph=True)
 
 
-def _steps(daemon: Connection, shape: Shape) -> Iterator[Race]:
+def _steps(_: Context, daemon: Connection, shape: Shape) -> Iterator[Race]:
     import torch
 
     words, ids, grad = shape.values(), shape.ids(), shape.values(shape.messages, shape.width)
@@ -207,9 +218,22 @@ def _steps(daemon: Connection, shape: Shape) -> Iterator[Race]:
                 )
 
 
-def _section(
-    bench: Context, title: str, makers: list[Callable[[Connection, Shape], Iterator[Race]]]
-) -> None:
+Maker = Callable[[Context, Connection, Shape], Iterator[Race]]
+
+
+def _run(bench: Context, daemon: Connection, race: Race, shape: Shape) -> tuple[float, float]:
+    """The speed-ups in-process and through the daemon."""
+    daemon.replies.clear()
+    ours = {"stored": race.stored} | ({"here": race.in_process} if race.in_process else {})
+    took = bench.best_times(ours, race.peers)
+    peer = min(race.peers, key=took.__getitem__)
+    here = took.get("here") or max(daemon.kernel_seconds(), 1e-6)
+    durations = map(milliseconds, (here, took["stored"], took[peer]))
+    row(race.kind, shape, *durations, times(took[peer] / here), peer)
+    return took[peer] / here, took[peer] / took["stored"]
+
+
+def _section(bench: Context, title: str, makers: list[Maker]) -> None:
     if not {"torch", "scipy"} <= set(bench.peers):
         return
     import torch
@@ -217,24 +241,18 @@ def _section(
     torch.set_num_threads(bench.workers)
     rng = np.random.default_rng(bench.seed)
     speedups: dict[str, list[tuple[float, float]]] = {}
-    headings = "Kind", "Call", "Ours, ms", "Kernel", "Peer, ms", "Speed-up", "Fastest peer"
+    headings = "Kind", "Call", "Ours, ms", "Daemon", "Peer, ms", "Speed-up", "Fastest peer"
     table(f"{title}: every call", *headings)
     for make in makers * max(1, bench.calls // CALLS_SHARE):
         shape = draw_shape(rng, bench.shrink, make is _graph)
         with bench.daemon() as server, closing(Connection(server)) as daemon:
-            for race in make(daemon, shape):
-                daemon.replies.clear()
-                took = bench.best_times({"ours": race.ours, **race.peers})
-                peer = min(race.peers, key=took.__getitem__)
-                ours, kernel, theirs = took["ours"], max(daemon.kernel_seconds(), 1e-6), took[peer]
-                speedups.setdefault(race.kind, []).append((theirs / ours, theirs / kernel))
-                durations = map(milliseconds, (ours, kernel, theirs))
-                row(race.kind, shape, *durations, times(theirs / ours), peer)
-    columns = "Kind", "Calls", "Geometric mean", "Worst", "Best", "Without the round trip"
+            for race in make(bench, daemon, shape):
+                speedups.setdefault(race.kind, []).append(_run(bench, daemon, race, shape))
+    columns = "Kind", "Calls", "Geometric mean", "Worst", "Best", "Through the daemon"
     table(f"{title} with seed {bench.seed}", *columns)
     for kind, pairs in speedups.items():
-        whole, kernels = zip(*pairs, strict=True)
-        figures = geometric_mean(whole), min(whole), max(whole), geometric_mean(kernels)
+        here, stored = zip(*pairs, strict=True)
+        figures = geometric_mean(here), min(here), max(here), geometric_mean(stored)
         row(kind, len(pairs), *map(times, figures))
 
 

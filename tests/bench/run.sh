@@ -19,7 +19,7 @@ venv=${BENCH_VENV:-$root/build/bench-venv}
     install_packages build test bench
     [[ -n ${BENCH_VENV:-} ]] || make_venv "$venv" "$root/tests/bench/requirements.txt"
     configure "$build" -DSCATTERD_TESTS=ON -DSCATTERD_PYTHON="$venv/bin/python"
-    compile "$build" --target scatterd scatterctl python_binding time_bags time_ids
+    compile "$build" --target scatterd scatterctl python_binding time_bags time_ids stream
 } >&2
 
 PYTHONPATH=$root/tests:$root/clients/python/src:$build/python \

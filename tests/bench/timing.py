@@ -3,7 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 Action = Callable[[], object]
 
@@ -33,11 +33,18 @@ def take_turns(
     return {name: statistics.median(times) for name, times in samples.items()}
 
 
-def best_times(actions: Mapping[str, Action], rounds: int, settle: float) -> dict[str, float]:
-    """The least seconds. In each round every contender has a pause, then a few calls in a row."""
+def best_times(
+    actions: Mapping[str, Action], rounds: int, settle: float, quiet: Collection[str] = ()
+) -> dict[str, float]:
+    """The least seconds. In each round every contender has a pause, then a few calls in a row.
+
+    The pause is short after one of the `quiet`, whose threads do not spin.
+    """
     best = dict.fromkeys(actions, math.inf)
+    pause = settle
     for _ in range(rounds):
         for name, action in actions.items():
-            time.sleep(settle)
+            time.sleep(pause)
             best[name] = min(best[name], *(seconds(action) for _ in range(CALLS_IN_A_ROW)))
+            pause = min(settle, SETTLE_SECONDS) if name in quiet else settle
     return best
