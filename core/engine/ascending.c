@@ -31,6 +31,9 @@ bool sc_ascending_fits(const sc_strategy *strategy, const sc_machine *machine)
         problem->span > machine->narrow_keys || problem->count > UINT32_MAX)
         return false;
     bool has_kernel = machine->kernels->of[problem->dtype].fold[form->reduce];
+    /* A long row stays in cache while its updates stream by, which a fold would cut into strips. */
+    if (!problem->stateful && sc_row_bytes(problem) > SC_ASCENDING_ROW)
+        return false;
     return problem->values.rank == 1 && sc_lanes_of(problem).apart &&
            strategy->traffic >= (uint64_t)machine->grain && has_kernel &&
            sc_rows_are_adjacent(problem);
@@ -40,8 +43,9 @@ bool sc_ascending_fits(const sc_strategy *strategy, const sc_machine *machine)
 static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     (void)machine;
-    strategy->tuning.ascending.least_bytes =
-        strategy->mode == &sc_sorted_mode ? 0 : SC_SEGMENT_BYTES;
+    strategy->tuning.ascending.least_bytes = strategy->mode == &sc_sorted_mode ? 0
+                                             : strategy->problem.stateful ? SC_SEGMENT_BYTES / 2
+                                                                          : SC_SEGMENT_BYTES;
 }
 
 static ascending_job carve(const sc_strategy *strategy, sc_space *space)

@@ -26,16 +26,23 @@ static sample take_sample(const sc_call *call)
     return taken;
 }
 
+/* A cache line; or more if staging the target, a granule at a time, is most of the work. */
+static int least_granule_bits(const sc_problem *problem)
+{
+    int64_t staged =
+        problem->stateful ? problem->reach / problem->count * SC_UPDATES_PER_GRANULE : 0;
+    return sc_bits_for(sc_ceil_div(sc_max(staged, SC_CACHE_LINE), sc_key_bytes(problem)));
+}
+
 /* One range of keys a bin is kindest to the caches, unless that leaves a core with too much. */
 static void choose_map(const sc_strategy *strategy, const sample *taken, sc_cut *cut)
 {
     sc_bin_map map = {sc_bits_for(sc_bin_capacity(strategy)), strategy->tuning.binned.bits};
-    int line_bits = sc_bits_for(sc_ceil_div(SC_CACHE_LINE, sc_key_bytes(&strategy->problem)));
     int too_many = taken->count / 4 / (int)strategy->cores + 1;
     for (int i = too_many; i < taken->count && strategy->cores > 1; i++)
         cut->skewed |= sc_bin_of(map, taken->keys[i]) == sc_bin_of(map, taken->keys[i - too_many]);
     if (cut->skewed)
-        map.granule_bits = (int)sc_min(map.granule_bits, line_bits);
+        map.granule_bits = (int)sc_min(map.granule_bits, least_granule_bits(&strategy->problem));
     cut->map = map;
 }
 

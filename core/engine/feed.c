@@ -2,6 +2,7 @@
 
 #include "engine/messages.h"
 #include "engine/values.h"
+#include "engine/walk.h"
 
 /*
  * Adds the float32 messages of the positions first + places[i], or without places first + i. Each
@@ -57,11 +58,6 @@ static sc_stage take_cells(const sc_stage *stage, sc_range *rest)
     return part;
 }
 
-static sc_upcoming cells_after(const sc_stage *stage, int64_t position)
-{
-    return stage->sweeps ? sc_cells_after(stage->call, position) : (sc_upcoming){0};
-}
-
 void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *keys, bool skips,
                    sc_upcoming next_keys)
 {
@@ -84,7 +80,7 @@ void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *ke
                                      .skips = skips,
                                      .next_keys = {sc_ahead(next_keys.first, done * next_keys.size),
                                                    next_keys.size},
-                                     .next_cells = cells_after(stage, values.positions.first),
+                                     .next_cells = sc_cells_after(stage, values.positions.first),
                                      .next_values = sc_ahead(values.first, SC_READ_AHEAD)});
         }
     }
@@ -92,7 +88,11 @@ void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *ke
 
 void sc_feed(sc_call *call, const sc_stage *stage, sc_range positions, sc_keys keys)
 {
-    while (positions.count > 0) {
+    while (!call->refused) {
+        if (!keys.packed)
+            sc_walk_on(stage, &positions, false);
+        if (positions.count == 0)
+            return;
         sc_range block = sc_take(&positions, SC_KEY_BLOCK);
         uint32_t buffer[SC_KEY_BLOCK];
         sc_upcoming next;
@@ -132,57 +132,4 @@ void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places
                                         .count = count,
                                         .next_keys = next_keys,
                                         .next_values = next_places});
-}
-
-typedef struct keyed_chunk {
-    sc_range positions;
-    uint32_t *keys;
-} keyed_chunk;
-
-typedef struct pipeline_job {
-    sc_call *call;
-    const sc_stage *stage;
-    keyed_chunk checked, next;
-    int64_t checkers;
-    atomic_int_fast64_t front, back; /* how many tasks have been taken from each end */
-} pipeline_job;
-
-/*
- * Task 0 applies, and the others check. The calling thread takes them from the front and its
- * helpers from the back, so that the stage stays in one core's cache.
- */
-static void run_round(void *argument, size_t turn, unsigned slot)
-{
-    (void)turn;
-    pipeline_job *pipeline = argument;
-    int64_t task = slot == 0 ? pipeline->front++ : pipeline->checkers - pipeline->back++;
-    if (task == 0) {
-        const uint32_t *keys = pipeline->checked.keys;
-        sc_feed_range(pipeline->stage, pipeline->checked.positions, keys,
-                      pipeline->call->problem->form.bounds == SC_BOUNDS_SKIP,
-                      (sc_upcoming){sc_ahead(keys, SC_READ_AHEAD), sizeof *keys});
-        return;
-    }
-    sc_range part = sc_part(pipeline->next.positions.count, pipeline->checkers, task - 1);
-    sc_range positions = {pipeline->next.positions.first + part.first, part.count};
-    if (!sc_resolve(pipeline->call, positions, pipeline->next.keys + part.first))
-        pipeline->call->refused = true;
-}
-
-void sc_feed_in_pipeline(sc_call *call, const sc_stage *stage, uint32_t *keys, int64_t chunk)
-{
-    pipeline_job pipeline = {.call = call,
-                             .stage = stage,
-                             .checked.keys = keys,
-                             .next.keys = keys + chunk,
-                             .checkers = call->strategy->cores - 1};
-    sc_range rest = {0, call->problem->count};
-    do {
-        pipeline.next.positions = sc_take(&rest, chunk);
-        pipeline.front = pipeline.back = 0;
-        sc_run_tasks(call, 1 + pipeline.checkers, run_round, &pipeline);
-        keyed_chunk applied = pipeline.checked;
-        pipeline.checked = pipeline.next;
-        pipeline.next = applied;
-    } while (pipeline.checked.positions.count > 0 && !call->refused);
 }

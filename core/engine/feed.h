@@ -13,12 +13,6 @@ void sc_feed_range(const sc_stage *stage, sc_range positions, const uint32_t *ke
  * half-way if that sets call->refused. */
 void sc_feed(sc_call *call, const sc_stage *stage, sc_range positions, sc_keys keys);
 
-/*
- * All the positions, checked as it goes, in a pipeline: one core applies a chunk of so many while
- * the others check the next. It runs tasks of its own. `keys` has room for two chunks.
- */
-void sc_feed_in_pipeline(sc_call *call, const sc_stage *stage, uint32_t *keys, int64_t chunk);
-
 /* The positions first + places[i], none of which is skipped. */
 void sc_feed_places(const sc_stage *stage, int64_t first, const uint16_t *places,
                     const uint32_t *keys, int64_t count, sc_upcoming next_keys,

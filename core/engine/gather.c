@@ -2,14 +2,16 @@
  * "gather": reads never conflict, so the positions are simply dealt out. A disposable output is
  * filled while the index is checked. "check": there is an index to check, but nothing to move.
  */
+#include "base/layout.h"
 #include "engine/keys.h"
 #include "engine/values.h"
+#include "engine/walk.h"
 #include "plan/copy.h"
 
 typedef struct gather_job {
     sc_call *call;
     sc_keys keys;
-    bool sweeps, streams;
+    bool streams;
     int64_t parts, pieces;
 } gather_job;
 
@@ -26,7 +28,8 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
 static gather_job carve(const sc_strategy *strategy, sc_space *space)
 {
     gather_job job = {0};
-    if (strategy->tuning.gather.keeps_keys && (space->cached || !strategy->disposable))
+    if (strategy->tuning.gather.keeps_keys &&
+        (space->cached || (!strategy->disposable && !strategy->walk)))
         job.keys = sc_keys_carve(&strategy->problem, &space->kept);
     return job;
 }
@@ -68,32 +71,12 @@ static void gather_wide(sc_call *call, const sc_values *out)
     }
 }
 
-/* Writes past the cache. Short rows are collected first, so that whole lines are written. */
-static void stream_rows(const sc_kernels *kernels, const sc_batch *batch)
+static void stream_long_rows(const sc_kernels *kernels, const sc_batch *batch)
 {
-    if (batch->size >= SC_STREAMED_ROW) {
-        for (size_t i = 0, ahead = sc_ceil_div(SC_READ_AHEAD, (int64_t)batch->size);
-             i < batch->count; i++)
-            kernels->stream(sc_values_of(batch, i), sc_cells_of(batch, i), batch->size,
-                            sc_cells_of(batch, i + ahead < batch->count ? i + ahead : i));
-        return;
-    }
-    for (sc_range rest = {0, (int64_t)batch->count}; rest.count > 0;) {
-        sc_range part =
-            sc_take(&rest, SC_BUFFER / (int64_t)batch->size / SC_CACHE_LINE * SC_CACHE_LINE);
-        sc_buffer buffer;
-        sc_batch collected = *batch;
-        collected.keys += part.first;
-        collected.count = part.count;
-        collected.values = buffer.bytes;
-        collected.next_values = &buffer;
-        collected.next_keys = sc_ahead(batch->next_keys, part.first * batch->next_key_size);
-        collected.next_cells.first =
-            sc_ahead(batch->next_cells.first, part.first / SC_GROUP * batch->next_cells.size);
-        kernels->gather(&collected);
-        kernels->stream(sc_values_of(batch, part.first), &buffer, part.count * batch->size,
-                        &buffer);
-    }
+    size_t ahead = sc_ceil_div(SC_READ_AHEAD, (int64_t)batch->size);
+    for (size_t i = 0; i < batch->count; i++)
+        kernels->stream(sc_values_of(batch, i), sc_cells_of(batch, i), batch->size,
+                        sc_cells_of(batch, i + ahead < batch->count ? i + ahead : i));
 }
 
 /* Points the skipped keys at a row that exists, lists their places, and returns how many. */
@@ -108,11 +91,15 @@ static int64_t take_skipped(uint32_t *keys, int64_t count, uint16_t *places)
     return skipped;
 }
 
-static void gather_narrow(const gather_job *job, const sc_values *out)
+static void gather_narrow(const gather_job *job, const sc_stage *table, const sc_values *out)
 {
     sc_call *call = job->call;
     const sc_problem *problem = call->problem;
-    for (sc_range rest = out->positions; rest.count > 0;) {
+    for (sc_range rest = out->positions; !call->refused;) {
+        if (!job->keys.packed)
+            sc_walk_on(table, &rest, job->streams);
+        if (rest.count == 0)
+            return;
         sc_range block = sc_take(&rest, SC_KEY_BLOCK - rest.first % SC_KEY_BLOCK);
         uint32_t keys[SC_KEY_BLOCK];
         uint16_t places[SC_KEY_BLOCK];
@@ -129,15 +116,14 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
                           .keys = keys,
                           .count = block.count,
                           .size = out->cells.count * problem->size,
-                          .far = !job->sweeps && problem->reach > call->machine->core_cache,
+                          .far = table->far,
+                          .streams = job->streams && skipped == 0,
                           .next_keys = next.first,
                           .next_key_size = next.size};
         batch.next_values = sc_ahead(batch.values, SC_READ_AHEAD);
-        if (job->sweeps)
-            batch.next_cells = sc_cells_after(call, block.first);
-        if (job->streams && skipped == 0 &&
-            (batch.size == batch.value_step || batch.size >= SC_STREAMED_ROW))
-            stream_rows(call->kernels, &batch);
+        batch.next_cells = sc_cells_after(table, block.first);
+        if (batch.streams && batch.size >= SC_STREAMED_ROW)
+            stream_long_rows(call->kernels, &batch);
         else
             call->kernels->gather(&batch);
         for (int64_t i = 0; i < skipped; i++)
@@ -148,12 +134,13 @@ static void gather_narrow(const gather_job *job, const sc_values *out)
 static void gather_range(const gather_job *job, sc_range rest, sc_range cells)
 {
     sc_call *call = job->call;
+    sc_stage table = sc_stage_from(call, cells, rest.first);
     bool narrow = call->problem->span > 0 && call->problem->span <= call->machine->narrow_keys;
     while (rest.count > 0 && !call->refused) {
         sc_buffer buffer;
         sc_values out = sc_take_values(call, &rest, cells, &buffer);
         if (narrow)
-            gather_narrow(job, &out);
+            gather_narrow(job, &table, &out);
         else
             gather_wide(call, &out);
         if (!call->refused)
@@ -168,20 +155,25 @@ static void gather_part(void *argument, size_t task, unsigned slot)
     const sc_problem *problem = job->call->problem;
     sc_range rest = sc_part(problem->count, job->parts, (int64_t)task / job->pieces);
     sc_range cells = sc_piece(problem, job->pieces, (int64_t)task % job->pieces);
-    if (job->sweeps)
-        sc_start_sweep(job->call, rest.first);
     gather_range(job, rest, cells);
     job->call->kernels->fence();
+}
+
+/* Whether the call would push its own output out of the cache anyway. */
+static bool overflows_cache(const sc_call *call)
+{
+    const sc_problem *problem = call->problem;
+    double output = (double)problem->count * (double)sc_row_bytes(problem);
+    double index = (double)sc_layout_reach(&call->compute->signature->inputs[SC_IN_INDEX]);
+    double table = output < (double)problem->reach ? output : (double)problem->reach;
+    return output + index + table > 1.25 * (double)call->machine->shared_cache;
 }
 
 static void gather_all(sc_call *call)
 {
     const sc_problem *problem = call->problem;
-    const sc_machine *machine = call->machine;
     gather_job job = job_for(call);
-    job.sweeps = sc_sweeps(call);
-    job.streams = sc_values_are_direct(problem) &&
-                  problem->count > machine->shared_cache / sc_row_bytes(problem);
+    job.streams = sc_values_are_direct(problem) && overflows_cache(call);
 
     int64_t tasks = sc_tasks_for(call->compute, call->strategy->traffic, INT64_MAX);
     job.parts = sc_min(tasks, problem->count);

@@ -1,8 +1,7 @@
 /*
  * "lanes": a lane is the positions that share their leading coordinates, such as one row of an
  * index along dim 1. No two lanes name the same cell, so each task takes whole lanes, or a piece of
- * every row, and applies its updates as they come. With one lane it is a plain loop, and the other
- * cores can still help by checking the index ahead of it.
+ * every row, and applies its updates as they come. With one lane it is a plain loop.
  */
 #include "engine/draft.h"
 #include "engine/feed.h"
@@ -11,11 +10,9 @@
 typedef struct lanes_job {
     sc_call *call;
     sc_lanes lanes;
-    sc_keys keys; /* kept unless there is a draft */
+    sc_keys keys; /* kept for later runs, or where neither a draft nor a walk does without */
     bool drafts;
     char *draft;
-    int64_t chunk;        /* positions that are checked ahead at a time; 0 if none are */
-    uint32_t *chunk_keys; /* of the chunk that is being applied, and of the next */
     sc_slots stages;
     int64_t parts, pieces;
 } lanes_job;
@@ -34,23 +31,17 @@ static void tune(sc_strategy *strategy, const sc_machine *machine)
     strategy->tuning.lanes.drafts =
         strategy->disposable || (problem->packed && problem->count > machine->core_cache / 8 &&
                                  problem->reach / 2 <= problem->count);
-    strategy->tuning.lanes.longest_chunk = machine->core_cache / 16;
 }
 
 static lanes_job carve(const sc_strategy *strategy, sc_space *space)
 {
     const sc_problem *problem = &strategy->problem;
-    lanes_job job = {.lanes = sc_lanes_of(problem),
+    lanes_job job = {.lanes = strategy->lanes,
                      .drafts = strategy->tuning.lanes.drafts && !space->cached};
-    if (!job.drafts) {
+    if (job.drafts && !strategy->disposable)
+        job.draft = sc_arena_take(&space->scratch, problem->reach, 1);
+    if (space->cached || (!job.drafts && !strategy->walk))
         job.keys = sc_keys_carve(problem, &space->kept);
-    } else {
-        if (job.lanes.count == 1 && strategy->cores > 1 && sc_row_bytes(problem) <= SC_SHORT_ROW)
-            job.chunk = sc_min(strategy->tuning.lanes.longest_chunk, problem->count / 8);
-        if (!strategy->disposable)
-            job.draft = sc_arena_take(&space->scratch, problem->reach, 1);
-        job.chunk_keys = sc_arena_take(&space->scratch, 2 * job.chunk, sizeof *job.chunk_keys);
-    }
     if (problem->stateful)
         job.stages = sc_arena_slots(
             &space->scratch, sc_min(space->cores, job.lanes.count), 1,
@@ -78,14 +69,6 @@ static sc_range positions_of(const lanes_job *job, sc_range lanes)
     return (sc_range){lanes.first * job->lanes.positions, lanes.count * job->lanes.positions};
 }
 
-static void feed(const lanes_job *job, const sc_stage *stage, sc_range lanes)
-{
-    if (job->chunk > 0)
-        sc_feed_in_pipeline(job->call, stage, job->chunk_keys, job->chunk);
-    else
-        sc_feed(job->call, stage, positions_of(job, lanes), job->keys);
-}
-
 static sc_range keys_of(const lanes_job *job, sc_range lanes)
 {
     return (sc_range){lanes.first * job->lanes.step, keys_in(&job->lanes, lanes.count)};
@@ -102,21 +85,16 @@ static void apply_staged(const lanes_job *job, sc_range rest, unsigned slot)
         sc_range keys = keys_of(job, lanes);
         stage.origin = keys.first;
         sc_stage_load(&stage, 0, keys);
-        feed(job, &stage, lanes);
+        sc_feed(job->call, &stage, positions_of(job, lanes), job->keys);
         sc_stage_store(&stage, 0, keys);
     }
 }
 
 static void apply_directly(const lanes_job *job, sc_range lanes, sc_range cells)
 {
-    const sc_call *call = job->call;
-    bool sweeps = sc_sweeps(call);
-    sc_stage stage =
-        sc_stage_target(call, cells, !sweeps && call->problem->reach > call->machine->core_cache);
-    stage.sweeps = sweeps;
-    if (sweeps)
-        sc_start_sweep(call, positions_of(job, lanes).first);
-    feed(job, &stage, lanes);
+    sc_range positions = positions_of(job, lanes);
+    sc_stage stage = sc_stage_from(job->call, cells, positions.first);
+    sc_feed(job->call, &stage, positions, job->keys);
 }
 
 static void apply_part(void *argument, size_t task, unsigned slot)
@@ -143,10 +121,7 @@ static void apply_all(lanes_job *job)
     job->pieces = problem->stateful ? 1 : sc_min(sc_ceil_div(tasks, job->parts), most_pieces);
     if (cores > 1 && job->pieces > cores) /* Equal pieces finish together only in whole rounds. */
         job->pieces -= job->pieces % cores;
-    if (job->chunk > 0)
-        apply_part(job, 0, 0); /* A pipeline runs tasks of its own. */
-    else
-        sc_run_tasks(call, job->parts * job->pieces, apply_part, job);
+    sc_run_tasks(call, job->parts * job->pieces, apply_part, job);
 }
 
 static void prepare(sc_call *call)

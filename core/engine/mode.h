@@ -20,7 +20,8 @@ typedef struct sc_mode sc_mode;
 
 typedef struct sc_strategy {
     sc_problem problem;
-    sc_lanes lanes; /* if there are any positions */
+    sc_lanes lanes;   /* if there are any positions */
+    sc_walk_fn *walk; /* or NULL; see walk.h */
     const sc_mode *mode;
     const sc_mode *cached_mode; /* for runs with a cache, which can afford more preparation */
     uint64_t traffic;           /* bytes, roughly */
@@ -29,9 +30,8 @@ typedef struct sc_strategy {
     bool disposable; /* the output may be spoilt, and so is its own draft */
     struct {
         struct {
-            int64_t longest_chunk; /* of a pipeline */
-            bool drafts;           /* unless its keys are to be kept */
-            int64_t per_stage;     /* lanes staged, or warmed, at a time */
+            bool drafts;       /* unless its keys are to be kept */
+            int64_t per_stage; /* lanes staged, or warmed, at a time */
         } lanes;
         struct {
             int width_bits;
@@ -177,37 +177,6 @@ static inline bool sc_worth_warming(const sc_call *call, int64_t updates, int64_
     int64_t size = sc_key_bytes(call->problem);
     return call->problem->packed && size <= SC_SHORT_ROW &&
            keys <= call->machine->core_cache / size && updates >= keys * size / SC_CACHE_LINE;
-}
-
-/* Whether lane follows lane through a target that is not in cache, and needs most of its lines. */
-static inline bool sc_sweeps(const sc_call *call)
-{
-    const sc_lanes *lanes = &call->strategy->lanes;
-    return call->problem->length == 1 && call->problem->size <= (int64_t)sizeof(double) &&
-           lanes->count > 1 && lanes->apart && call->problem->reach > call->machine->core_cache &&
-           sc_worth_warming(call, lanes->positions, lanes->step);
-}
-
-/* What such a sweep prefetches while it is at a position: the target, at least a lane on. */
-static inline sc_upcoming sc_cells_after(const sc_call *call, int64_t position)
-{
-    const sc_lanes *lanes = &call->strategy->lanes;
-    int64_t lane = lanes->step * call->problem->size;
-    int64_t at =
-        position / lanes->positions * lane + position % lanes->positions * lane / lanes->positions;
-    return (sc_upcoming){
-        sc_ahead(call->target,
-                 at +
-                     lane * (call->problem->stateful ? call->strategy->tuning.lanes.per_stage : 1) +
-                     SC_READ_AHEAD),
-        sc_ceil_div(SC_GROUP * lane, lanes->positions)};
-}
-
-/* Warms the lane at which a sweep starts. */
-static inline void sc_start_sweep(const sc_call *call, int64_t position)
-{
-    const sc_lanes *lanes = &call->strategy->lanes;
-    sc_warm(call, (sc_range){position / lanes->positions * lanes->step, lanes->span});
 }
 
 static inline void sc_widen_places(uint32_t *restrict wide, const uint16_t *restrict places,

@@ -141,6 +141,41 @@ sc_stage sc_stage_target(const sc_call *call, sc_range cells, bool far)
                       .far = far};
 }
 
+bool sc_sweeps(const sc_call *call)
+{
+    const sc_problem *problem = call->problem;
+    const sc_lanes *lanes = &call->strategy->lanes;
+    return problem->length == 1 && problem->size <= (int64_t)sizeof(double) && lanes->count > 1 &&
+           lanes->apart && problem->reach > call->machine->core_cache &&
+           sc_worth_warming(call, lanes->positions, lanes->step);
+}
+
+sc_stage sc_stage_from(const sc_call *call, sc_range cells, int64_t first)
+{
+    const sc_lanes *lanes = &call->strategy->lanes;
+    sc_stage stage = sc_stage_target(call, cells, call->problem->reach > call->machine->core_cache);
+    if (sc_sweeps(call)) {
+        stage.sweeps = true;
+        stage.far = false;
+        sc_warm(call, (sc_range){first / lanes->positions * lanes->step, lanes->span});
+    }
+    return stage;
+}
+
+sc_upcoming sc_cells_after(const sc_stage *stage, int64_t position)
+{
+    if (!stage->sweeps)
+        return (sc_upcoming){0};
+    const sc_call *call = stage->call;
+    const sc_strategy *strategy = call->strategy;
+    int64_t each = strategy->lanes.positions, bytes = strategy->lanes.step * call->problem->size;
+    int64_t lane =
+        position / each + (call->problem->stateful ? strategy->tuning.lanes.per_stage : 1);
+    int64_t within = position % each * bytes / each;
+    return (sc_upcoming){sc_ahead(call->target, lane * bytes + within + SC_READ_AHEAD),
+                         sc_ceil_div(SC_GROUP * bytes, each)};
+}
+
 void sc_stage_load(const sc_stage *stage, int64_t at, sc_range keys)
 {
     const sc_call *call = stage->call;

@@ -20,7 +20,7 @@ typedef struct sc_stage {
     int64_t step;              /* bytes from one key's row to the next's */
     sc_range cells;            /* of each row, that take updates */
     bool far;                  /* unlikely to be in cache */
-    bool sweeps;               /* see sc_sweeps */
+    bool sweeps; /* lane follows lane through the target, which is prefetched as a whole */
 } sc_stage;
 
 /* Whether a stage can hold the problem's rows. */
@@ -37,6 +37,15 @@ sc_stage sc_stage_in(const sc_call *call, void *memory, int64_t capacity);
 
 /* No copy but the target itself, for a problem that is not stateful. */
 sc_stage sc_stage_target(const sc_call *call, sc_range cells, bool far);
+
+/* The same for a task that takes the positions in order, from `first`. It sweeps if it can. */
+sc_stage sc_stage_from(const sc_call *call, sc_range cells, int64_t first);
+
+/* Whether lane follows lane through a target that is not in cache, and needs most of its lines. */
+bool sc_sweeps(const sc_call *call);
+
+/* What to prefetch at a position: if the stage sweeps, the target at least a lane on. */
+sc_upcoming sc_cells_after(const sc_stage *stage, int64_t position);
 
 /* Between the stage's rows from the `at`-th and a range of the target's keys. All updates
  * come between the last load and the first store. */

@@ -3,7 +3,7 @@
 #include "base/layout.h"
 #include "engine/messages.h"
 #include "engine/program.h"
-#include "engine/stage.h"
+#include "engine/walk.h"
 #include "plan/copy.h"
 
 static bool lanes_divide(const sc_strategy *strategy, const sc_lanes *lanes)
@@ -20,7 +20,7 @@ static bool revisits_lines(const sc_problem *problem)
 
 static bool is_worth_staging(const sc_problem *problem)
 {
-    return problem->packed && sc_can_stage(problem) &&
+    return problem->packed && sc_can_stage(problem) && sc_row_bytes(problem) <= SC_UNSORTED_ROW &&
            sc_stage_size(problem, problem->span) / SC_STAGED_BYTES_PER_UPDATE <=
                (uint64_t)problem->count;
 }
@@ -151,6 +151,8 @@ static void plan_strategy(sc_strategy *strategy, const sc_signature *signature, 
     strategy->problem.uniform = uniform;
     if (strategy->problem.count > 0)
         strategy->lanes = sc_lanes_of(&strategy->problem);
+    strategy->walk =
+        strategy->problem.count > 0 ? sc_choose_walk(strategy, signature->machine) : NULL;
     strategy->disposable = signature->disposable_output;
     strategy->traffic = traffic_of(&strategy->problem, signature->inplace);
     strategy->cores = sc_cores_for(signature, strategy->traffic);

@@ -21,11 +21,12 @@ enum {
     SC_MOVED_ROW = 24,       /* up to this, binning a row costs less than fetching it later */
     SC_UNBINNED_ROW = 64,    /* up to this, one core applies rows as fast as a few could bin them */
     SC_SHORT_ROW = 64,       /* up to this, a row is cheap to copy, next to finding it */
-    SC_UNSORTED_ROW = 128,   /* up to this, sorting messages costs more than it saves */
+    SC_UNSORTED_ROW = 128,   /* up to this, sorting costs more than it saves */
     SC_SORTED_ROW = 256,     /* from this, sorting pays if the order is kept for later runs */
     SC_FOLDED_ROW = 256,   /* past this, a gradient that is read once is best used where it lies */
     SC_STREAMED_ROW = 256, /* from this, a row is mostly whole lines, which can be streamed */
-    SC_LONG_PIECE = 2048,  /* cutting a row into less wastes what the hardware prefetches */
+    SC_ASCENDING_ROW = 1024, /* up to this, a sorted index is best taken as segments */
+    SC_LONG_PIECE = 2048,    /* cutting a row into less wastes what the hardware prefetches */
 };
 
 /* What things cost, for the choice of a mode and for sharing work */
@@ -37,8 +38,9 @@ enum {
     SC_MESSAGES_PER_ROW = 2,          /* messages that take as long as starting and storing a row */
     SC_UPDATES_PER_COPIED_ROW = 4,    /* the fewest for which copies of the target pay */
     SC_MOST_GROUPS = 256,             /* of segments, for each core */
-    SC_SEGMENT_BYTES =
-        160,              /* bytes applied as they come in the time that starting a segment takes */
+    SC_SEGMENT_BYTES = 384,           /* applied in the time that starting a segment takes */
+    SC_SHORTEST_WALKED_LANE = 3,      /* positions that make up for starting a lane */
+    SC_WALK = 16 << 10,               /* positions that are walked between two looks for a run */
     SC_UNIFORM_CELLS = 4, /* the fewest for which an index is tried as constant along rows */
 };
 
@@ -48,6 +50,7 @@ enum {
     SC_RANGE_CHUNK = 4096,        /* the most positions in a chunk, where the bins are ranges */
     SC_MOST_BINS_FOR_CACHE = 256, /* that are made only to keep rows in cache */
     SC_UPDATES_PER_BIN = 1024,    /* the fewest that such a bin should have */
+    SC_UPDATES_PER_GRANULE = 128, /* that make up for staging it on its own */
     SC_SAMPLES = 128,             /* keys from which the bins' bounds are chosen */
 };
 

@@ -79,6 +79,12 @@ INLINE vector nans_in(fold_rule rule, vector numbers)
 }
 /* NOLINTEND(misc-redundant-expression) */
 
+INLINE vector negative_zeros_in(fold_rule rule, vector numbers)
+{
+    return rule.element == sizeof(f32) ? (vector)((words)numbers == UINT32_C(1) << 31)
+                                       : (vector)(numbers == UINT64_C(1) << 63);
+}
+
 /* One segment */
 
 /* Those that return a vector give the NaNs that they saw, if the rule cares. */
@@ -148,6 +154,28 @@ INLINE vector take_messages(fold_rule rule, fold_cover cover, const sc_fold *all
     return nans;
 }
 
+/*
+ * A maximum of adjacent short rows takes a vector of them at a time. That loses their order, which
+ * matters only if there is a NaN or a -0 among them.
+ */
+INLINE vector take_adjacent(fold_rule rule, fold_cover cover, const char *first, const char *end)
+{
+    size_t step = narrow_size(rule.widen, VECTOR);
+    vector best = rule.identity, doubts = {0};
+    for (const char *at = first; at < end; at += step) {
+        vector some = load_wide(rule.widen, at < end - step ? at : end - step, VECTOR);
+        __builtin_prefetch(sc_ahead(at, SC_READ_AHEAD));
+        doubts |= nans_in(rule, some) | negative_zeros_in(rule, some);
+        best = rule.combine(best, some);
+    }
+    char rows[VECTOR];
+    store(rows, best, VECTOR);
+    rule.widen = NULL;
+    for (size_t at = 0; at < VECTOR; at += cover.size)
+        take_message(rule, cover, rows + at, first, NULL);
+    return doubts;
+}
+
 __attribute__((noinline, unused)) static void
 fold_exactly(void (*reduce)(char *, const char *, size_t), sc_fold all, size_t segment, char *cells,
              size_t size)
@@ -174,7 +202,14 @@ INLINE void fold_segment(fold_rule rule, fold_cover cover, const sc_fold *all, s
     else
         nans = load_totals(rule, cover, NULL, cells);
 
-    nans |= take_messages(rule, cover, all, first, end);
+    bool are_adjacent = rule.exact_row && cover.part < VECTOR && cover.size <= VECTOR / 2 &&
+                        (cover.size & (cover.size - 1)) == 0 && !all->sources &&
+                        all->value_step == narrow_size(rule.widen, cover.size);
+    if (are_adjacent && (end - first) * cover.size >= VECTOR)
+        nans |= take_adjacent(rule, cover, all->values + first * all->value_step,
+                              all->values + end * all->value_step);
+    else
+        nans |= take_messages(rule, cover, all, first, end);
     if (!rule.exact_row && all->averages && first < end)
         divide_totals(rule, cover, (i64)(end - first) + all->resumes);
 

@@ -20,6 +20,42 @@ INLINE size_t gather_short(const sc_batch *batch, size_t size, size_t piece)
     return batch->count / GROUP * GROUP;
 }
 
+/* The same past the cache, for rows that fill whole pieces or share one. */
+INLINE size_t stream_short(const sc_batch *batch, size_t size)
+{
+    size_t rows = size < STREAMED ? STREAMED / size : 1;
+    for (cursor at = cursor_at(batch, 0, batch->count, size); at.keys < at.end;
+         next_group(&at, batch, size)) {
+        prefetch_keyed(&at, batch, size);
+        ROW_BY_ROW for (size_t j = 0; j < GROUP; j += rows)
+        {
+            const char *row = sc_ahead(batch->cells, at.keys[j] * size);
+            for (size_t done = 0; done < size; done += STREAMED)
+                stream_piece(at.values + j * size + done,
+                             rows > 1 ? collect(batch->cells, at.keys + j, size, rows)
+                                      : load(row + done, STREAMED),
+                             STREAMED);
+        }
+    }
+    return batch->count / GROUP * GROUP;
+}
+
+#define STREAM_CASE(bytes)                                                                         \
+    if (batch.size == (bytes))                                                                     \
+    return sweep.next_cells.size > 0 ? stream_short(&sweep, bytes) : stream_short(&batch, bytes)
+
+__attribute__((noinline)) static size_t stream_short_rows(const sc_batch *shared)
+{
+    sc_batch batch = own_copy(shared, false), sweep = own_copy(shared, true);
+    batch.far = is_far(shared);
+    STREAM_CASE(2);
+    STREAM_CASE(4);
+    STREAM_CASE(8);
+    if (batch.size == STREAMED)
+        return stream_short(&batch, STREAMED);
+    return batch.size % STREAMED == 0 ? stream_short(&batch, batch.size) : 0;
+}
+
 #define GATHER_CASES(piece)                                                                        \
     if (batch.size == (piece))                                                                     \
         return gather_short(&batch, piece, piece);                                                 \
@@ -34,8 +70,6 @@ __attribute__((noinline)) static size_t gather_short_rows(const sc_batch *shared
 {
     sc_batch batch = own_copy(shared, false), sweep = own_copy(shared, true);
     batch.far = is_far(shared);
-    if (batch.cell_step != batch.size || batch.value_step != batch.size)
-        return 0;
     SWEEP_CASE(1);
     SWEEP_CASE(2);
     SWEEP_CASE(4);
@@ -73,7 +107,13 @@ static void gather(const sc_batch *shared)
 {
     const sc_batch batch = *shared;
     size_t ahead = sc_rows_ahead(batch.size), within = ahead == 0 ? SC_READ_AHEAD : 0;
-    for (size_t i = gather_short_rows(shared); i < batch.count; i++)
+    size_t i = 0;
+    if (batch.cell_step == batch.size && batch.value_step == batch.size) {
+        i = batch.streams && (uintptr_t)batch.values % STREAMED == 0 ? stream_short_rows(shared)
+                                                                     : 0;
+        i = i > 0 ? i : gather_short_rows(shared);
+    }
+    for (; i < batch.count; i++)
         copy_row(batch.values + i * batch.value_step, sc_cells_of(&batch, i), batch.size,
                  sc_ahead(sc_cells_of(&batch, i + ahead < batch.count ? i + ahead : i), within));
 }

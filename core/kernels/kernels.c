@@ -22,8 +22,10 @@
 
 #include "kernels/prefetch.inc"
 #include "kernels/rows.inc"
+#include "kernels/stream.inc"
 
 #include "kernels/scatter.inc"
+#include "kernels/walk.inc"
 
 #include "kernels/division.inc"
 #include "kernels/fold.inc"
@@ -33,7 +35,6 @@
 #include "kernels/keys.inc"
 #include "kernels/magnitudes.inc"
 #include "kernels/steps.inc"
-#include "kernels/stream.inc"
 
 /* clang-format off */
 #define REDUCER(which, name, identity) \
@@ -65,6 +66,9 @@
     .widen = widen_##name, .narrow = narrow_##name, .largest = largest_##type, \
     .round_randomly = round_randomly_##name, FOLDS(type), \
     WIDENING(ADD, add_##type), WIDENING(MEAN, mean_##type), WIDENING(MUL, mul_##type)
+#define INTEGER_WALKS(bits) CELL_WALK(NONE, replace_##bits) CELL_WALK(ADD, add_##bits)
+#define FLOAT_WALKS(type, bits, walks) CELL_WALK(NONE, replace_##bits) CELL_WALK(MIN, min_##type) \
+    walks(ADD, add_##type) walks(MEAN, mean_##type) walks(MAX, max_##type)
 #define COMPLEX(type, part) MOVES(type, u64), SUMS(part, type, NULL, NULL)
 #define INDEX(type, resolver) .resolve = (resolver), .uniform = uniform_##type
 #define KEY(type) .pack = pack_##type, .unpack = unpack_##type
@@ -82,17 +86,20 @@ const sc_kernels KERNELS = {
         [SC_UINT64]        = {INTEGER(u64, u64, 0, UINT64_MAX)},
         [SC_INT8]          = {INTEGER(i8, u8, INT8_MIN, INT8_MAX)},
         [SC_INT16]         = {INTEGER(i16, u16, INT16_MIN, INT16_MAX)},
-        [SC_INT32]         = {INTEGER(i32, u32, INT32_MIN, INT32_MAX), INDEX(i32, resolve_i32)},
-        [SC_INT64]         = {INTEGER(i64, u64, INT64_MIN, INT64_MAX), INDEX(i64, resolve_wide)},
+        [SC_INT32]         = {INTEGER(i32, u32, INT32_MIN, INT32_MAX), INDEX(i32, resolve_i32),
+                              INTEGER_WALKS(u32)},
+        [SC_INT64]         = {INTEGER(i64, u64, INT64_MIN, INT64_MAX), INDEX(i64, resolve_wide),
+                              INTEGER_WALKS(u64)},
         [SC_FLOAT8_E4M3FN] = {MOVES(u8, u8)},
         [SC_FLOAT8_E5M2]   = {MOVES(u8, u8)},
-        [SC_FLOAT16]       = {HALF(f16, float16, 0x7c00)},
-        [SC_BFLOAT16]      = {HALF(bf16, bfloat16, 0x7f80)},
-        [SC_FLOAT32]       = {FLOAT(f32, u32), FLOAT32_FOLDS},
-        [SC_FLOAT64]       = {FLOAT(f64, u64), FOLDS(f64)},
+        [SC_FLOAT16]       = {HALF(f16, float16, 0x7c00), FLOAT_WALKS(f16, u16, ROW_WALKS)},
+        [SC_BFLOAT16]      = {HALF(bf16, bfloat16, 0x7f80), FLOAT_WALKS(bf16, u16, CELL_WALK)},
+        [SC_FLOAT32]       = {FLOAT(f32, u32), FLOAT32_FOLDS, FLOAT_WALKS(f32, u32, ROW_WALKS)},
+        [SC_FLOAT64]       = {FLOAT(f64, u64), FOLDS(f64), FLOAT_WALKS(f64, u64, ROW_WALKS)},
         [SC_COMPLEX64]     = {COMPLEX(c64, f32)},
         [SC_COMPLEX128]    = {COMPLEX(c128, f64)},
     },
+    GATHER_WALKS
     .gather = gather,
     .bins_of = bins_of,
     .sift = sift,

@@ -49,6 +49,7 @@ typedef struct sc_batch {
     size_t count;
     size_t size;     /* of a row of cells */
     bool far;        /* the table is unlikely to be in cache, so its rows are worth prefetching */
+    bool streams;    /* a gather should write past the cache, where it can. `fence` must follow */
     int32_t *counts; /* only for a mean: a negative number for each key, to which a row adds 1 */
 
     /* What the next batch will read. It is only prefetched, a little with each row. */
@@ -57,6 +58,26 @@ typedef struct sc_batch {
     size_t next_key_size;    /* differs from a key's if they are still indices, or packed */
     sc_upcoming next_cells;  /* for each group, if the keys sweep through the table */
 } sc_batch;
+
+/* Positions whose int64 indices and values lie side by side, in lanes of one length. */
+typedef struct sc_walk {
+    const uint64_t *indices;
+    uint64_t limit; /* of an index */
+    char *values;
+    size_t count;
+    size_t lane_length, done; /* positions in a lane, and those of the first that came before */
+
+    char *cells;      /* of the first lane, whose rows lie side by side */
+    int32_t *counts;  /* likewise; as in an sc_batch */
+    size_t lane_step; /* rows from one lane to the next */
+
+    size_t swept_step;      /* bytes from one lane's `next_cells` to the next's */
+    sc_upcoming next_cells; /* this and the rest are as in an sc_batch */
+    bool far, streams;
+} sc_walk;
+
+/* Returns how many positions it took. It stops near an index past the limit, or a full count. */
+typedef size_t sc_walk_fn(const sc_walk *walk);
 
 /* The lists of an sc_fold are read this many items past their ends, to prefetch. */
 enum { SC_FOLD_AHEAD = 32 };
@@ -110,6 +131,8 @@ typedef struct sc_dtype_kernels {
     /* `mean` adds and counts. The sums and products of 16-bit floats have float32 cells, and no
      * `row`. */
     sc_reducer reduce[SC_REDUCE_COUNT];
+    /* By the cells in a row. Most are NULL. */
+    sc_walk_fn *walk[SC_REDUCE_COUNT][8 + 1];
     /* Only for floats. `max` and `min` take no weights. */
     void (*fold[SC_REDUCE_COUNT])(const sc_fold *segments);
     /* For float32 and float64. */
@@ -150,6 +173,8 @@ typedef struct sc_kernels {
     sc_dtype_kernels of[SC_DTYPE_COUNT];
     /* Copies the row of each key to the values. */
     void (*gather)(const sc_batch *batch);
+    /* By the bytes in a row. Most are NULL. */
+    sc_walk_fn *gather_walk[16 + 1];
     /* The bin of each key; for SC_SKIP, the one past the last. True if they never descend. */
     bool (*bins_of)(uint16_t *bins, const uint32_t *keys, sc_bin_map map, size_t count);
     /*

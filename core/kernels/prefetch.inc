@@ -63,6 +63,13 @@ INLINE void next_group(cursor *at, const sc_batch *batch, size_t value_step)
     at->next_cells = sc_ahead(at->next_cells, batch->next_cells.size);
 }
 
+INLINE void prefetch_short(const void *row, size_t size)
+{
+    __builtin_prefetch(row);
+    if (size > 16 || size & (size - 1)) /* It may end on the next line. */
+        __builtin_prefetch(sc_ahead(row, size - 1));
+}
+
 /* Prefetches later cells, and this group's share of the next batch's keys. */
 INLINE void prefetch_keyed(const cursor *at, const sc_batch *batch, size_t size)
 {
@@ -71,12 +78,7 @@ INLINE void prefetch_keyed(const cursor *at, const sc_batch *batch, size_t size)
     if (at->keys >= at->far_end)
         return;
     ROW_BY_ROW for (size_t j = 0; j < GROUP; j++)
-    {
-        const void *row = sc_ahead(batch->cells, at->keys[SHORT_ROWS_AHEAD + j] * size);
-        __builtin_prefetch(row);
-        if (size > 16 || size & (size - 1)) /* It may end on the next line. */
-            __builtin_prefetch(sc_ahead(row, size - 1));
-    }
+        prefetch_short(sc_ahead(batch->cells, at->keys[SHORT_ROWS_AHEAD + j] * size), size);
 }
 
 /* The same, and its share of the next batch's values. */

@@ -53,20 +53,6 @@ INLINE vector seldom_new(vector before, vector after)
     return after;
 }
 
-/* Whether any of a group's updates, on its own, would change its cell. */
-INLINE bool changes_any(combine_fn *combine, const char *cells, const u32 *keys, const char *values,
-                        size_t size)
-{
-    size_t count = GROUP * size < VECTOR ? GROUP : VECTOR / size;
-    vector changes = {0};
-    UNROLLED for (size_t j = 0; j < GROUP; j += count)
-    {
-        vector before = collect(cells, keys + j, size, count);
-        changes |= before ^ combine(before, load(values + j * size, count * size));
-    }
-    return !is_zero(changes);
-}
-
 /* What the loops know about a reducer. It is all constant where they are inlined. */
 typedef struct reduction {
     combine_fn *combine;
@@ -98,19 +84,45 @@ INLINE void apply_group(reduction how, char *cells, const u32 *keys, const char 
         apply_row(how, cells, group[j], values + (places ? places[j] : j) * step, size);
 }
 
-/* Counts a group's keys. False, with none counted, if a count would reach 0. */
-INLINE bool count_group(i32 *counts, const u32 *keys)
+/* Counts at most a group of keys. False, with none counted, if a count would reach 0. */
+INLINE bool count_keys(i32 *counts, const u32 *keys, size_t count)
 {
     size_t group[GROUP];
-    UNROLLED for (size_t j = 0; j < GROUP; j++) group[j] = keys[j];
-    UNROLLED for (size_t j = 0; j < GROUP; j++)
+    UNROLLED for (size_t j = 0; j < count; j++) group[j] = keys[j];
+    UNROLLED for (size_t j = 0; j < count; j++)
     {
         if (__builtin_expect(++counts[group[j]] != 0, 1))
             continue;
-        ROLLED for (size_t i = 0; i <= j; i++) counts[keys[i]]--;
+        UNROLLED for (size_t i = 0; i <= j; i++) counts[group[i]]--;
         return false;
     }
     return true;
+}
+
+/* Whether so many updates are known to change no cell. After a change, a few go untested. */
+INLINE bool is_settled(reduction how, int *untested, const char *cells, const u32 *keys,
+                       const char *values, size_t count)
+{
+    enum { UNTESTED = 2 };
+    if ((*untested)-- > 0)
+        return false;
+    size_t size = how.element, each = count * size < VECTOR ? count : VECTOR / size;
+    vector changes = {0};
+    UNROLLED for (size_t j = 0; j < count; j += each)
+    {
+        vector before = collect(cells, keys + j, size, each);
+        changes |= before ^ how.combine(before, load(values + j * size, each * size));
+    }
+    *untested = is_zero(changes) ? 0 : UNTESTED;
+    return is_zero(changes);
+}
+
+/* The same reduction, for values that have been widened. */
+INLINE reduction widened(reduction how)
+{
+    how.widen = NULL;
+    how.combine_cell = how.combine == add_f32 ? add_f32_cell : NULL;
+    return how;
 }
 
 /* These apply the whole groups from row `i` up to row `end`, and return how far they came. */
@@ -119,20 +131,15 @@ enum { BETWEEN_LOOKS = 64 * GROUP }; /* the most rows at a time */
 
 INLINE size_t apply_groups(reduction how, sc_batch batch, size_t i, size_t end, size_t size)
 {
-    enum { UNTESTED = 2 }; /* groups, after one that changed something */
     size_t step = narrow_size(how.widen, size);
     cursor at = cursor_at(&batch, i, end, step);
     for (int untested = 0; at.keys < at.end; next_group(&at, &batch, step)) {
         look_ahead(&at, &batch, size, step);
-        if (how.counts && !count_group(batch.counts, at.keys))
+        if (how.counts && !count_keys(batch.counts, at.keys, GROUP))
             break;
-        if (how.settles && size == how.element && untested-- == 0) {
-            bool changes = changes_any(how.combine, batch.cells, at.keys, at.values, size);
-            untested = changes ? UNTESTED : 0;
-            if (!changes)
-                continue;
-        }
-        apply_group(how, batch.cells, at.keys, at.values, NULL, size);
+        if (!how.settles || size != how.element ||
+            !is_settled(how, &untested, batch.cells, at.keys, at.values, GROUP))
+            apply_group(how, batch.cells, at.keys, at.values, NULL, size);
     }
     return at.keys - batch.keys;
 }
@@ -149,9 +156,7 @@ INLINE size_t widen_and_apply(reduction how, sc_batch batch, size_t i, size_t en
         wide[j] = load_wide(how.widen, values + j * VECTOR / 2, VECTOR);
     batch.values = (char *)sc_ahead(wide, -(i * size));
     batch.next_values = sc_ahead(batch.next_values, -(i * size / 2));
-    how.widen = NULL;
-    how.combine_cell = how.combine == add_f32 ? add_f32_cell : NULL;
-    return apply_groups(how, batch, i, end, size);
+    return apply_groups(widened(how), batch, i, end, size);
 }
 
 INLINE size_t packed(reduction how, const sc_batch *batch, size_t i, size_t end, size_t size)
@@ -176,7 +181,7 @@ INLINE size_t placed(reduction how, const sc_batch *shared, size_t i, size_t end
         prefetch_keyed(&at, &batch, size);
         __builtin_prefetch(sc_ahead(batch.next_values, (places - batch.places) * sizeof *places));
         sc_prefetch(sc_ahead(batch.values, places[0] * step + SC_READ_AHEAD), 2 * GROUP * step);
-        if (how.counts && !count_group(batch.counts, at.keys))
+        if (how.counts && !count_keys(batch.counts, at.keys, GROUP))
             break;
         apply_group(how, batch.cells, at.keys, batch.values, places, size);
     }

@@ -1,6 +1,18 @@
 /* Stores that bypass the cache save reading the lines that they replace. */
 
+enum { STREAMED = 16 }; /* the most bytes in a piece, which is aligned to its size */
+
 #ifdef SC_BUILD_AVX2
+
+INLINE void stream_piece(char *to, vector piece, size_t size)
+{
+    if (size == sizeof(u32))
+        _mm_stream_si32((void *)to, (int)((words)piece)[0]);
+    else if (size == sizeof(u64))
+        _mm_stream_si64((void *)to, (long long)piece[0]);
+    else
+        _mm_stream_si128((void *)to, _mm256_castsi256_si128((__m256i)piece));
+}
 
 static void stream(void *to, const void *from, size_t size, const void *next)
 {
@@ -26,6 +38,11 @@ static void fence(void)
 }
 
 #else
+
+INLINE void stream_piece(char *to, vector piece, size_t size)
+{
+    store(to, piece, size);
+}
 
 static void stream(void *to, const void *from, size_t size, const void *next)
 {

@@ -221,7 +221,7 @@ static void run_counted(const workload *load, unsigned workers)
 /*
  * A few workers may get a mode with fewer passes than many do, but the passes then stay as they
  * are. Tasks are whole, so the busiest worker can have one more than the others: 75 tiles on 64
- * workers.
+ * workers. Two may leave a call to one of them, if that is quicker than sharing the extra passes.
  */
 static void work_stays_balanced_and_does_not_grow(void **state)
 {
@@ -230,7 +230,8 @@ static void work_stays_balanced_and_does_not_grow(void **state)
         int64_t items_on_most = 0;
         for (unsigned workers = MOST_WORKERS; workers >= 2; workers /= 2) {
             run_counted(load, workers);
-            assert_true(tally.path * workers <= tally.items * 8 / 5);
+            int64_t paid = tally.path * workers;
+            assert_true(paid <= tally.items * 8 / 5 || (workers < 4 && paid <= items_on_most));
             if (workers == MOST_WORKERS)
                 items_on_most = tally.items;
             else if (workers >= 8)

@@ -244,9 +244,10 @@ static void shrink(sc_machine *machine, rng *source, family kind)
     machine->narrow_keys = one_in(source, 6) ? 8 : SC_SKIP;
 }
 
-static void check_call(bench *test, family kind, sc_dtype dtype, sc_reduce reduce, bool gathers)
+/* Frees the call. */
+static void check_drawn(bench *test, family kind, random_call first)
 {
-    random_call first = make_call(&test->source, kind, dtype, reduce, gathers), second = first;
+    random_call second = first;
     second.memory = memcpy(allocate(first.size), first.memory, first.size);
     refill_call(&test->source, &second);
     expectation expected[] = {expect(&first), expect(&second)};
@@ -271,6 +272,11 @@ static void check_call(bench *test, family kind, sc_dtype dtype, sc_reduce reduc
     }
     free(first.memory);
     free(second.memory);
+}
+
+static void check_call(bench *test, family kind, sc_dtype dtype, sc_reduce reduce, bool gathers)
+{
+    check_drawn(test, kind, make_call(&test->source, kind, dtype, reduce, gathers));
 }
 
 static bool may_be_regrouped(sc_dtype dtype, sc_reduce reduce)
@@ -326,7 +332,7 @@ static void every_mode_agrees_with_the_reference(void **state)
     assert_true(test->refusals > 0 && test->reruns > 0);
 }
 
-/* For drafts, relays and warmed lanes, tiles in several planes, and rows of fixed width. */
+/* For drafts, walks and sweeps, tiles in several planes, and rows of fixed width. */
 static void variants_of_the_modes_agree(void **state)
 {
     static const family families[] = {HISTOGRAM,  SMALL_TABLE, LONG_LANES,  PLANES,   SHORT_ROWS,
@@ -335,6 +341,51 @@ static void variants_of_the_modes_agree(void **state)
         for (sc_reduce reduce = 0; reduce < SC_REDUCE_COUNT; reduce++)
             for (size_t i = 0; i < SC_COUNT_OF(families) && is_defined(dtype, reduce); i++)
                 check_call(*state, families[i], dtype, reduce, false);
+}
+
+static sc_walk_fn *walk_of(sc_runtime *runtime, const random_call *call)
+{
+    sc_plan *plan = plan_for(runtime, call);
+    sc_walk_fn *walk = ((const sc_program *)plan->tiling.state)->strategies->walk;
+    sc_plan_destroy(plan);
+    return walk;
+}
+
+/* Draws calls until several have had this kernel. */
+static void walk_agrees(bench *test, sc_walk_fn *walk, random_call like)
+{
+    static const family families[] = {SHORT_LANES, FEW_ROWS, LONG_LANES, SHORT_ROWS, HISTOGRAM};
+    for (int round = 0, wanted = 3; wanted > 0; round++) {
+        family kind = families[round % SC_COUNT_OF(families)];
+        random_call call =
+            make_call(&test->source, kind, like.self.layout.dtype, like.reduce, like.gathers);
+        test->runtimes[POOLS]->machine.narrow_keys = SC_SKIP;
+        if (walk_of(test->runtimes[POOLS], &call) == walk) {
+            check_drawn(test, kind, call);
+            wanted--;
+        } else {
+            free(call.memory);
+        }
+        assert_in_range(round, 0, 5000);
+    }
+}
+
+static void every_walk_agrees(void **state)
+{
+    bench *test = *state;
+    const sc_kernels *kernels = test->runtimes[POOLS]->machine.kernels;
+    for (random_call like = {0}; like.self.layout.dtype < SC_DTYPE_COUNT;
+         like.self.layout.dtype++) {
+        const sc_dtype_kernels *own = &kernels->of[like.self.layout.dtype];
+        size_t size = sc_dtype_size(like.self.layout.dtype);
+        for (like.reduce = 0; like.reduce < SC_REDUCE_COUNT; like.reduce++)
+            for (size_t cells = 1; cells < SC_COUNT_OF(*own->walk); cells++)
+                if (own->walk[like.reduce][cells])
+                    walk_agrees(test, own->walk[like.reduce][cells], like);
+        if (kernels->gather_walk[size])
+            walk_agrees(test, kernels->gather_walk[size],
+                        (random_call){.self = like.self, .gathers = true});
+    }
 }
 
 static void chunks_of_several_blocks_agree(void **state)
@@ -401,6 +452,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_mode_agrees_with_the_reference),
         cmocka_unit_test(variants_of_the_modes_agree),
+        cmocka_unit_test(every_walk_agrees),
         cmocka_unit_test(chunks_of_several_blocks_agree),
         cmocka_unit_test(rows_longer_than_a_buffer_agree),
         cmocka_unit_test(scatters_of_any_shape_agree),

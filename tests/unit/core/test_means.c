@@ -57,18 +57,20 @@ typedef struct long_call {
     int64_t rows, width; /* of the target */
     int64_t workers;
     int64_t shared_cache, narrow_keys;
-    bool has_sources;
+    enum { PLAIN, WITH_SOURCES, SORTED } kind;
 } long_call;
 
 enum { MESSAGES = 3 * SC_MEAN_RUN + 1000, MIB = 1 << 20 };
 
 static const long_call calls[] = {
-    {"IndexReduce", "lanes", 4, 1, 1, 8 * MIB, SC_SKIP, false},
-    {"IndexReduce", "binned", 4000, 2, 2, 8 * MIB, SC_SKIP, false}, /* by range */
-    {"IndexReduce", "binned", 4000, 1, 5, 1024, SC_SKIP, false},    /* by hash */
-    {"IndexReduce", "sorted", 12, 2, 3, 8 * MIB, 8, false},
-    {"IndexReduce", "sorted", 4, 2, 3, 8 * MIB, SC_SKIP, true},
-    {"SegmentReduce", "segments", 4, 2, 3, 8 * MIB, SC_SKIP, true},
+    {"IndexReduce", "lanes", 4, 1, 1, 8 * MIB, SC_SKIP, PLAIN},
+    {"IndexReduce", "lanes", 4, 3, 1, 8 * MIB, SC_SKIP, PLAIN},
+    {"IndexReduce", "lanes", 4, 2, 3, 8 * MIB, SC_SKIP, SORTED},    /* which runs as ascending */
+    {"IndexReduce", "binned", 4000, 2, 2, 8 * MIB, SC_SKIP, PLAIN}, /* by range */
+    {"IndexReduce", "binned", 4000, 1, 5, 1024, SC_SKIP, PLAIN},    /* by hash */
+    {"IndexReduce", "sorted", 12, 2, 3, 8 * MIB, 8, PLAIN},
+    {"IndexReduce", "sorted", 4, 2, 3, 8 * MIB, SC_SKIP, WITH_SOURCES},
+    {"SegmentReduce", "segments", 4, 2, 3, 8 * MIB, SC_SKIP, WITH_SOURCES},
 };
 
 static void *random_cells(rng *source, const sc_layout *layout)
@@ -82,18 +84,18 @@ static void *random_cells(rng *source, const sc_layout *layout)
 }
 
 /* Row 0 gets one run exactly, row 1 two runs and one update, and the other rows the rest. */
-static int32_t *draw_index(rng *source, const long_call *call)
+static int64_t *draw_index(rng *source, const long_call *call)
 {
-    int32_t *index = allocate(MESSAGES * sizeof *index);
+    int64_t *index = allocate(MESSAGES * sizeof *index);
     if (strcmp(call->op, "SegmentReduce") == 0)
-        return memcpy(index, (int32_t[]){0, SC_MEAN_RUN, 3 * SC_MEAN_RUN + 1, MESSAGES, MESSAGES},
+        return memcpy(index, (int64_t[]){0, SC_MEAN_RUN, 3 * SC_MEAN_RUN + 1, MESSAGES, MESSAGES},
                       5 * sizeof *index);
     for (int64_t i = 0; i < MESSAGES; i++) {
-        int64_t place = random_between(source, 0, i);
+        int64_t place = call->kind == SORTED ? i : random_between(source, 0, i);
         index[i] = place < i ? index[place] : 0;
         index[place] = i < SC_MEAN_RUN        ? 0
                        : i <= 3 * SC_MEAN_RUN ? 1
-                                              : (int32_t)random_between(source, 2, call->rows - 1);
+                                              : 2 + (i - 3 * SC_MEAN_RUN) * (call->rows - 2) / 1000;
     }
     return index;
 }
@@ -114,10 +116,11 @@ static void check_call(rng *source, const long_call *call, sc_dtype dtype, bool 
     bool by_offsets = strcmp(call->op, "SegmentReduce") == 0;
     const sc_layout self = DENSE(dtype, call->rows, call->width);
     const sc_layout src = DENSE(dtype, MESSAGES, call->width), sources = DENSE(SC_INT32, MESSAGES);
-    const sc_layout index = DENSE(SC_INT32, by_offsets ? call->rows + 1 : MESSAGES);
-    const sc_layout *picks = call->has_sources ? &sources : NULL;
+    const sc_layout index = DENSE(SC_INT64, by_offsets ? call->rows + 1 : MESSAGES);
+    const sc_layout *picks = call->kind == WITH_SOURCES ? &sources : NULL;
     void *cells = random_cells(source, &self), *values = random_cells(source, &src);
-    int32_t *keys = draw_index(source, call), *backwards = allocate(MESSAGES * sizeof *backwards);
+    int64_t *keys = draw_index(source, call);
+    int32_t *backwards = allocate(MESSAGES * sizeof *backwards);
     for (int32_t i = 0; i < MESSAGES; i++)
         backwards[i] = MESSAGES - 1 - i;
 
