@@ -94,6 +94,7 @@ static void apply_directly(const lanes_job *job, sc_range lanes, sc_range cells)
 {
     sc_range positions = positions_of(job, lanes);
     sc_stage stage = sc_stage_from(job->call, cells, positions.first);
+    stage.sweeps &= lanes.count > 1;
     sc_feed(job->call, &stage, positions, job->keys);
 }
 
@@ -117,6 +118,9 @@ static void apply_all(lanes_job *job)
     /* A piece is long if it can be, but the cores come first. */
     int64_t most_pieces =
         sc_max(sc_row_bytes(problem) / SC_LONG_PIECE, sc_min(cores, sc_most_pieces(problem)));
+    /* Two lanes so long would crowd the cache. Each gets a task, and is warmed at its start. */
+    if (sc_sweeps(call) && job->lanes.step * problem->size > call->machine->core_cache / 8)
+        tasks = job->lanes.count;
     job->parts = sc_min(tasks, job->lanes.count);
     job->pieces = problem->stateful ? 1 : sc_min(sc_ceil_div(tasks, job->parts), most_pieces);
     if (cores > 1 && job->pieces > cores) /* Equal pieces finish together only in whole rounds. */

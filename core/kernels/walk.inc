@@ -5,6 +5,8 @@
 
 #ifndef SC_BUILD_COMPACT
 
+enum { WALK_AHEAD = 2 * SC_READ_AHEAD }; /* bytes, since it is twice as quick over them */
+
 /* A place in a walk. The cells and counts are those of its lane. */
 typedef struct walker {
     const u64 *indices;
@@ -71,9 +73,9 @@ INLINE bool step_on(reduction how, const sc_walk *all, walker *at, size_t count,
 
 INLINE void prefetch_group(reduction how, const sc_walk *all, walker *at, size_t size)
 {
-    __builtin_prefetch(sc_ahead(at->indices, SC_READ_AHEAD));
+    __builtin_prefetch(sc_ahead(at->indices, WALK_AHEAD));
     if (!all->streams)
-        sc_prefetch(sc_ahead(at->values, SC_READ_AHEAD), GROUP * narrow_size(how.widen, size));
+        sc_prefetch(sc_ahead(at->values, WALK_AHEAD), GROUP * narrow_size(how.widen, size));
     sc_prefetch(at->next_cells, all->next_cells.size);
     at->next_cells = sc_ahead(at->next_cells, all->next_cells.size);
     if (at->indices >= at->far_end)
