@@ -39,13 +39,25 @@ bool sc_ascending_fits(const sc_strategy *strategy, const sc_machine *machine)
            sc_rows_are_adjacent(problem);
 }
 
-/* A call that would otherwise be sorted pays for its segments anyway. */
+/* How long a segment must be for this mode to beat the strategy's own. */
+static int64_t least_bytes_of(const sc_strategy *strategy)
+{
+    const sc_problem *problem = &strategy->problem;
+    bool orders = problem->form.reduce == SC_REDUCE_MAX || problem->form.reduce == SC_REDUCE_MIN;
+    if (strategy->mode == &sc_sorted_mode)
+        return 0; /* That pays for the segments anyway. */
+    if (problem->stateful)
+        return SC_STAGED_SEGMENT_BYTES;
+    /* A walk passes over the updates that change nothing, so none waits for the one before. */
+    bool passes_over =
+        orders && strategy->walk && problem->length == 1 && strategy->mode != &sc_binned_mode;
+    return passes_over ? SC_PASSED_SEGMENT_BYTES : SC_SEGMENT_BYTES;
+}
+
 static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     (void)machine;
-    strategy->tuning.ascending.least_bytes = strategy->mode == &sc_sorted_mode ? 0
-                                             : strategy->problem.stateful ? SC_SEGMENT_BYTES / 2
-                                                                          : SC_SEGMENT_BYTES;
+    strategy->tuning.ascending.least_bytes = least_bytes_of(strategy);
 }
 
 static ascending_job carve(const sc_strategy *strategy, sc_space *space)

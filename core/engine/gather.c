@@ -166,7 +166,8 @@ static bool overflows_cache(const sc_call *call)
     double output = (double)problem->count * (double)sc_row_bytes(problem);
     double index = (double)sc_layout_reach(&call->compute->signature->inputs[SC_IN_INDEX]);
     double table = output < (double)problem->reach ? output : (double)problem->reach;
-    return output + index + table > 1.25 * (double)call->machine->shared_cache;
+    return 100 * (output + index + table) >
+           SC_STREAMED_PERCENT * (double)call->machine->shared_cache;
 }
 
 static void gather_all(sc_call *call)

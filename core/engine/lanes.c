@@ -119,7 +119,8 @@ static void apply_all(lanes_job *job)
     int64_t most_pieces =
         sc_max(sc_row_bytes(problem) / SC_LONG_PIECE, sc_min(cores, sc_most_pieces(problem)));
     /* Two lanes so long would crowd the cache. Each gets a task, and is warmed at its start. */
-    if (sc_sweeps(call) && job->lanes.step * problem->size > call->machine->core_cache / 8)
+    if (sc_sweeps(call) &&
+        job->lanes.step * problem->size > call->machine->core_cache / SC_SWEPT_LANES)
         tasks = job->lanes.count;
     job->parts = sc_min(tasks, job->lanes.count);
     job->pieces = problem->stateful ? 1 : sc_min(sc_ceil_div(tasks, job->parts), most_pieces);

@@ -18,7 +18,8 @@
  * Phase two. The mode's check pass turns the index into keys (resolve.h), in whatever order it
  * wants them. A watcher is then told what will change (announce.h), and the mode applies the
  * messages: as they come (feed.h, stage.h), or a segment at a time (fold.h). An optimiser folds
- * into a buffer, and steps from there (step.h).
+ * into a buffer, and steps from there (step.h). Where the messages go to a private copy (draft.h),
+ * the two passes are one; and the plainest calls do without keys (walk.h).
  *
  * Invariants:
  *

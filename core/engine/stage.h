@@ -13,8 +13,7 @@ typedef struct sc_long_means sc_long_means;
 typedef struct sc_stage {
     const sc_call *call;
     char *rows;
-    int32_t *
-        counts; /* of each row's present run, less its length; NULL unless the problem is counted */
+    int32_t *counts;           /* for each row, below 0; NULL unless the problem is counted */
     sc_long_means *long_means; /* the earlier runs; NULL unless the problem has long means */
     int64_t origin;            /* the key of the first row */
     int64_t step;              /* bytes from one key's row to the next's */

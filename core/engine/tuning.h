@@ -38,10 +38,23 @@ enum {
     SC_MESSAGES_PER_ROW = 2,          /* messages that take as long as starting and storing a row */
     SC_UPDATES_PER_COPIED_ROW = 4,    /* the fewest for which copies of the target pay */
     SC_MOST_GROUPS = 256,             /* of segments, for each core */
-    SC_SEGMENT_BYTES = 384,           /* applied in the time that starting a segment takes */
-    SC_SHORTEST_WALKED_LANE = 3,      /* positions that make up for starting a lane */
-    SC_WALK = 16 << 10,               /* positions that are walked between two looks for a run */
     SC_UNIFORM_CELLS = 4, /* the fewest for which an index is tried as constant along rows */
+};
+
+/* Positions in order */
+enum {
+    SC_SHORTEST_WALKED_LANE = 3, /* positions that make up for starting a lane */
+    SC_WALK = 16 << 10,          /* positions that are walked between two looks for a run */
+    SC_LONG_RUN = 32,            /* equal indices, which are better not walked */
+    SC_SWEPT_LANES = 8,        /* the fewest that must fit a core's cache, for a scatter to sweep */
+    SC_STREAMED_PERCENT = 125, /* of the shared cache: a gather that touches more streams */
+};
+
+/* The ascending mode: the bytes that a segment must have, since starting it takes time */
+enum {
+    SC_SEGMENT_BYTES = 384,
+    SC_STAGED_SEGMENT_BYTES = 192,  /* if the target would otherwise be staged */
+    SC_PASSED_SEGMENT_BYTES = 3072, /* if a walk would otherwise pass over most updates */
 };
 
 /* The binned mode */

@@ -55,10 +55,10 @@ static sc_walk describe(const sc_stage *stage, sc_range positions)
 /* The updates of a long run of one index wait for each other, unless they are found by keys. */
 static bool seems_to_start_run(const sc_walk *walk)
 {
-    enum { LONG_RUN = 32 };
     const uint64_t *indices = walk->indices;
-    return walk->count >= LONG_RUN && walk->lane_length >= SC_BLOCK && indices[0] == indices[1] &&
-           indices[0] == indices[LONG_RUN / 2] && indices[0] == indices[LONG_RUN - 1];
+    return walk->count >= SC_LONG_RUN && walk->lane_length >= SC_BLOCK &&
+           indices[0] == indices[1] && indices[0] == indices[SC_LONG_RUN / 2] &&
+           indices[0] == indices[SC_LONG_RUN - 1];
 }
 
 void sc_walk_on(const sc_stage *stage, sc_range *rest, bool streams)

@@ -168,11 +168,10 @@ INLINE vector take_adjacent(fold_rule rule, fold_cover cover, const char *first,
         doubts |= nans_in(rule, some) | negative_zeros_in(rule, some);
         best = rule.combine(best, some);
     }
-    char rows[VECTOR];
-    store(rows, best, VECTOR);
+    const vector rows[] = {best};
     rule.widen = NULL;
     for (size_t at = 0; at < VECTOR; at += cover.size)
-        take_message(rule, cover, rows + at, first, NULL);
+        take_message(rule, cover, (const char *)rows + at, first, NULL);
     return doubts;
 }
 

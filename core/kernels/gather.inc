@@ -1,11 +1,22 @@
 /* The loops that only copy. They go by a row's size, whatever its dtype. */
 
+/* `size` is a constant power of two. GCC's own memcpy would move 16 bytes at a time. */
+INLINE void copy_piece(char *to, const char *from, size_t size)
+{
+    if (size < VECTOR)
+        memcpy(to, from, size);
+    UNROLLED for (size_t at = 0; at + VECTOR <= size; at += VECTOR)
+    {
+        *(loose_vector *)(to + at) = *(const loose_vector *)(from + at);
+    }
+}
+
 /* Copies `size` bytes as two pieces that may overlap: piece <= size <= 2 * piece. */
 INLINE void copy_in_two(char *to, const char *from, size_t size, size_t piece)
 {
-    memcpy(to, from, piece);
+    copy_piece(to, from, piece);
     if (size != piece)
-        memcpy(to + size - piece, from + size - piece, piece);
+        copy_piece(to + size - piece, from + size - piece, piece);
 }
 
 /* Copies the whole groups of a packed batch, and returns how many rows that was. */
@@ -85,37 +96,46 @@ __attribute__((noinline)) static size_t gather_short_rows(const sc_batch *shared
     return 0;
 }
 
-/* Prefetches a line of `later` for each line that it copies. */
-static inline void copy_row(char *to, const char *from, size_t size, const char *later)
+/* Prefetches a line of `later`, which may be NULL, for each line that it copies. */
+INLINE void copy_row(char *to, const char *from, size_t size, const char *later)
 {
+    if (later)
+        __builtin_prefetch(sc_ahead(later, size - 1));
     if (size < LINE) {
-        __builtin_prefetch(later);
+        __builtin_prefetch(later ? later : from);
         memcpy(to, from, size);
         return;
     }
     for (size_t at = 0; at < size - LINE; at += LINE) {
-        __builtin_prefetch(sc_ahead(later, at));
-        __builtin_prefetch(sc_ahead(to, at + SC_READ_AHEAD));
-        copy_in_two(to + at, from + at, LINE, LINE / 2);
+        if (later)
+            __builtin_prefetch(sc_ahead(later, at));
+        copy_piece(to + at, from + at, LINE);
     }
-    __builtin_prefetch(sc_ahead(later, size - 1));
-    __builtin_prefetch(sc_ahead(to, size - 1 + SC_READ_AHEAD));
-    copy_in_two(to + size - LINE, from + size - LINE, LINE, LINE / 2);
+    copy_piece(to + size - LINE, from + size - LINE, LINE);
 }
 
-static void gather(const sc_batch *shared)
+/* Copies the rows of a batch, from its `i`-th, to the values. */
+INLINE void gather_any(const sc_batch *shared, size_t i)
 {
     const sc_batch batch = *shared;
     size_t ahead = sc_rows_ahead(batch.size), within = ahead == 0 ? SC_READ_AHEAD : 0;
-    size_t i = 0;
-    if (batch.cell_step == batch.size && batch.value_step == batch.size) {
-        i = batch.streams && (uintptr_t)batch.values % STREAMED == 0 ? stream_short_rows(shared)
-                                                                     : 0;
-        i = i > 0 ? i : gather_short_rows(shared);
-    }
+    for (; i < batch.count && !batch.far; i++)
+        copy_row(batch.values + i * batch.value_step, sc_cells_of(&batch, i), batch.size, NULL);
     for (; i < batch.count; i++)
         copy_row(batch.values + i * batch.value_step, sc_cells_of(&batch, i), batch.size,
                  sc_ahead(sc_cells_of(&batch, i + ahead < batch.count ? i + ahead : i), within));
+}
+
+static void gather(const sc_batch *batch)
+{
+    size_t done = 0;
+    if (batch->cell_step == batch->size && batch->value_step == batch->size) {
+        if (batch->streams && (uintptr_t)batch->values % STREAMED == 0)
+            done = stream_short_rows(batch);
+        if (done == 0)
+            done = gather_short_rows(batch);
+    }
+    gather_any(batch, done);
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot stand in parentheses */

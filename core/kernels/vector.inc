@@ -51,6 +51,7 @@ enum { VECTOR = 16 };
 #define VECTOR_OF(type) type __attribute__((vector_size(VECTOR)))
 
 typedef VECTOR_OF(u64) vector;
+typedef vector loose_vector __attribute__((aligned(1), may_alias));
 
 /* `size` is a constant power of two. The rest of the vector is zero. */
 INLINE vector load(const char *from, size_t size)

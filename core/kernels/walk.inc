@@ -5,7 +5,8 @@
 
 #ifndef SC_BUILD_COMPACT
 
-enum { WALK_AHEAD = 2 * SC_READ_AHEAD }; /* bytes, since it is twice as quick over them */
+/* A walk gets through its operands so fast that it has to prefetch them from further off. */
+enum { WALK_AHEAD = 2 * SC_READ_AHEAD };
 
 /* A place in a walk. The cells and counts are those of its lane. */
 typedef struct walker {
@@ -14,7 +15,7 @@ typedef struct walker {
     i32 *counts;
     const void *next_cells;
     const u64 *far_end; /* of the groups that prefetch a later group's rows */
-    int untested;
+    int untested;       /* see is_settled */
 } walker;
 
 INLINE void gather_some(const walker *at, const u32 *keys, size_t count, size_t size, bool streams)
@@ -103,7 +104,7 @@ INLINE size_t walk_lanes(reduction how, const sc_walk *shared, size_t size, bool
 {
     sc_walk all = *shared; /* which the stores, unlike `shared`, are known not to change */
     all.streams = streams;
-    all.limit = (u32)all.limit; /* It is no more, and so a key takes no instruction to cut short. */
+    all.limit = (u32)all.limit; /* It fits; a compiler that knows so need not cut keys short. */
     size_t far = all.far ? sc_max((i64)all.count - SHORT_ROWS_AHEAD - GROUP + 1, 0) : 0;
     walker at = {all.indices,          all.values,        all.cells, all.counts,
                  all.next_cells.first, all.indices + far, 0};
