@@ -82,6 +82,8 @@ static void measure(const sc_strategy *strategy, sc_space *space)
 static ascending_job job_for(sc_call *call)
 {
     sc_space space = call->space;
+    if (!space.kept.memory || !space.scratch.memory)
+        __builtin_unreachable(); /* Only `measure` carves without memory. */
     ascending_job job = carve(call->strategy, &space);
     job.call = call;
     return job;

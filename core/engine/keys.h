@@ -20,7 +20,7 @@ sc_keys sc_keys_carve(const sc_problem *problem, sc_arena *kept);
 /* The check pass, which fills them if they are kept. */
 void sc_keys_fill(sc_call *call, sc_keys keys);
 
-/* An sc_mode's `announce`, for keys that are kept. */
+/* An sc_mode's `announce`. It reads the index again if the keys are not kept. */
 void sc_keys_announce(sc_call *call, sc_keys keys, sc_writes *writes);
 
 /* Gives the whole keys of some positions, in `buffer` or where they are kept, and says where the

@@ -31,7 +31,7 @@ typedef struct sc_strategy {
     struct {
         struct {
             bool drafts;       /* unless its keys are to be kept */
-            int64_t per_stage; /* lanes staged, or warmed, at a time */
+            int64_t per_stage; /* lanes staged at a time */
         } lanes;
         struct {
             int width_bits;

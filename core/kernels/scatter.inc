@@ -33,13 +33,18 @@ INLINE vector collect(const char *cells, const u32 *keys, size_t size, size_t co
     vector doubles = {0};
     UNROLLED for (size_t j = 0; j < count; j++)
     {
-        const void *cell = sc_ahead(cells, keys[j] * size);
+        union { /* A gather's "cell" may be a row of smaller ones, and no more aligned than they. */
+            u16 half;
+            u32 single;
+            u64 whole;
+        } cell;
+        memcpy(&cell, sc_ahead(cells, keys[j] * size), size < sizeof cell ? size : sizeof cell);
         if (size == 2)
-            halves[j] = *(const u16 *)cell;
+            halves[j] = cell.half;
         else if (size == 4)
-            singles[j] = *(const u32 *)cell;
+            singles[j] = cell.single;
         else
-            doubles[j] = *(const u64 *)cell;
+            doubles[j] = cell.whole;
     }
     return size == 2 ? (vector)halves : size == 4 ? (vector)singles : doubles;
 }

@@ -42,7 +42,7 @@ static st_pool plan(st_command *command)
     st_outline stored[ST_MAX_SLOTS] = {0};
     if (look_up(self, stored, fault))
         self->prepared = st_prepared_create(command->state, command->result->allocator, self->call,
-                                            stored, false, fault);
+                                            stored, ST_FOR_LATER, fault);
     return self->prepared ? st_pool_or_inline(self->prepared->load_cost) : ST_INLINE;
 }
 

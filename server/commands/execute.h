@@ -5,8 +5,9 @@
  *   foresee -> begin -> reserve -> sc_runs_check -> add_output -> sc_runs_apply -> apply -> end
  *
  * The transaction gets a change for each tensor that the call writes. The kernel announces each
- * range before it writes there, which tells the log what to record and readers what to copy. A call
- * on a table with parts has steps of its own within these (table_run.h).
+ * range before it writes there, which tells the log what to record and readers what to copy. Spare
+ * pages are announced whole, when they replace a tensor's. A call on a table with parts has steps
+ * of its own within these (table_run.h).
  */
 #ifndef SERVER_COMMANDS_EXECUTE_H
 #define SERVER_COMMANDS_EXECUTE_H

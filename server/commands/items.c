@@ -92,8 +92,9 @@ bool st_item_plan(st_list_item *item)
         wire_part part = tensor ? wire_part_of(st_call_stored(call, i)->name) : WIRE_WHOLE;
         stored[i] = st_outline_of(st_tensor_part(tensor, part));
     }
-    st_prepared *prepared = execution->prepared = st_prepared_create(
-        list->command.state, list->allocator, call, stored, true, fault_of(item));
+    st_prepared *prepared = execution->prepared =
+        st_prepared_create(list->command.state, list->allocator, call, stored,
+                           list->count == 1 ? ST_ALONE : ST_IN_BATCH, fault_of(item));
     if (!prepared)
         return false;
     for (size_t i = 0; i < call->op->input_count; i++)

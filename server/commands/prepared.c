@@ -163,28 +163,29 @@ bool st_op_is_plugin(const st_state *state, const sc_op *op)
 }
 
 /*
- * A result that may be spoilt needs no separate pass over the index. So where the index is much of
- * the work, and memory is plentiful, an existing `out` is computed in spare pages.
+ * A result that may be spoilt needs no separate pass over the index. So where that is much of the
+ * work, a gather fills spare pages in place of an existing `out`. They must not make anything run
+ * short: the call is alone, it needs little else, and half of the memory stays free.
  */
 static bool take_spare_pages(st_prepared *prepared)
 {
-    enum { LEAST_SPARE = 256 << 10, MOST_PER_INDEX_BYTE = 4 };
-    const sc_request *request = &prepared->request;
+    enum { INDEX = 1, OUT = 2, LEAST_SPARE = 256 << 10, MOST_PER_INDEX_BYTE = 4 };
+    bool is_gather = !prepared->is_plugin && prepared->op->input_count == OUT;
+    if (!is_gather || !prepared->creates || prepared->table.is_keyed || prepared->request.overlaps)
+        return false;
     st_memory *memory = prepared->state->memory;
-    st_slot *output = &prepared->slots[prepared->op->input_count];
-    int64_t size = sc_layout_bytes(&output->layout), index = 0;
-    for (size_t i = 0; i < prepared->op->input_count; i++)
-        if (prepared->op->inputs[i].flags & SC_PORT_CACHED)
-            index = sc_max(index, sc_layout_reach(&prepared->slots[i].layout));
     st_memory_usage usage = st_memory_usage_of(memory);
-    return prepared->creates && !prepared->is_plugin && !request->inplace && !request->overlaps &&
-           size >= LEAST_SPARE && size / MOST_PER_INDEX_BYTE <= index &&
-           usage.used + size <= usage.limit / 2 &&
-           st_buffer_acquire(memory, &output->buffer, size, ST_NEED_OPTIONAL, false);
+    st_slot *slots = prepared->slots;
+    uint64_t size = sc_layout_bytes(&slots[OUT].layout),
+             index = sc_layout_reach(&slots[INDEX].layout);
+    uint64_t wanted = sc_saturating_add(usage.used + size, prepared->load_cost);
+    return size >= LEAST_SPARE && size / MOST_PER_INDEX_BYTE <= index &&
+           wanted <= usage.limit / 2 &&
+           st_buffer_acquire(memory, &slots[OUT].buffer, size, ST_NEED_OPTIONAL, false);
 }
 
 static void make_request(st_prepared *prepared, const st_call *call, bool output_exists,
-                         bool immediate)
+                         st_occasion occasion)
 {
     const st_slot *output = st_prepared_output(prepared);
     sc_request *request = &prepared->request;
@@ -203,7 +204,8 @@ static void make_request(st_prepared *prepared, const st_call *call, bool output
             request->overlaps |= 1U << i;
     }
     request->disposable_output =
-        !output->name[0] || (immediate && (!output_exists || take_spare_pages(prepared)));
+        !output->name[0] || (output_exists ? occasion == ST_ALONE && take_spare_pages(prepared)
+                                           : occasion != ST_FOR_LATER);
 }
 
 /* A keyed table and its state get so many rows. NULL on failure. */
@@ -227,11 +229,11 @@ static sc_plan *create_plan(const st_prepared *prepared, sc_request request, int
 }
 
 /* A keyed table is planned as if every id were new, for the checks and for the size of the work. */
-static bool plan(st_prepared *prepared, const st_call *call, bool output_exists, bool immediate,
-                 wire_fault *fault)
+static bool plan(st_prepared *prepared, const st_call *call, bool output_exists,
+                 st_occasion occasion, wire_fault *fault)
 {
     const st_table_use *table = &prepared->table;
-    make_request(prepared, call, output_exists, immediate);
+    make_request(prepared, call, output_exists, occasion);
     sc_arg args[SC_MAX_ATTRS];
     sc_request request = prepared->request;
     request.allocator = prepared->allocator;
@@ -294,7 +296,7 @@ static bool within_work_limit(const st_prepared *prepared, wire_fault *fault)
 }
 
 st_prepared *st_prepared_create(st_state *state, const sc_allocator *allocator, const st_call *call,
-                                const st_outline stored[ST_MAX_SLOTS], bool immediate,
+                                const st_outline stored[ST_MAX_SLOTS], st_occasion occasion,
                                 wire_fault *fault)
 {
     size_t inputs = call->op->input_count;
@@ -311,10 +313,10 @@ st_prepared *st_prepared_create(st_state *state, const sc_allocator *allocator, 
 
     bool valid = true;
     for (size_t i = 0; i < inputs && valid; i++)
-        valid = resolve_input(prepared, call, i, &stored[i], immediate, fault);
+        valid = resolve_input(prepared, call, i, &stored[i], occasion != ST_FOR_LATER, fault);
     if (valid && resolve_output(prepared, call, &stored[inputs], fault) &&
         st_table_use_resolve(prepared, call, fault) &&
-        plan(prepared, call, stored[inputs].exists, immediate, fault) &&
+        plan(prepared, call, stored[inputs].exists, occasion, fault) &&
         st_table_use_check(prepared, fault) && within_work_limit(prepared, fault))
         return prepared;
     st_prepared_destroy(prepared);

@@ -70,12 +70,13 @@ typedef struct st_outline {
 /* With the store's lock or a claim. Accepts NULL. */
 st_outline st_outline_of(const st_tensor *tensor);
 
-/*
- * `stored` has, for each slot, the outline of the tensor that it names. A call that is
- * `immediate` runs once, with no tensor changing meanwhile and `call` still valid. NULL on failure.
+/* A call that is not for later runs once, with no tensor changing meanwhile and `call` still valid.
  */
+typedef enum st_occasion { ST_FOR_LATER, ST_IN_BATCH, ST_ALONE } st_occasion;
+
+/* `stored` has, for each slot, the outline of the tensor that it names. NULL on failure. */
 st_prepared *st_prepared_create(st_state *state, const sc_allocator *allocator, const st_call *call,
-                                const st_outline stored[ST_MAX_SLOTS], bool immediate,
+                                const st_outline stored[ST_MAX_SLOTS], st_occasion occasion,
                                 wire_fault *fault);
 
 /* What only phase two knows of a call on a table. */

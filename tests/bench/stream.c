@@ -75,7 +75,7 @@ __attribute__((visibility("default"))) double stream_seconds(const operand *oper
 double stream_seconds(const operand *operands, size_t count, unsigned threads)
 {
     race self = {operands, count, threads < MOST_THREADS ? threads : MOST_THREADS, 0, 0};
-    pthread_t helpers[MOST_THREADS];
+    pthread_t helpers[MOST_THREADS] = {0};
     for (unsigned i = 1; i < self.threads; i++)
         if (pthread_create(&helpers[i], NULL, help, &self) != 0)
             abort();

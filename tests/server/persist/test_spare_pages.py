@@ -1,8 +1,8 @@
-"""A large `out` is computed in spare pages, which then replace its own. None of that may show."""
+"""A gather fills spare pages, which then replace those of its `out`. None of that may show."""
 
 import numpy as np
 import pytest
-from driver import MIB, MODES, STOP, adding
+from driver import MIB, MODES, STOP
 
 CELLS = 4 * MIB  # more than a connection's buffers hold, so that a download stays unfinished
 TABLE = np.arange(1, 1001, dtype="int32")
@@ -48,13 +48,13 @@ def test_a_bad_last_index_changes_nothing(daemon, op):
     assert daemon.everything() == before
 
 
-def test_a_batch_takes_the_result_only_if_all_of_it_succeeds(daemon):
-    index = load(daemon)
-    daemon.fill("count", [1])
-    for row, status, expected in (1, 400, -1), (0, 200, TABLE[index]):
-        calls = {"op": "Gather"} | GATHER, {"op": "ScatterNd"} | adding("count", [row])
-        daemon.ask("POST /v1/batch", {"calls": calls}, status=status)
-        assert (daemon.array("out") == expected).all()
+def test_they_take_no_room_that_the_rest_of_a_batch_needs(daemon):
+    index = load(daemon, "--max-memory=128M", "--durability=snapshot")
+    large = {"self": {"tensor": "table", "shape": [1, 84 * MIB // 4], "strides": [0, 0]}}
+    select = {"op": "IndexSelect", "index": [0], "out": "large", "ttl": 60} | large
+    daemon.ask("POST /v1/batch", {"calls": [{"op": "Gather"} | GATHER, select]})
+    daemon.ask("DELETE /v1/tensors/large")
+    assert (daemon.array("out") == TABLE[index]).all()
 
 
 def test_a_download_keeps_what_it_began_with(daemon):
