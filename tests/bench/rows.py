@@ -224,8 +224,11 @@ Maker = Callable[[Context, Connection, Shape], Iterator[Race]]
 def _run(bench: Context, daemon: Connection, race: Race, shape: Shape) -> tuple[float, float]:
     """The speed-ups in-process and through the daemon."""
     daemon.replies.clear()
-    ours = {"stored": race.stored} | ({"here": race.in_process} if race.in_process else {})
-    took = bench.best_times(ours, race.peers)
+    if race.in_process:  # The daemon's copies would leave the caches cold for whoever came next.
+        took = bench.best_times({"stored": race.stored})
+        took |= bench.best_times({"here": race.in_process}, race.peers)
+    else:
+        took = bench.best_times({"stored": race.stored}, race.peers)
     peer = min(race.peers, key=took.__getitem__)
     here = took.get("here") or max(daemon.kernel_seconds(), 1e-6)
     durations = map(milliseconds, (here, took["stored"], took[peer]))
