@@ -41,9 +41,11 @@ INLINE bool apply_some(reduction how, walker *at, const u32 *keys, size_t count,
     const char *values = at->values;
     vector wide[GROUP * sizeof(f32) / VECTOR];
     if (how.widen && size == how.element) {
-        size_t piece = count * size < VECTOR ? count * size : VECTOR;
-        UNROLLED for (size_t j = 0; j < count * size / piece; j++) wide[j] =
-            load_wide(how.widen, values + j * piece / 2, piece);
+        size_t all = count * size, piece = all < VECTOR ? all : VECTOR;
+        UNROLLED for (size_t done = 0; done < all; done += piece)
+        {
+            wide[done / VECTOR] = load_wide(how.widen, values + done / 2, piece);
+        }
         values = (const char *)wide;
         how = widened(how);
     }
