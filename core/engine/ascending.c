@@ -34,7 +34,7 @@ bool sc_ascending_fits(const sc_strategy *strategy, const sc_machine *machine)
     /* A long row stays in cache while its updates stream by, which a fold would cut into strips. */
     if (!problem->stateful && sc_row_bytes(problem) > SC_ASCENDING_ROW)
         return false;
-    return problem->values.rank == 1 && sc_lanes_of(problem).apart &&
+    return problem->values.rank == 1 && strategy->lanes.apart &&
            strategy->traffic >= (uint64_t)machine->grain && has_kernel &&
            sc_rows_are_adjacent(problem);
 }

@@ -25,7 +25,7 @@ static int64_t keys_in(const sc_lanes *lanes, int64_t count)
 static void tune(sc_strategy *strategy, const sc_machine *machine)
 {
     const sc_problem *problem = &strategy->problem;
-    sc_lanes lanes = sc_lanes_of(problem);
+    sc_lanes lanes = strategy->lanes;
     int64_t keys = machine->core_cache / 32 / sc_stage_row_size(problem);
     strategy->tuning.lanes.per_stage = sc_clamp(keys / lanes.step, 1, lanes.count);
     strategy->tuning.lanes.drafts =

@@ -89,7 +89,7 @@ typedef struct sc_call {
     sc_lane_table *lane_table;
     void *sort_spare;    /* the buffer that the sorted mode has done with */
     bool drafted;        /* the check pass made all of the result, in a draft (draft.h) */
-    atomic_bool refused; /* an index is out of bounds, or not uniform as the strategy needs */
+    atomic_bool refused; /* an index is out of bounds, or the strategy guessed wrong */
 } sc_call;
 
 struct sc_mode {

@@ -49,7 +49,7 @@ static const sc_mode *choose_for_scatter(const sc_strategy *strategy, const sc_m
     if (problem->stateful && !is_worth_staging(problem))
         return &sc_sorted_mode;
 
-    sc_lanes lanes = sc_lanes_of(problem);
+    sc_lanes lanes = strategy->lanes;
     uint64_t bytes = lane_bytes(problem, &lanes);
     bool by_lane = !problem->stateful || lanes.apart;
     bool divide = by_lane && lanes_divide(strategy, &lanes);
@@ -110,7 +110,7 @@ static const sc_mode *choose_cached_mode(const sc_strategy *strategy, const sc_m
     if (problem->form.has_messages && !problem->form.by_offsets)
         return &sc_sorted_mode;
     if (strategy->mode == &sc_lanes_mode && strategy->cores > 1 &&
-        sc_row_bytes(problem) <= SC_SHORT_ROW && sc_lanes_of(problem).count == 1 &&
+        sc_row_bytes(problem) <= SC_SHORT_ROW && strategy->lanes.count == 1 &&
         sc_ranges_fit(strategy, machine))
         return &sc_binned_mode;
     if (strategy->mode == &sc_binned_mode && problem->form.reduce != SC_REDUCE_NONE &&
@@ -149,10 +149,10 @@ static void plan_strategy(sc_strategy *strategy, const sc_signature *signature, 
     const sc_layout *target = form->gathers ? &signature->inputs[SC_IN_TARGET] : signature->output;
     sc_problem_init(&strategy->problem, form, target, signature->inputs);
     strategy->problem.uniform = uniform;
-    if (strategy->problem.count > 0)
+    if (strategy->problem.count > 0) {
         strategy->lanes = sc_lanes_of(&strategy->problem);
-    strategy->walk =
-        strategy->problem.count > 0 ? sc_choose_walk(strategy, signature->machine) : NULL;
+        strategy->walk = sc_choose_walk(strategy, signature->machine);
+    }
     strategy->disposable = signature->disposable_output;
     strategy->traffic = traffic_of(&strategy->problem, signature->inplace);
     strategy->cores = sc_cores_for(signature, strategy->traffic);

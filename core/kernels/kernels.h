@@ -244,14 +244,6 @@ static inline void sc_prefetch_row(const char *row, size_t size)
     sc_prefetch(row, sc_prefetched_of(row, size));
 }
 
-/* For what is read once, and should not push the target out of the cache. */
-static inline void sc_prefetch_once(const void *memory, size_t size)
-{
-    for (size_t offset = 0; offset < size; offset += 64)
-        __builtin_prefetch(sc_ahead(memory, offset), 0, 0);
-    __asm__ volatile("");
-}
-
 /* Brings memory into cache by reading it, since a processor drops most of a burst of prefetches. */
 static inline void sc_touch(const void *memory, size_t size)
 {
