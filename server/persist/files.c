@@ -166,8 +166,21 @@ void st_files_reclaim(st_files *files, st_wal *wal)
     if (dropped && st_wal_flush(wal, &ignored))
         for (const st_file *file = dropped; file; file = file->next)
             files->folder->disk->remove(files->folder->root, st_file_path_in(file).text);
+    files->has_removed |= dropped != NULL;
     forget(dropped);
     pthread_mutex_unlock(&files->removing);
+}
+
+uint64_t st_files_settle(st_files *files)
+{
+    pthread_mutex_lock(&files->removing);
+    if (files->has_removed) {
+        files->folder->disk->flush_all(files->folder->root);
+        files->settled++;
+    }
+    files->has_removed = false;
+    pthread_mutex_unlock(&files->removing);
+    return files->settled;
 }
 
 void st_files_forget_dropped(st_files *files)

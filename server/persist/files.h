@@ -29,9 +29,11 @@ typedef struct st_file {
 typedef struct st_files {
     const st_folder *folder;
     _Atomic uint64_t last_serial;
+    _Atomic uint64_t settled; /* how often st_files_settle has had work */
 
     /* Private. */
     pthread_mutex_t removing; /* held while files are removed, which is slow; before `lock` */
+    bool has_removed;         /* since the last st_files_settle; under `removing` */
     pthread_mutex_t lock;
     st_tree needed; /* by id and serial */
     st_file *dropped;
@@ -72,6 +74,12 @@ void st_files_drop_before(st_files *files, uint64_t epoch);
 
 /* Removes the dropped files, once it has waited for the log's flush. */
 void st_files_reclaim(st_files *files, st_wal *wal);
+
+/*
+ * Has the file system hand out the room of the files that were removed, and returns `settled`.
+ * btrfs counts that room as free at once, but may refuse it until its next commit.
+ */
+uint64_t st_files_settle(st_files *files);
 
 /* Leaves the dropped files to st_files_sweep. */
 void st_files_forget_dropped(st_files *files);

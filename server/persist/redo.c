@@ -248,24 +248,34 @@ static bool reserve_content(st_redo *redo, st_transaction *transaction, st_chang
            reserve_room(redo, transaction, bytes, false, fault);
 }
 
+static bool reserve_change(st_redo *redo, st_transaction *transaction, st_change *change,
+                           uint64_t bytes, wire_fault *fault)
+{
+    bool reserved = change->kind == ST_CHANGE_OVERWRITE
+                        ? reserve_overwrite(redo, transaction, change, bytes, fault)
+                    : is_new(change) || change->kind == ST_CHANGE_RESIZE
+                        ? reserve_content(redo, transaction, change, fault)
+                        : reserve_room(redo, transaction, 0, !change->id, fault);
+    if (!reserved)
+        discard(&redo->journal, change);
+    return reserved;
+}
+
 static bool reserve(st_journal *journal, st_transaction *transaction, st_change *change,
                     uint64_t bytes, wire_fault *fault)
 {
     st_redo *redo = redo_of(journal);
     if (transaction->room.bytes == 0 && !st_wal_is_in_place(redo->wal, fault))
         return false;
-    if (!change->logged)
+    uint64_t settled = redo->files.settled;
+    wire_fault refusal;
+    if (!change->logged || reserve_change(redo, transaction, change, bytes, &refusal) ||
+        (st_files_settle(&redo->files) != settled &&
+         reserve_change(redo, transaction, change, bytes, &refusal)))
         return true;
-    bool reserved = change->kind == ST_CHANGE_OVERWRITE
-                        ? reserve_overwrite(redo, transaction, change, bytes, fault)
-                    : is_new(change) || change->kind == ST_CHANGE_RESIZE
-                        ? reserve_content(redo, transaction, change, fault)
-                        : reserve_room(redo, transaction, 0, !change->id, fault);
-    if (!reserved) {
-        discard(journal, change);
-        redo->refusals++;
-    }
-    return reserved;
+    *fault = refusal;
+    redo->refusals++;
+    return false;
 }
 
 static void release(st_journal *journal, st_transaction *transaction)

@@ -174,10 +174,16 @@ static int flush(int file)
     return begin(EIO) && add_for(FLUSH, file) ? end(0) : -1;
 }
 
-/* flush_all is left out: no workload here writes enough files. */
+/* It makes nothing last, as no workload here writes enough files to rely on it. */
+static int flush_all(int root)
+{
+    (void)root;
+    return 0;
+}
+
 const st_disk recorder = {create,       make_folder,   rename_file, remove_file,
                           flush_folder, write_file_at, allocate,    truncate_file,
-                          write_back,   flush,         NULL};
+                          write_back,   flush,         flush_all};
 
 static void adopt(const char *path, const char *name)
 {
