@@ -264,6 +264,15 @@ static void fold_batch(const sc_fold_plan *plan, const sc_fold *all)
     }
 }
 
+/* Those of the head that has this cell of a row. No strip spans two heads. */
+static const char *weights_at(const sc_fold_plan *plan, int64_t cell)
+{
+    const sc_problem *problem = plan->call->problem;
+    if (problem->form.heads <= 1)
+        return plan->weights;
+    return plan->weights + cell / (problem->length / problem->form.heads) * sc_head_bytes(problem);
+}
+
 void sc_fold_segments(const sc_fold_plan *plan, sc_range segments, sc_range cells, char *target,
                       const int64_t *rows)
 {
@@ -275,14 +284,14 @@ void sc_fold_segments(const sc_fold_plan *plan, sc_range segments, sc_range cell
                    .averages = problem->form.reduce == SC_REDUCE_MEAN,
                    .has_wide_cells = plan->dtype != problem->dtype,
                    .value_step = step * problem->size,
-                   .sources = sources,
-                   .weights = plan->weights};
+                   .sources = sources};
 
     for (sc_strip strip = sc_strips(&problem->form.slice, cells, plan->cells.size);
          sc_next_strip(&strip);) {
         char *first = target + strip.offset[SC_TARGET] * sc_dtypes[plan->dtype].size;
         all.values = sc_ahead(plan->call->values, strip.offset[SC_VALUES] * problem->size);
         all.length = strip.length;
+        all.weights = weights_at(plan, cells.first + strip.done);
         for (sc_range rest = {0, segments.count}; rest.count > 0;) {
             sc_range batch = sc_take(&rest, plan->batch);
             all.cells = rows ? first : first + batch.first * plan->cell_step;

@@ -2,6 +2,11 @@
 
 #include "base/dtype.h"
 
+size_t sc_head_bytes(const sc_problem *problem)
+{
+    return problem->count * sc_dtypes[problem->accumulator].size;
+}
+
 sc_messages sc_messages_carve(const sc_problem *problem, const sc_mode *mode, sc_arena *kept)
 {
     sc_messages messages = {0};
@@ -9,8 +14,7 @@ sc_messages sc_messages_carve(const sc_problem *problem, const sc_mode *mode, sc
         messages.sources =
             sc_arena_take(kept, (uint64_t)problem->count + SC_FOLD_AHEAD, sizeof(uint32_t));
     if (problem->form.weights)
-        messages.weights =
-            sc_arena_take(kept, problem->count, sc_dtypes[problem->accumulator].size);
+        messages.weights = sc_arena_take(kept, problem->form.heads, sc_head_bytes(problem));
     return messages;
 }
 
@@ -37,7 +41,7 @@ static bool keeps_weights(const sc_call *call)
 {
     const sc_problem *problem = call->problem;
     const sc_form *form = &problem->form;
-    bool moves = call->mode == &sc_sorted_mode || form->bounds == SC_BOUNDS_SKIP;
+    bool moves = call->mode == &sc_sorted_mode || form->bounds == SC_BOUNDS_SKIP || form->heads > 1;
     return form->weights && (moves || problem->accumulator != problem->dtype ||
                              sc_vector_from(call->compute, form->weights, 0).step != 1);
 }
@@ -48,11 +52,21 @@ const char *sc_weights_of(const sc_call *call)
     return input && !keeps_weights(call) ? call->compute->inputs[input] : call->messages.weights;
 }
 
+static sc_vector given_weights(const sc_call *call, int64_t head, int64_t first)
+{
+    int input = call->problem->form.weights;
+    int64_t offset = head > 0 ? head * call->compute->signature->inputs[input].strides[1] : 0;
+    sc_vector weights = sc_vector_from(call->compute, input, first);
+    weights.data += offset * call->problem->size;
+    return weights;
+}
+
 /* `weights` are side by side, in the dtype of the values. */
-static void store_weights(const sc_call *call, sc_range places, const void *weights)
+static void store_weights(const sc_call *call, int64_t head, sc_range places, const void *weights)
 {
     const sc_problem *problem = call->problem;
-    void *to = call->messages.weights + places.first * sc_dtypes[problem->accumulator].size;
+    void *to = call->messages.weights + head * sc_head_bytes(problem) +
+               places.first * sc_dtypes[problem->accumulator].size;
     if (problem->accumulator != problem->dtype)
         sc_element_kernels(call)->widen(to, weights, places.count);
     else
@@ -61,20 +75,32 @@ static void store_weights(const sc_call *call, sc_range places, const void *weig
 
 void sc_keep_weights(const sc_call *call, sc_range places, const uint32_t *positions)
 {
-    sc_vector weights = sc_vector_from(call->compute, call->problem->form.weights, 0);
     size_t size = call->problem->size;
-    sc_buffer fetched;
-    call->kernels->gather(&(sc_batch){.cells = (char *)weights.data,
-                                      .cell_step = weights.step * size,
-                                      .values = fetched.bytes,
-                                      .value_step = size,
-                                      .keys = positions,
-                                      .count = places.count,
-                                      .size = size,
-                                      .far = true,
-                                      .next_keys = positions,
-                                      .next_values = &fetched});
-    store_weights(call, places, fetched.bytes);
+    for (int64_t head = 0; head < call->problem->form.heads; head++) {
+        sc_vector weights = given_weights(call, head, 0);
+        sc_buffer fetched;
+        call->kernels->gather(&(sc_batch){.cells = (char *)weights.data,
+                                          .cell_step = weights.step * size,
+                                          .values = fetched.bytes,
+                                          .value_step = size,
+                                          .keys = positions,
+                                          .count = places.count,
+                                          .size = size,
+                                          .far = head == 0,
+                                          .next_keys = positions,
+                                          .next_values = &fetched});
+        store_weights(call, head, places, fetched.bytes);
+    }
+}
+
+static void keep_weights_in_order(const sc_call *call, sc_range block)
+{
+    for (int64_t head = 0; head < call->problem->form.heads; head++) {
+        sc_vector weights = given_weights(call, head, block.first);
+        sc_buffer collected;
+        sc_element_kernels(call)->copy(collected.bytes, 1, weights.data, weights.step, block.count);
+        store_weights(call, head, block, collected.bytes);
+    }
 }
 
 static bool has_skips(const uint32_t *sources, int64_t count)
@@ -97,12 +123,8 @@ bool sc_keep_part(sc_call *call, int64_t parts, int64_t part)
         if (!sc_read_sources(call, block, sources))
             call->refused = true;
         skips |= form->bounds == SC_BOUNDS_SKIP && has_skips(sources, block.count);
-        if (!keeps_weights(call))
-            continue;
-        sc_vector weights = sc_vector_from(call->compute, form->weights, block.first);
-        sc_buffer collected;
-        sc_element_kernels(call)->copy(collected.bytes, 1, weights.data, weights.step, block.count);
-        store_weights(call, block, collected.bytes);
+        if (keeps_weights(call))
+            keep_weights_in_order(call, block);
     }
     return skips;
 }

@@ -25,7 +25,12 @@ void sc_keep_messages(sc_call *call);
 /* Fills at most SC_BLOCK places of the kept weights with those of the given positions. */
 void sc_keep_weights(const sc_call *call, sc_range places, const uint32_t *positions);
 
-/* NULL, or a weight for each of the kept sources, side by side in the accumulator's dtype. */
+/*
+ * NULL, or a weight for each of the kept sources, side by side in the accumulator's dtype. Those
+ * of each further head follow, `sc_head_bytes` apart.
+ */
 const char *sc_weights_of(const sc_call *call);
+
+size_t sc_head_bytes(const sc_problem *problem);
 
 #endif

@@ -48,12 +48,12 @@ static void drop_skipped(const sc_call *call, int64_t *starts)
     size_t size = sc_dtypes[problem->accumulator].size;
     uint32_t *sources = call->messages.sources;
     char *weights = call->messages.weights;
-    int64_t kept = 0;
+    int64_t kept = 0, heads = weights ? problem->form.heads : 0;
     for (int64_t s = 0; s < problem->span; s++) {
         int64_t i = starts[s], end = starts[s + 1];
         for (starts[s] = kept; i < end; i++) {
-            if (weights)
-                memmove(weights + kept * size, weights + i * size, size);
+            for (int64_t head = 0, first = 0; head < heads; head++, first += problem->count)
+                memmove(weights + (first + kept) * size, weights + (first + i) * size, size);
             sources[kept] = sources[i];
             kept += sources[i] != SC_SKIP;
         }

@@ -41,7 +41,8 @@ typedef struct sc_form {
     bool by_offsets;      /* the index holds offsets, and the values take the target's place */
     int sources, weights; /* the inputs that have these, or 0 */
     sc_coordinate source; /* the rows of the values; without messages, each element starts one */
-    int passes;           /* how often a row of the target's size is read or written */
+    int64_t heads; /* weights of each message. If several, the slice's first axis is theirs */
+    int passes;    /* how often a row of the target's size is read or written */
 
     /* For the text of a refusal. */
     bool tuples;   /* the index's last axis holds the coordinates */

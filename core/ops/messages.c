@@ -18,6 +18,8 @@ static void find_inputs(sc_form *form, const sc_signature *signature)
     int weights = (int)signature->op->input_count - 1, sources = weights - 1;
     form->sources = signature->absent >> sources & 1 ? 0 : sources;
     form->weights = signature->absent >> weights & 1 ? 0 : weights;
+    const sc_layout *given = &signature->inputs[weights];
+    form->heads = form->weights && given->rank == 2 ? given->shape[1] : 1;
 }
 
 sc_status sc_verify_unpadded(const sc_signature *signature, int attr, sc_error *error)
@@ -97,6 +99,27 @@ static sc_status verify_length(const sc_signature *signature, const sc_form *for
                    name, length, by_row ? "row" : "element", name_of(signature, counted), count);
 }
 
+/* Whether the weights are a matrix, where the operator takes one. An optimiser does not. */
+static bool has_heads(const sc_signature *signature, const sc_form *form)
+{
+    return form->weights && signature->inputs[form->weights].rank == 2 &&
+           !(signature->op->inputs[SC_IN_TARGET].flags & SC_PORT_WRITTEN);
+}
+
+static sc_status verify_heads(const sc_signature *signature, const sc_form *form, int axis,
+                              sc_error *error)
+{
+    const sc_layout *weights = &signature->inputs[form->weights];
+    const sc_layout *values = &signature->inputs[sc_values_input(form)];
+    if (axis == 0 && values->rank > 1 && values->shape[1] == form->heads)
+        return verify_size(signature, form->weights, 0, error);
+    return SC_FAIL(error, SC_ERR_INVALID, "weights",
+                   "weights has shape %s, but it must be a vector, or [messages, heads] with dim 0 "
+                   "and a src of [rows, heads, ...], where src has %s",
+                   sc_shape_text_of(weights->rank, weights->shape).text,
+                   sc_shape_text_of(values->rank, values->shape).text);
+}
+
 static sc_status verify_weights(const sc_signature *signature, const sc_form *form, sc_error *error)
 {
     sc_dtype given = signature->inputs[form->weights].dtype;
@@ -124,11 +147,26 @@ sc_status sc_verify_messages(const sc_signature *signature, bool by_offsets, int
     const int vectors[] = {form.sources, by_offsets ? 0 : SC_IN_INDEX, form.weights};
     for (const int *input = vectors; input < vectors + SC_COUNT_OF(vectors); input++) {
         if (status == SC_OK && *input)
-            status = verify_vector(signature, *input, error);
+            status = *input == form.weights && has_heads(signature, &form)
+                         ? verify_heads(signature, &form, axis, error)
+                         : verify_vector(signature, *input, error);
         if (status == SC_OK && *input)
             status = verify_length(signature, &form, axis, *input, error);
     }
     return status == SC_OK && form.weights ? verify_weights(signature, &form, error) : status;
+}
+
+/* The cells of a row, head after head. */
+static sc_nest cells_of(sc_layout row, const sc_layout *values, int64_t heads)
+{
+    if (heads == 1)
+        return sc_nest_of(&row, values);
+    sc_nest cells = {1, {{heads, {row.strides[1], values->strides[1]}}}};
+    row.shape[1] = 1;
+    sc_nest of_head = sc_nest_of(&row, values);
+    for (int i = 0; i < of_head.rank; i++)
+        sc_nest_push(&cells, of_head.axes[i]);
+    return cells;
 }
 
 void sc_lower_messages(sc_form *form, const sc_signature *signature, const sc_layout *target,
@@ -149,5 +187,6 @@ void sc_lower_messages(sc_form *form, const sc_signature *signature, const sc_la
     int64_t index_step = count > 1 ? signature->inputs[SC_IN_INDEX].strides[0] : 0;
     sc_nest_push(&form->positions, (sc_axis){count, {[SC_INDEX] = index_step}});
     row.shape[axis] = 1;
-    form->slice = sc_layout_elements(target) > 0 ? sc_nest_of(&row, &values) : (sc_nest){.rank = 1};
+    form->slice =
+        sc_layout_elements(target) > 0 ? cells_of(row, &values, form->heads) : (sc_nest){.rank = 1};
 }

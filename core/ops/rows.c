@@ -144,7 +144,8 @@ static sc_status tile_index(const sc_signature *signature, sc_tiling *tiling, sc
 const sc_op sc_index_reduce_op = {
     SC_ENGINE_OP("IndexReduce", SC_OP_INPLACE, index_inputs, index_attrs),
     .summary = "A copy of self in which, for each e in order, row index[e] takes message e: row "
-               "src_index[e] of src, or else row e, times weights[e] if given.",
+               "src_index[e] of src, or else row e, times weights[e] if given. Weights of "
+               "[messages, heads] scale each head of a src of [rows, heads, ...].",
     .verify = verify_index,
     .infer_shape = sc_infer_like_target,
     .tiling = tile_index,
@@ -206,7 +207,8 @@ static sc_status tile_segments(const sc_signature *signature, sc_tiling *tiling,
 const sc_op sc_segment_reduce_op = {
     SC_ENGINE_OP("SegmentReduce", 0, segment_inputs, segment_attrs),
     .summary = "Row i reduces the messages from offsets[i] up to offsets[i + 1]. Message e is row "
-               "src_index[e] of src, or else row e, times weights[e] if given.",
+               "src_index[e] of src, or else row e, times weights[e] if given. Weights of "
+               "[messages, heads] scale each head of a src of [rows, heads, ...].",
     .verify = verify_segments,
     .infer_shape = infer_segments,
     .tiling = tile_segments,

@@ -117,6 +117,13 @@ static bool is_vector(const ref_tensor *tensor, int64_t length)
     return tensor->rank == 1 && tensor->shape[0] == length && length >= 0;
 }
 
+static bool has_heads(const task *t)
+{
+    const ref_tensor *weights = &t->call.weights, *src = &t->call.src;
+    return t->op < SGD && t->dim == 0 && weights->rank == 2 && src->rank > 1 &&
+           weights->shape[0] == t->count && weights->shape[1] == src->shape[1];
+}
+
 static const char *check_messages(task *t)
 {
     const ref_call *call = &t->call;
@@ -134,8 +141,9 @@ static const char *check_messages(task *t)
     if (call->src_index.dtype &&
         (!ref_holds_integers(&call->src_index) || !is_vector(&call->src_index, t->count)))
         return "the index of the sources is not a vector of integers";
-    if (call->weights.dtype && (ref_dtype_find(call->weights.dtype) != given ||
-                                given->kind == REF_OPAQUE || !is_vector(&call->weights, t->count)))
+    if (call->weights.dtype &&
+        (ref_dtype_find(call->weights.dtype) != given || given->kind == REF_OPAQUE ||
+         !(is_vector(&call->weights, t->count) || has_heads(t))))
         return "weights does not have one number of the right dtype for each message";
     if (!is_vector(&call->index, t->op == SEGMENT ? t->rows + 1 : t->count))
         return "the index is not a vector with one element for each message";
@@ -176,10 +184,11 @@ static void write_message(const task *t, const ref_tensor *messages, int64_t cel
     if (t->targets[e] < 0)
         return;
     const char *value = counterpart(t, messages, cell, &call->src, source_of(t, e));
+    int64_t weight = has_heads(t) ? cell / messages->strides[1] : e;
     if (call->weights.dtype)
         ref_store(t->wide, to,
                   ref_multiply(t->wide, ref_load(dtype, value),
-                               ref_load(dtype, ref_element(&call->weights, dtype, e))));
+                               ref_load(dtype, ref_element(&call->weights, dtype, weight))));
     else
         convert(t->wide, to, dtype, value);
 }

@@ -139,9 +139,11 @@ static int64_t add_messages(rng *source, row_call *call, sc_layout shape, int ax
             add_index(source, call, steps ? "grad_index" : "src_index",
                       any_vector(source, count, SC_INT64), shape.shape[axis], bounds);
     }
+    sc_layout weights = any_vector(source, count, dtype);
+    if (!steps && axis == 0 && shape.rank > 1 && one_in(source, 3)) /* one for each head */
+        weights = any_view(source, (sc_layout){.rank = 2, {count, shape.shape[1]}}, dtype, true);
     if (one_in(source, 2) && !(SC_DTYPE_BIT(dtype) & SC_FLOAT8_DTYPES))
-        call->reference.weights =
-            add_tensor(source, call, "weights", any_vector(source, count, dtype));
+        call->reference.weights = add_tensor(source, call, "weights", weights);
     call->reference.src =
         add_tensor(source, call, steps ? "grad" : "src", any_view(source, shape, dtype, true));
     return count;

@@ -41,9 +41,11 @@ def unpadded(ids: Array, padding_id: int | None) -> Array:
 
 
 def as_weights(weights: ArrayLike | None, dtype: DType, count: int) -> Array | None:
+    """Every daemon refuses a matrix whose heads do not fit."""
     if weights is None:
         return None
-    return vector(as_values(weights, "weights", dtype), "weights", count)
+    array = as_values(weights, "weights", dtype)
+    return array if array.ndim == 2 and len(array) == count else vector(array, "weights", count)
 
 
 def _check_finite(array: Array, field: str, used: Array) -> None:
