@@ -7,7 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ST_WARM_REGIONS = 32 };
+/* A batch frees a region or two for each of its calls, and the next one wants them all again. */
+enum { ST_WARM_REGIONS = 1024 };
 
 typedef struct st_region {
     void *pages;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Generic, Protocol, TypeVar
 
 from scatterd._arrays import Array
@@ -106,6 +107,14 @@ class Batch(Operators[Result[Array], Result[Tensor]]):
         self._check_room(is_sharded=False)
         self._body.add(call)
         self._sharded = None
+        return self._added(writes)
+
+    def _add_checked(
+        self, call: Json, arrays: Mapping[str, Array | None], writes: bool
+    ) -> Result[Any]:
+        """For a caller that has done what `run` does, and lends its arrays until the block ends."""
+        self._check_room(is_sharded=False)
+        self._body.add_lent(call, arrays)
         return self._added(writes)
 
     def run(self, op: str, /, *inputs: Any, **fields: Any) -> Result[Any]:

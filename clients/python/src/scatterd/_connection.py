@@ -88,7 +88,7 @@ class Connections:
     """A pool without locks, so that it is safe in threads and across a fork."""
 
     def __init__(self, url: str, ca_file: str | None, timeout: float | None) -> None:
-        self._url, self._ca_file, self.timeout = url, ca_file, timeout
+        self._url, self.ca_file, self.timeout = url, ca_file, timeout
         self._idle: deque[Idle] = deque()
         self._pid = os.getpid()
         self._prefix, self._authority = "", "localhost"
@@ -98,7 +98,7 @@ class Connections:
             self._parse()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._url, self._ca_file, self.timeout)
+        return type(self), (self._url, self.ca_file, self.timeout)
 
     def close(self) -> None:
         _close_all(self._idle)
@@ -155,9 +155,9 @@ class Connections:
         self._prefix, self._authority = (parts.path or "").rstrip("/"), parts.netloc or ""
         if parts.scheme == "https":
             try:
-                self._tls = ssl.create_default_context(cafile=self._ca_file)
+                self._tls = ssl.create_default_context(cafile=self.ca_file)
             except OSError as error:
-                raise invalid("ca_file", f"cannot use {self._ca_file}: {error}") from None
+                raise invalid("ca_file", f"cannot use {self.ca_file}: {error}") from None
 
     def _new(self) -> HTTPConnection:
         if self._url.startswith("unix:"):

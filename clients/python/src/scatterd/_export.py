@@ -1,27 +1,17 @@
 """Saves an export, which replaces an earlier file only once it is whole and on the disk."""
 
-import json
 import os
 from collections.abc import Callable
 from functools import partial
-from http.client import HTTPException
 from io import BufferedIOBase, FileIO
 from pathlib import Path
 
-from scatterd._arrays import PIECE_BYTES
 from scatterd._errors import Error, invalid
 from scatterd._frame import route
-from scatterd._reply import fill
+from scatterd._table_file import pieces_of, read_header
 from scatterd._transport import Request
 
 OTHER_FORMATS = {".npy", ".npz", ".json", ".csv", ".tsv", ".txt", ".pt", ".pth", ".h5", ".gz"}
-LONGEST_HEADER = 100_000_000  # the limit of safetensors
-
-
-def _take(body: BufferedIOBase, size: int) -> memoryview:
-    piece = memoryview(bytearray(size))
-    fill(piece, body)
-    return piece
 
 
 def _write(file: FileIO, piece: memoryview) -> None:
@@ -32,26 +22,13 @@ def _write(file: FileIO, piece: memoryview) -> None:
         raise Error(f"cannot write {file.name}: {error}") from error
 
 
-def _data_size(header: memoryview) -> int:
-    try:
-        entries = json.loads(bytes(header)).items()
-        return max(int(said["data_offsets"][1]) for name, said in entries if name != "__metadata__")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise HTTPException("the reply is not a safetensors file with a tensor in it") from None
-
-
 def _receive(file: FileIO, body: BufferedIOBase) -> None:
     """Goes by the size that the file's own header gives, since a gateway may not give one."""
-    start = _take(body, 8)
-    header = _take(body, min(int.from_bytes(start, "little"), LONGEST_HEADER))
-    size = _data_size(header)
+    header = read_header(body)
     file.truncate(file.seek(0))  # an earlier attempt may have left a part
-    _write(file, start)
-    _write(file, header)
-    buffer = memoryview(bytearray(PIECE_BYTES))
-    for left in range(size, 0, -PIECE_BYTES):
-        fill(buffer[:left], body)
-        _write(file, buffer[:left])
+    _write(file, memoryview(header.text))
+    for piece in pieces_of(body, header.data_size):
+        _write(file, piece)
 
 
 def export(send: Callable[[Request], object], path: Path, prefix: str) -> None:

@@ -17,7 +17,7 @@ from scatterd._arrays import (
     unbroadcast,
     wire_bytes,
 )
-from scatterd._connection import Body, Part
+from scatterd._connection import SMALL_PART, Body, Part
 from scatterd._errors import invalid
 from scatterd._reply import JSON_LENGTH, Json
 from scatterd._transport import Request
@@ -123,16 +123,38 @@ class BatchBody(_Frame):
     def __init__(self) -> None:
         super().__init__()
         self._calls: list[Json] = []
-        self._bytes = bytearray()
+        self._bytes = bytearray()  # which come after `parts`
 
     def keep(self, padding: int, array: Array | Selection) -> None:
         self._bytes += bytes(padding)
         self._bytes += wire_bytes(array)
 
+    def _end_part(self) -> None:
+        self.parts.append(np.frombuffer(self._bytes, np.uint8))
+        self._bytes = bytearray()
+
     def add(self, call: Json) -> None:
         self._calls.append(self.place(call))
 
+    def add_lent(self, call: Json, arrays: Mapping[str, Array | None]) -> None:
+        """The arrays are contiguous, in the machine's byte order, and stay as they are."""
+        for name, array in arrays.items():
+            if array is None:
+                continue
+            padding = -self._size % ALIGNMENT
+            start = self._size + padding
+            call[name] = {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": start}
+            self._size = start + array.nbytes
+            self._bytes += bytes(padding)
+            if array.nbytes <= SMALL_PART:
+                self._bytes += array.tobytes()
+            else:
+                self._end_part()
+                self.parts.append(array)
+        self._calls.append(call)
+
     def request(self, writes: bool) -> Request:
+        self._end_part()
         target = "/v1/batch" if writes else "/v1/batch?format=raw"
-        request = _framed(target, {"calls": self._calls}, [np.frombuffer(self._bytes, np.uint8)])
+        request = _framed(target, {"calls": self._calls}, self.parts)
         return request.keyed() if writes else request

@@ -5,22 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from scatterd._arrays import DTYPES, Array
+from scatterd._arrays import Array
 from scatterd._client import Client, meta_request
-from scatterd._connection import Body
 from scatterd._errors import Error
 from scatterd._frame import json_bytes
 from scatterd._handles import Tensor
 from scatterd._layout import Layout
-from scatterd._reply import Json
-
-WHOLE = ""
-WITH_ROWS = (WHOLE, "ids", "last_write", "adagrad", "adagrad_rows", "adam_m", "adam_v")
-COUNTERS = ("adam_step", "writes")
-
-
-def _name(layout: Layout, part: str) -> str:
-    return f"{layout.rows_name}:{part}" if part else layout.rows_name
+from scatterd._table_file import COUNTERS, WHOLE, WITH_ROWS, as_file, full_name
 
 
 def find_parts(client: Client, layout: Layout, etag: str) -> dict[str, Tensor]:
@@ -28,28 +19,11 @@ def find_parts(client: Client, layout: Layout, etag: str) -> dict[str, Tensor]:
     found = {}
     for part in (*WITH_ROWS, *COUNTERS, "settings"):
         try:
-            found[part] = client._handle(meta_request(_name(layout, part), etag))
+            found[part] = client._handle(meta_request(full_name(layout.rows_name, part), etag))
         except Error as error:
             if error.status != 404 or part == WHOLE:
                 raise
     return found
-
-
-def _as_file(layout: Layout, arrays: dict[str, Array]) -> Body:
-    """A safetensors file, with the notes that docs/data-folder.md gives."""
-    notes: dict[str, str] = {}
-    header: Json = {"__metadata__": notes}
-    start = 0
-    for part, array in arrays.items():
-        name, shape = _name(layout, part), array.shape
-        if part:
-            notes[f"scatterd.part.{name}"] = layout.rows_name
-        if array.dtype.kind == "c":
-            notes[f"scatterd.dtype.{name}"], shape = array.dtype.name, (*shape, 2)
-        said = {"dtype": DTYPES[array.real.dtype.name], "shape": shape}
-        header[name] = said | {"data_offsets": (start, start := start + array.nbytes)}
-    text = json_bytes(header)
-    return [len(text).to_bytes(8, "little"), text, *arrays.values()]
 
 
 class Resharding:
@@ -103,5 +77,5 @@ class Resharding:
             settings = json.loads(origin.get(parts["settings"]).tobytes())
             text = json_bytes(settings | {"keyed": self._new.keyed_on_shard()})
             arrays["settings"] = np.frombuffer(text, np.uint8)
-        client._load(_as_file(self._new, arrays))
+        client._load(as_file(self._new.rows_name, arrays))
         return count

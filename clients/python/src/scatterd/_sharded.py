@@ -38,8 +38,9 @@ from scatterd._handles import Spread
 from scatterd._layout import ID_DIGITS, LONGEST_NAME, Layout
 from scatterd._parts import Shard, Write, on_all
 from scatterd._reply import Json
-from scatterd._resharding import WHOLE, Resharding, find_parts
+from scatterd._resharding import Resharding, find_parts
 from scatterd._rounds import Calls, Reading, Writing, read, write
+from scatterd._table_file import WHOLE
 from scatterd._transport import Instance, Request
 
 if TYPE_CHECKING:

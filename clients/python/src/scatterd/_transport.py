@@ -17,6 +17,7 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from scatterd._connection import NETWORK_ERRORS, Body, Connections
 from scatterd._errors import INVALID, RUNTIME, Error, RestartError, invalid
@@ -121,11 +122,17 @@ class Transport:
             raise invalid("token", "the token must be one line of ASCII")
         self.url = url
         self.connections = connections
-        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._retries = retries
         self._pinned = pinned
         self._instance: Instance | None = None
         self._has_reached_daemon = False
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments of `Client` that made it, but for the token."""
+        ca_file, timeout = self.connections.ca_file, self.connections.timeout
+        limits = {"timeout": timeout, "retries": self._retries, "pinned": self._pinned}
+        return {"url": self.url, "ca_file": ca_file, **limits}
 
     def instance(self) -> Instance:
         """The instance that was last seen."""
@@ -238,7 +245,7 @@ class Transport:
             elif request.key and instance:
                 request.doubt = Doubt(instance)
 
-        headers = self._headers | request.headers
+        headers = self.headers | request.headers
         if instance:
             headers.update([self._naming(instance)])
         if request.key:

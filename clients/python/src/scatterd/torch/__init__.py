@@ -6,13 +6,9 @@ from importlib.util import find_spec
 if not find_spec("torch") or import_module("torch").__version__ < (2, 4):
     raise ImportError("scatterd.torch needs PyTorch 2.4 or later: pip install 'torch>=2.4'")
 
-from scatterd.torch._composite import (
-    scatter_log_softmax,
-    scatter_logsumexp,
-    scatter_softmax,
-    scatter_std,
-)
-from scatterd.torch._embedding import Embedding, EmbeddingBag
+from scatterd.torch import composite, utils
+from scatterd.torch._distributed import DistributedDataParallel
+from scatterd.torch._embedding import Embedding, EmbeddingBag, EmbeddingBagCollection
 from scatterd.torch._graph import propagate
 from scatterd.torch._optimizers import Adagrad, Adam, Sgd
 from scatterd.torch._scatter import (
@@ -40,13 +36,24 @@ from scatterd.torch._segment import (
     segment_sum_coo,
     segment_sum_csr,
 )
+from scatterd.torch._weight import dense_parameters
+from scatterd.torch.composite import (
+    scatter_log_softmax,
+    scatter_logsumexp,
+    scatter_softmax,
+    scatter_std,
+)
 
 __all__ = [
     "Adagrad",
     "Adam",
+    "DistributedDataParallel",
     "Embedding",
     "EmbeddingBag",
+    "EmbeddingBagCollection",
     "Sgd",
+    "composite",
+    "dense_parameters",
     "gather_coo",
     "gather_csr",
     "propagate",
@@ -73,4 +80,5 @@ __all__ = [
     "segment_min_csr",
     "segment_sum_coo",
     "segment_sum_csr",
+    "utils",
 ]

@@ -1,224 +1,214 @@
-"""Embedding modules whose table lives on a daemon, and is trained there."""
+"""Embedding modules whose table lives on a daemon. docs/pytorch.md has their rules."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
-from weakref import WeakValueDictionary, ref
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from scatterd._arrays import Array
-from scatterd.torch import _ops
-from scatterd.torch._checks import check_choice, check_integers, check_tensors, refusal
+from scatterd._arrays import Array, narrowed
+from scatterd._checkpoint import Table
+from scatterd.torch._checks import check_choice, check_tensors, refusal
 from scatterd.torch._graph import propagate
-from scatterd.torch._optimizers import Optimizer, Table, call
+from scatterd.torch._look_up import Bags, Query, Rows, is_used, look_up, refuse_tracing
+from scatterd.torch._table_module import UPGRADE, TableModule, ids_of
 
-NO_PASS = -1  # autograd's id of the current backward pass, outside any
-
-
-def _as_tensor(array: Array) -> Tensor:
-    if array.dtype.isbuiltin == 1:
-        return torch.from_numpy(array)
-    bits = torch.from_numpy(array.view(np.dtype(f"i{array.itemsize}")))
-    return bits.view(getattr(torch, array.dtype.name))
+Feature: TypeAlias = Tensor | Sequence[Tensor | None]  # the arguments of an EmbeddingBag
 
 
-@dataclass
-class _Gradient:
-    """Row `ids[e]` of the table has the gradient `rows[sources[e]] * weights[e]`."""
-
-    ids: Tensor
-    rows: Tensor
-    sources: Tensor | None = None
-    weights: Tensor | None = None
+def _refuse_optimizer(more: tuple[Any, ...]) -> None:
+    if more:
+        raise refusal("optimizer", f"options are given by keyword, and {UPGRADE}")
 
 
-def _joined(parts: list[_Gradient]) -> _Gradient:
-    if len(parts) == 1:
-        return parts[0]
-    sources, weights, first = [], [], 0
-    for part in parts:
-        count = len(part.ids)
-        own = torch.arange(count, device="cpu") if part.sources is None else part.sources
-        sources.append(own + first)
-        weights.append(part.rows.new_ones(count) if part.weights is None else part.weights)
-        first += len(part.rows)
-    ids, rows = torch.cat([p.ids.long() for p in parts]), torch.cat([p.rows for p in parts])
-    is_weighted = any(part.weights is not None for part in parts)
-    return _Gradient(ids, rows, torch.cat(sources), torch.cat(weights) if is_weighted else None)
+class Embedding(TableModule):
+    """As `torch.nn.Embedding`, over a stored or sharded table, which may be keyed."""
 
-
-class _Step:
-    """Collects one module's gradients during one backward pass, whose end then calls it."""
-
-    def __init__(self, module: "_TableModule") -> None:
-        self._module = module
-        self.parts: list[_Gradient] = []
-
-    def __call__(self) -> None:
-        if self.parts:
-            with torch.no_grad():
-                self._module._apply_gradient(_joined(self.parts))
-
-
-# By module and backward pass. Only its pass holds a step, so a pass that fails leaves nothing.
-_steps: WeakValueDictionary[tuple[int, int], _Step] = WeakValueDictionary()
-
-
-def _step_of_this_pass(module: "_TableModule") -> _Step:
-    key = id(module), torch._C._current_graph_task_id()
-    step = _steps.get(key)
-    if step is None:
-        step = _steps[key] = _Step(module)
-        torch.autograd.Variable._execution_engine.queue_callback(step)
-    return step
-
-
-class _LookUp(torch.autograd.Function):
-    """`anchor` stands for the table, so that autograd has a leaf to go back to."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        anchor: Tensor,
-        module: "_TableModule",
-        fetch: Callable[[], Array],
-        gradient: Callable[..., _Gradient],
-        *operands: Tensor | None,
-    ) -> Tensor:
-        ctx.module, ctx.gradient = module, gradient
-        # A reentrant checkpoint looks up during one pass, and goes back in another within it. If
-        # that one took a step, later checkpoints would compute their gradients from changed rows.
-        is_in_pass = torch._C._current_graph_task_id() != NO_PASS
-        ctx.outer_step = ref(_step_of_this_pass(module)) if is_in_pass else lambda: None
-        ctx.save_for_backward(*operands)
-        return _as_tensor(fetch())
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, ...]:
-        step = ctx.outer_step() or _step_of_this_pass(ctx.module)
-        step.parts.append(ctx.gradient(grad, *ctx.saved_tensors))
-        return (None,) * len(ctx.needs_input_grad)
-
-
-class _TableModule(torch.nn.Module):
-    def __init__(self, table: Table, optimizer: Optimizer | None) -> None:
-        super().__init__()
-        if not isinstance(table, Table):
-            kinds = "a scatterd.Tensor or a scatterd.ShardedTensor"
-            raise refusal("table", f"table is a {type(table).__name__}, but must be {kinds}")
-        if not isinstance(optimizer, Optimizer | None):
-            kinds = "Sgd, Adagrad or Adam from scatterd.torch"
-            raise refusal("optimizer", f"optimizer is {optimizer!r}, but must be {kinds}")
-        self.table, self.optimizer = table, optimizer
-
-    def extra_repr(self) -> str:
-        return f"{self.table!r}, optimizer={self.optimizer!r}"
-
-    def _is_learning(self) -> bool:
-        return self.optimizer is not None and torch.is_grad_enabled()
-
-    def _look_up(
-        self, fetch: Callable[[], Array], gradient: Callable[..., _Gradient], *operands: Any
-    ) -> Tensor:
-        """`gradient` is later given the result's gradient, and the operands."""
-        if not self._is_learning():
-            return _as_tensor(fetch())
-        anchor = torch.empty(0, device="cpu", requires_grad=True)
-        return _LookUp.apply(anchor, self, fetch, gradient, *operands)
-
-    def _rows(self, ids: Tensor) -> Tensor:
-        def gradient(grad: Tensor, ids: Tensor) -> _Gradient:
-            return _Gradient(ids.flatten(), grad.reshape(ids.numel(), *grad.shape[ids.dim() :]))
-
-        return self._look_up(lambda: call(self.table, "index_select", ids), gradient, ids)
-
-    def _apply_gradient(self, gradient: _Gradient) -> None:
-        if self.optimizer is not None:
-            messages = {"grad_index": gradient.sources, "weights": gradient.weights}
-            self.optimizer._step(self.table, gradient.ids, gradient.rows, **messages)
-
-
-class Embedding(_TableModule):
-    """As `torch.nn.Embedding`, over a stored or sharded table.
-
-    With an `optimizer`, each backward pass ends with one step on the daemon. The module has no
-    parameters, so its table is no part of a `state_dict`.
-    """
-
-    def __init__(self, table: Table, optimizer: Optimizer | None = None) -> None:
-        super().__init__(table, optimizer)
+    def __init__(
+        self,
+        table: Table,
+        *more: None,
+        padding_idx: int | None = None,
+        bounds: str = "strict",
+        **options: Any,
+    ) -> None:
+        _refuse_optimizer(more)
+        super().__init__(table, padding_idx, bounds, options)
 
     @torch.compiler.disable
     def forward(self, input: Tensor) -> Tensor:
-        check_tensors(input=input)
-        check_integers(input, "input")
-        return self._rows(input)
+        refuse_tracing()
+        query = Rows(self.weight, self._ids(input), self.bounds == "skip", self.padding_idx)
+        return look_up([query])[0]
+
+    def to_torch(self) -> torch.nn.Embedding:
+        """A copy of a dense table as torch.nn's module, whose bounds are always strict."""
+        return torch.nn.Embedding.from_pretrained(**self._rows_for_torch()).train(self.training)
 
 
-def _bag_edges(ids: Tensor, offsets: Tensor | None) -> Tensor:
+@lru_cache(maxsize=8)
+def _counting(length: int) -> bytes:
+    return np.arange(length, dtype=np.int64).tobytes()
+
+
+def _offsets_of(ids: Array, starts: Array | None, include_last: bool) -> Array:
     """Where each bag starts, and where the last one ends."""
-    if ids.dim() == 2 and offsets is None:
-        return torch.arange(len(ids) + 1, device="cpu") * ids.shape[1]
-    if ids.dim() != 1 or offsets is None or offsets.dim() != 1:
+    if ids.ndim == 2 and starts is None:
+        return np.arange(len(ids) + 1) * int(ids.shape[1])
+    if ids.ndim != 1 or starts is None or starts.ndim != 1:
         raise refusal(
             "input", "input must be a matrix without offsets, or else both must be vectors"
         )
-    check_integers(offsets, "offsets")
-    if len(offsets) > 0 and offsets[0] != 0:
-        raise refusal("offsets", f"offsets starts at {int(offsets[0])}, but must start at 0")
-    return torch.cat([offsets.long(), torch.tensor([len(ids)], device="cpu")])
+    if len(starts) == 0:
+        return np.zeros(1, np.int64)
+    if starts[0] != 0:
+        raise refusal("offsets", f"offsets starts at {starts[0]}, but must start at 0")
+    edges = starts if include_last else np.concatenate((starts, (len(ids),)))
+    if edges[-1] > len(ids) or (edges[1:] < edges[:-1]).any():
+        raise refusal("offsets", f"offsets must lie within [0, {len(ids)}], and never decrease")
+    return edges
 
 
-class EmbeddingBag(_TableModule):
+def _are_single(ids: Array, starts: Array | None, include_last: bool) -> bool:
+    """Whether each bag has one id, as most features do. Such bags are simply rows."""
+    if starts is None:
+        return ids.shape[1:] == (1,)
+    is_one_each = ids.ndim == 1 and starts.shape == (len(ids) + include_last,)
+    return is_one_each and starts.tobytes() == _counting(len(starts))
+
+
+def _only(bags: Bags, used: Array) -> Bags:
+    """With just the ids at these positions."""
+    factors = None if bags.factors is None else bags.factors[torch.from_numpy(used)]
+    return replace(
+        bags, ids=bags.ids[used], offsets=used.searchsorted(bags.offsets), factors=factors
+    )
+
+
+def _pooled(wanted: Sequence[Query]) -> list[Tensor]:
+    """The daemon pools a bag, unless its gradient depends on the rows. Those are then fetched."""
+    queries, here = list(wanted), []
+    for at, bags in enumerate(wanted):
+        if isinstance(bags, Bags) and bags.needs_rows():
+            distinct, sources = np.unique(bags.ids, return_inverse=True)
+            queries[at] = Rows(bags.weight, distinct)
+            here.append((at, bags, torch.from_numpy(np.stack([sources, bags.members()]))))
+    results = list(look_up(queries))
+    for at, bags, edges in here:
+        results[at] = propagate(results[at], edges, bags.factors, bags.mode, len(bags.offsets) - 1)
+    return results
+
+
+class EmbeddingBag(TableModule):
     """As `torch.nn.EmbeddingBag`, with `mode` `sum`, `mean` or `max`. See `Embedding`."""
 
     def __init__(
-        self, table: Table, mode: str = "mean", optimizer: Optimizer | None = None
+        self,
+        table: Table,
+        mode: str = "mean",
+        *more: None,
+        padding_idx: int | None = None,
+        include_last_offset: bool = False,
+        bounds: str = "strict",
+        **options: Any,
     ) -> None:
-        super().__init__(table, optimizer)
+        _refuse_optimizer(more)
         check_choice(mode, ("sum", "mean", "max"), "mode")
-        self.mode = mode
+        super().__init__(table, padding_idx, bounds, options)
+        self.mode, self.include_last_offset = mode, include_last_offset
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, mode={self.mode!r}"
+
+    def _query(
+        self, input: Tensor, offsets: Tensor | None = None, factors: Tensor | None = None
+    ) -> Query:
+        ids, weight = self._ids(input), self._parameters["weight"]
+        starts = None if offsets is None else ids_of(offsets, "offsets")
+        skips, padding = self.bounds == "skip", self.padding_idx
+        uses_all = not skips and padding is None
+        if uses_all and factors is None and _are_single(ids, starts, self.include_last_offset):
+            return Rows(weight, ids.reshape(-1))
+        edges = _offsets_of(ids, starts, self.include_last_offset)
+        if factors is not None:
+            check_tensors(per_sample_weights=factors)
+            if self.mode != "sum" or factors.shape != input.shape:
+                rule = 'needs the mode "sum", and the shape of input'
+                raise refusal("per_sample_weights", f"per_sample_weights {rule}")
+            factors = factors.to(weight.dtype, copy=True).flatten().contiguous()
+        bags = Bags(weight, ids.reshape(-1), edges, factors, self.mode)
+        if uses_all and edges[-1] == ids.size:
+            bags.ids = narrowed(bags.ids)
+            return bags
+        return _only(bags, np.flatnonzero(is_used(bags.ids[: edges[-1]], skips, padding)))
 
     @torch.compiler.disable
     def forward(
         self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
     ) -> Tensor:
-        check_tensors(input=input, offsets=offsets, per_sample_weights=per_sample_weights)
-        check_integers(input, "input")
-        edges, ids, weights = _bag_edges(input, offsets), input.flatten(), per_sample_weights
-        if weights is not None:
-            if self.mode != "sum" or weights.shape != input.shape:
-                rule = 'needs the mode "sum", and the shape of input'
-                raise refusal("per_sample_weights", f"per_sample_weights {rule}")
-            weights = weights.flatten()
-        if len(edges) == 1:  # without a bag, no id is used
-            edges, ids, weights = edges * 0, ids[:0], None
-        if _ops.needs_grad(weights) or (self.mode == "max" and self._is_learning()):
-            return self._pool_here(ids, edges, weights)
-        return self._pool_there(ids, edges, weights)
+        refuse_tracing()
+        return _pooled([self._query(input, offsets, per_sample_weights)])[0]
 
-    def _pool_here(self, ids: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
-        """For the gradients that depend on the rows, each of which is fetched once."""
-        distinct, places = ids.unique(return_inverse=True)
-        members = torch.stack([places, _ops.segment_ids(edges, len(ids))])
-        return propagate(self._rows(distinct), members, weights, self.mode, len(edges) - 1)
+    def to_torch(self) -> torch.nn.EmbeddingBag:
+        """A copy of a dense table as torch.nn's module, whose bounds are always strict."""
+        options = {"mode": self.mode, "include_last_offset": self.include_last_offset}
+        module = torch.nn.EmbeddingBag.from_pretrained(**self._rows_for_torch(), **options)
+        return module.train(self.training)
 
-    def _pool_there(self, ids: Tensor, edges: Tensor, weights: Tensor | None) -> Tensor:
-        mode = self.mode
 
-        def fetch() -> Any:
-            return call(self.table, "segment_reduce", edges, mode, src_index=ids, weights=weights)
+class BagDict(torch.nn.ModuleDict):
+    """Gives each feature to the bag of its name."""
 
-        def gradient(grad: Tensor, ids: Tensor, weights: Tensor | None) -> _Gradient:
-            if mode == "mean":
-                grad = _ops.divided(grad, _ops.along_rows(edges.diff(), grad))
-            return _Gradient(ids, grad, _ops.segment_ids(edges, len(ids)), weights)
+    def __init__(self, bags: Mapping[str, torch.nn.Module]) -> None:
+        super().__init__()
+        for name in bags:
+            if not isinstance(name, str) or not name or "." in name:
+                raise refusal("tables", f"a feature is called {name!r}, but needs a name without .")
+        self._modules.update(bags)  # add_module would refuse a name such as "items"
 
-        return self._look_up(fetch, gradient, ids, weights)
+    def _arguments(self, features: Mapping[str, Feature]) -> list[tuple[Any, Sequence[Any]]]:
+        if unknown := [name for name in features if name not in self._modules]:
+            raise refusal("features", f"{unknown[0]!r} is not one of {', '.join(self)}")
+        return [
+            (self._modules[name], given if isinstance(given, tuple | list) else [given])
+            for name, given in features.items()
+        ]
+
+    def forward(self, features: Mapping[str, Feature]) -> dict[str, Tensor]:
+        results = [bag(*arguments) for bag, arguments in self._arguments(features)]
+        return dict(zip(features, results, strict=True))
+
+
+class EmbeddingBagCollection(BagDict):
+    """An `EmbeddingBag` for each feature, all of which are looked up in one request.
+
+    `tables` gives each feature's table, or its own `EmbeddingBag` if it needs other options. A call
+    takes a dict of the bags' arguments, each a matrix or a tuple, and gives a dict of results.
+    """
+
+    def __init__(
+        self, tables: Mapping[str, Table | EmbeddingBag], mode: str = "mean", **options: Any
+    ) -> None:
+        super().__init__(
+            {
+                name: own if isinstance(own, EmbeddingBag) else EmbeddingBag(own, mode, **options)
+                for name, own in tables.items()
+            }
+        )
+
+    @torch.compiler.disable
+    def forward(self, features: Mapping[str, Feature]) -> dict[str, Tensor]:
+        refuse_tracing()
+        results = _pooled([bag._query(*arguments) for bag, arguments in self._arguments(features)])
+        return dict(zip(features, results, strict=True))
+
+    def to_torch(self) -> BagDict:
+        """A copy that is called the same way, and holds torch.nn's modules. Ties remain."""
+        bags = {name: bag.to_torch() for name, bag in self.items()}
+        weights: dict[Tensor, Tensor] = {}
+        for name, bag in bags.items():
+            bag.weight = weights.setdefault(self[name].weight, bag.weight)
+        return BagDict(bags)

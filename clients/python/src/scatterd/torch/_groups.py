@@ -10,15 +10,19 @@ from scatterd.torch import _ops
 from scatterd.torch._checks import check_integers, check_out, check_size, check_tensors, refusal
 
 
+def with_rank_of(index: Tensor, src: Tensor, dim: int) -> list[int]:
+    """The index's shape, padded with ones."""
+    before = dim if index.dim() == 1 else 0
+    return [*[1] * before, *index.shape, *[1] * (src.dim() - index.dim() - before)]
+
+
 def lined_up(index: Tensor, src: Tensor, dim: int, length: int, name: str = "index") -> Tensor:
     """The index with the rank of `src`, and `length` along `dim`. Other axes may have size 1.
 
     A vector runs along `dim`, and any other index along the first axes.
     """
     check_integers(index, name)
-    before = dim if index.dim() == 1 else 0
-    shape = [*[1] * before, *index.shape, *[1] * (src.dim() - index.dim() - before)]
-    wanted = _ops.resized(src, dim, length)
+    shape, wanted = with_rank_of(index, src, dim), _ops.resized(src, dim, length)
     if len(shape) != len(wanted) or any(
         a != b and a != 1 for a, b in zip(shape, wanted, strict=True)
     ):

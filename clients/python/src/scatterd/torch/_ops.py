@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.library import custom_op
 
 from scatterd import local
 from scatterd._errors import invalid
+from scatterd.torch._library import Operator, is_transformed
 
 PIECE_CELLS = 1 << 20  # the most cells of messages that exist at a time
 
 Gradients = tuple[Tensor | None, ...]
 
 
-def _run(op: str, *inputs: Tensor | None, **fields: Any) -> Tensor:
+def run(op: str, *inputs: Tensor | None, **fields: Any) -> Tensor:
     return local.run(op, *inputs, workers=torch.get_num_threads(), **fields)
 
 
@@ -30,12 +30,15 @@ def resized(tensor: Tensor, dim: int, size: int) -> list[int]:
     return [*tensor.shape[:dim], size, *tensor.shape[dim + 1 :]]
 
 
-def along_rows(vector: Tensor, like: Tensor) -> Tensor:
-    return vector.reshape(vector.shape[0], *[1] * (like.dim() - 1))
+def along_rows(factors: Tensor, like: Tensor) -> Tensor:
+    """Lines their axes up with the first ones of `like`."""
+    return factors.reshape(*factors.shape, *[1] * (like.dim() - factors.dim()))
 
 
 def needs_grad(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+    """Under vmap, a tensor does not tell whether the one that it wraps needs a gradient."""
+    learns = any(t is not None and t.requires_grad for t in tensors)
+    return (torch.is_grad_enabled() and learns) or is_transformed()
 
 
 def widened(tensor: Tensor) -> Tensor:
@@ -66,10 +69,10 @@ def _pieces(length: int, cells_each: int) -> list[slice]:
 # Cells
 
 
-@custom_op("scatterd::gather", mutates_args=())
+@Operator
 def gather(src: Tensor, index: Tensor, dim: int, bounds: str) -> Tensor:
     everywhere = index.expand(resized(src, dim, index.shape[dim]))
-    return _run("Gather", src, everywhere, dim=dim, bounds=bounds)
+    return run("Gather", src, everywhere, dim=dim, bounds=bounds)
 
 
 @gather.register_fake
@@ -91,7 +94,7 @@ def _gather_backward(ctx: Any, grad: Tensor) -> Gradients:
 gather.register_autograd(_gather_backward, setup_context=_keep_for_gather)
 
 
-@custom_op("scatterd::scatter", mutates_args=())
+@Operator
 def scatter(
     src: Tensor, index: Tensor, dim: int, size: int, reduce: str, bounds: str, start: Tensor | None
 ) -> Tensor:
@@ -99,7 +102,7 @@ def scatter(
     target = _blank(src, dim, size, reduce) if start is None else start
     resumes = start is not None or reduce in ("sum", "mul")
     fields = {"dim": dim, "reduce": reduce, "include_self": resumes, "bounds": bounds}
-    return _run("Scatter", target, index.expand(src.shape), src, **fields)
+    return run("Scatter", target, index.expand(src.shape), src, **fields)
 
 
 @scatter.register_fake
@@ -154,12 +157,10 @@ def _scatter_backward(ctx: Any, grad: Tensor) -> Gradients:
 scatter.register_autograd(_scatter_backward, setup_context=_keep_for_scatter)
 
 
-@custom_op("scatterd::scatter_", mutates_args=("out",))
+@torch.library.custom_op("scatterd::scatter_", mutates_args=("out",))
 def scatter_(out: Tensor, src: Tensor, index: Tensor, dim: int, reduce: str) -> None:
     """In place, so that its cost does not grow with `out`. It has no gradient."""
-    _run(
-        "Scatter", out.detach(), index.expand(src.shape), src, dim=dim, reduce=reduce, inplace=True
-    )
+    run("Scatter", out.detach(), index.expand(src.shape), src, dim=dim, reduce=reduce, inplace=True)
 
 
 # The arguments of minima and maxima. Gathering by one gives the extreme a gradient.
@@ -177,16 +178,16 @@ def _first_to_reach(
         values = messages(piece)
         own = index.narrow(dim, piece.start, values.shape[dim]).expand(values.shape)
         # In place, since torch compares much faster when it need not make bools.
-        misses = _run("Gather", extremes, own, dim=dim, bounds=bounds).ne_(values).to(narrow)
+        misses = run("Gather", extremes, own, dim=dim, bounds=bounds).ne_(values).to(narrow)
         if has_nan:
             misses.masked_fill_(values.isnan(), 0)  # a NaN is the extreme of its group
         positions = torch.arange(piece.start, piece.stop, dtype=narrow, device="cpu")
         hits = misses.mul_(length).clamp_(min=positions.view(-1, *[1] * (values.dim() - dim - 1)))
-        _run("Scatter", first, own, hits, dim=dim, reduce="min", bounds=bounds, inplace=True)
+        run("Scatter", first, own, hits, dim=dim, reduce="min", bounds=bounds, inplace=True)
     return first.long()
 
 
-@custom_op("scatterd::scatter_arg", mutates_args=())
+@Operator
 def scatter_arg(
     src: Tensor, index: Tensor, dim: int, size: int, reduce: str, bounds: str
 ) -> Tensor:
@@ -203,7 +204,7 @@ def _(src: Tensor, index: Tensor, dim: int, size: int, *_: Any) -> Tensor:
 # Segments
 
 
-@custom_op("scatterd::segment_ids", mutates_args=())
+@Operator
 def segment_ids(indptr: Tensor, length: int) -> Tensor:
     """The segment of each of `length` positions along the last axis, or -1 outside them all."""
     offsets = indptr.to(torch.int64, copy=True).numpy()  # numpy() stops a tensor from resizing
@@ -221,10 +222,10 @@ def _(indptr: Tensor, length: int) -> Tensor:
     return indptr.new_empty(*indptr.shape[:-1], length, dtype=torch.int64)
 
 
-@custom_op("scatterd::segment", mutates_args=())
+@Operator
 def segment(src: Tensor, indptr: Tensor, reduce: str) -> Tensor:
     """For a vector `indptr`. Only `sum` and `mean` have a gradient."""
-    return _run("SegmentReduce", src, indptr, reduce=reduce)
+    return run("SegmentReduce", src, indptr, reduce=reduce)
 
 
 @segment.register_fake
@@ -252,14 +253,14 @@ segment.register_autograd(_segment_backward, setup_context=_keep_for_segment)
 # Messages. Message e is `x[sources[e]] * weights[e]`, and goes to row `targets[e]`.
 
 
-@custom_op("scatterd::propagate", mutates_args=())
+@Operator
 def propagate(
     x: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int, reduce: str
 ) -> Tensor:
     """Only `sum` and `mean` have a gradient."""
     rows = x.contiguous() if len(sources) > len(x) else x  # worth a copy if each is read often
     inputs = _blank(x, 0, size, reduce), targets, rows, sources, weights
-    return _run("IndexReduce", *inputs, reduce=reduce, include_self=False)
+    return run("IndexReduce", *inputs, reduce=reduce, include_self=False)
 
 
 @propagate.register_fake
@@ -280,22 +281,22 @@ def _propagate_backward(ctx: Any, grad: Tensor) -> Gradients:
         grad = divided(grad, along_rows(count(targets, 0, ctx.size), grad))
     of_x = of_weights = None
     if ctx.needs_input_grad[0]:
-        weights = None if weights is None else weights.conj()
-        of_x = propagate(grad, targets, sources, weights, ctx.rows, "sum")
+        factors = None if weights is None else weights.conj()
+        of_x = propagate(grad, targets, sources, factors, ctx.rows, "sum")
     if ctx.needs_input_grad[3]:
-        of_weights = row_dots(grad, targets, x.conj(), sources)
+        of_weights = row_dots(grad, targets, x.conj(), sources, weights.dim() == 2)
     return of_x, None, None, of_weights, None, None
 
 
 propagate.register_autograd(_propagate_backward, setup_context=_keep_for_propagate)
 
 
-@custom_op("scatterd::propagate_arg", mutates_args=())
+@Operator
 def propagate_arg(
     x: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int, reduce: str
 ) -> Tensor:
     def messages(piece: slice) -> Tensor:
-        rows = _run("IndexSelect", x, sources[piece])
+        rows = run("IndexSelect", x, sources[piece])
         return rows if weights is None else rows.mul_(along_rows(weights[piece], x))
 
     extremes = propagate(x, sources, targets, weights, size, reduce)
@@ -307,36 +308,35 @@ def _(x: Tensor, sources: Tensor, targets: Tensor, weights: Any, size: int, redu
     return x.new_empty(resized(x, 0, size), dtype=torch.int64)
 
 
-@custom_op("scatterd::row_dots", mutates_args=())
-def row_dots(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
-    """Element e is the sum of `a[a_rows[e]] * b[b_rows[e]]`."""
-    dots, width = a.new_empty(len(a_rows)), a.shape[1:].numel()
-    for piece in _pieces(len(dots), 4 * width):
+@Operator
+def row_dots(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor, by_head: bool) -> Tensor:
+    """Element e is the sum of `a[a_rows[e]] * b[b_rows[e]]`, or its sums by head."""
+    dots = a.new_empty(len(a_rows), *a.shape[1 : 1 + by_head])
+    width = a.shape[1 + by_head :].numel()
+    for piece in _pieces(len(dots), 4 * a.shape[1:].numel()):
         left, right = (
-            widened(_run("IndexSelect", rows, index[piece])).reshape(
-                piece.stop - piece.start, width
-            )
+            widened(run("IndexSelect", rows, index[piece])).reshape(*dots[piece].shape, width)
             for rows, index in ((a, a_rows), (b, b_rows))
         )
         # NumPy sums each row in one order, where torch may split it among threads.
-        dots[piece] = torch.from_numpy(np.einsum("ij,ij->i", left.numpy(), right.numpy()))
+        dots[piece] = torch.from_numpy(np.einsum("...j,...j->...", left.numpy(), right.numpy()))
     return dots
 
 
 @row_dots.register_fake
-def _(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
-    return a.new_empty(a_rows.shape)
+def _(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor, by_head: bool) -> Tensor:
+    return a.new_empty(a_rows.shape[0], *a.shape[1 : 1 + by_head])
 
 
 def _keep_for_row_dots(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs)
+    ctx.save_for_backward(*inputs[:4])
 
 
 def _row_dots_backward(ctx: Any, grad: Tensor) -> Gradients:
     a, a_rows, b, b_rows = ctx.saved_tensors
     of_a = propagate(b.conj(), b_rows, a_rows, grad, a.shape[0], "sum")
     of_b = propagate(a.conj(), a_rows, b_rows, grad, b.shape[0], "sum")
-    return of_a, None, of_b, None
+    return of_a, None, of_b, None, None
 
 
 row_dots.register_autograd(_row_dots_backward, setup_context=_keep_for_row_dots)

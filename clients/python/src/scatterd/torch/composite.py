@@ -7,6 +7,8 @@ from scatterd.torch._checks import refusal
 from scatterd.torch._groups import Groups, groups_of
 from scatterd.torch._ops import widened
 
+__all__ = ["scatter_log_softmax", "scatter_logsumexp", "scatter_softmax", "scatter_std"]
+
 STD_EPS = 1e-6  # which torch_scatter adds to the count
 
 
@@ -50,7 +52,7 @@ def scatter_logsumexp(
     dim_size: int | None = None,
     eps: float = 1e-12,
 ) -> Tensor:
-    """`out` counts as one more term. A group with no term above -inf keeps `out`, or gives 0."""
+    """`out` counts as one more term. An empty group keeps `out`, or gives 0."""
     groups = groups_of(src, index, dim, out, dim_size)
     values = _floats(src)
     start = None if out is None else widened(out)
@@ -61,7 +63,9 @@ def scatter_logsumexp(
     if start is not None:
         total = total + (start - shift).exp()
     logarithm = (total.masked_fill(is_empty, 1) + eps).log() + shift
-    return _result(torch.where(is_empty, 0 if start is None else start, logarithm), src, out)
+    if start is None:
+        start = torch.where(groups.counts() > 0, -torch.inf, 0).to(values.dtype)
+    return _result(torch.where(is_empty, start, logarithm), src, out)
 
 
 def scatter_std(

@@ -1,0 +1,115 @@
+"""Makes the layers of a PyTorch Geometric model pass their messages through our operators.
+
+A layer goes on running its own `forward`, so that every option means what it did. That code is only
+given other helpers: for `self` a view of the layer with our `propagate`, and our versions of the
+functions that it takes from its module. Neither the library nor any other layer is changed.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any, TypeVar
+
+import torch
+import torch_geometric.nn
+
+from scatterd.pyg._graph_cache import cached, copied
+from scatterd.pyg._messages import edge_updater, is_plain, propagate, softmax
+from scatterd.torch._library import is_transformed
+
+__all__ = ["accelerate"]
+
+M = TypeVar("M")
+
+LAYERS = {
+    getattr(torch_geometric.nn, name)
+    for name in (
+        *("GCNConv", "SAGEConv", "GraphConv", "GINConv", "GATConv", "GATv2Conv"),
+        *("SGConv", "APPNP", "LGConv"),
+    )
+}
+GRAPH_FUNCTIONS = ("gcn_norm", "remove_self_loops", "add_self_loops")
+METHODS = ("propagate", "message", "aggregate", "update", "edge_updater", "edge_update")
+HOOKS = [
+    f"_{stage}_forward_{kind}"
+    for stage in ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
+    for kind in ("pre_hooks", "hooks")
+]
+
+
+@cache
+def _with_our_helpers(method: Any) -> Callable[..., Any]:
+    theirs = method.__globals__
+    ours = {name: cached(theirs[name]) for name in GRAPH_FUNCTIONS if name in theirs}
+    names = theirs | ours | {"softmax": softmax}
+    copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
+    copy.__kwdefaults__ = method.__kwdefaults__
+    return copy
+
+
+class _View:
+    """The layer, with our ways to pass messages."""
+
+    def __init__(self, layer: Any) -> None:
+        vars(self)["_layer"] = layer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._layer, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._layer, name, copied(value))  # as with cached=True, which keeps a graph
+
+    def propagate(self, edge_index: Any, size: Any = None, **inputs: Any) -> Any:
+        result = propagate(self._layer, edge_index, size, **inputs)
+        return self._layer.propagate(edge_index, size=size, **inputs) if result is None else result
+
+    def edge_updater(self, edge_index: Any, size: Any = None, **inputs: Any) -> Any:
+        update = _with_our_helpers(type(self._layer).edge_update)
+        result = edge_updater(self._layer, update, edge_index, size, **inputs)
+        if result is None:
+            return self._layer.edge_updater(edge_index, size=size, **inputs)
+        return result
+
+
+def _is_stock(layer: Any) -> bool:
+    """Whether nothing watches its messages, or has replaced a step of theirs."""
+    own, kind = vars(layer), type(layer)
+    # The library itself binds one of the class's two versions, when an explanation begins or ends.
+    restored = getattr(own.get("propagate"), "__func__", None) is kind.propagate
+    replaced = own.keys() & METHODS[restored:]
+    return not (replaced or layer.explain or any(own.get(name) for name in HOOKS))
+
+
+class _Forward:
+    """An object, so that a copy or a pickle of the layer is accelerated too."""
+
+    def __init__(self, layer: Any) -> None:
+        self._layer = layer
+
+    @property
+    def __wrapped__(self) -> Any:
+        """For `inspect.signature`."""
+        return type(self._layer).forward.__get__(self._layer)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        layer, forward = self._layer, type(self._layer).forward
+        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or is_transformed()
+        inputs = *arguments, *keywords.values()
+        if is_traced or not _is_stock(layer) or not all(map(is_plain, inputs)):
+            return forward(layer, *arguments, **keywords)
+        result = _with_our_helpers(forward)(_View(layer), *arguments, **keywords)
+        return (result[0], copied(result[1])) if isinstance(result, tuple) else result
+
+
+def accelerate(model: M) -> M:
+    """Returns the model, whose parameters, outputs and gradients stay the same, to rounding.
+
+    It covers the layers that the model has now. Any other layer, and any subclass, option or input
+    that is not known to give the same result, runs as before.
+    """
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
+    for layer in model.modules():
+        if type(layer) in LAYERS and "forward" not in vars(layer):
+            layer.forward = _Forward(layer)
+    return model
