@@ -54,6 +54,19 @@ static bool ranges_hold(wire_span ranges, uint64_t bytes)
     return ranges.size == 0 && total == bytes;
 }
 
+/* A step's rows lie scattered over its table, so each group is prefetched before it is copied. */
+static void put_ranges(st_codec *codec, const char *source, wire_span ranges)
+{
+    st_range group[32];
+    for (size_t count = 1; count > 0;) {
+        for (count = 0; count < SC_COUNT_OF(group) && st_ranges_next(&ranges, &group[count]);
+             count++)
+            __builtin_prefetch(source + group[count].offset);
+        for (size_t i = 0; i < count; i++)
+            st_codec_put(codec, source + group[i].offset, group[i].size);
+    }
+}
+
 void st_code_write(st_codec *codec, st_item *write)
 {
     wire_span *data = &write->content.data;
@@ -64,9 +77,7 @@ void st_code_write(st_codec *codec, st_item *write)
         return;
     }
     st_code_number(codec, &(uint64_t){data->size});
-    st_range range;
-    for (wire_span ranges = write->ranges; st_ranges_next(&ranges, &range);)
-        st_codec_put(codec, write->source + range.offset, range.size);
+    put_ranges(codec, write->source, write->ranges);
 }
 
 static void code_version(st_codec *codec, st_version *version)

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 
 import torch
 import torch_geometric.nn
+from torch import Tensor
 
-from scatterd.pyg._graph_cache import cached, copied
 from scatterd.pyg._messages import edge_updater, is_plain, propagate, softmax
+from scatterd.torch._graph_cache import derived
 from scatterd.torch._library import is_transformed
 
 __all__ = ["accelerate"]
@@ -37,10 +38,37 @@ HOOKS = [
 ]
 
 
+def _cached(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a function of `edge_index`, a tensor or None for its edges, and some settings."""
+
+    def look_up(edge_index: Tensor, values: Tensor | None = None, *more: Any, **named: Any) -> Any:
+        def derive(edges: Tensor, own: Tensor | None = None) -> Any:
+            return function(edges, own, *more, **named)
+
+        graph = [edge_index] if values is None else [edge_index, values]
+        settings = (function, *more, *named, *named.values())
+        if any(isinstance(each, Tensor) for each in settings) or not all(map(_is_constant, graph)):
+            return derive(*graph)
+        return derived(derive, graph, settings)
+
+    return look_up
+
+
+def _is_constant(tensor: Tensor) -> bool:
+    return type(tensor) is Tensor and not tensor.requires_grad and not tensor.is_complex()
+
+
+def _copied(value: Any) -> Any:
+    """For a pair of edges and weights that a user gets, and may change. All else stays as it is."""
+    if type(value) is not tuple:
+        return value
+    return tuple(each.clone() if isinstance(each, Tensor) else each for each in value)
+
+
 @cache
 def _with_our_helpers(method: Any) -> Callable[..., Any]:
     theirs = method.__globals__
-    ours = {name: cached(theirs[name]) for name in GRAPH_FUNCTIONS if name in theirs}
+    ours = {name: _cached(theirs[name]) for name in GRAPH_FUNCTIONS if name in theirs}
     names = theirs | ours | {"softmax": softmax}
     copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
     copy.__kwdefaults__ = method.__kwdefaults__
@@ -57,7 +85,7 @@ class _View:
         return getattr(self._layer, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._layer, name, copied(value))  # as with cached=True, which keeps a graph
+        setattr(self._layer, name, _copied(value))  # as with cached=True, which keeps a graph
 
     def propagate(self, edge_index: Any, size: Any = None, **inputs: Any) -> Any:
         result = propagate(self._layer, edge_index, size, **inputs)
@@ -98,7 +126,7 @@ class _Forward:
         if is_traced or not _is_stock(layer) or not all(map(is_plain, inputs)):
             return forward(layer, *arguments, **keywords)
         result = _with_our_helpers(forward)(_View(layer), *arguments, **keywords)
-        return (result[0], copied(result[1])) if isinstance(result, tuple) else result
+        return (result[0], _copied(result[1])) if isinstance(result, tuple) else result
 
 
 def accelerate(model: M) -> M:

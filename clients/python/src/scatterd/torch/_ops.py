@@ -6,6 +6,7 @@ and no sum in it depends on the number of threads.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,14 @@ import torch
 from torch import Tensor
 
 from scatterd import local
+from scatterd._arrays import Array
 from scatterd._errors import invalid
+from scatterd.torch._graph_cache import derived
 from scatterd.torch._library import Operator, is_transformed
 
 PIECE_CELLS = 1 << 20  # the most cells of messages that exist at a time
+LEAST_KEPT_EDGES = 1 << 13
+USES_BEFORE_KEEPING = 2  # a sampled graph seldom has more
 
 Gradients = tuple[Tensor | None, ...]
 
@@ -253,12 +258,33 @@ segment.register_autograd(_segment_backward, setup_context=_keep_for_segment)
 # Messages. Message e is `x[sources[e]] * weights[e]`, and goes to row `targets[e]`.
 
 
+def _by_target(sources: Tensor, targets: Tensor, sizes: tuple[int, int]) -> list[Array] | None:
+    """The edges in a stable order, their sources, and each row's offset. None if one is bad."""
+    starts, ends = sources.long().numpy(), targets.long().numpy()
+    if min(starts.min(), ends.min()) < 0 or starts.max() >= sizes[0] or ends.max() >= sizes[1]:
+        return None
+    order = np.sort(ends << 32 | np.arange(len(ends))).astype(np.int32)  # faster than argsort
+    offsets = np.concatenate([[0], np.bincount(ends, minlength=sizes[1]).cumsum()])
+    return [order, starts.astype(np.int32)[order], offsets]
+
+
+def _sorted_edges(sources: Tensor, targets: Tensor, sizes: tuple[int, int]) -> Any:
+    """Sorting takes most of a call's time, so a graph that keeps coming back is sorted for good."""
+    if len(targets) < LEAST_KEPT_EDGES or max(len(targets), *sizes) >= 2**31:
+        return None
+    return derived(partial(_by_target, sizes=sizes), (sources, targets), sizes, USES_BEFORE_KEEPING)
+
+
 @Operator
 def propagate(
     x: Tensor, sources: Tensor, targets: Tensor, weights: Tensor | None, size: int, reduce: str
 ) -> Tensor:
     """Only `sum` and `mean` have a gradient."""
     rows = x.contiguous() if len(sources) > len(x) else x  # worth a copy if each is read often
+    if edges := _sorted_edges(sources, targets, (len(x), size)):
+        order, sorted_sources, offsets = edges
+        factors = None if weights is None else run("IndexSelect", weights, order)
+        return run("SegmentReduce", rows, offsets, sorted_sources, factors, reduce=reduce)
     inputs = _blank(x, 0, size, reduce), targets, rows, sources, weights
     return run("IndexReduce", *inputs, reduce=reduce, include_self=False)
 
