@@ -1,217 +1,213 @@
-"""The embedding modules, against torch.nn's with torch.optim's optimisers."""
+"""The embedding modules' options, against torch.nn's."""
 
-import copy
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
 import pytest
 import torch
 from rig import refused
 from torch.testing import assert_close
-from torch.utils.checkpoint import checkpoint
+from twins import IDS, OFFSETS, ROWS, WIDTH, rows_of
 
 import scatterd
 import scatterd.torch as st
 
-ROWS, WIDTH = 12, 3
-IDS, OFFSETS = torch.tensor([4, 1, 4, 7, 0, 11, 4]), torch.tensor([0, 3, 3, 5])
-OPTIMIZERS = {
-    "sgd": (st.Sgd(0.1), lambda weights: torch.optim.SGD(weights, 0.1)),
-    "adagrad": (st.Adagrad(0.1, 1e-3), lambda weights: torch.optim.Adagrad(weights, 0.1, eps=1e-3)),
-    "adam": (
-        st.Adam(0.1, (0.8, 0.9)),
-        lambda weights: torch.optim.SparseAdam(weights, 0.1, (0.8, 0.9)),
-    ),
-}
-
-pytestmark = pytest.mark.filterwarnings("ignore:Sparse invariant checks")
+MODES = ["sum", "mean", "max"]
+ALL = torch.arange(len(IDS))
 
 
-@pytest.fixture
-def start():
-    torch.manual_seed(0)
-    return torch.randn(ROWS, WIDTH)
-
-
-@pytest.fixture(params=["stored", "sharded"])
-def table(request, client, new_node, start):
-    if request.param == "stored":
-        return client.put("table", start)
-    table = scatterd.ShardedTensor.create([new_node().url for _ in "ab"], "table", start.shape)
-    table.write(0, start)
-    return table
-
-
-def contents(table):
-    return torch.from_numpy(table.numpy())
-
-
-def train_both(ours, theirs, optimizer, loss_of):
+def train_both(ours, theirs, loss_of, tables=lambda module: [module]):
+    optimizers = (
+        st.Adagrad(ours, 0.1, eps=1e-3),
+        torch.optim.Adagrad(theirs.parameters(), 0.1, eps=1e-3),
+    )
     for step in range(3):
-        optimizer.zero_grad()
-        losses = loss_of(ours, step), loss_of(theirs, step)
+        losses = [loss_of(module, step) for module in (ours, theirs)]
         assert_close(*losses)
-        for loss in losses:
+        for module, loss, optimizer in zip((ours, theirs), losses, optimizers, strict=True):
+            optimizer.zero_grad()
             loss.backward()
-        optimizer.step()
-        assert_close(contents(ours.table), theirs.weight.detach())
+            if step == 1:
+                torch.nn.utils.clip_grad_norm_(module.parameters(), 1)
+            optimizer.step()
+        assert_close(*(list(map(rows_of, tables(module))) for module in (ours, theirs)))
 
 
-@pytest.mark.parametrize(("own", "make_theirs"), OPTIMIZERS.values(), ids=OPTIMIZERS)
-def test_a_module_that_is_used_twice_takes_one_step(table, start, own, make_theirs):
+def twin_of(ours, **options):
+    kind = torch.nn.Embedding if isinstance(ours, st.Embedding) else torch.nn.EmbeddingBag
+    return kind.from_pretrained(rows_of(ours), freeze=False, **options)
+
+
+@pytest.mark.parametrize("padding_idx", [None, 4])
+def test_ids_of_any_shape(table, padding_idx):
     def loss_of(module, step):
-        return (module(IDS[step:]).sum(0) * module(IDS[:6].view(2, 3).int()).tanh_()).sum()
+        inputs = IDS[step:], IDS[:6].view(2, 3).int().T, IDS[3], IDS[:0], IDS[::2]
+        return sum(module(ids).tanh_().sum() for ids in inputs)
 
-    theirs = torch.nn.Embedding.from_pretrained(start, freeze=False, sparse=True)
-    train_both(st.Embedding(table, own), theirs, make_theirs(theirs.parameters()), loss_of)
-
-
-@pytest.mark.parametrize("reentrant", [False, True])
-def test_checkpoints_share_one_step(table, start, reentrant):
-    def loss_of(module, step):
-        hidden = torch.ones(WIDTH, requires_grad=True)
-        for _ in range(2):
-            hidden = checkpoint(lambda h: (h * module(IDS)).sin().sum(0), hidden, **options)
-        return hidden.sum() + (module(IDS).square().sum() if step else 0)
-
-    options = {"use_reentrant": reentrant}
-    own, make_theirs = OPTIMIZERS["adam"]
-    theirs = torch.nn.Embedding.from_pretrained(start, freeze=False, sparse=True)
-    train_both(st.Embedding(table, own), theirs, make_theirs(theirs.parameters()), loss_of)
+    ours = st.Embedding(table, padding_idx=padding_idx)
+    train_both(ours, twin_of(ours, padding_idx=padding_idx), loss_of)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_a_gradient_of_zeros_that_has_no_memory(client, start, dtype):
-    table = client.put("table", start.to(dtype))
-    st.Embedding(table, st.Adam())(IDS).sgn().sum().backward()
-    assert client.get("table:adam_step").tolist() == [1]
-    assert torch.equal(st.Embedding(table)(torch.arange(ROWS)), start.to(dtype))
-
-
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-def test_bags(table, start, mode):
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("padding_idx", [None, 4])
+@pytest.mark.parametrize("last", [False, True])
+def test_bags(table, mode, padding_idx, last):
     weights = torch.randn(len(IDS)) if mode == "sum" else None
+    end = torch.tensor([len(IDS)] * last, dtype=torch.long)
 
     def loss_of(module, step):
-        bags = module(IDS, OFFSETS, weights).square().sum()
-        return bags + (module(IDS[1:].view(3, 2)).sin().sum() if step else 0)
+        inputs = [
+            (IDS, torch.cat([OFFSETS, end]), weights),
+            (IDS, torch.cat([ALL, end])),
+            (IDS, torch.cat([ALL.clamp(max=5), end])),  # as many bags as ids, but one is empty
+            (IDS[1:].view(3, 2),),
+            (IDS[:, None],),
+        ]
+        return sum(module(*given).sin().sum() for given in inputs[: 2 * step + 1])
 
-    own, make_theirs = OPTIMIZERS["adagrad"]
-    theirs = torch.nn.EmbeddingBag.from_pretrained(start, freeze=False, mode=mode)
-    train_both(st.EmbeddingBag(table, mode, own), theirs, make_theirs(theirs.parameters()), loss_of)
-    assert_close(st.EmbeddingBag(table, mode)(IDS, OFFSETS), theirs(IDS, OFFSETS))
-
-
-def test_the_weights_of_a_bag_have_a_gradient(table, start):
-    weights = torch.randn(len(IDS), requires_grad=True)
-    theirs = torch.nn.EmbeddingBag.from_pretrained(start, mode="sum")
-    modules = st.EmbeddingBag(table, "sum", st.Sgd(1)), theirs
-    assert_close(*(torch.autograd.grad(m(IDS, OFFSETS, weights).sum(), weights) for m in modules))
-    assert torch.equal(contents(table), start)  # since its gradient was not asked for
-
-
-def test_nothing_is_learnt_without_an_optimizer_or_from_a_failed_pass(client, start):
-    table = client.put("table", start)
-    assert not st.Embedding(table)(IDS).requires_grad
-    module = st.Embedding(table, st.Sgd(1))
+    options = {"mode": mode, "padding_idx": padding_idx, "include_last_offset": last}
+    ours = st.EmbeddingBag(table, **options)
+    train_both(ours, twin_of(ours, **options), loss_of)
     with torch.no_grad():
-        assert not module(IDS).requires_grad
-    failing = torch.ones(1, requires_grad=True) * 2
-    failing.register_hook(lambda _: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        (module(IDS) * failing).sum().backward()
-    module.optimizer.lr = 0.5
-    copy.deepcopy(module)(torch.tensor(2)).sum().backward()
-    module(torch.tensor(2)).sum().backward()
-    start[2] = start[2] - 0.5 - 0.5
-    assert torch.equal(contents(table), start)
+        assert_close(loss_of(ours, 2), loss_of(twin_of(ours, **options), 2))
 
 
-def test_trainers_that_start_together_share_one_state(client):
-    table, trainers = client.fill("table", (ROWS, WIDTH)), 8
-    together = threading.Barrier(trainers)
-
-    def train(_):
-        loss = st.Embedding(table, st.Adagrad(1, rowwise=True))(torch.tensor([5])).sum()
-        together.wait()
-        loss.backward()
-
-    with ThreadPoolExecutor(trainers) as pool:
-        list(pool.map(train, range(trainers)))
-    assert client.get("table:adagrad_rows").tolist() == [0] * 5 + [trainers] + [0] * 6
+def test_no_bags_at_all(table):
+    module = st.EmbeddingBag(table)
+    for given in (IDS, OFFSETS[:0]), (IDS[:0].view(0, 2),), (IDS[:0], OFFSETS[:0]):
+        assert module(*given).shape == (0, WIDTH)
+        module(*given).sum().backward()
+    assert module.weight.grad.norm() == 0
 
 
-def test_each_sharded_table_has_its_own_state(new_node):
-    urls = [new_node().url for _ in "ab"]
-    for name in "first", "second":
-        table = scatterd.ShardedTensor.create(urls, name, (2, 1))
-        st.Embedding(table, st.Adagrad(1))(torch.tensor([1])).sum().backward()
-        assert table.numpy().tolist() == [[0], [-1]]  # a second step of one state would be shorter
+@pytest.mark.parametrize("padding_idx", [None, 4])
+def test_the_weights_of_a_bag_have_a_gradient(table, padding_idx):
+    ours = st.EmbeddingBag(table, "sum", padding_idx=padding_idx)
+    theirs = twin_of(ours, mode="sum", padding_idx=padding_idx)
+    weights = {
+        module: torch.linspace(-1, 2, len(IDS)).requires_grad_() for module in (ours, theirs)
+    }
+    train_both(ours, theirs, lambda each, _: each(IDS, OFFSETS, weights[each]).square().sum())
+    assert_close(weights[ours].grad, weights[theirs].grad)
 
 
-@pytest.mark.parametrize("shards", [0, 2])
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-def test_a_keyed_table_trains_as_a_dense_one(client, new_node, shards, mode):
-    urls, keyed = [new_node().url for _ in range(shards)], {"keyed": {}}
-    dense = client.fill("dense", (ROWS, WIDTH), "float32", 1)
-    if shards:
-        table = scatterd.ShardedTensor.create(urls, "keyed", (0, WIDTH), "float32", 1, **keyed)
-    else:
-        table = client.fill("keyed", (0, WIDTH), "float32", 1, **keyed)
-    raw = torch.arange(ROWS) * -(2**59) - 1
-    for _ in range(3):
-        for each, ids in (dense, IDS), (table, raw[IDS]):
-            st.EmbeddingBag(each, mode, st.Adam(0.1))(ids, OFFSETS).square().sum().backward()
-    assert torch.equal(st.Embedding(table)(raw), contents(dense))
-
-
-def test_the_state_grows_with_the_table_and_is_made_again(client):
-    module = st.Embedding(client.fill("table", (1, 1)), st.Adagrad(1))
-    module(torch.tensor([0])).sum().backward()
-    client.resize("table", 3)
-    module(torch.tensor([0, 2])).sum().backward()
-    assert client.get("table:adagrad").tolist() == [[2], [0], [1]]
-    client.delete("table:adagrad")
-    module(torch.tensor([1])).sum().backward()
-    assert client.get("table:adagrad").tolist() == [[0], [1], [0]]
-
-
-def test_a_bfloat16_table(client):
-    module = st.EmbeddingBag(
-        client.fill("table", (ROWS, WIDTH), "bfloat16", 1), "mean", st.Adam(0.5)
-    )
-    bags = module(IDS, OFFSETS)
-    assert bags.dtype == torch.bfloat16
-    bags.sum().backward()
-    assert client.tensor("table:adam_m").dtype == np.float32
-    assert module(torch.tensor([[4], [5]]))[:, 0].tolist() == [0.5, 1]
-
-
-@pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:The .grad"
+@pytest.mark.parametrize("kind", ["dense", "sharded"])
+@pytest.mark.parametrize(
+    ("bounds", "rows"),
+    [("wrap", [11, 11, 0, 3]), ("clip", [0, 11, 11, 3]), ("skip", [4, 11, 4, 3])],
 )
-def test_a_compiled_model_trains_its_table(client):
-    model = torch.nn.Sequential(
-        st.Embedding(client.fill("table", (2, 1)), st.Sgd(1)), torch.nn.Tanh()
+@pytest.mark.parametrize("mode", MODES)
+def test_bounds(table, bounds, rows, mode):
+    given = torch.tensor([[-1, 11, -12 if bounds == "wrap" else 12, 3]])
+    ours = st.EmbeddingBag(table, mode, bounds=bounds, padding_idx=4 - ROWS)
+    theirs = twin_of(ours, mode=mode, padding_idx=4)
+    ids = {ours: given, theirs: torch.tensor([rows])}
+    train_both(ours, theirs, lambda module, _: module(ids[module]).square().sum())
+    found = st.Embedding(table, bounds=bounds)(given)
+    assert_close(found, rows_of(ours)[ids[theirs]] * (ids[theirs] != 4)[..., None])
+    found.sum().backward()
+    st.Sgd(ours).step()
+
+
+@pytest.mark.parametrize("kind", ["keyed", "sharded keyed"])
+@pytest.mark.parametrize("mode", MODES)
+def test_raw_ids_with_minus_one_as_padding(table, mode):
+    raw = torch.arange(ROWS) * -(2**59) - 1
+    ours = st.EmbeddingBag(table, mode, padding_idx=2**64 - 1)
+    options = {"mode": mode, "padding_idx": 0}
+    theirs = torch.nn.EmbeddingBag.from_pretrained(torch.tensor(table[raw]), False, **options)
+    ids = {ours: raw[IDS], theirs: IDS}
+    train_both(ours, theirs, lambda m, _: m(ids[m], OFFSETS).square().sum(), lambda _: [])
+    assert_close(st.Embedding(table)(raw), theirs.weight)
+    assert ours.num_embeddings == len(IDS.unique()) - 1
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_collection(new_table, mode):
+    users, items = new_table(), new_table()
+    features = {
+        "user": (IDS, OFFSETS),
+        "items": (IDS, OFFSETS, torch.randn(len(IDS)) if mode == "sum" else None),
+        "bought": IDS[:4, None],
+        "padded": IDS[:4].expand(4, -1),
+    }
+
+    def loss_of(module, step):
+        pooled = module(features)
+        assert list(pooled) == list(features)
+        return sum(bags.square().sum() for bags in list(pooled.values())[step:])
+
+    tables = {"user": users, "items": items, "bought": items}
+    ours = st.EmbeddingBagCollection(
+        tables | {"padded": st.EmbeddingBag(items, padding_idx=4)}, mode
     )
-    torch.compile(model, backend="aot_eager")(torch.tensor([1, 1])).sum().backward()
-    assert client.get("table").tolist() == [[0], [-2]]
+    bags = {
+        name: twin_of(bag, mode=bag.mode, padding_idx=bag.padding_idx) for name, bag in ours.items()
+    }
+    bags["bought"].weight = bags["padded"].weight = bags["items"].weight
+    train_both(ours, st._embedding.BagDict(bags), loss_of, lambda module: module.values())
+    ours["user"].requires_grad_(False)
+    assert [bags.requires_grad for bags in ours(features).values()] == [False, True, True, True]
+
+
+def test_a_collection_makes_one_request_to_look_up_and_one_to_step(new_node, new_proxy):
+    proxy = new_proxy(new_node())
+    with scatterd.Client(proxy.url) as client:
+        bags = st.EmbeddingBagCollection({name: client.fill(name, (ROWS, 4096)) for name in "abc"})
+        sparse = st.Sgd(bags, 1)
+        for _ in range(2):  # the first also asks which daemon this is
+            proxy.seen.clear()
+            sum(
+                bags({"a": IDS[:, None], "b": (IDS, ALL), "c": IDS.expand(7, -1)}).values()
+            ).sum().backward()
+            sparse.step()
+        assert [seen.path for seen in proxy.seen] == ["/v1/batch?format=raw", "/v1/batch"]
+        assert (client.get("a")[4] == -9).all()
+
+
+@pytest.mark.parametrize("is_sharded", [False, True])
+def test_from_pretrained_and_back(client, shard_urls, is_sharded):
+    start, place = torch.randn(ROWS, WIDTH), shard_urls if is_sharded else client
+    frozen = st.Embedding.from_pretrained(start, place, "words", padding_idx=-1)
+    assert (frozen.num_embeddings, frozen.embedding_dim) == (ROWS, WIDTH)
+    plain = frozen.to_torch()
+    assert (type(plain), plain.padding_idx) == (torch.nn.Embedding, ROWS - 1)
+    assert not frozen(IDS).requires_grad and not plain(IDS).requires_grad
+    assert torch.equal(plain.weight, start)
+
+    options = {"mode": "sum", "include_last_offset": True}
+    ours = st.EmbeddingBag.from_pretrained(start, place, "bags", freeze=False, **options)
+    train_both(ours, ours.to_torch(), lambda module, _: module(IDS[:5], OFFSETS).square().sum())
+
+
+def test_a_collection_as_torch_can_be_exported(client):
+    table = client.put("table", torch.randn(ROWS, WIDTH))
+    ours = st.EmbeddingBagCollection({"a": table, "b": table})
+    plain, features = ours.to_torch(), {"a": (IDS, OFFSETS), "b": IDS[None]}
+    assert len(list(plain.parameters())) == 1
+    assert_close(torch.export.export(plain, (features,)).module()(features), ours(features))
 
 
 def test_refusals(table):
-    bag = st.EmbeddingBag(table)
-    for message, call in {
-        "is -1": lambda: st.Embedding(table)(torch.tensor([-1])),
-        "is 12": lambda: bag(torch.tensor([[12]])),
+    bag, bags = st.EmbeddingBag(table), st.EmbeddingBagCollection({"a": table})
+    calls = {
         "on meta": lambda: bag(IDS.to("meta"), OFFSETS),
+        "must hold integers": lambda: bag(IDS.float(), OFFSETS),
+        "must be a torch tensor": lambda: bag([[1]]),
         "matrix without offsets": lambda: bag(IDS),
         "must start at 0": lambda: bag(IDS, OFFSETS + 1),
         "never decrease": lambda: bag(IDS, torch.tensor([0, 5, 3])),
         'needs the mode "sum"': lambda: bag(IDS, OFFSETS, torch.ones(len(IDS))),
         "mode is 'min'": lambda: st.EmbeddingBag(table, "min"),
+        "bounds is 'loose'": lambda: st.Embedding(table, bounds="loose"),
         "table is a str": lambda: st.Embedding("table"),
-        "must be Sgd": lambda: st.Embedding(table, "sgd"),
-    }.items():
+        "'b' is not one of a": lambda: bags({"b": IDS[None]}),
+        "a name without": lambda: st.EmbeddingBagCollection({"a.b": table}),
+    }
+    if table.keyed is None:
+        calls["is -1"] = lambda: st.Embedding(table)(torch.tensor([-1]))
+        calls["is 12"] = lambda: bag(torch.tensor([[12]]))
+        calls["has 12 rows"] = lambda: st.Embedding(table, padding_idx=12)
+    else:
+        calls["bounds is 'skip'"] = lambda: st.Embedding(table, bounds="skip")
+        calls["is keyed"] = bag.to_torch
+    for message, call in calls.items():
         with refused(message):
             call()

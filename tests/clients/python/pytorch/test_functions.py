@@ -1,6 +1,7 @@
 """torch_scatter's functions and `propagate`, against plain loops and PyTorch's own functions."""
 
 import math
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 from rig import refused
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
+import scatterd
 import scatterd.torch as st
 
 LOOPS = {
@@ -22,11 +24,6 @@ INDEX, INDPTR = torch.tensor([3, 0, 3, 1, 0, 3]), torch.tensor([0, 2, 2, 5, 6])
 SORTED = torch.tensor([0, 0, 2, 2, 2, 3])
 EDGES = torch.tensor([[0, 1, 2, 5, 5, 4, 0], [1, 1, 0, 2, 1, 4, 4]])
 INF = math.inf
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
 
 
 def doubles(*shape):
@@ -200,6 +197,44 @@ def test_propagate_reduces_the_messages(reduce, with_grad):
         assert_close(st.propagate(x, EDGES.int(), given, reduce, dim_size=5), expected[:5])
 
 
+@pytest.mark.parametrize("reduce", SEGMENT_REDUCTIONS)
+@pytest.mark.parametrize("with_grad", [False, True])
+@pytest.mark.parametrize("shape", [(6, 2), (6, 2, 3)])
+def test_propagate_with_heads(reduce, with_grad, shape):
+    x, weights = doubles(*shape).requires_grad_(with_grad), doubles(7, 2)
+    heads = [st.propagate(x[:, head], EDGES, weights[:, head], reduce) for head in range(2)]
+    assert torch.equal(st.propagate(x, EDGES, weights, reduce), torch.stack(heads, 1))
+
+
+@pytest.mark.parametrize("reduce", SEGMENT_REDUCTIONS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32])
+def test_a_graph_that_is_kept_sorted_gives_the_same_bits_and_refusals(reduce, dtype):
+    edges = torch.randint(2000, (2, st._ops.LEAST_KEPT_EDGES))
+    x, weights = (9 * torch.randn(2001, 5)).to(dtype), (3 * torch.randn(len(edges.T))).to(dtype)
+    first, *later = (st.propagate(x, edges, weights, reduce) for _ in range(5))
+    assert all(torch.equal(first.view(torch.uint8), each.view(torch.uint8)) for each in later)
+    for side, name in enumerate(["src_index", "index"]):
+        edges.numpy()[side, 7] = 2**32
+        for _ in range(4):
+            with refused(rf"{name}\[7\] is {2**32}"):
+                st.propagate(x, edges, weights, reduce)
+        edges[side, 7] = 0
+
+
+def test_logsumexp_of_only_minus_infinity():
+    src = torch.tensor([-INF, -INF, 1, INF], requires_grad=True)
+    result = st.composite.scatter_logsumexp(src, torch.tensor([0, 0, 2, 3]))
+    assert_close(result, [-INF, 0, 1, INF])
+    result[2].backward()
+    assert src.grad[:3].tolist() == [0, 0, 1]
+
+
+def test_broadcast():
+    other = torch.ones(2, 6, 3)
+    assert torch.equal(st.utils.broadcast(INDEX, other, -2), INDEX[:, None].expand(2, 6, 3))
+    assert torch.equal(st.utils.broadcast(other[..., 0] * INDEX, other, 1)[1, :, 2], INDEX)
+
+
 def into_out(function, index, **options):
     return lambda x, w: function(x, index, out=x[:4] * w[0] + w[1], **options)
 
@@ -215,6 +250,9 @@ FUNCTIONS = {
             "csr": lambda x, w, r: st.segment_csr(x, INDPTR[1:], reduce=r),
             "batched csr": lambda x, w, r: st.segment_csr(x.T, INDPTR[None, 1:], reduce=r),
             "propagate": lambda x, w, r: st.propagate(x, EDGES, w, r, 5),
+            "heads": lambda x, w, r: st.propagate(
+                x[:, :, None] * w[:3], EDGES, w[:, None] * x[0], r, 5
+            ),
             "unweighted": lambda x, w, r: st.propagate(x, EDGES, reduce=r),
         }.items()
     },
@@ -233,6 +271,30 @@ def test_first_and_second_gradients(function):
     inputs = doubles(6, 2).requires_grad_(), doubles(7).requires_grad_()
     assert gradcheck(function, inputs)
     assert gradgradcheck(function, inputs)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_the_transforms_of_torch_func(function):
+    def loss(x, w):
+        return function(x, w).sin().sum()
+
+    def by_autograd(x, w):
+        inputs = x.clone().requires_grad_(), w.clone().requires_grad_()
+        return torch.autograd.grad(loss(*inputs), inputs, allow_unused=True, materialize_grads=True)
+
+    xs, ws, grad = doubles(3, 6, 2), doubles(3, 7), torch.func.grad(loss, (0, 1))
+    expected = [torch.stack(each) for each in zip(*map(by_autograd, xs, ws), strict=True)]
+    torch.testing.assert_close(grad(xs[0], ws[0]), [each[0] for each in expected])
+    torch.testing.assert_close(torch.vmap(grad)(xs, ws), expected)
+    torch.vmap(loss)(xs.requires_grad_(), ws).sum().backward()
+    assert_close(xs.grad, expected[0])
+    jacobian = torch.autograd.functional.jacobian(lambda x: function(x, ws[0]), xs[0])
+    assert_close(torch.func.jacrev(function)(xs[0], ws[0]), jacobian)
+    result = function(x := xs[0], ws[0])
+    cells = torch.eye(result.numel()).view(-1, *result.shape).double()
+    with suppress(RuntimeError, scatterd.Error):  # either it raises, or it is right
+        [batched] = torch.autograd.grad(result, x, cells, is_grads_batched=True)
+        assert_close(batched.view_as(jacobian), jacobian)
 
 
 @pytest.mark.parametrize("name", ["scatter sum", "scatter mul out", "propagate mean"])

@@ -93,11 +93,7 @@ def test_a_zero_gradient_is_no_destination():
         local.index_select(torch.ones(3), [0, 1, 2], out=zero_gradient())
 
 
-def test_a_zero_gradient_flows_back(client):
+def test_a_zero_gradient_flows_back():
     x = torch.ones(3, 2, requires_grad=True)
     scatterd.torch.propagate(x, torch.tensor([[0, 1], [1, 2]])).sgn().sum().backward()
     assert not x.grad.any()
-    table = client.fill("t", (3, 2), value=1)
-    module = scatterd.torch.Embedding(table, scatterd.torch.Sgd(1))
-    module(torch.tensor([0, 2])).sgn().sum().backward()
-    assert (table.numpy() == 1).all()

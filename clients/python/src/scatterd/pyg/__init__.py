@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 import torch
 import torch_geometric.nn
 from torch import Tensor
+from torch_geometric import EdgeIndex
 
-from scatterd.pyg._messages import edge_updater, is_plain, propagate, softmax
+from scatterd.pyg._messages import Scoring, Sending, View, softmax
 from scatterd.torch._graph_cache import derived
 from scatterd.torch._library import is_transformed
 
@@ -75,37 +76,38 @@ def _with_our_helpers(method: Any) -> Callable[..., Any]:
     return copy
 
 
-class _View:
-    """The layer, with our ways to pass messages."""
-
-    def __init__(self, layer: Any) -> None:
-        vars(self)["_layer"] = layer
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._layer, name)
-
+class _Accelerated(View):
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._layer, name, _copied(value))  # as with cached=True, which keeps a graph
 
-    def propagate(self, edge_index: Any, size: Any = None, **inputs: Any) -> Any:
-        result = propagate(self._layer, edge_index, size, **inputs)
-        return self._layer.propagate(edge_index, size=size, **inputs) if result is None else result
+    def propagate(self, *arguments: Any, **keywords: Any) -> Any:
+        return type(self._layer).propagate(Sending(self._layer), *arguments, **keywords)
 
-    def edge_updater(self, edge_index: Any, size: Any = None, **inputs: Any) -> Any:
-        update = _with_our_helpers(type(self._layer).edge_update)
-        result = edge_updater(self._layer, update, edge_index, size, **inputs)
-        if result is None:
-            return self._layer.edge_updater(edge_index, size=size, **inputs)
-        return result
+    def edge_updater(self, *arguments: Any, **keywords: Any) -> Any:
+        kind = type(self._layer)
+        view = Scoring(self._layer, _with_our_helpers(kind.edge_update))
+        return kind.edge_updater(view, *arguments, **keywords)
 
 
 def _is_stock(layer: Any) -> bool:
     """Whether nothing watches its messages, or has replaced a step of theirs."""
     own, kind = vars(layer), type(layer)
-    # The library itself binds one of the class's two versions, when an explanation begins or ends.
-    restored = getattr(own.get("propagate"), "__func__", None) is kind.propagate
-    replaced = own.keys() & METHODS[restored:]
-    return not (replaced or layer.explain or any(own.get(name) for name in HOOKS))
+    for name in "forward", *METHODS:
+        home = getattr(getattr(kind, name), "__globals__", {}).get("__name__", "")
+        if not home.startswith("torch_geometric."):
+            return False
+    # The library itself binds the class's method to the layer, when an explanation ends.
+    replaced = [n for n in METHODS if getattr(own.get(n), "__func__", None) is not getattr(kind, n)]
+    return not (layer.explain or any(own.get(name) for name in (*replaced, *HOOKS)))
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether an argument of a layer is a setting, or dense and on the CPU."""
+    if type(value) in (tuple, list):
+        return all(map(_is_plain, value))
+    if type(value) in (Tensor, torch.nn.Parameter, EdgeIndex):
+        return bool(value.is_cpu and value.layout is torch.strided and not value.is_nested)
+    return value is None or isinstance(value, int)
 
 
 class _Forward:
@@ -123,9 +125,9 @@ class _Forward:
         layer, forward = self._layer, type(self._layer).forward
         is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or is_transformed()
         inputs = *arguments, *keywords.values()
-        if is_traced or not _is_stock(layer) or not all(map(is_plain, inputs)):
+        if is_traced or not _is_stock(layer) or not all(map(_is_plain, inputs)):
             return forward(layer, *arguments, **keywords)
-        result = _with_our_helpers(forward)(_View(layer), *arguments, **keywords)
+        result = _with_our_helpers(forward)(_Accelerated(layer), *arguments, **keywords)
         return (result[0], _copied(result[1])) if isinstance(result, tuple) else result
 
 

@@ -165,7 +165,7 @@ class TableModule(torch.nn.Module):
         if self.weight.is_keyed:
             ids = destination[f"{prefix}ids"] = tensors["ids"]
             notes = getattr(destination, "_metadata", {}).get(prefix[:-1], {})
-            notes["table"] = {part: tensors[part].view(torch.int64) for part in BOOKKEEPING}
+            notes["table"] = {part: tensors[part] for part in BOOKKEEPING}
             notes["table"]["ids"] = ids
 
     def _load_from_state_dict(
@@ -193,5 +193,5 @@ class TableModule(torch.nn.Module):
             return
         saved = notes.get("table")
         if saved and ids is not None and np.array_equal(saved["ids"].cpu(), contents["ids"]):
-            contents |= {part: saved[part].cpu().numpy().view(np.uint64) for part in BOOKKEEPING}
+            contents |= {part: saved[part].cpu().numpy() for part in BOOKKEEPING}
         upload(self.table, contents)
