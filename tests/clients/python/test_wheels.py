@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
-from rig import ROOT
+from rig import EXAMPLES, ROOT
 
 from support.daemon import clean_environment
 
@@ -21,6 +23,19 @@ print(scatterd.local.scatter(np.zeros(3), 0, [2, 2], [1, 2], reduce="add"))
 with scatterd.serve() as client:
     client.put("from-the-wheel", [1, 2])
     subprocess.run([f"{sys.prefix}/bin/scatterctl", "--url", client.url, "ls"], check=True)
+"""
+PYG_PROGRAM = """
+import torch
+vars(torch.jit).setdefault("script", lambda function: function)  # see docs/pytorch.md
+from torch_geometric.nn import GCN
+import scatterd
+
+model, x, edges = GCN(4, 8, 2), torch.randn(9, 4), torch.randint(9, (2, 30))
+before = model(x, edges)
+scatterd.pyg.accelerate(model)
+with torch.profiler.profile() as profile:
+    after = model(x, edges)
+print(after.allclose(before, atol=1e-6), "scatterd::propagate" in profile.key_averages().table())
 """
 
 
@@ -76,3 +91,24 @@ def test_every_bundled_library_has_its_licence(venv):
         assert "copyright" in text.lower()
         for common in re.findall(r"/usr/share/(common-licenses/[\w.-]*\w)", text):
             assert (licences / common).is_file()
+
+
+@pytest.fixture(scope="module")
+def beside_torch(wheels, tmp_path_factory):
+    """Runs a program outside the checkout, with the wheels and this environment's PyTorch."""
+    folder = tmp_path_factory.mktemp("beside-torch")
+    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, *wheels)
+    return partial(
+        run, sys.executable, folder=folder, PYTHONPATH=str(folder), GLOO_SOCKET_IFNAME="lo"
+    )
+
+
+def test_a_dlrm_trains_on_two_ranks_and_resumes_to_the_same_losses(beside_torch, tmp_path):
+    lines = beside_torch(shutil.copy(EXAMPLES / "dlrm.py", tmp_path)).splitlines()
+    first, *_, last = (float(line.split()[-1]) for line in lines)
+    assert len(lines) == 5 and lines[1:3] == lines[3:]
+    assert last < first / 10
+
+
+def test_one_line_sends_a_pyg_model_through_our_operators(beside_torch):
+    assert beside_torch("-c", PYG_PROGRAM) == "True True\n"

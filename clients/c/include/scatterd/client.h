@@ -466,7 +466,10 @@ SC_API scd_status scd_gather(scd_client *client, scd_operand self, int64_t dim, 
 SC_API scd_status scd_gather_nd(scd_client *client, scd_operand input, scd_operand indices,
                                 scd_operand out, const scd_call_options *options);
 
-/* The row operators, in both forms. `src_index` and `weights` may be scd_none. */
+/*
+ * The row operators, in both forms. `src_index` and `weights` may be scd_none. `weights` is a
+ * vector, or [messages, heads] beside a `src` of [rows, heads, ...].
+ */
 
 SC_API scd_status scd_index_select(scd_client *client, scd_operand self, int64_t dim,
                                    scd_operand index, scd_operand out,

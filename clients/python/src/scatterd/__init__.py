@@ -1,6 +1,7 @@
 """The client for scatterd. `Client` talks to one daemon, and `ShardedTensor` to many.
 
 `scatterd.local` runs the operators in this process, and `scatterd.torch` adds gradients.
+`scatterd.pyg` speeds up PyTorch Geometric.
 """
 
 from importlib import import_module
@@ -33,6 +34,6 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The modules that need other packages are imported on first use."""
-    if name in ("local", "torch"):
+    if name in ("local", "pyg", "torch"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

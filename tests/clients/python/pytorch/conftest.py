@@ -15,6 +15,8 @@ vars(torch.jit).setdefault("script", lambda function: function)
 
 def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "ignore:Sparse invariant checks")
+    for warning in "DeprecationWarning", "FutureWarning":  # which these give about each other
+        config.addinivalue_line("filterwarnings", f"ignore::{warning}:torch")
 
 
 @pytest.fixture(autouse=True)

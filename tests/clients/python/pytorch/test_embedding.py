@@ -60,6 +60,8 @@ def test_bags(table, mode, padding_idx, last):
             (IDS[1:].view(3, 2),),
             (IDS[:, None],),
         ]
+        if last and torch.__version__ < "2.10":  # which drops a matrix's last bag
+            del inputs[3:]
         return sum(module(*given).sin().sum() for given in inputs[: 2 * step + 1])
 
     options = {"mode": mode, "padding_idx": padding_idx, "include_last_offset": last}

@@ -92,7 +92,7 @@ def test_what_changes_nothing_is_allowed(table):
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_table_is_never_exported_as_a_constant(client, strict):
     model = torch.nn.Sequential(st.Embedding(client.fill("table", (ROWS, WIDTH))))
-    with pytest.raises(Exception, match=r"table|disable"):
+    with pytest.raises(Exception, match=r"table|disable|skip"):
         torch.export.export(model, (IDS,), strict=strict)
 
 

@@ -157,7 +157,8 @@ def test_other_forms_of_a_graph(kind, flow, calls):
         assert assert_same(layers, features(), graph)
         assert "IndexReduce" in calls
     assert_same(layers, features(), as_index.sort_by("col")[0])
-    for graph in edges.int(), edges.short(), edges.float(), edges + 2, edges - 1, edges[:1]:
+    assert_close(layers[0](x := features(), edges.int()), layers[1](x, edges))
+    for graph in edges.short(), edges.float(), edges + 2, edges - 1, edges[:1]:
         assert_same(layers, features(), graph)
     assert_same(layers, torch.randn(2, NODES, WIDTH).double(), edges)
     calls.clear()

@@ -173,7 +173,7 @@ class BagDict(torch.nn.ModuleDict):
         if unknown := [name for name in features if name not in self._modules]:
             raise refusal("features", f"{unknown[0]!r} is not one of {', '.join(self)}")
         return [
-            (self._modules[name], given if isinstance(given, tuple | list) else [given])
+            (self._modules[name], given if isinstance(given, (tuple, list)) else [given])
             for name, given in features.items()
         ]
 

@@ -11,7 +11,7 @@ from scatterd.torch._checks import refusal
 
 def is_transformed() -> bool:
     """Whether this runs under a transform of torch.func, such as `grad` or `vmap`."""
-    return bool(torch._C._are_functorch_transforms_active())
+    return not torch.compiler.is_compiling() and bool(torch._C._are_functorch_transforms_active())
 
 
 class Operator:
