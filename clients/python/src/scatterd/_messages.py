@@ -41,7 +41,7 @@ def unpadded(ids: Array, padding_id: int | None) -> Array:
 
 
 def as_weights(weights: ArrayLike | None, dtype: DType, count: int) -> Array | None:
-    """Every daemon refuses a matrix whose heads do not fit."""
+    """A matrix has a column for each head, which every daemon checks alike."""
     if weights is None:
         return None
     array = as_values(weights, "weights", dtype)

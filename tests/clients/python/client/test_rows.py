@@ -40,6 +40,23 @@ def test_messages(client):
     assert_same(padded, [[4, 5], [0, 0]], "float32")
 
 
+def test_a_weight_for_each_head(client):
+    messages = {"src_index": [3, 1], "weights": [[1, 0], [2, 10]]}
+    assert_same(client.segment_reduce(X, [0, 2], **messages), [[10, 30]], "float32")
+    assert_same(client.index_reduce(X[:1], [0, 0], X, **messages), [[10, 31]], "float32")
+    keyed = client.fill("keyed", (0, 2), "float32", 1, keyed={})
+    client.index_reduce(keyed, [-1, -1], X, inplace=True, **messages)
+    assert_same(
+        client.segment_reduce(keyed, [0, 1], src_index=[-1], weights=[[1, 2]]),
+        [[11, 62]],
+        "float32",
+    )
+    with refused("with dim 0", field="weights"):
+        client.index_reduce(X, [0, 0], X, dim=1, weights=[[1, 2]] * 2)
+    with refused("must be a vector", field="weights"):
+        client.sparse_sgd(keyed, [0], X[:1], 1, weights=[[1, 2]])
+
+
 def test_inputs_that_overlap_the_destination_are_read_as_they_were(client):
     table, turned = client.put("x", X), [1, 2, 3, 0]
     client.index_reduce(table, turned, table, src_index=[0, 1, 2, 3], inplace=True)
@@ -71,6 +88,8 @@ def test_a_repeated_call_follows_its_weights_and_indices(client):
         ([0, 2], {"src_index": [[0, 1]]}, "src_index", "must be a vector"),
         ([0, 2], {"weights": [1, 2]}, "weights", "one element for each row of src"),
         ([0, 2], {"weights": np.ones(4)}, "weights", "dtype of src"),
+        ([0, 2], {"weights": [[1, 2, 3]] * 4}, "weights", r"\[messages, heads\]"),
+        ([0, 2], {"weights": [[1, 2]] * 3}, "weights", "one element for each row of src"),
     ],
 )
 def test_bad_segments_are_refused_by_name(client, offsets, fields, field, message):

@@ -313,7 +313,8 @@ def test_look_ups_and_bags_have_the_bits_of_one_daemon(client, urls, rng, shards
         assert_same(table[-2], array[-2])
         offsets = np.sort(rng.integers(0, count + 1, 12))
         for reduce, weights in itertools.product(
-            REDUCTIONS, [None, random_array(rng, count, dtype)]
+            REDUCTIONS,
+            [None, random_array(rng, count, dtype), random_array(rng, (count, 2), dtype)],
         ):
             bags = {"src_index": ids, "weights": weights, "bounds": bounds}
             expected = client.segment_reduce(array, offsets, reduce, **bags)
@@ -391,6 +392,7 @@ def test_a_refused_step_changes_no_shard(urls):
         {"grad": np.ones((2, 2))},
         {"grad": np.float32([[1, 1], [1, np.nan]])},
         {"weights": [1]},
+        {"weights": [[1, 1], [1, 1]]},
         {"weights": [np.inf, 1]},
         {"bounds": "clamp"},
         {"lr": np.nan},
