@@ -1,6 +1,7 @@
 """Takes a whole table out of its daemons, and puts one back, on any number of shards.
 
-A keyed table's rows move, so it is read as one export and replaced by one import, on each shard.
+A keyed table's rows move. So each shard is read as one export, its rows are replaced by one import,
+and its state is replaced only if they have not moved meanwhile. Ranks may thus all load at once.
 """
 
 from collections.abc import Collection
@@ -27,6 +28,8 @@ from scatterd._table_file import (
 from scatterd._transport import Request
 
 Table = Tensor | ShardedTensor
+
+MOST_ATTEMPTS = 200  # each of which fails only if somebody else's write comes between
 
 
 def clients_of(table: Table) -> list[Client]:
@@ -105,35 +108,41 @@ def _realigned(state: Array, ids: Array, wanted: Array) -> Array:
     return result
 
 
-def _with_rows(old: Contents, given: Contents) -> Contents:
+def _replace_keyed_rows(client: Client, shard: Tensor, given: Contents) -> None:
     """The state stays with the ids that remain."""
-    ids, writes = given["ids"], given.get("writes", old["writes"])
+    old, ids = _export(shard), given["ids"]
     new = {p: _realigned(a, old["ids"], ids) if p in WITH_ROWS else a for p, a in old.items()}
-    return new | {"last_write": writes.repeat(len(ids))} | given
+    new["last_write"] = given.get("writes", old["writes"]).repeat(len(ids))
+    client._load(as_file(shard.name, new | given, shard.metadata))
 
 
-def _with_state(shard: Tensor, old: Contents, given: Contents) -> Contents:
-    """An id that has state and no row gets its initial row, since the rows may be loaded later."""
-    ids = given.pop("ids")
-    added = np.setdiff1d(ids, old["ids"], assume_unique=True)
-    rows = {WHOLE: shard[added], "ids": added, "last_write": old["writes"].repeat(len(added))}
-    new = _with_rows(old, {part: np.concatenate([old[part], rows[part]]) for part in rows})
-    return new | {
-        part: array if part in COUNTERS else _realigned(array, ids, new["ids"])
-        for part, array in given.items()
-    }
+def _put_keyed_state(client: Client, name: str, part: str, given: Contents) -> None:
+    for attempts_left in reversed(range(MOST_ATTEMPTS)):
+        try:
+            etag, state = client.tensor(name).etag, given[part]
+            if part in WITH_ROWS:
+                ids = client.get(full_name(name, "ids"), if_match=etag)
+                state = _realigned(state, given["ids"], ids)
+            client.put(full_name(name, part), state, if_match=etag)
+            return
+        except Error as error:
+            if error.status != 412 or not attempts_left:
+                raise
 
 
-def _replace_keyed(shard: Tensor, given: Contents, dropped: Collection[str]) -> None:
-    old = {part: array for part, array in _export(shard).items() if part not in dropped}
-    new = _with_rows(old, given) if WHOLE in given else _with_state(shard, old, given)
-    cast(Client, shard.client)._load(as_file(shard.name, new, shard.metadata))
+def _replace_keyed(client: Client, shard: Tensor, given: Contents) -> None:
+    if WHOLE in given:
+        _replace_keyed_rows(client, shard, given)
+        return
+    ids = given["ids"]
+    if not client.contains(shard, ids).all():  # The rows may be loaded after their state.
+        ones = np.broadcast_to(np.ones((), shard.dtype), (len(ids), *shard.shape[1:]))
+        client.index_reduce(shard, ids, ones, "mul", inplace=True)
+    for part in given.keys() - {"ids"}:
+        _put_keyed_state(client, shard.name, part, given)
 
 
-def _replace_dense(shard: Tensor, given: Contents, dropped: Collection[str]) -> None:
-    client = cast(Client, shard.client)
-    for part in dropped:
-        client.delete(full_name(shard.name, part), missing_ok=True)
+def _replace_dense(client: Client, shard: Tensor, given: Contents) -> None:
     for part, array in given.items():
         if part:
             client.put(full_name(shard.name, part), array)
@@ -153,7 +162,9 @@ def upload(table: Table, contents: Contents, dropped: Collection[str] = ()) -> N
     owners = None
     if is_keyed and isinstance(table, ShardedTensor):
         owners = table._layout.owners(contents["ids"])
-    for at, shard in enumerate(shards):
+    for at, (client, shard) in enumerate(zip(clients_of(table), shards, strict=True)):
+        for part in dropped:
+            client.delete(full_name(shard.name, part), missing_ok=True)
         own = slice(at, None, len(shards)) if owners is None else owners == at
         share = {part: a if part in COUNTERS else a[own] for part, a in contents.items()}
-        (_replace_keyed if is_keyed else _replace_dense)(shard, share, dropped)
+        (_replace_keyed if is_keyed else _replace_dense)(client, shard, share)

@@ -1,6 +1,7 @@
 """One of two ranks for test_distributed.py. Arguments: rank, a folder, and the daemons' URLs."""
 
 import math
+import pickle
 import sys
 from contextlib import nullcontext
 from datetime import timedelta
@@ -22,7 +23,7 @@ numbers = count()
 
 
 def shared_table(kind):
-    name, made = f"ranks{next(numbers)}", [None]
+    name = f"ranks{next(numbers)}"
     options = {"random": {"normal": (0, 1), "seed": len(kind)}, "overwrite": True}
     options |= {"keyed": {}} if "keyed" in kind else {}
     shape = 0 if "keyed" in kind else ROWS, WIDTH
@@ -30,7 +31,7 @@ def shared_table(kind):
         scatterd.ShardedTensor.create(URLS, name, shape, **options)
     elif RANK == 0:
         scatterd.Client(URLS[0]).fill(name, shape, **options)
-    dist.broadcast_object_list(made)
+    dist.barrier()
     if "sharded" in kind:
         return scatterd.ShardedTensor.open(URLS, name)
     return scatterd.Client(URLS[0]).tensor(name)
@@ -71,13 +72,16 @@ def overflows_on_one_rank(twin):
 
 
 def has_tables_alone(twin):
-    model = wrapped(twin.model.words)
+    model = wrapped(
+        torch.nn.Sequential(twin.model.words, torch.nn.BatchNorm1d(WIDTH, affine=False))
+    )
     for batch in range(2):
         twin.sparse.zero_grad()
         with model.no_sync():
             model(IDS[RANK:]).sin().sum().backward()
-        model(IDS[: 2 + batch + RANK]).square().sum().backward()
+        model(IDS[: 4 + batch + RANK]).sin().sum().backward()
         twin.sparse.step()
+    return list(model.buffers())
 
 
 def uses_no_table_on_one_rank(twin):
@@ -132,8 +136,16 @@ def check_refusals():
     (model(IDS).sum() * (math.nan if RANK else 1)).backward()
     with refused("finite"):
         sparse.step()
-    with refused("same number of steps"):
-        model.join()
+    weights = torch.full((1, 1), float(RANK))
+    unequal = st.Embedding.from_pretrained(weights, scatterd.Client(URLS[0]), "unequal")
+    for message, call in {
+        "same number of steps": model.join,
+        "cannot be pickled": lambda: pickle.dumps(model),
+        "communication hook": lambda: model.register_comm_hook(None, print),
+        "different rows on each rank": lambda: st.DistributedDataParallel(unequal),
+    }.items():
+        with refused(message):
+            call()
     assert torch.equal(rows_of(module), before)
 
 

@@ -105,6 +105,34 @@ def test_a_state_dict_is_a_copy(table):
     assert_close(rows_of(module), before, atol=0.011, rtol=0)
 
 
+def test_tied_modules_share_one_copy(table):
+    bags = st.EmbeddingBagCollection({"a": table, "b": table})
+    first, second = bags.state_dict(), bags.state_dict()
+    assert first["a.weight"] is first["b.weight"] is not second["a.weight"]
+    bags["a"](IDS[None]).sum().backward()
+    st.Sgd(bags).step()
+    bags.state_dict(destination=second, prefix="later.")
+    assert not torch.equal(second["a.weight"], second["later.a.weight"])
+
+
+@pytest.mark.parametrize("kind", ["keyed"])
+def test_loading_a_keyed_tables_state_loses_no_step_of_another_trainer(table, client, monkeypatch):
+    module = st.Embedding(table)
+    module(IDS).sum().backward()
+    (sparse := st.Adagrad(module, 0)).step()
+    saved, before, send, steps = sparse.state_dict(), table[[99, 4]], client._send, []
+
+    def interrupt(request):
+        if request.method != "GET" and len(steps) < 4:
+            steps.append(scatterd.Client(client.url).sparse_sgd(table, [99], [[1] * WIDTH], 1))
+        return send(request)
+
+    monkeypatch.setattr(client, "_send", interrupt)
+    sparse.load_state_dict(saved)
+    assert_close(before - table[[99, 4]], torch.tensor([[4.0], [0]]).expand(2, WIDTH).numpy())
+    assert torch.equal(sparse.state_dict()["state"][0]["sum"][:5], saved["state"][0]["sum"])
+
+
 def test_a_load_keeps_the_tables_notes_and_settings(client):
     options = {"keyed": {"max_rows": 5}, "metadata": {"owner": "ads"}}
     module = st.Embedding(client.fill("table", (0, 1), "float16", 7, **options))
@@ -156,8 +184,11 @@ def test_no_pickle_holds_the_token(new_node, tmp_path, monkeypatch, is_sharded):
     monkeypatch.setenv("SCATTERD_TOKEN", token)
     model, sparse = pickle.loads(whole)
     assert model.words.weight is model.tied.weight is sparse.param_groups[0]["params"][0]
-    model(0).backward()
-    sparse.step()
+    teacher = pickle.loads(whole)[0]
+    teacher(0)
+    for _ in range(2):
+        model(0).backward()
+        sparse.step()
     with refused("has changed since its module was pickled"):
-        pickle.loads(whole)[0](0)
+        teacher(0)
     assert torch.equal(pickle.loads(shared)(IDS), model.words(IDS))

@@ -149,6 +149,18 @@ def test_a_collection(new_table, mode):
     assert [bags.requires_grad for bags in ours(features).values()] == [False, True, True, True]
 
 
+def test_a_collection_calls_a_bag_that_does_more(client):
+    class Doubled(st.EmbeddingBag):
+        def forward(self, input):
+            return 2 * super().forward(input)
+
+    table = client.fill("table", (ROWS, 1), value=1)
+    bags = st.EmbeddingBagCollection({"a": Doubled(table), "b": table, "c": table})
+    bags["b"].register_forward_hook(lambda _, inputs, result: -result)
+    assert [each.item() for each in bags(dict.fromkeys("abc", IDS[None])).values()] == [2, -1, 1]
+    assert bags({"b": IDS[None]})["b"].item() == -1
+
+
 def test_a_collection_makes_one_request_to_look_up_and_one_to_step(new_node, new_proxy):
     proxy = new_proxy(new_node())
     with scatterd.Client(proxy.url) as client:
@@ -196,6 +208,7 @@ def test_refusals(table):
         "matrix without offsets": lambda: bag(IDS),
         "must start at 0": lambda: bag(IDS, OFFSETS + 1),
         "never decrease": lambda: bag(IDS, torch.tensor([0, 5, 3])),
+        "end at the 7 ids": lambda: st.EmbeddingBag(table, include_last_offset=True)(IDS, OFFSETS),
         'needs the mode "sum"': lambda: bag(IDS, OFFSETS, torch.ones(len(IDS))),
         "mode is 'min'": lambda: st.EmbeddingBag(table, "min"),
         "bounds is 'loose'": lambda: st.Embedding(table, bounds="loose"),

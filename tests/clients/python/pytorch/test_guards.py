@@ -39,6 +39,12 @@ MISUSES = {
     "cast": ("torch.float64", lambda model: model.double()),
     "move": ("on meta", lambda model: model.to("meta")),
     "initialise": ("normal_", lambda model: torch.nn.init.normal_(model.words.weight)),
+    "initialise with a shortcut": ("daemon", lambda m: torch.nn.init.orthogonal_(m.words.weight)),
+    "reset": ("reset_parameters", lambda model: model.words.reset_parameters()),
+    "swap": (
+        "taken the place",
+        lambda m: torch.func.functional_call(m.words, {"weight": torch.ones(ROWS, WIDTH)}, IDS),
+    ),
     "copy into": ("load_state_dict", lambda m: m.words.weight.data.copy_(torch.ones(WIDTH))),
     "assign": ("to .data", setting(WORDS["weight"], "data", torch.ones(ROWS, WIDTH))),
     "replace": ("replacing", setting(WORDS["module"], "weight", torch.nn.Parameter())),

@@ -8,6 +8,7 @@ import pickle
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch_geometric import EdgeIndex, nn
 from torch_geometric.explain import Explainer, GNNExplainer
@@ -239,6 +240,14 @@ def test_the_cache_goes_with_its_graph(kind):
     assert not set(entries) - before
 
 
+def test_the_cache_goes_with_weights_that_change_in_each_step():
+    layer, edges = accelerate(make(nn.GCNConv)), random_edges()
+    before = set(st._graph_cache._entries)
+    for _ in range(5):
+        layer(features(dtype=torch.float32), edges, torch.rand(EDGES))
+        assert set(st._graph_cache._entries) <= before
+
+
 def test_subclasses_hooks_and_replaced_methods_run_as_before(calls):
     class Doubled(nn.GraphConv):
         def message(self, x_j, edge_weight):
@@ -262,6 +271,8 @@ def test_a_method_that_is_replaced_in_the_class_runs_as_before(monkeypatch):
     layers = twins(make(nn.SAGEConv))
     monkeypatch.setattr(nn.SAGEConv, "message", lambda self, x_j: -x_j)
     assert assert_same(layers, features(), random_edges())
+    monkeypatch.setattr(nn.conv.gat_conv, "softmax", lambda scores, *_: scores.sigmoid())
+    assert assert_same(twins(make(nn.GATConv)), features(), random_edges())
 
 
 @each_layer
@@ -292,6 +303,26 @@ def test_a_whole_model_can_be_copied_explained_and_differentiated_twice(calls):
     for again in model, copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
         calls.clear()
         assert assert_same((again, plain), x, edges) and calls
+
+
+def test_a_shallow_copy_runs_as_itself():
+    layers = [copy.copy(layer) for layer in twins(make(nn.GCNConv))]
+    for layer in layers:
+        layer.flow = FLOWS[1]
+    assert assert_same(layers, features(), random_edges())
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_layer_can_be_scripted_exported_and_given_tangents():
+    (ours, theirs), x, edges = twins(make(nn.GraphConv)), features(), random_edges()
+    script = getattr(torch.jit._script, "script", None) or torch.jit._script._script_impl
+    assert_close(script(ours)(x, edges), theirs(x, edges))
+    assert_close(torch.export.export(ours, (x, edges)).module()(x, edges), theirs(x, edges))
+    layers, weights = twins(make(nn.GCNConv)), torch.rand(EDGES).double()
+    with forward_ad.dual_level():
+        for _ in range(2):
+            dual = forward_ad.make_dual(weights, torch.rand_like(weights))
+            assert_close(*(forward_ad.unpack_dual(each(x, edges, dual)).tangent for each in layers))
 
 
 def test_a_heterogeneous_model(calls):

@@ -178,6 +178,12 @@ def test_a_model_in_another_dtype(new_twins, dtype):
     assert (twins[0].values()[0] - before).abs().max() > 0.06
 
 
+@pytest.mark.filterwarnings("ignore:Anomaly Detection")
+def test_anomaly_detection(new_twins):
+    with torch.autograd.detect_anomaly():
+        assert_alike(new_twins(), lambda twin: twin.train(range(2)))
+
+
 def test_freezing(new_twins):
     def loop(twin):
         twin.model.words.requires_grad_(False)
@@ -305,11 +311,11 @@ def test_handles_of_one_table_are_tied_but_a_used_weight_is_not_inherited(client
     first = st.Embedding(client.fill("table", (ROWS, WIDTH)))
     assert st.EmbeddingBag(client.tensor("table")).weight is first.weight
     first(IDS).sum().backward()
-    first.requires_grad_(False)
     second = st.Embedding(client.fill("table", (ROWS, WIDTH)))
     assert second.weight.requires_grad and second.weight.grad is None
-    with refused("second.weight = first.weight"):
-        st.Sgd([first, second])
+    for call in lambda: st.Sgd([first, second]), lambda: first(IDS):
+        with refused("second.weight = first.weight"):
+            call()
     first.weight = second.weight
     assert len(st.Sgd([first, second]).param_groups[0]["params"]) == 1
 

@@ -5,14 +5,16 @@ given other helpers: for `self` a view of the layer with our `propagate`, and ou
 functions that it takes from its module. Neither the library nor any other layer is changed.
 """
 
+import copy
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
 import torch_geometric.nn
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch_geometric import EdgeIndex
 
 from scatterd.pyg._messages import Scoring, Sending, View, softmax
@@ -48,7 +50,10 @@ def _cached(function: Callable[..., Any]) -> Callable[..., Any]:
 
         graph = [edge_index] if values is None else [edge_index, values]
         settings = (function, *more, *named, *named.values())
-        if any(isinstance(each, Tensor) for each in settings) or not all(map(_is_constant, graph)):
+        is_small = values is None or values.dim() == 1
+        if any(isinstance(each, Tensor) for each in settings) or not (
+            is_small and all(map(_is_constant, graph))
+        ):
             return derive(*graph)
         return derived(derive, graph, settings)
 
@@ -66,14 +71,18 @@ def _copied(value: Any) -> Any:
     return tuple(each.clone() if isinstance(each, Tensor) else each for each in value)
 
 
-@cache
+def _is_theirs(function: Any) -> bool:
+    """Whether it is the library's own, and not somebody's replacement."""
+    return str(getattr(function, "__globals__", {}).get("__name__")).startswith("torch_geometric.")
+
+
 def _with_our_helpers(method: Any) -> Callable[..., Any]:
-    theirs = method.__globals__
-    ours = {name: _cached(theirs[name]) for name in GRAPH_FUNCTIONS if name in theirs}
-    names = theirs | ours | {"softmax": softmax}
-    copy = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
-    copy.__kwdefaults__ = method.__kwdefaults__
-    return copy
+    names = dict(method.__globals__)
+    names |= {name: _cached(names[name]) for name in GRAPH_FUNCTIONS if _is_theirs(names.get(name))}
+    names |= {"softmax": softmax} if _is_theirs(names.get("softmax")) else {}
+    rebound = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
+    rebound.__kwdefaults__ = method.__kwdefaults__
+    return rebound
 
 
 class _Accelerated(View):
@@ -92,10 +101,8 @@ class _Accelerated(View):
 def _is_stock(layer: Any) -> bool:
     """Whether nothing watches its messages, or has replaced a step of theirs."""
     own, kind = vars(layer), type(layer)
-    for name in "forward", *METHODS:
-        home = getattr(getattr(kind, name), "__globals__", {}).get("__name__", "")
-        if not home.startswith("torch_geometric."):
-            return False
+    if not all(_is_theirs(getattr(kind, name)) for name in METHODS):
+        return False
     # The library itself binds the class's method to the layer, when an explanation ends.
     replaced = [n for n in METHODS if getattr(own.get(n), "__func__", None) is not getattr(kind, n)]
     return not (layer.explain or any(own.get(name) for name in (*replaced, *HOOKS)))
@@ -110,25 +117,46 @@ def _is_plain(value: Any) -> bool:
     return value is None or isinstance(value, int)
 
 
-class _Forward:
-    """An object, so that a copy or a pickle of the layer is accelerated too."""
+def _is_intercepted() -> bool:
+    """Whether something records or transforms torch's operators, as tracing and forward mode do."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or is_transformed():
+        return True
+    return bool(torch._C._len_torch_dispatch_stack() or forward_ad._current_level >= 0)
 
-    def __init__(self, layer: Any) -> None:
-        self._layer = layer
 
-    @property
-    def __wrapped__(self) -> Any:
-        """For `inspect.signature`."""
-        return type(self._layer).forward.__get__(self._layer)
+def _forward(layer: Any, theirs: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if _is_intercepted() or not (
+        _is_theirs(theirs) and _is_stock(layer) and _is_plain((*arguments, *keywords.values()))
+    ):
+        return theirs(layer, *arguments, **keywords)
+    result = _with_our_helpers(theirs)(_Accelerated(layer), *arguments, **keywords)
+    return (result[0], _copied(result[1])) if isinstance(result, tuple) else result
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        layer, forward = self._layer, type(self._layer).forward
-        is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing() or is_transformed()
-        inputs = *arguments, *keywords.values()
-        if is_traced or not _is_stock(layer) or not all(map(_is_plain, inputs)):
-            return forward(layer, *arguments, **keywords)
-        result = _with_our_helpers(forward)(_Accelerated(layer), *arguments, **keywords)
-        return (result[0], _copied(result[1])) if isinstance(result, tuple) else result
+
+def _blank_layer(kind: Any) -> Any:
+    return object.__new__(_subclass_of(kind))
+
+
+@cache
+def _subclass_of(kind: Any) -> type:
+    """A class, and not a method on the layer, so that each copy of a layer runs as itself."""
+
+    @wraps(kind.forward)
+    def forward(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        return _forward(self, kind.forward, arguments, keywords)
+
+    def as_stock(self: Any) -> Any:
+        stock = copy.copy(self)
+        stock.__class__ = kind
+        return stock
+
+    members = {
+        "__module__": kind.__module__,  # by which the library finds its templates
+        "__reduce_ex__": lambda self, _: (_blank_layer, (kind,), self.__getstate__()),
+        "__prepare_scriptable__": as_stock,
+        "forward": forward,
+    }
+    return type(kind.__name__, (kind,), members)
 
 
 def accelerate(model: M) -> M:
@@ -140,6 +168,7 @@ def accelerate(model: M) -> M:
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"model is a {type(model).__name__}, but must be a torch.nn.Module")
     for layer in model.modules():
-        if type(layer) in LAYERS and "forward" not in vars(layer):
-            layer.forward = _Forward(layer)
+        if type(layer) in LAYERS:
+            kind: Any = type(layer)
+            layer.__class__ = _subclass_of(kind)
     return model

@@ -16,7 +16,7 @@ from torch_geometric.nn import aggr
 
 from scatterd._errors import Error
 from scatterd.torch import _ops, scatter_softmax
-from scatterd.torch._checks import check_tensors
+from scatterd.torch._checks import is_hooked
 from scatterd.torch._graph import send
 
 REDUCTIONS = {
@@ -90,9 +90,8 @@ class Sending(View):
             if rows.dim() != 2 or given.shape not in (sources.shape, (len(sources), 1)):
                 return None
             weights = given.flatten()
-        check_tensors(x=rows, weights=weights)
         reduce = REDUCTIONS.get(type(module))
-        if reduce is None or module._forward_hooks or module._forward_pre_hooks:
+        if reduce is None or is_hooked(module):
             return None
         if reduce in ("max", "min") and _ops.needs_grad(rows, weights):
             return None  # The layer shares the gradient among equal messages, which we do not.
@@ -108,7 +107,6 @@ class Scoring(View):
 
     def _index_select(self, rows: Tensor, index: Tensor) -> Tensor:
         with suppress(Error):
-            check_tensors(x=rows)
             if _can_take(self._layer, rows, index):
                 return _ops.gather(rows, _ops.along_rows(_plain(index), rows), 0, "strict")
         return self._layer._index_select(rows, index)

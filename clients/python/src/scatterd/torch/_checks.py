@@ -9,6 +9,8 @@ from torch.autograd.forward_ad import unpack_dual
 from scatterd._arrays import refuse_unless_dense
 from scatterd._errors import INVALID, Error
 
+HOOKS = "_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks"
+
 
 class ArgumentError(Error, ValueError):
     """Code that was written for torch_scatter expects a ValueError."""
@@ -36,6 +38,12 @@ def check_integers(index: Tensor, name: str) -> None:
 def check_choice(value: str, choices: Collection[str], name: str = "reduce") -> None:
     if value not in choices:
         raise refusal(name, f"{name} is {value!r}, but must be one of {', '.join(choices)}")
+
+
+def is_hooked(module: torch.nn.Module) -> bool:
+    """Whether a call of it runs hooks, of its own or for all modules."""
+    own, shared = vars(module), vars(torch.nn.modules.module)
+    return any(own[name] or shared[f"_global{name}"] for name in HOOKS)
 
 
 def check_size(dim_size: int) -> int:

@@ -55,6 +55,8 @@ class DistributedDataParallel(torch.nn.parallel.DistributedDataParallel):
             torch.nn.Module.__init__(self)
             self.module, self.require_backward_grad_sync = module, True
             self.process_group = options.get("process_group") or dist.group.WORLD
+            self.require_forward_param_sync = True
+            self.broadcast_buffers = options.get("broadcast_buffers", True)
             self._copy_from_first_rank([*dense_parameters(module), *module.buffers()])
         self._has_dense = has_dense
         self._weights = [each for each in module.parameters() if isinstance(each, TableWeight)]
@@ -62,14 +64,26 @@ class DistributedDataParallel(torch.nn.parallel.DistributedDataParallel):
         self._averaged_pass: int | None = None
         if len(set(self._from_all(tuple(map(_identity, self._weights))))) > 1:
             raise refusal("module", "the ranks have different tables, but must share them")
+        for stored in zip(*self._from_all([w.pretrained for w in self._weights]), strict=True):
+            if len(set(stored) - {None}) > 1:
+                way = "give all ranks the same weights, or store them from one"
+                raise refusal(
+                    "module", f"from_pretrained stored different rows on each rank: {way}"
+                )
         self._watch_gradients()
+
+    def __getstate__(self) -> Any:
+        raise refusal("module", "this wrapper cannot be pickled or copied: save its state_dict()")
+
+    def register_comm_hook(self, *_: Any, **__: Any) -> None:
+        raise refusal("hook", "a communication hook would not reach the gradients of the tables")
 
     def _first_rank(self) -> int:
         return int(dist.get_global_rank(self.process_group, 0))
 
     def _copy_from_first_rank(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
-            dist.broadcast(tensor.detach(), self._first_rank(), self.process_group)
+            dist.broadcast(tensor.data, self._first_rank(), self.process_group)
 
     def _from_all(self, own: Any) -> list[Any]:
         gathered = [None] * dist.get_world_size(self.process_group)
@@ -91,7 +105,12 @@ class DistributedDataParallel(torch.nn.parallel.DistributedDataParallel):
     def forward(self, *inputs: Any, **keywords: Any) -> Any:
         if torch.is_grad_enabled():
             self._will_average = self.require_backward_grad_sync and bool(self._weights)
-        return (super().forward if self._has_dense else self.module)(*inputs, **keywords)
+        if self._has_dense:
+            return super().forward(*inputs, **keywords)
+        if self.broadcast_buffers and self.require_forward_param_sync:
+            self._copy_from_first_rank(list(self.module.buffers()))
+        self.require_forward_param_sync = torch.is_grad_enabled() and self._will_average
+        return self.module(*inputs, **keywords)
 
     def join(self, *_: Any, **__: Any) -> Any:
         raise refusal("join", "ranks that share tables must all take the same number of steps")
@@ -118,9 +137,10 @@ class DistributedDataParallel(torch.nn.parallel.DistributedDataParallel):
 
     def _step_once(self, step: Callable[[], object]) -> None:
         """No rank looks rows up meanwhile, and a failure is raised on all."""
-        if any(self._from_all(self._has_own_gradients)):
+        if self._has_own_gradients:
             cause = "the last backward pass was under no_sync(), or went around the wrapper"
             raise refusal("grad", f"the ranks have different gradients for their tables: {cause}")
+        dist.barrier(self.process_group)
         outcome: list[Error | None] = [None]
         if dist.get_rank(self.process_group) == 0:
             try:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from scatterd._arrays import Array, narrowed
 from scatterd._checkpoint import Table
-from scatterd.torch._checks import check_choice, check_tensors, refusal
+from scatterd.torch._checks import check_choice, check_tensors, is_hooked, refusal
 from scatterd.torch._graph import propagate
 from scatterd.torch._look_up import Bags, Query, Rows, is_used, look_up, refuse_tracing
 from scatterd.torch._table_module import UPGRADE, TableModule, ids_of
@@ -67,8 +67,9 @@ def _offsets_of(ids: Array, starts: Array | None, include_last: bool) -> Array:
     if starts[0] != 0:
         raise refusal("offsets", f"offsets starts at {starts[0]}, but must start at 0")
     edges = starts if include_last else np.concatenate((starts, (len(ids),)))
-    if edges[-1] > len(ids) or (edges[1:] < edges[:-1]).any():
-        raise refusal("offsets", f"offsets must lie within [0, {len(ids)}], and never decrease")
+    if edges[-1] != len(ids) or (edges[1:] < edges[:-1]).any():
+        end = f"{'end at' if include_last else 'stay within'} the {len(ids)} ids of input"
+        raise refusal("offsets", f"offsets must never decrease, and must {end}")
     return edges
 
 
@@ -159,6 +160,11 @@ class EmbeddingBag(TableModule):
         return module.train(self.training)
 
 
+def _is_stock(bag: Any) -> bool:
+    """Whether calling it would do no more than its look-up."""
+    return getattr(bag.forward, "__func__", None) is EmbeddingBag.forward and not is_hooked(bag)
+
+
 class BagDict(torch.nn.ModuleDict):
     """Gives each feature to the bag of its name."""
 
@@ -202,8 +208,15 @@ class EmbeddingBagCollection(BagDict):
     @torch.compiler.disable
     def forward(self, features: Mapping[str, Feature]) -> dict[str, Tensor]:
         refuse_tracing()
-        results = _pooled([bag._query(*arguments) for bag, arguments in self._arguments(features)])
-        return dict(zip(features, results, strict=True))
+        calls = dict(zip(features, self._arguments(features), strict=True))
+        queries = {
+            name: bag._query(*given) for name, (bag, given) in calls.items() if _is_stock(bag)
+        }
+        pooled = dict(zip(queries, _pooled(list(queries.values())), strict=True))
+        return {
+            name: pooled[name] if name in pooled else bag(*given)
+            for name, (bag, given) in calls.items()
+        }
 
     def to_torch(self) -> BagDict:
         """A copy that is called the same way, and holds torch.nn's modules. Ties remain."""

@@ -19,7 +19,7 @@ from scatterd._errors import Error
 from scatterd.torch import _ops
 from scatterd.torch._checks import refusal
 
-EXTREMES = {"max", "min", "amax", "amin", "any", "all"}
+EXTREMES = {"max", "min", "amax", "amin", "any", "all", "_is_any_true", "_is_all_true"}
 SUMS = {"sum", "nansum", "count_nonzero", "norm", "linalg_vector_norm"}
 CELLWISE = {"_to_copy", "fill_"}  # besides those that torch calls pointwise
 OVER_LISTS = {
@@ -55,6 +55,7 @@ def _joined(parts: Sequence[Messages]) -> Messages:
 class _Value:
     """What a gradient shares with its aliases: messages, or else the sum and its distinct ids."""
 
+    is_keyed: bool
     parts: Sequence[Messages] = ()
     ids: Array | None = None
     rows: Tensor | None = None
@@ -78,6 +79,10 @@ class TableGradient(Tensor):
         self._value = value
         return self
 
+    @property
+    def is_keyed(self) -> bool:
+        return self._value.is_keyed
+
     def __repr__(self) -> str:
         return f"TableGradient(shape={list(self.shape)}, dtype={self.dtype})"
 
@@ -97,7 +102,7 @@ class TableGradient(Tensor):
         if value.ids is None:
             given = self.messages()
             value.ids, places = np.unique(given.ids, return_inverse=True)
-            count = len(value.ids) + (not 0 < len(value.ids) == len(self))
+            count = len(value.ids) + (value.is_keyed or len(value.ids) != len(self))
             zeros = torch.from_numpy(np.zeros((), given.rows.dtype)).expand(count, *self.shape[1:])
             value.rows = _ops.run(
                 "IndexReduce", zeros, places, given.rows, given.sources, given.weights
@@ -135,9 +140,9 @@ class TableGradient(Tensor):
         return self.messages()
 
     def to_dense(self) -> Tensor:
-        """A copy with every row, as torch.nn's gradient has. A keyed table has none."""
-        if len(self) == 0:
-            raise _unsupported("to_dense")
+        """A copy with every row, as torch.nn's gradient has."""
+        if self._value.is_keyed or _ops.needs_grad(self):
+            raise refusal("grad", "to_dense needs a dense table, and gives no second gradient")
         ids, rows = self._sum()
         dense = rows[-1].expand(self.shape).index_put((torch.from_numpy(ids),), rows[: len(ids)])
         return dense.to(self.dtype)
@@ -158,9 +163,9 @@ class TableGradient(Tensor):
         raise _unsupported(op)
 
 
-def gradient_of(like: Tensor, parts: Sequence[Messages]) -> TableGradient:
-    """It takes over the messages, whose rows are float32 for a 16-bit table."""
-    gradient: TableGradient = TableGradient(like.shape, like.dtype, _Value(parts))
+def gradient_of(like: Any, parts: Sequence[Messages]) -> TableGradient:
+    """`like` is a weight or a gradient. The messages' rows are float32 for a 16-bit table."""
+    gradient: TableGradient = TableGradient(like.shape, like.dtype, _Value(like.is_keyed, parts))
     return gradient
 
 
@@ -197,7 +202,7 @@ def _cell_by_cell(op: Any, *args: Any, **kwargs: Any) -> Tensor:
     if op._schema.is_mutable:
         return first
     dtype = kwargs.get("dtype") or (first.dtype if result.dtype == rows.dtype else result.dtype)
-    return TableGradient(first.shape, dtype, _Value((), ids, _ops.widened(result)))
+    return TableGradient(first.shape, dtype, _Value(first.is_keyed, (), ids, _ops.widened(result)))
 
 
 # What autograd and zero_grad do. Each gives None for arguments that need the general way.

@@ -1,7 +1,7 @@
 """Remembers what was derived from a graph, such as its sorted edges or its normalised weights.
 
 Each use first compares the graph with a copy, since a tensor's version misses a change through
-`.data` or NumPy. An entry goes with its graph's memory, or when it is the least recently used.
+`.data` or NumPy. An entry goes with any of its tensors, or when it is the least recently used.
 """
 
 import weakref
@@ -18,7 +18,7 @@ INTEGERS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 @dataclass
 class _Entry:
-    owner: weakref.ref[Any]
+    owners: list[weakref.ref[Any]]
     uses: int = 0
     copies: Sequence[Tensor] = ()
     result: Any = None
@@ -44,7 +44,8 @@ def derived(
     entry = _entries.pop(key, None)  # which keeps other threads away from it
     if entry is None or not all(map(_have_same_bits, graph, entry.copies)):
         forget = _entries.pop
-        entry = _Entry(weakref.ref(graph[0].untyped_storage(), lambda _: forget(key, None)))
+        owners = (each.untyped_storage() for each in graph)
+        entry = _Entry([weakref.ref(owner, lambda _: forget(key, None)) for owner in owners])
     if entry.uses == skipped:
         entry.copies = [each.clone() for each in graph]
         entry.result = derive(*entry.copies)  # so that it cannot keep the graph alive

@@ -123,4 +123,13 @@ def refuse_tracing() -> None:
 
 def look_up(queries: Sequence[Query]) -> tuple[Tensor, ...]:
     weights = [query.weight for query in queries]
-    return _LookUp.apply(queries, *weights) if _ops.needs_grad(*weights) else _fetch(queries)
+    if not all(isinstance(weight, TableWeight) for weight in weights):
+        raise refusal("weight", "another tensor has taken the place of a table on a daemon")
+    if not _ops.needs_grad(*weights):
+        return _fetch(queries)
+    for weight in weights:
+        rival = weight.successor()
+        if rival is not None and rival.requires_grad and weight.requires_grad:
+            raise weight.untied()
+    results: tuple[Tensor, ...] = _LookUp.apply(queries, *weights)
+    return results

@@ -84,8 +84,7 @@ class TableOptimizer(torch.optim.Optimizer):
         for weight in [*(weight for _, weight in self._weights()), *weights]:
             place = clients_of(weight._table)[0].url, stored_name(weight._table)
             if seen.setdefault(place, weight) is not weight:
-                way = "tie them with `second.weight = first.weight`"
-                raise refusal("modules", f'two modules on "{weight._table.name}" differ: {way}')
+                raise weight.untied()
         super().add_param_group(param_group | {"params": weights})
 
     def _calls(self, group: Group) -> Iterator[Call]:
@@ -96,6 +95,7 @@ class TableOptimizer(torch.optim.Optimizer):
                 arrays = dict(
                     zip(("index", "grad", "grad_index", "weights"), grad.messages(), strict=True)
                 )
+                weight.table_to_write()
                 yield Call(weight, self.OPERATOR, arrays, settings)
             elif grad is not None:
                 raise weight.unsupported("a gradient that no backward pass made")
@@ -161,7 +161,7 @@ class TableOptimizer(torch.optim.Optimizer):
             _check_group(group)
             for key, weight in zip(group["params"], own["params"], strict=True):
                 contents = self._loaded_state(group, weight, state_dict["state"].get(key, {}))
-                loads.append((weight.table, contents, self._parts(group).values()))
+                loads.append((weight.table_to_write(), contents, self._parts(group).values()))
         super().load_state_dict(state_dict | {"state": {}, "param_groups": groups})
         for table, contents, parts in loads:
             if parts:

@@ -1,6 +1,8 @@
 """What the embedding modules share: their options, their ids, and their place in a state_dict."""
 
 import operator
+import weakref
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -8,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scatterd._arrays import Array, as_array
+from scatterd._arrays import Array, as_array, wire_bytes
 from scatterd._checkpoint import Table, download, refreshed, upload
 from scatterd._client import Client
 from scatterd._errors import Error
@@ -58,6 +60,18 @@ def ids_of(tensor: Tensor, name: str) -> Array:
     return ids
 
 
+def _downloaded(weight: TableWeight, destination: dict[str, Any]) -> dict[str, Tensor]:
+    """Tied modules share one copy in a state_dict, if the table has not changed in between."""
+    etags, (saved_etags, saved) = weight.etags(), weight.last_saved
+    tensors = {part: reference() for part, reference in saved.items()}
+    is_whole = etags == saved_etags and all(tensor is not None for tensor in tensors.values())
+    if not (is_whole and any(each is tensors[WHOLE] for each in destination.values())):
+        parts = (WHOLE, *BOOKKEEPING) if weight.is_keyed else (WHOLE,)
+        tensors = {part: as_tensor(array) for part, array in download(weight.table, parts).items()}
+        weight.last_saved = etags, {part: weakref.ref(each) for part, each in tensors.items()}
+    return tensors
+
+
 class TableModule(torch.nn.Module):
     def __init__(
         self, table: Table, padding_idx: int | None, bounds: str, options: dict[str, Any]
@@ -76,7 +90,7 @@ class TableModule(torch.nn.Module):
             ["strict", *([] if self.weight.is_keyed else ["skip", "wrap", "clip"])],
             "bounds",
         )
-        self.bounds, self.padding_idx = bounds, self._checked_padding(padding_idx)
+        self.bounds, self.padding_idx = bounds, padding_idx
 
     def _checked_padding(self, given: int | None) -> int | None:
         if given is None:
@@ -95,7 +109,10 @@ class TableModule(torch.nn.Module):
             raise refusal(name, f"{name} is {value!r}, but a table on a daemon lacks that option")
         if name == "weight" and not isinstance(value, TableWeight):
             raise self.weight.unsupported("replacing it by another tensor")
-        super().__setattr__(name, value)
+        super().__setattr__(name, self._checked_padding(value) if name == "padding_idx" else value)
+
+    def reset_parameters(self) -> None:
+        raise self.weight.unsupported("reset_parameters")
 
     @classmethod
     def from_pretrained(
@@ -115,6 +132,7 @@ class TableModule(torch.nn.Module):
             table.write(0, weights)
         module = cls(table, **options)
         module.requires_grad_(not freeze)
+        module.weight.pretrained = zlib.crc32(wire_bytes(as_array(weights, "weights")))
         return module
 
     @property
@@ -159,14 +177,11 @@ class TableModule(torch.nn.Module):
     # A keyed table's bookkeeping travels in the state_dict's metadata, which torch.save keeps.
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        parts = (WHOLE, *BOOKKEEPING) if self.weight.is_keyed else (WHOLE,)
-        tensors = {part: as_tensor(array) for part, array in download(self.table, parts).items()}
+        tensors = dict(_downloaded(self.weight, destination))
         destination[f"{prefix}weight"] = tensors.pop(WHOLE)
         if self.weight.is_keyed:
-            ids = destination[f"{prefix}ids"] = tensors["ids"]
-            notes = getattr(destination, "_metadata", {}).get(prefix[:-1], {})
-            notes["table"] = {part: tensors[part] for part in BOOKKEEPING}
-            notes["table"]["ids"] = ids
+            destination[f"{prefix}ids"] = tensors["ids"]
+            getattr(destination, "_metadata", {}).get(prefix[:-1], {})["table"] = tensors
 
     def _load_from_state_dict(
         self,
@@ -194,4 +209,4 @@ class TableModule(torch.nn.Module):
         saved = notes.get("table")
         if saved and ids is not None and np.array_equal(saved["ids"].cpu(), contents["ids"]):
             contents |= {part: saved[part].cpu().numpy() for part in BOOKKEEPING}
-        upload(self.table, contents)
+        upload(self.weight.table_to_write(), contents)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, cast
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 import torch
 from torch import Tensor
@@ -32,12 +32,15 @@ def as_tensor(array: Array) -> Tensor:
 
 
 class TableWeight(torch.nn.Parameter):
-    """A keyed table's has no rows, and a dense one's has those that it had when this was made."""
+    """A keyed table's has one row, and a dense one's has those that it had when this was made."""
 
     _table: Table
-    _saved_etags: list[str] | None = None  # what an unpickled one must find at its first use
+    _saved_etags: list[str] | None = None  # what an unpickled one must find, until it writes
     is_keyed: bool
     home: Hashable  # tables with the same one can share a batch
+    pretrained: int | None = None  # the checksum of the rows that from_pretrained stored
+    last_saved: tuple[list[str], dict[str, ref[Tensor]]] = [], {}  # the ETags, and each part
+    successor: Callable[[], Any] = staticmethod(lambda: None)  # see weight_of
     ranks: Callable[[], Any] = staticmethod(lambda: None)  # gives its DistributedDataParallel
 
     @staticmethod
@@ -57,12 +60,21 @@ class TableWeight(torch.nn.Parameter):
 
     @property
     def table(self) -> Table:
-        if self._saved_etags is not None:
-            if self._saved_etags != [shard.etag for shard in shards_of(self._table)]:
-                cause = "has changed since its module was pickled, and a pickle holds no rows"
-                raise self._refusal(f"{cause}: save the model's state_dict() instead")
-            self._saved_etags = None
+        if self._saved_etags and self._saved_etags != self.etags():
+            cause = "has changed since its module was pickled, and a pickle holds no rows"
+            raise self._refusal(f"{cause}: save the model's state_dict() instead")
         return self._table
+
+    def etags(self) -> list[str]:
+        return [shard.etag for shard in shards_of(self._table)]
+
+    def table_to_write(self) -> Table:
+        table, self._saved_etags = self.table, None
+        return table
+
+    def untied(self) -> Error:
+        way = "tie them with `second.weight = first.weight`, or make both on one handle"
+        return self._refusal(f"has two modules that are not tied: {way}")
 
     def _refusal(self, message: str) -> Error:
         return refusal("weight", f'the table "{self._table.name}" {message}')
@@ -87,7 +99,7 @@ class TableWeight(torch.nn.Parameter):
         raise self.unsupported("copy.deepcopy")
 
     def __reduce_ex__(self, protocol: object) -> Any:
-        etags = self._saved_etags or [shard.etag for shard in shards_of(self._table)]
+        etags = self._saved_etags or self.etags()
         return _unpickled, (*self._without_token(), etags)
 
     def _without_token(self) -> tuple[Any, ...]:
@@ -148,18 +160,23 @@ def weight_of(table: Table) -> TableWeight:
     """The modules that one thread makes on one table get the same weight, and so are tied.
 
     A new handle may mean a new table under an old name. So it does not inherit a weight that is
-    frozen or has a gradient, which a discarded model may have left behind.
+    frozen or has a gradient, which a discarded model may have left behind. If that model turns out
+    to be still learning, it raises.
     """
     now = refreshed(table)
     is_keyed = now.keyed is not None
-    shape = (0, *now.shape[1:]) if is_keyed else now.shape
+    shape = (1, *now.shape[1:]) if is_keyed else now.shape
     if not shape or now.dtype != table.dtype:
         raise refusal("table", f"{now} needs an axis of rows, and the dtype that its handle has")
     key = threading.get_ident(), _access(table), stored_name(table), table.dtype, shape, is_keyed
-    weight = _in_use.get(key)
-    if weight is None or not (weight._table is table or _is_untouched(weight)):
-        learns = "float" in table.dtype.name and table.dtype.itemsize > 1
-        weight = _in_use[key] = TableWeight(table, shape, is_keyed, learns)
+    earlier = _in_use.get(key)
+    if earlier is not None and (earlier._table is table or _is_untouched(earlier)):
+        return earlier
+    learns = "float" in table.dtype.name and table.dtype.itemsize > 1
+    weight: TableWeight = TableWeight(table, shape, is_keyed, learns)
+    _in_use[key] = weight
+    if earlier is not None:
+        earlier.successor = ref(weight)
     return weight
 
 
