@@ -108,7 +108,8 @@ def _compare(bench: Context, model: str, width: int) -> None:
             strict=True,
         )
     for gradient in gradients[1:]:
-        if not np.allclose(gradients[0], gradient, rtol=0, atol=1e-3 * np.abs(gradient).max()):
+        # Each ReLU that rounding tips over makes about 5e-4, even between the peer's two ways.
+        if not np.linalg.norm(gradients[0] - gradient) <= 5e-3 * np.linalg.norm(gradient):
             raise WrongResultError(f"the gradient of {model} differs from PyTorch Geometric's")
     ours, *theirs = map(statistics.median, zip(*turns, strict=True))
     speed_ups = [*(times(each / ours) for each in theirs), ""][:2]

@@ -3,8 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
-from importlib.util import find_spec
+from contextlib import ExitStack, suppress
 from itertools import cycle
 from typing import Any
 
@@ -127,7 +126,7 @@ def _compare(bench: Context, size: int, stack: ExitStack) -> None:
     sizes = np.geomspace(4, 1_000_000 // bench.shrink, TABLES).astype(int)
     starts = {f"table{at}": torch.randn(rows, WIDTH) / 10 for at, rows in enumerate(sizes)}
     tables = {IN_PROCESS: _in_process(starts)}
-    if find_spec("fbgemm_gpu"):
+    with suppress(ImportError, OSError):  # it is built for one version of PyTorch
         tables[FUSED] = _fused(starts)
     folder = stack.enter_context(tempfile.TemporaryDirectory(dir=bench.program.parent))
     for name, flags in ("no data folder", []), ("sync", ["--data-dir", folder]):

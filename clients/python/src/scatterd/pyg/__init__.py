@@ -17,7 +17,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch_geometric import EdgeIndex
 
-from scatterd.pyg._messages import Scoring, Sending, View, softmax
+from scatterd.pyg._helpers import copied, is_theirs, with_our_helpers
+from scatterd.pyg._messages import Scoring, Sending, View
 from scatterd.torch._graph_cache import derived
 from scatterd.torch._library import is_transformed
 
@@ -32,7 +33,6 @@ LAYERS = {
         *("SGConv", "APPNP", "LGConv"),
     )
 }
-GRAPH_FUNCTIONS = ("gcn_norm", "remove_self_loops", "add_self_loops")
 METHODS = ("propagate", "message", "aggregate", "update", "edge_updater", "edge_update")
 HOOKS = [
     f"_{stage}_forward_{kind}"
@@ -41,67 +41,23 @@ HOOKS = [
 ]
 
 
-def _cached(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function of `edge_index`, a tensor or None for its edges, and some settings."""
-
-    def look_up(edge_index: Tensor, values: Tensor | None = None, *more: Any, **named: Any) -> Any:
-        def derive(edges: Tensor, own: Tensor | None = None) -> Any:
-            return function(edges, own, *more, **named)
-
-        graph = [edge_index] if values is None else [edge_index, values]
-        settings = (function, *more, *named, *named.values())
-        is_small = values is None or values.dim() == 1
-        if any(isinstance(each, Tensor) for each in settings) or not (
-            is_small and all(map(_is_constant, graph))
-        ):
-            return derive(*graph)
-        return derived(derive, graph, settings)
-
-    return look_up
-
-
-def _is_constant(tensor: Tensor) -> bool:
-    return type(tensor) is Tensor and not tensor.requires_grad and not tensor.is_complex()
-
-
-def _copied(value: Any) -> Any:
-    """For a pair of edges and weights that a user gets, and may change. All else stays as it is."""
-    if type(value) is not tuple:
-        return value
-    return tuple(each.clone() if isinstance(each, Tensor) else each for each in value)
-
-
-def _is_theirs(function: Any) -> bool:
-    """Whether it is the library's own, and not somebody's replacement."""
-    return str(getattr(function, "__globals__", {}).get("__name__")).startswith("torch_geometric.")
-
-
-def _with_our_helpers(method: Any) -> Callable[..., Any]:
-    names = dict(method.__globals__)
-    names |= {name: _cached(names[name]) for name in GRAPH_FUNCTIONS if _is_theirs(names.get(name))}
-    names |= {"softmax": softmax} if _is_theirs(names.get("softmax")) else {}
-    rebound = FunctionType(method.__code__, names, None, method.__defaults__, method.__closure__)
-    rebound.__kwdefaults__ = method.__kwdefaults__
-    return rebound
-
-
 class _Accelerated(View):
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._layer, name, _copied(value))  # as with cached=True, which keeps a graph
+        setattr(self._layer, name, copied(value))  # as with cached=True, which keeps a graph
 
     def propagate(self, *arguments: Any, **keywords: Any) -> Any:
         return type(self._layer).propagate(Sending(self._layer), *arguments, **keywords)
 
     def edge_updater(self, *arguments: Any, **keywords: Any) -> Any:
         kind = type(self._layer)
-        view = Scoring(self._layer, _with_our_helpers(kind.edge_update))
+        view = Scoring(self._layer, with_our_helpers(kind.edge_update))
         return kind.edge_updater(view, *arguments, **keywords)
 
 
 def _is_stock(layer: Any) -> bool:
     """Whether nothing watches its messages, or has replaced a step of theirs."""
     own, kind = vars(layer), type(layer)
-    if not all(_is_theirs(getattr(kind, name)) for name in METHODS):
+    if not all(is_theirs(getattr(kind, name)) for name in METHODS):
         return False
     # The library itself binds the class's method to the layer, when an explanation ends.
     replaced = [n for n in METHODS if getattr(own.get(n), "__func__", None) is not getattr(kind, n)]
@@ -126,11 +82,11 @@ def _is_intercepted() -> bool:
 
 def _forward(layer: Any, theirs: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if _is_intercepted() or not (
-        _is_theirs(theirs) and _is_stock(layer) and _is_plain((*arguments, *keywords.values()))
+        is_theirs(theirs) and _is_stock(layer) and _is_plain((*arguments, *keywords.values()))
     ):
         return theirs(layer, *arguments, **keywords)
-    result = _with_our_helpers(theirs)(_Accelerated(layer), *arguments, **keywords)
-    return (result[0], _copied(result[1])) if isinstance(result, tuple) else result
+    result = with_our_helpers(theirs)(_Accelerated(layer), *arguments, **keywords)
+    return (result[0], copied(result[1])) if isinstance(result, tuple) else result
 
 
 def _blank_layer(kind: Any) -> Any:

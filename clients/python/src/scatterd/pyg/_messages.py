@@ -9,13 +9,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
-import torch_geometric.utils
 from torch import Tensor
 from torch_geometric import Index
 from torch_geometric.nn import aggr
 
 from scatterd._errors import Error
-from scatterd.torch import _ops, scatter_softmax
+from scatterd.torch import _ops
 from scatterd.torch._checks import is_hooked
 from scatterd.torch._graph import send
 
@@ -29,7 +28,7 @@ FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 COLLECTORS = ("collect", "edge_collect", "_collect", "_lift")  # the callers of _index_select
 
 
-def _plain(index: Tensor) -> Tensor:
+def plain(index: Tensor) -> Tensor:
     return index.as_tensor() if isinstance(index, Index) else index
 
 
@@ -95,7 +94,7 @@ class Sending(View):
             return None
         if reduce in ("max", "min") and _ops.needs_grad(rows, weights):
             return None  # The layer shares the gradient among equal messages, which we do not.
-        return send(rows, _plain(sources), _plain(targets), weights, reduce, size)
+        return send(rows, plain(sources), plain(targets), weights, reduce, size)
 
 
 class Scoring(View):
@@ -108,11 +107,5 @@ class Scoring(View):
     def _index_select(self, rows: Tensor, index: Tensor) -> Tensor:
         with suppress(Error):
             if _can_take(self._layer, rows, index):
-                return _ops.gather(rows, _ops.along_rows(_plain(index), rows), 0, "strict")
+                return _ops.gather(rows, _ops.along_rows(plain(index), rows), 0, "strict")
         return self._layer._index_select(rows, index)
-
-
-def softmax(src: Tensor, index: Tensor, ptr: Tensor | None, num_nodes: int) -> Tensor:
-    with suppress(Error):
-        return scatter_softmax(src, _plain(index), 0, num_nodes)
-    return torch_geometric.utils.softmax(src, index, ptr, num_nodes)
