@@ -6,9 +6,7 @@ functions that it takes from its module. Neither the library nor any other layer
 """
 
 import copy
-from collections.abc import Callable
 from functools import cache, wraps
-from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
@@ -19,7 +17,6 @@ from torch_geometric import EdgeIndex
 
 from scatterd.pyg._helpers import copied, is_theirs, with_our_helpers
 from scatterd.pyg._messages import Scoring, Sending, View
-from scatterd.torch._graph_cache import derived
 from scatterd.torch._library import is_transformed
 
 __all__ = ["accelerate"]
