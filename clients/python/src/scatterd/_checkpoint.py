@@ -82,8 +82,10 @@ def _download(shard: Tensor, parts: Collection[str]) -> Contents:
 def _merged(shards: list[Tensor], shares: list[Contents], part: str) -> Array:
     """A shard that lacks some state counts as having zeros."""
     found = [share[part] for share in shares if part in share]
-    if part in COUNTERS or len(shards) == 1:
-        return max(found, key=np.max) if part in COUNTERS else found[0]
+    if part in COUNTERS:
+        return max(found, key=np.max)
+    if len(shards) == 1:
+        return found[0]
     if shards[0].keyed is not None:
         blanks = (np.zeros((len(s["ids"]), *found[0].shape[1:]), found[0].dtype) for s in shares)
         return np.concatenate([s.get(part, blank) for s, blank in zip(shares, blanks, strict=True)])

@@ -87,19 +87,23 @@ class _Frame:
     def keep(self, padding: int, array: Array | Selection) -> None:
         self.parts += bytes(padding), array
 
+    def _make_room(self, array: Array | Selection, size: int) -> tuple[int, Json]:
+        """Gives the padding before the array's `size` bytes, and the operand that names them."""
+        padding = -self._size % ALIGNMENT
+        start = self._size + padding
+        self._size = start + size
+        return padding, {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": start}
+
     def place(self, fields: Json) -> Json:
         """Replaces each array among the fields by where it lies."""
         for name, array in fields.items():
             if not isinstance(array, ARRAY_TYPES):
                 continue
-            padding = -self._size % ALIGNMENT
-            start = self._size + padding
-            operand = {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": start}
             sent = unbroadcast(array) if isinstance(array, np.ndarray) and array.size else array
+            padding, fields[name] = self._make_room(array, sent.nbytes)
             if sent is not array and sent.shape != array.shape:
-                operand["strides"] = broadcast_strides(sent.shape)
+                fields[name]["strides"] = broadcast_strides(sent.shape)
             self.keep(padding, sent)
-            fields[name], self._size = operand, start + sent.nbytes
         return fields
 
 
@@ -141,10 +145,7 @@ class BatchBody(_Frame):
         for name, array in arrays.items():
             if array is None:
                 continue
-            padding = -self._size % ALIGNMENT
-            start = self._size + padding
-            call[name] = {"dtype": name_of(array.dtype), "shape": array.shape, "bytes_at": start}
-            self._size = start + array.nbytes
+            padding, call[name] = self._make_room(array, array.nbytes)
             self._bytes += bytes(padding)
             if array.nbytes <= SMALL_PART:
                 self._bytes += array.tobytes()

@@ -175,17 +175,17 @@ class BagDict(torch.nn.ModuleDict):
                 raise refusal("tables", f"a feature is called {name!r}, but needs a name without .")
         self._modules.update(bags)  # add_module would refuse a name such as "items"
 
-    def _arguments(self, features: Mapping[str, Feature]) -> list[tuple[Any, Sequence[Any]]]:
+    def _calls(self, features: Mapping[str, Feature]) -> dict[str, tuple[Any, Sequence[Any]]]:
+        """Each feature's bag, and its arguments."""
         if unknown := [name for name in features if name not in self._modules]:
             raise refusal("features", f"{unknown[0]!r} is not one of {', '.join(self)}")
-        return [
-            (self._modules[name], given if isinstance(given, (tuple, list)) else [given])
+        return {
+            name: (self._modules[name], given if isinstance(given, (tuple, list)) else [given])
             for name, given in features.items()
-        ]
+        }
 
     def forward(self, features: Mapping[str, Feature]) -> dict[str, Tensor]:
-        results = [bag(*arguments) for bag, arguments in self._arguments(features)]
-        return dict(zip(features, results, strict=True))
+        return {name: bag(*given) for name, (bag, given) in self._calls(features).items()}
 
 
 class EmbeddingBagCollection(BagDict):
@@ -208,7 +208,7 @@ class EmbeddingBagCollection(BagDict):
     @torch.compiler.disable
     def forward(self, features: Mapping[str, Feature]) -> dict[str, Tensor]:
         refuse_tracing()
-        calls = dict(zip(features, self._arguments(features), strict=True))
+        calls = self._calls(features)
         queries = {
             name: bag._query(*given) for name, (bag, given) in calls.items() if _is_stock(bag)
         }

@@ -107,12 +107,12 @@ class TableOptimizer(torch.optim.Optimizer):
             loss = closure() if closure else None
         calls = [call for group in self.param_groups for call in self._calls(group)]
         wrappers = {call.weight.ranks() for call in calls}
-        for wrapper in wrappers - {None}:
-            if len(wrappers) > 1:
-                way = "give each its own optimiser"
-                raise refusal("modules", f"not all are in one DistributedDataParallel: {way}")
+        if len(wrappers) > 1:
+            way = "give each its own optimiser"
+            raise refusal("modules", f"not all are in one DistributedDataParallel: {way}")
+        if wrapper := next(iter(wrappers), None):
             wrapper._step_once(partial(run_together, calls))
-        if wrappers == {None}:
+        else:
             run_together(calls)
         return loss
 
