@@ -1,6 +1,7 @@
 #include "cli/tensors/difference.h"
 #include "cli/tensors/element.h"
 #include "commands.h"
+#include "source.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"
@@ -38,7 +39,7 @@ static host_tensor fetch(session *s, const char *word, const host_tensor *other)
         session_require(s, scd_get(s->client, word, &buffer, NULL));
         return (host_tensor){buffer.layout, buffer.data, NULL};
     }
-    file_hints hints = session_hints(s);
+    file_hints hints = source_hints(s);
     wire_shape_param shape;
     if (other && !hints.dtype)
         hints.dtype = sc_dtypes[other->layout.dtype].name;

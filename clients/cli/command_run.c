@@ -32,7 +32,7 @@ static void run(session *s, draft *d)
     const char *path = session_option(s, OPTION_OUTPUT);
     session_check_delivery(s, path);
     bool is_stored = draft_settle_out(s, d);
-    uint32_t delivery = OPTION_BIT(OPTION_OUTPUT) | OPTION_BIT(OPTION_FORMAT);
+    uint64_t delivery = OPTION_BIT(OPTION_OUTPUT) | OPTION_BIT(OPTION_FORMAT);
     if (is_stored)
         options_check(&s->line, "a run that stores its result", ~delivery);
 

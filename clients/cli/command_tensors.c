@@ -1,4 +1,4 @@
-/* put, get, resize, rename, ls and rm. */
+/* get, resize, rename, ls and rm. */
 #include "cli/tensors/pretty.h"
 #include "commands.h"
 
@@ -11,139 +11,11 @@
 /* Past this size, and up to this rank, the few elements that are printed are fetched alone. */
 enum { WORTH_RANGES = 4 << 20, MOST_RANGED_RANK = 4 };
 
-/* A row's number, followed by `end`. */
-static bool read_row(const char *text, char end, uint64_t *row)
-{
-    size_t digits = strspn(text, "0123456789");
-    *row = strtoull(text, NULL, 10);
-    return digits > 0 && text[digits] == end && *row <= INT64_MAX;
-}
-
-static uint64_t whole_number(const char *name, const char *text)
-{
-    uint64_t row;
-    if (!read_row(text, '\0', &row))
-        REFUSE("%s is \"%s\", but must be a whole number, 0 or more", name, text);
-    return row;
-}
-
 static exit_status confirm(session *s, scd_status outcome, const char *verb)
 {
     session_require(s, outcome);
     session_confirm(s, verb);
     return EXIT_FINE;
-}
-
-/* put */
-
-static void add_metadata(const command_line *line, json_t *metadata)
-{
-    for (size_t i = 0; i < line->metadata_count; i++) {
-        const char *pair = line->metadata[i];
-        const char *equals = strchr(pair, '=');
-        char *key = equals ? strndup(pair, (size_t)(equals - pair)) : NULL;
-        if (!key || json_object_set_new(metadata, key, json_string(equals + 1)) != 0)
-            REFUSE("--metadata is \"%s\", but must be KEY=VALUE in UTF-8", pair);
-        free(key);
-    }
-    if (json_object_size(metadata) > MOST_METADATA)
-        REFUSE("a tensor has %d metadata keys at most", MOST_METADATA);
-}
-
-static exit_status store(session *s, scd_operand tensor, json_t *metadata)
-{
-    const char *name = s->arguments[0];
-    const char *row = session_option(s, OPTION_ROW);
-    add_metadata(&s->line, metadata);
-    if (!row)
-        return confirm(s, session_put(s, name, tensor, metadata), "stored");
-    scd_tensor_options options = session_tensor_options(s);
-    uint64_t start = whole_number("--row", row);
-    return confirm(s, scd_write_rows(s->client, name, start, tensor, &options), "updated");
-}
-
-/* --format wins over the extension. */
-static file_kind source_kind(const session *s)
-{
-    const char *named = session_option(s, OPTION_FORMAT);
-    if (!named)
-        return file_kind_of(s->arguments[1]);
-    if (strcmp(named, "raw") != 0 && strcmp(named, "text") != 0)
-        REFUSE("--format is \"%s\", but for put must be raw or text", named);
-    return strcmp(named, "raw") == 0 ? FILE_RAW : FILE_TXT;
-}
-
-/* --dtype and --shape convert nothing, so they must agree with a file that describes itself. */
-static bool agrees_with_options(const session *s, const sc_layout *layout, wire_fault *fault)
-{
-    const char *dtype = session_option(s, OPTION_DTYPE);
-    const char *shape = session_option(s, OPTION_SHAPE);
-    wire_shape_param own = wire_shape_param_of(layout);
-    sc_layout named;
-    if (!wire_layout_parse(dtype ? dtype : sc_dtypes[layout->dtype].name, shape ? shape : own.text,
-                           &named, fault))
-        return false;
-    return sc_layout_equal(layout, &named) ||
-           WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s holds %s, but the options say %s",
-                     s->arguments[1], layout_phrase(layout).text, layout_phrase(&named).text);
-}
-
-/* Rows that do not name a dtype have that of the tensor which they go into. */
-static host_tensor load_source(session *s, wire_table_settings *settings)
-{
-    file_kind kind = source_kind(s);
-    file_hints hints = session_hints(s);
-    hints.settings = settings;
-    if (session_option(s, OPTION_ROW) && !hints.dtype) {
-        const scd_reply *reply = session_require(s, scd_stat(s->client, s->arguments[0], NULL));
-        hints.dtype = sc_dtypes[reply->tensor->layout.dtype].name;
-    }
-    host_tensor tensor = session_load(s, s->arguments[1], kind, hints);
-    wire_fault fault;
-    if (!agrees_with_options(s, &tensor.layout, &fault))
-        quit(session_fail(s, &fault));
-    return tensor;
-}
-
-/* Writes the JSON that makes a keyed table into `body`, which the operand then borrows. */
-static scd_operand keyed_operand(const sc_layout *layout, const wire_table_settings *settings,
-                                 wire_text *body)
-{
-    wire_settings_write(settings, layout->dtype, body);
-    body->size -= body->failed ? 0 : strlen("}");
-    wire_text_printf(body, ",\"dtype\":\"%s\",\"shape\":", sc_dtypes[layout->dtype].name);
-    wire_text_integers(body, layout->shape, (size_t)layout->rank);
-    wire_text_append(body, "}", sizeof "}");
-    return scd_json(body->failed ? NULL : body->at);
-}
-
-exit_status command_put(session *s)
-{
-    const char *source = s->arguments[1];
-    /* An object goes to the daemon unread, so that a large "fill" takes no memory here. */
-    bool is_inline = is_inline_tensor(source) && !file_needs_dtype(source);
-    uint32_t for_files =
-        OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE) | OPTION_BIT(OPTION_FORMAT);
-    uint32_t for_new =
-        OPTION_BIT(OPTION_TTL) | OPTION_BIT(OPTION_METADATA) | OPTION_BIT(OPTION_IF_ABSENT);
-    if (is_inline)
-        options_check(&s->line, "put with inline JSON", ~for_files);
-    if (session_option(s, OPTION_ROW))
-        options_check(&s->line, "put with --row", ~for_new);
-
-    wire_table_settings settings = {0};
-    wire_text body = {0};
-    host_tensor tensor = is_inline ? (host_tensor){0} : load_source(s, &settings);
-    if (!tensor.metadata)
-        tensor.metadata = json_object();
-    scd_operand operand = is_inline ? scd_json(source)
-                          : settings.keyed.admit > 0
-                              ? keyed_operand(&tensor.layout, &settings, &body)
-                              : operand_of(&tensor);
-    exit_status status = store(s, operand, tensor.metadata);
-    wire_text_release(&body);
-    host_release(&tensor);
-    return status;
 }
 
 /* get */
@@ -193,8 +65,8 @@ static scd_status download(session *s, scd_buffer *buffer)
     const char *colon = strchr(rows, ':');
     uint64_t start = 0;
     uint64_t stop = UINT64_MAX;
-    if (!colon || (colon > rows && !read_row(rows, ':', &start)) ||
-        (colon[1] && !read_row(colon + 1, '\0', &stop)))
+    if (!colon || (colon > rows && !option_row(rows, ':', &start)) ||
+        (colon[1] && !option_row(colon + 1, '\0', &stop)))
         REFUSE("--rows is \"%s\", but must be A:B for rows A to B - 1; either may be left out",
                rows);
     return scd_read_rows(s->client, s->arguments[0], start, stop, buffer, &options);
@@ -240,7 +112,7 @@ exit_status command_resize(session *s)
 {
     const char *fill = session_option(s, OPTION_FILL), *random = session_option(s, OPTION_RANDOM);
     scd_tensor_options options = session_tensor_options(s);
-    uint64_t rows = whole_number("ROWS", s->arguments[1]);
+    uint64_t rows = option_whole("ROWS", s->arguments[1]);
     check_filler(fill, random);
     return confirm(s,
                    scd_resize(s->client, s->arguments[0], rows, fill ? scd_json(fill) : scd_none(),

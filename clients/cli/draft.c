@@ -1,5 +1,7 @@
 #include "draft.h"
 
+#include "source.h"
+
 #include "base/dtype.h"
 
 #include <stdlib.h>
@@ -67,7 +69,7 @@ static scd_operand read_value(session *s, draft *d, const char *name, const char
 
     /* An index in a text file is int64, as a bare array is, which leaves --dtype for the values. */
     file_kind kind = file_kind_of(value);
-    file_hints hints = session_hints(s);
+    file_hints hints = source_hints(s);
     if (file_kind_is_text(kind) && is_index(prototype_of(s, d), name))
         hints.dtype = "int64";
     host_tensor *file = &d->files[d->call.input_count];

@@ -6,7 +6,7 @@
 #include <errno.h>
 
 #define TAKES(name) OPTION_BIT(OPTION_##name)
-#define READS_FILES (TAKES(DTYPE) | TAKES(SHAPE))
+#define READS_FILES (TAKES(DTYPE) | TAKES(SHAPE) | TAKES(HEADER) | TAKES(NO_HEADER) | TAKES(ROUND))
 #define GIVES_TENSOR (TAKES(OUTPUT) | TAKES(FORMAT) | TAKES(FULL))
 
 typedef struct command {
@@ -16,30 +16,38 @@ typedef struct command {
     exit_status (*run)(session *s);
     size_t least;
     size_t most;
-    uint32_t options;
+    uint64_t options;
     const char *details;
 } command;
 
 #define FIELDS_HELP                                                                                \
     "Each FIELD is one of the operator's (see scatterctl ops OP), or out, inplace or\n"            \
-    "ttl. A VALUE is a file if it has a slash or an extension that put reads; JSON if\n"           \
+    "ttl. A VALUE is a file if it has a slash or an extension that get names; JSON if\n"           \
     "it is a number, true or false, or starts with {, [ or \"; and otherwise a word,\n"            \
     "such as a stored tensor's name. Quote an awkward name: self='\"7\"'. An index in a\n"         \
     "text file is int64, and any other text file has the dtype of --dtype.\n"
 
-#define TEXT_HELP                                                                                  \
-    "A text file has the shape [lines, columns], or [lines] for one column, unless\n"              \
-    "--shape gives another. It may be UTF-8 or UTF-16, with any line ends. Fields may\n"           \
-    "be quoted, and the first line of numbers decides whether commas, semicolons,\n"               \
-    "tabs or spaces separate them. Blank lines, columns that are always empty, and\n"              \
-    "titles, headers and # lines above the numbers are skipped. Integers are read\n"               \
-    "exactly and floats are rounded once. nan and inf are numbers, and bool also\n"                \
-    "takes true and false. Text cannot hold complex numbers.\n"                                    \
-    "\n"                                                                                           \
-    "These are refused by line number: a ragged line, an empty cell, a stray word, a\n"            \
-    "number that the dtype cannot hold, a header that looks like a mistaken row, such\n"           \
-    "as 1,x or NA,NA, and decimal commas or thousands separators, unless they make a\n"            \
-    "valid comma-separated line.\n"
+#define TEXT_HELP \
+    "Text is a .csv, .tsv, .txt, .edges, .edgelist, .cites, .dat or .vec file, or any\n" \
+    "other with --format text, --columns or --ids. It has the shape [lines, columns],\n" \
+    "or [lines] for one column, unless --shape gives another. It may be UTF-8 or\n" \
+    "UTF-16, with any line ends. Fields may be quoted, and the numbers decide whether\n" \
+    "commas, semicolons, tabs, bars, :: or spaces separate them. nan and inf are\n" \
+    "numbers, and bool also takes true and false. Text cannot hold complex numbers.\n" \
+    "\n" \
+    "These are skipped: blank lines; unnamed columns that are always empty; up to\n" \
+    "4 MiB of titles, headers and # or % lines above the first row; the size line of\n" \
+    "word vectors, which is checked; and an unnamed first column that counts rows.\n" \
+    "\n" \
+    "These are refused by line number: a ragged line, an empty cell, a stray word, a\n" \
+    "number that the dtype cannot hold, an integer that a float dtype would change, a\n" \
+    "header that looks like a row, such as 1,x or 0,1,2 above decimals, and decimal\n" \
+    "commas or thousands separators, unless they make a valid comma-separated line.\n" \
+    "\n" \
+    "--columns lists header names, numbers from 0, and ranges such as 2:5, which ends\n" \
+    "before 5, or 1: for all but the first. The other columns may hold any text. --ids\n" \
+    "writes these columns, or else all others, into a keyed table, whose dtype is the\n" \
+    "default. An id that repeats keeps its last row. Messages count columns from 1.\n"
 
 #define CASES_HELP                                                                                 \
     "A file is a JSON list of cases, in UTF-8 or UTF-16, and may have // comments.\n"              \
@@ -87,15 +95,18 @@ typedef struct command {
 static const command commands[] = {
     {"put", "NAME SOURCE", "store a tensor", command_put, 2, 2,
      READS_FILES | TAKES(TTL) | TAKES(METADATA) | TAKES(IF_ABSENT) | TAKES(IF_MATCH) | TAKES(ROW) |
-         TAKES(FORMAT),
-     "SOURCE is a .npy or JSON file, a .csv, .tsv or .txt file with --dtype, raw bytes\n"
-     "with --dtype and --shape, - for standard input, or inline JSON.\n\n" TEXT_HELP "\nExamples:\n"
+         TAKES(FORMAT) | TAKES(COLUMNS) | TAKES(IDS),
+     "SOURCE is a .npy or JSON file, text with --dtype, raw bytes with --dtype and\n"
+     "--shape, - for standard input, or inline JSON.\n\n" TEXT_HELP "\nExamples:\n"
      "  scatterctl put weights weights.npy\n"
      "  scatterctl put edges edges.csv --dtype int64\n"
+     "  scatterctl put pairs ratings.csv --dtype int64 --columns userId,movieId\n"
+     "  scatterctl put words glove.txt --dtype float32 --columns 1:\n"
      "  scatterctl put ids '[3, 1, 4]' --dtype int32\n"
      "  scatterctl put x dump.bin --dtype float16 --shape 32,16\n"
      "  scatterctl put table '{\"dtype\": \"float32\", \"shape\": [1000, 64], \"fill\": 0}'\n"
-     "  scatterctl put users '{\"dtype\": \"float32\", \"shape\": [0, 16], \"keyed\": {}}'\n"},
+     "  scatterctl put users '{\"dtype\": \"float32\", \"shape\": [0, 16], \"keyed\": {}}'\n"
+     "  scatterctl put users users.csv --ids user\n"},
     {"get", "NAME [FILE]", "print a tensor, or save it", command_get, 1, 2,
      GIVES_TENSOR | TAKES(ROWS) | TAKES(IF_MATCH),
      "FILE's extension gives the format: .npy, .npz, .safetensors, .json, .csv, .tsv,\n"

@@ -23,6 +23,11 @@ static const struct {
     [OPTION_VERSION] = {"version", 'V', NULL, "show the version"},
     [OPTION_DTYPE] = {"dtype", 0, "DTYPE", "the type, where the input does not say it"},
     [OPTION_SHAPE] = {"shape", 0, "N,N", "the shape of raw bytes or text"},
+    [OPTION_HEADER] = {"header", 0, NULL, "the text's first line is a header, even of numbers"},
+    [OPTION_NO_HEADER] = {"no-header", 0, NULL, "the text's first line is a row"},
+    [OPTION_ROUND] = {"round", 0, NULL, "let a float dtype change an integer in text"},
+    [OPTION_COLUMNS] = {"columns", 0, "LIST", "read only these: names, numbers from 0, or A:B"},
+    [OPTION_IDS] = {"ids", 0, "COLUMN", "write rows into a keyed table, under these ids"},
     [OPTION_TTL] = {"ttl", 0, "SECONDS", "drop the tensor after that long unused"},
     [OPTION_METADATA] = {"metadata", 'm', "KEY=VALUE", "keep a note with the tensor; may repeat"},
     [OPTION_IF_ABSENT] = {"if-absent", 0, NULL, "refuse to replace a tensor"},
@@ -102,7 +107,7 @@ void options_parse(int argc, char **argv, command_line *line)
     line->word_count = (size_t)(argc - optind);
 }
 
-void options_check(const command_line *line, const char *command, uint32_t allowed)
+void options_check(const command_line *line, const char *command, uint64_t allowed)
 {
     for (int id = 0; id < OPTION_COUNT; id++)
         if (line->values[id] && !(allowed & OPTION_BIT(id)))
@@ -121,7 +126,22 @@ double option_number(const command_line *line, option_id id, bool whole)
     return number;
 }
 
-void options_describe(FILE *out, uint32_t which)
+bool option_row(const char *text, char end, uint64_t *row)
+{
+    size_t digits = strspn(text, "0123456789");
+    *row = strtoull(text, NULL, 10);
+    return digits > 0 && text[digits] == end && *row <= INT64_MAX;
+}
+
+uint64_t option_whole(const char *name, const char *text)
+{
+    uint64_t row;
+    if (!option_row(text, '\0', &row))
+        REFUSE("%s is \"%s\", but must be a whole number, 0 or more", name, text);
+    return row;
+}
+
+void options_describe(FILE *out, uint64_t which)
 {
     for (int id = 0; id < OPTION_COUNT; id++) {
         if (!(which & OPTION_BIT(id)))

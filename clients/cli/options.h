@@ -20,6 +20,11 @@ typedef enum option_id {
     OPTION_VERSION,
     OPTION_DTYPE, /* the first that only some commands take */
     OPTION_SHAPE,
+    OPTION_HEADER,
+    OPTION_NO_HEADER,
+    OPTION_ROUND,
+    OPTION_COLUMNS,
+    OPTION_IDS,
     OPTION_TTL,
     OPTION_METADATA,
     OPTION_IF_ABSENT,
@@ -43,7 +48,7 @@ typedef enum option_id {
     OPTION_COUNT,
 } option_id;
 
-#define OPTION_BIT(id) (UINT32_C(1) << (id))
+#define OPTION_BIT(id) (UINT64_C(1) << (id))
 #define COMMON_OPTIONS (OPTION_BIT(OPTION_DTYPE) - 1)
 
 enum { MOST_METADATA = 64 };
@@ -57,11 +62,15 @@ typedef struct command_line {
     size_t word_count;
 } command_line;
 
-/* These three quit if something is wrong. */
+/* These four quit if something is wrong. */
 void options_parse(int argc, char **argv, command_line *line);
-void options_check(const command_line *line, const char *command, uint32_t allowed);
+void options_check(const command_line *line, const char *command, uint64_t allowed);
 double option_number(const command_line *line, option_id id, bool whole); /* 0 if it is absent */
+uint64_t option_whole(const char *name, const char *text);
 
-void options_describe(FILE *out, uint32_t which);
+/* Reads a row's number, which `end` must follow. */
+bool option_row(const char *text, char end, uint64_t *row);
+
+void options_describe(FILE *out, uint64_t which);
 
 #endif

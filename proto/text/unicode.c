@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <iconv.h>
+#include <inttypes.h>
 
 static bool is_utf16(wire_span text)
 {
@@ -25,9 +26,9 @@ wire_ascii wire_ascii_of(wire_span text)
 }
 
 /* Returns an errno, or 0. glibc loads gconv/UTF-16.so for this, which is a part of libc6. */
-static int convert(wire_span *rest, wire_text *out)
+static int convert(const char *encoding, wire_span *rest, wire_text *out)
 {
-    iconv_t decoder = iconv_open("UTF-8", is_big_endian(*rest) ? "UTF-16BE" : "UTF-16LE");
+    iconv_t decoder = iconv_open("UTF-8", encoding);
     if ((intptr_t)decoder == -1)
         return errno == ENOMEM ? ENOMEM : ENOTSUP;
     int error = E2BIG;
@@ -44,26 +45,52 @@ static int convert(wire_span *rest, wire_text *out)
     return out->failed ? ENOMEM : error;
 }
 
-bool wire_decode_text(wire_span *text, wire_text *converted, wire_fault *fault)
+/* A converter may have added a second mark. */
+static void skip_marks(wire_span *text, const char *mark)
 {
-    wire_span rest = *text;
-    int error = is_utf16(rest) ? convert(&rest, converted) : 0;
-    if (error == ENOMEM)
+    while (wire_starts_with(*text, mark))
+        wire_span_skip(text, strlen(mark));
+}
+
+bool wire_decode_piece(wire_decoder *decoder, wire_span *piece, bool is_last, wire_text *out,
+                       wire_fault *fault)
+{
+    uint64_t end = decoder->size + piece->size;
+    if (decoder->size == 0 && is_utf16(*piece)) {
+        decoder->encoding = is_big_endian(*piece) ? "UTF-16BE" : "UTF-16LE";
+        skip_marks(piece, is_big_endian(*piece) ? "\xfe\xff" : "\xff\xfe");
+    } else if (decoder->size == 0) {
+        skip_marks(piece, WIRE_UTF8_MARK);
+    }
+    int error = decoder->encoding ? convert(decoder->encoding, piece, out) : 0;
+    if (!decoder->encoding) {
+        wire_text_append(out, piece->at, piece->size);
+        wire_span_skip(piece, piece->size);
+    }
+    decoder->size = end - piece->size;
+    if (error == ENOMEM || out->failed)
         return WIRE_FAIL_MEMORY(fault, "the text as UTF-8");
     if (error == ENOTSUP)
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL, "iconv cannot load its module for UTF-16");
-    if (error && text->size % 2)
+    if (error && is_last && end % 2)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the text looks like UTF-16, but has an odd number of bytes, %zu",
-                         text->size);
-    if (error)
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the text is UTF-16 with half a surrogate pair at byte %zu",
-                         text->size - rest.size);
-    if (rest.size < text->size)
-        *text = (wire_span){converted->at, converted->size};
-    while (wire_starts_with(*text, WIRE_UTF8_MARK)) /* a converter may have added a second */
-        wire_span_skip(text, strlen(WIRE_UTF8_MARK));
+                         "the text looks like UTF-16, but has an odd number of bytes, %" PRIu64, end);
+    return !error || (error == EINVAL && !is_last) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "the text is UTF-16 with half a surrogate pair at byte %" PRIu64,
+                     decoder->size);
+}
+
+bool wire_decode_text(wire_span *text, wire_text *converted, wire_fault *fault)
+{
+    wire_span rest = *text;
+    if (!is_utf16(rest)) {
+        skip_marks(text, WIRE_UTF8_MARK);
+        return true;
+    }
+    if (!wire_decode_piece(&(wire_decoder){0}, &rest, true, converted, fault))
+        return false;
+    *text = (wire_span){converted->at, converted->size};
     return true;
 }
 

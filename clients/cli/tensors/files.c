@@ -3,6 +3,7 @@
 #include "output.h"
 
 #include "base/layout.h"
+#include "cli/text/table.h"
 #include "proto/tensor/encoder.h"
 #include "proto/tensor/npy.h"
 #include "proto/tensor/sniff.h"
@@ -54,8 +55,7 @@ static void close_input(FILE *file)
         fclose(file);
 }
 
-/* Appends up to CHUNK bytes; none at the end of the file. */
-static bool read_chunk(FILE *file, wire_text *text, wire_fault *fault)
+bool file_read_chunk(FILE *file, wire_text *text, wire_fault *fault)
 {
     if (!wire_text_reserve(text, CHUNK))
         return WIRE_FAIL_MEMORY(fault, "the file");
@@ -88,7 +88,7 @@ bool npy_choose_dtype(wire_span start, const char **dtype, wire_fault *fault)
                                "float8_e4m3fn or float8_e5m2");
 }
 
-static uint64_t length_of(FILE *file)
+uint64_t file_length(FILE *file)
 {
     struct stat status;
     bool is_known = file != stdin && fstat(fileno(file), &status) == 0 && S_ISREG(status.st_mode);
@@ -98,8 +98,6 @@ static uint64_t length_of(FILE *file)
 static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, host_tensor *tensor,
                    wire_fault *fault)
 {
-    if (!read_chunk(file, chunk, fault))
-        return false;
     if (is_raw && (!hints.dtype || !hints.shape))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "raw bytes need --dtype and --shape");
     wire_span start = {chunk->at, chunk->size};
@@ -108,7 +106,7 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
         return false;
     wire_upload_options options = {.dtype = hints.dtype,
                                    .shape = is_raw ? hints.shape : NULL,
-                                   .length = length_of(file),
+                                   .length = file_length(file),
                                    .is_file = true,
                                    .settings = hints.settings,
                                    .sink = {.resize = resize, .context = tensor}};
@@ -117,7 +115,7 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
     while (ok && chunk->size > 0) {
         ok = wire_upload_feed(upload, chunk->at, chunk->size, fault);
         chunk->size = 0;
-        ok = ok && read_chunk(file, chunk, fault);
+        ok = ok && file_read_chunk(file, chunk, fault);
     }
     ok = ok && wire_upload_finish(upload, &tensor->layout, &tensor->metadata, fault);
     json_incref(tensor->metadata);
@@ -125,15 +123,30 @@ static bool decode(FILE *file, bool is_raw, file_hints hints, wire_text *chunk, 
     return ok;
 }
 
+typedef enum reading { AS_DESCRIBED, AS_RAW, AS_TEXT } reading;
+
+/* Where columns are chosen, a line may start with any word, such as "{". */
+static bool is_lines(wire_span start, const text_options *options)
+{
+    wire_sniffed found = wire_sniff_start(start);
+    return options->columns || options->ids ||
+           (found != WIRE_SNIFFED_NPY && found != WIRE_SNIFFED_OBJECT);
+}
+
 /* Closes the file. */
-static bool load(FILE *file, const char *name, bool is_raw, file_hints hints, host_tensor *tensor,
+static bool load(FILE *file, const char *name, reading how, file_hints hints, host_tensor *tensor,
                  wire_fault *fault)
 {
     *tensor = (host_tensor){0};
     if (!file)
         return file_fail(name, fault);
     wire_text chunk = {0};
-    bool ok = decode(file, is_raw, hints, &chunk, tensor, fault);
+    bool ok = file_read_chunk(file, &chunk, fault);
+    wire_span start = {chunk.at, chunk.size};
+    if (ok && how == AS_TEXT && is_lines(start, &hints.text))
+        ok = table_read(file, start, hints, tensor, fault);
+    else if (ok)
+        ok = decode(file, how == AS_RAW, hints, &chunk, tensor, fault);
     wire_text_release(&chunk);
     close_input(file);
     if (!ok)
@@ -144,13 +157,18 @@ static bool load(FILE *file, const char *name, bool is_raw, file_hints hints, ho
 bool file_load(const char *path, bool is_raw, file_hints hints, host_tensor *tensor,
                wire_fault *fault)
 {
-    return load(open_input(path), path, is_raw, hints, tensor, fault);
+    return load(open_input(path), path, is_raw ? AS_RAW : AS_DESCRIBED, hints, tensor, fault);
+}
+
+bool file_load_text(const char *path, file_hints hints, host_tensor *tensor, wire_fault *fault)
+{
+    return load(open_input(path), path, AS_TEXT, hints, tensor, fault);
 }
 
 bool memory_load(wire_span bytes, const char *name, file_hints hints, host_tensor *tensor,
                  wire_fault *fault)
 {
-    return load(fmemopen((char *)bytes.at, bytes.size, "r"), name, false, hints, tensor, fault);
+    return load(fmemopen((char *)bytes.at, bytes.size, "r"), name, AS_DESCRIBED, hints, tensor, fault);
 }
 
 /* An error in writing is left in the stream. */
@@ -192,7 +210,7 @@ bool file_read_text(const char *path, wire_text *text, wire_fault *fault)
     wire_text converted = {0};
     bool ok = true;
     while (ok && !feof(file))
-        ok = read_chunk(file, &bytes, fault);
+        ok = file_read_chunk(file, &bytes, fault);
     close_input(file);
 
     wire_span span = {bytes.at, bytes.size};

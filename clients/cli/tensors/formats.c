@@ -2,10 +2,11 @@
 
 #include "npz.h"
 #include "output.h"
-#include "table.h"
 
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "cli/text/market.h"
+#include "cli/text/table.h"
 #include "proto/number/number.h"
 #include "proto/tensor/safetensors.h"
 #include "proto/tensor/sniff.h"
@@ -19,7 +20,7 @@ file_kind file_kind_of(const char *path)
 {
     /* In these lists each extension stands between two dots. */
     static const char foreign[] =
-        ".pt.pth.ckpt.pkl.pickle.joblib.onnx.pb.tflite.keras.gguf.msgpack.h5.hdf5.hdf.nc.mat.mtx."
+        ".pt.pth.ckpt.pkl.pickle.joblib.onnx.pb.tflite.keras.gguf.msgpack.h5.hdf5.hdf.nc.mat."
         "zarr.rds.parquet.arrow.feather.avro.orc.xls.xlsx.ods.jsonl.yaml.yml.xml.png.jpg.jpeg.tif."
         "tiff.wav.zip.tar.tgz.gz.bz2.xz.zst.7z.";
     static const char *const extensions[] = {
@@ -27,7 +28,8 @@ file_kind file_kind_of(const char *path)
         [FILE_RAW] = ".bin.raw.", [FILE_CSV] = ".csv.",
         [FILE_TSV] = ".tsv.",     [FILE_TXT] = ".txt.",
         [FILE_NPZ] = ".npz.",     [FILE_SAFETENSORS] = ".safetensors.",
-        [FILE_FOREIGN] = foreign,
+        [FILE_LINES] = ".edges.edgelist.cites.dat.", [FILE_VECTORS] = ".vec.",
+        [FILE_MARKET] = ".mtx.", [FILE_FOREIGN] = foreign,
     };
     const char *dot = strrchr(path, '.');
     char word[16];
@@ -39,9 +41,19 @@ file_kind file_kind_of(const char *path)
     return FILE_UNKNOWN;
 }
 
-bool file_kind_is_text(file_kind kind)
+static bool is_written_as_text(file_kind kind)
 {
     return kind == FILE_CSV || kind == FILE_TSV || kind == FILE_TXT;
+}
+
+bool file_kind_is_text(file_kind kind)
+{
+    return is_written_as_text(kind) || kind == FILE_LINES || kind == FILE_VECTORS;
+}
+
+static bool is_writable(file_kind kind)
+{
+    return kind != FILE_FOREIGN && kind != FILE_MARKET;
 }
 
 static bool is_inline_array(const char *word)
@@ -70,24 +82,10 @@ bool looks_like_path(const char *word)
 {
     file_kind kind = file_kind_of(word);
     return strchr(word, '/') || strcmp(word, "-") == 0 ||
-           (kind != FILE_UNKNOWN && kind != FILE_FOREIGN);
+           (kind != FILE_UNKNOWN && kind != FILE_LINES && kind != FILE_VECTORS && is_writable(kind));
 }
 
 /* Reading */
-
-static bool load_text(const char *path, file_hints hints, host_tensor *tensor, wire_fault *fault)
-{
-    wire_text text = {0};
-    bool ok = file_read_text(path, &text, fault);
-    wire_span span = {text.size ? text.at : "", text.size};
-    wire_sniffed found = wire_sniff_start(span);
-    if (ok && (found == WIRE_SNIFFED_NPY || found == WIRE_SNIFFED_OBJECT))
-        ok = memory_load(span, path, hints, tensor, fault);
-    else if (ok)
-        ok = table_read(span, hints, tensor, fault) || wire_fail_within(fault, path);
-    wire_text_release(&text);
-    return ok;
-}
 
 /* Whether the bytes are lines of numbers, however few. */
 static bool holds_text(wire_span bytes)
@@ -101,15 +99,18 @@ static bool holds_text(wire_span bytes)
     }
     host_tensor numbers = {0};
     wire_fault ignored;
-    bool is_table =
-        has_separator && table_read(bytes, (file_hints){.dtype = "float64"}, &numbers, &ignored);
+    file_hints hints = {"float64", .text.rounds = true};
+    FILE *file = has_separator ? fmemopen((char *)bytes.at, bytes.size, "r") : NULL;
+    bool is_table = file && table_read(file, wire_span_of(""), hints, &numbers, &ignored);
+    if (file)
+        fclose(file);
     host_release(&numbers);
     return is_table;
 }
 
 /* Nothing but --shape says that this file is raw, so its length may fit by chance. */
-static bool load_presumed_raw(const char *path, file_hints hints, host_tensor *tensor,
-                              wire_fault *fault)
+static bool load_presumed_raw(const char *path, bool may_be_text, file_hints hints,
+                              host_tensor *tensor, wire_fault *fault)
 {
     if (!file_load(path, true, hints, tensor, fault))
         return false;
@@ -120,6 +121,8 @@ static bool load_presumed_raw(const char *path, file_hints hints, host_tensor *t
     if (found == WIRE_SNIFFED_NOTHING)
         return true;
     host_release(tensor);
+    if (found == WIRE_SNIFFED_NUMBERS && may_be_text)
+        return file_load_text(path, hints, tensor, fault);
     return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: it looks like %s, not raw bytes; %s", path,
                      wire_sniffed_phrase(found),
                      found == WIRE_SNIFFED_NUMBERS
@@ -127,16 +130,39 @@ static bool load_presumed_raw(const char *path, file_hints hints, host_tensor *t
                          : "leave out --shape, or name it .bin to read it as raw bytes");
 }
 
+/* Dumps of raw bytes are often called .dat too. */
+static bool has_raw_length(const char *path, file_hints hints)
+{
+    sc_layout layout;
+    struct stat status;
+    return hints.shape && wire_layout_parse(hints.dtype, hints.shape, &layout, &(wire_fault){0}) &&
+           stat(path, &status) == 0 && status.st_size == sc_layout_bytes(&layout);
+}
+
+static bool fail_kind(const char *path, const char *problem, wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: %s", path, problem);
+}
+
 bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor *tensor,
                  wire_fault *fault)
 {
     *tensor = (host_tensor){0};
+    bool has_columns = hints.text.columns || hints.text.ids;
+    bool is_open = kind == FILE_UNKNOWN || kind == FILE_FOREIGN;
+    hints.text.has_size_line = kind == FILE_VECTORS;
+    if (kind == FILE_MARKET)
+        return fail_kind(path, MARKET_ADVICE, fault);
+    if (has_columns && (is_inline_tensor(path) || !(is_open || file_kind_is_text(kind))))
+        return fail_kind(path, "--columns and --ids are for text files", fault);
     if (is_inline_tensor(path))
         return memory_load(wire_span_of(path), "the inline tensor", hints, tensor, fault);
-    if (file_kind_is_text(kind))
-        return load_text(path, hints, tensor, fault);
+    if ((kind == FILE_LINES || kind == FILE_VECTORS) && !has_columns && has_raw_length(path, hints))
+        return load_presumed_raw(path, true, hints, tensor, fault);
+    if (has_columns || file_kind_is_text(kind))
+        return file_load_text(path, hints, tensor, fault);
     if (hints.shape && kind != FILE_NPY && kind != FILE_JSON && kind != FILE_RAW)
-        return load_presumed_raw(path, hints, tensor, fault);
+        return load_presumed_raw(path, false, hints, tensor, fault);
     return file_load(path, kind == FILE_RAW, hints, tensor, fault);
 }
 
@@ -159,7 +185,7 @@ static bool write_safetensors(FILE *file, const char *name, const host_tensor *t
 
 bool format_check_writable(const char *path, wire_fault *fault)
 {
-    return file_kind_of(path) != FILE_FOREIGN ||
+    return is_writable(file_kind_of(path)) ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL,
                      "%s: %s files cannot be written; use .npy, .npz, .safetensors, .json, .csv, "
                      ".tsv, .txt or .bin",
@@ -183,7 +209,7 @@ static bool write_as(file_kind kind, const output *file, const char *name,
 bool format_save(const char *path, const char *name, const host_tensor *tensor, wire_fault *fault)
 {
     file_kind kind = file_kind_of(path);
-    if (kind != FILE_NPZ && kind != FILE_SAFETENSORS && !file_kind_is_text(kind))
+    if (kind != FILE_NPZ && kind != FILE_SAFETENSORS && !is_written_as_text(kind))
         return file_save(path,
                          kind == FILE_RAW    ? WIRE_FORMAT_RAW
                          : kind == FILE_JSON ? WIRE_FORMAT_VALUES

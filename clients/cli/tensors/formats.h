@@ -12,14 +12,18 @@ typedef enum file_kind {
     FILE_CSV,
     FILE_TSV,
     FILE_TXT,
+    FILE_LINES,   /* such as .edges and .dat: read as text, and otherwise as FILE_UNKNOWN */
+    FILE_VECTORS, /* the same, with a size line */
     FILE_NPZ,
     FILE_SAFETENSORS,
+    FILE_MARKET,  /* only imported */
     FILE_FOREIGN, /* a well-known format that is not offered, such as .pt */
 } file_kind;
 
 /* By its extension. */
 file_kind file_kind_of(const char *path);
 
+/* Whether it is read as lines of numbers. */
 bool file_kind_is_text(file_kind kind);
 
 /* Whether a word on the command line is itself a JSON tensor or array, and not a path. */
@@ -31,7 +35,10 @@ bool is_inline_scalar(const char *word);
 /* True for raw bytes, text and an inline array. */
 bool file_needs_dtype(const char *path);
 
-/* By its extension, or a slash: whether a word on the command line is meant as a path. */
+/*
+ * By its extension, or a slash: whether a word on the command line is meant as a path. Those that
+ * are only read need the slash, since graph.edges is as likely to be a stored tensor.
+ */
 bool looks_like_path(const char *word);
 
 /* `path` may be "-" or an inline tensor. NumPy's magic wins over any `kind` but FILE_RAW. */

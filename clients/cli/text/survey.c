@@ -1,0 +1,171 @@
+#include "survey.h"
+
+#include "cell.h"
+
+/* Text is likelier to hold the later ones by chance. */
+#define SEPARATORS TWO_COLONS "\t;|, "
+
+/* Moves on by one line, whatever the separator has made of its quotes. */
+static bool next_line(record *r, text_place *next)
+{
+    if (!record_read_at(r, *next, ' '))
+        return false;
+    *next = r->in->next;
+    return true;
+}
+
+bool survey_numbers(record *r)
+{
+    for (text_place next = {0}; next_line(r, &next);)
+        if (!record_comment(r) && record_find_numbers(r))
+            return true;
+    return false;
+}
+
+void survey_guess(record *r)
+{
+    for (const char *separator = SEPARATORS; *separator; separator++)
+        if (record_read_at(r, r->place, *separator) && r->count > 1)
+            return;
+}
+
+void survey_uncomment(record *r)
+{
+    const char *text = record_comment(r);
+    if (text && r->text.at[strspn(r->text.at, " \t")] != '"')
+        record_narrow(r, wire_span_of(text), r->separator);
+}
+
+/* By the columns' numbers */
+
+/* 1,5 counts beside another separator, so that it is refused and not read as two columns. */
+static bool holds_numbers(const record *r, size_t first, size_t stop)
+{
+    for (size_t i = first; i < stop; i++)
+        if (!cell_is_number(record_field(r, i)) &&
+            !(r->count > 1 && cell_is_number_with_comma(record_field(r, i))))
+            return false;
+    return true;
+}
+
+static bool fits(const record *r, const column_list *list)
+{
+    for (const column_range *at = list->ranges; at < list->ranges + list->count; at++)
+        if (!holds_numbers(r, at->first, column_stop(at, r->extent)))
+            return false;
+    return true;
+}
+
+/* Runs of white space would close up an empty cell between tabs, and shift the columns. */
+static bool has_gap_between_tabs(record *r)
+{
+    return record_read_at(r, r->place, '\t') && r->filled < r->extent;
+}
+
+static bool is_spaced_numbers(record *r)
+{
+    return record_read_at(r, r->place, ' ') && r->count > 1 && holds_numbers(r, 0, r->count);
+}
+
+static bool fits_with(record *r, char separator, const column_list *list)
+{
+    if ((separator == ' ' && has_gap_between_tabs(r)) || (separator == ',' && is_spaced_numbers(r)))
+        return false;
+    return record_read_at(r, r->place, separator) && fits(r, list);
+}
+
+/* A title such as "Results 2024" can fit, but the line below it is not like it. */
+bool survey_columns(record *r, const column_list *list)
+{
+    text_place alone = {0};
+    char alone_separator = '\0';
+    for (text_place next = {0}; next_line(r, &next);) {
+        text_place place = r->place;
+        bool is_comment = record_comment(r);
+        for (const char *at = SEPARATORS; *at && !is_comment; at++) {
+            r->place = place;
+            if (!fits_with(r, *at, list))
+                continue;
+            size_t count = r->count;
+            if (!record_next(r))
+                return record_read_at(r, place, *at);
+            if (fits(r, list) && (r->count == count || *at != ' '))
+                return true;
+            if (!alone_separator) {
+                alone = place;
+                alone_separator = *at;
+            }
+        }
+    }
+    return alone_separator && record_read_at(r, alone, alone_separator);
+}
+
+/* By their names */
+
+static bool has_names(record *r, const column_list *list)
+{
+    for (const char *separator = SEPARATORS; *separator; separator++) {
+        if (!record_read_at(r, r->place, *separator))
+            return false;
+        survey_uncomment(r);
+        if (!columns_missing(list, r))
+            return true;
+    }
+    return false;
+}
+
+static bool is_row_of(const record *r, size_t names)
+{
+    bool has_number = false;
+    for (size_t i = 0; i < r->extent && !has_number; i++)
+        has_number = cell_is_number(record_field(r, i));
+    return has_number && (r->separator != ' ' || r->count - names <= 1);
+}
+
+/* Shows the last line that is neither a row nor a comment, or else the first. */
+static bool fail_names(record *r, const column_list *list, wire_fault *fault)
+{
+    text_place likeliest = {0};
+    for (text_place next = {0}; next_line(r, &next);) {
+        survey_guess(r);
+        if (!record_comment(r) && is_row_of(r, r->count))
+            break;
+        likeliest = r->place;
+    }
+    if (!record_read_at(r, likeliest, ' '))
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "it has no line of numbers");
+    wire_text shown = {0};
+    survey_guess(r);
+    for (size_t i = 0; i < r->extent && shown.size < 200; i++)
+        wire_text_printf(&shown, "%s\"%s\"", i ? ", " : "", wire_shown(record_field(r, i).at).text);
+    const char *name = columns_missing(list, r);
+    wire_fault_set(fault, WIRE_INVALID, NULL, "no header has a column \"%s\"; line %zu has %s",
+                   wire_shown(name ? name : "").text, record_line(r), shown.at ? shown.at : "none");
+    wire_text_release(&shown);
+    return false;
+}
+
+/* A title or a comment may mention the names too, so the last line that has them counts. */
+bool survey_names(record *r, const column_list *list, wire_fault *fault)
+{
+    text_place header = {0};
+    char separator = '\0';
+    size_t names = 0;
+    bool is_plain = false;
+    for (text_place next = {0}; next_line(r, &next);) {
+        bool is_comment = record_comment(r);
+        if (separator && !is_comment && record_read_at(r, r->place, separator) &&
+            is_row_of(r, names))
+            break;
+        if (!(is_comment && is_plain) && has_names(r, list)) {
+            header = r->place;
+            separator = r->separator;
+            names = r->count;
+            is_plain = !is_comment;
+        }
+    }
+    if (!separator || !record_read_at(r, header, separator))
+        return fail_names(r, list, fault);
+    survey_uncomment(r);
+    return true;
+}
