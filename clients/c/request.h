@@ -24,6 +24,7 @@ typedef struct scd_request {
     wire_text parts; /* an array of wire_span */
     size_t part_count;
     uint64_t part_bytes;
+    scd_source source; /* if it has a `read`, it is the whole body */
 
     scd_buffer *buffer; /* NULL, or where a raw reply goes */
     bool ranged;        /* the buffer takes just buffer->capacity bytes, from `range_start` on */

@@ -168,7 +168,8 @@ static void add_common_headers(const scd_client *client, scd_request *request)
         scd_request_header(request, "Scatterd-Instance", client->instance);
     if (request->mutates || request->json.size)
         scd_request_header(request, "Content-Type",
-                           request->part_count ? "application/octet-stream" : "application/json");
+                           request->part_count || request->source.read ? "application/octet-stream"
+                                                                       : "application/json");
     scd_request_header(request, "Idempotency-Key", request->key);
     if (request->target.failed || request->json.failed)
         scd_refuse(request, WIRE_NO_SPACE, NULL, "out of memory");

@@ -172,8 +172,7 @@ scd_status scd_put(scd_client *client, const char *name, scd_operand tensor,
     return send_for_description(client, &request);
 }
 
-scd_status scd_import(scd_client *client, const char *prefix, const scd_bytes *pieces,
-                      size_t piece_count, const scd_tensor_options *options)
+static scd_request import_request(const char *prefix, const scd_tensor_options *options)
 {
     scd_request request = scd_request_to("POST", "/v1/import");
     scd_tensor_options known = add_options(&request, options);
@@ -181,6 +180,23 @@ scd_status scd_import(scd_client *client, const char *prefix, const scd_bytes *p
     scd_request_forbid(&request, known.keyed != NULL, "keyed", FOR_PUT);
     scd_request_query(&request, "prefix", prefix);
     add_ttl(&request, known.ttl);
+    return request;
+}
+
+scd_status scd_import_from(scd_client *client, const char *prefix, scd_source file,
+                           const scd_tensor_options *options)
+{
+    scd_request request = import_request(prefix, options);
+    if (!file.read || file.size > INT64_MAX)
+        scd_refuse(&request, WIRE_INVALID, "file", "the file needs a read function and a size");
+    request.source = file;
+    return scd_send(client, &request);
+}
+
+scd_status scd_import(scd_client *client, const char *prefix, const scd_bytes *pieces,
+                      size_t piece_count, const scd_tensor_options *options)
+{
+    scd_request request = import_request(prefix, options);
     for (size_t i = 0; i < piece_count && scd_request_require(&request, pieces, "pieces"); i++)
         if (pieces[i].size > 0 && scd_request_require(&request, pieces[i].data, "a piece's data"))
             scd_request_attach(&request, pieces[i].data, pieces[i].size);

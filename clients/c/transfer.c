@@ -18,6 +18,7 @@ typedef struct transfer {
 
     wire_span sending;
     size_t next_part;
+    uint64_t source_offset;
 
     char length[2], transfer_coding[2]; /* only whether these headers came */
     char dtype[32];
@@ -42,10 +43,26 @@ static int start_once(void *context, char *peer, char *local, int peer_port, int
     return CURL_PREREQFUNC_OK;
 }
 
+static size_t read_source(transfer *t, char *out, size_t capacity)
+{
+    const scd_source *source = &t->request->source;
+    uint64_t left = source->size - t->source_offset;
+    size_t size = left < capacity ? left : capacity;
+    if (size > 0 && !source->read(source->context, t->source_offset, out, size)) {
+        scd_answer_fail(t->answer, SCD_ERR_CANCELLED,
+                        "cancelled, since the file could not be read");
+        return CURL_READFUNC_ABORT;
+    }
+    t->source_offset += size;
+    return size;
+}
+
 static size_t give_body(char *out, size_t one, size_t capacity, void *context)
 {
     (void)one;
     transfer *t = context;
+    if (t->request->source.read)
+        return read_source(t, out, capacity);
     size_t filled = 0;
     while (filled < capacity && (t->sending.size || t->next_part < t->request->part_count)) {
         if (t->sending.size == 0)
@@ -188,11 +205,11 @@ static void set_body(CURL *curl, transfer *t)
     t->sending = (wire_span){request->json.size ? request->json.at : "", request->json.size};
     if (t->sending.size == 0 && request->part_count > 0)
         t->sending = scd_request_part(request, t->next_part++);
-    bool one_piece = t->next_part == request->part_count;
+    bool one_piece = t->next_part == request->part_count && !request->source.read;
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, one_piece ? t->sending.at : NULL);
     curl_easy_setopt(curl, CURLOPT_POST, 1L);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE,
-                     (curl_off_t)(request->json.size + request->part_bytes));
+                     (curl_off_t)(request->json.size + request->part_bytes + request->source.size));
 }
 
 static CURLcode prepare(CURL *curl, transfer *t)

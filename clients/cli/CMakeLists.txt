@@ -4,7 +4,7 @@ find_library(CSV_LIBRARY csv REQUIRED) # it has no pkg-config file
 # All that needs no daemon, so that the fuzzers can link it too.
 add_library(cli_offline STATIC
   tensors/archive.c tensors/difference.c tensors/element.c tensors/files.c tensors/formats.c
-  tensors/npz.c tensors/output.c tensors/pretty.c
+  tensors/model_index.c tensors/npz.c tensors/output.c tensors/pretty.c
   text/cell.c text/columns.c text/head.c text/lines.c text/market.c text/record.c text/survey.c
   text/table.c
   cases/case_data.c cases/case_file.c cases/case_reader.c cases/case_tensor.c cases/expected.c)

@@ -43,7 +43,7 @@ static void confirm_export(const session *s, off_t bytes)
 static bool check_export(const char *path, wire_fault *fault)
 {
     archive file;
-    bool ok = archive_open(&file, path, NULL, fault) &&
+    bool ok = archive_open(&file, path, (file_hints){0}, fault) &&
               (file.count > 0 || WIRE_FAIL(fault, WIRE_INVALID, NULL, "the export has no tensors"));
     archive_close(&file);
     return ok;

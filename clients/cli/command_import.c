@@ -1,7 +1,9 @@
 /* import. */
 #include "cli/tensors/archive.h"
 #include "commands.h"
+#include "source.h"
 
+#include "base/checked.h"
 #include "base/layout.h"
 #include "proto/tensor/safetensors.h"
 
@@ -42,12 +44,15 @@ static bool note_part(const importing *self, const archive_entry *entry, const j
     wire_name table = wire_table_name(entry->name), name;
     if (!wire_name_adapt(self->prefix, table.text, &name, fault))
         return false;
-    if (!json_object_get(taken, name.text))
+    const char *owner = json_string_value(json_object_get(taken, name.text));
+    if (!owner || strcmp(owner, table.text) != 0)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "it is a part, but the file lacks its table");
     if (!json_object_get(self->parts, table.text))
         json_object_set_new(self->parts, table.text, json_array());
-    json_t *place = json_integer(entry - self->file.entries);
-    return json_array_append_new(json_object_get(self->parts, table.text), place) == 0 ||
+    json_t *places = json_object_get(self->parts, table.text);
+    if (json_array_size(places) == WIRE_PARTS - 1) /* several files may repeat a part */
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its table has too many parts");
+    return json_array_append_new(places, json_integer(entry - self->file.entries)) == 0 ||
            WIRE_FAIL_MEMORY(fault, "the names");
 }
 
@@ -58,78 +63,126 @@ static bool check_entries(importing *self, wire_fault *fault)
     json_t *taken = json_object();
     bool ok = !*self->prefix || wire_name_check(self->prefix, "--prefix", fault);
     for (const archive_entry *at = file->entries; ok && at < end; at++)
-        ok =
-            at->part || check_entry(self, at, taken, fault) || archive_fail_within(file, at, fault);
+        ok = at->part || check_entry(self, at, taken, fault) || archive_fail_within(at, fault);
     for (const archive_entry *at = file->entries; ok && at < end; at++)
-        ok = !at->part || note_part(self, at, taken, fault) || archive_fail_within(file, at, fault);
+        ok = !at->part || note_part(self, at, taken, fault) || archive_fail_within(at, fault);
     self->count = json_object_size(taken);
     json_decref(taken);
     return ok;
 }
 
+/* Some entries as one safetensors file, which is made as it is sent */
+
+typedef struct outgoing {
+    archive *file;
+    const archive_entry **entries;
+    size_t count;
+    wire_text header;
+    uint64_t size;
+
+    size_t next;    /* the entry that is being sent */
+    uint64_t start; /* of that one, in the file */
+    wire_fault fault;
+} outgoing;
+
+/* The header has the names that the daemon will give, but without their prefix. */
+static wire_safetensor describe(const archive_entry *entry, const char *prefix)
+{
+    wire_name table, foreign = entry->part ? wire_table_name(entry->name) : (wire_name){""};
+    wire_name_adapt(prefix, entry->part ? foreign.text : entry->name, &table, &(wire_fault){0});
+    return (wire_safetensor){strdup(wire_full_name(table.text + strlen(prefix), entry->part).text),
+                             entry->array.layout,
+                             entry->metadata ? json_dumps(entry->metadata, JSON_COMPACT) : NULL,
+                             .part = entry->part,
+                             .has_checksum = entry->has_checksum,
+                             .checksum = entry->checksum};
+}
+
+static bool write_header(outgoing *out, const char *prefix)
+{
+    wire_safetensor *tensors = calloc(out->count + 1, sizeof *tensors);
+    bool ok = tensors != NULL;
+    for (size_t i = 0; ok && i < out->count; i++) {
+        tensors[i] = describe(out->entries[i], prefix);
+        ok = tensors[i].name && (tensors[i].metadata || !out->entries[i]->metadata);
+        out->size += (uint64_t)sc_layout_bytes(&tensors[i].layout);
+    }
+    if (ok)
+        wire_safetensors_write(tensors, out->count, &out->header);
+    for (size_t i = 0; tensors && i < out->count; i++) {
+        free((char *)tensors[i].name);
+        free((char *)tensors[i].metadata);
+    }
+    free(tensors);
+    out->size += out->header.size;
+    return (ok && !out->header.failed) || WIRE_FAIL_MEMORY(&out->fault, "the header");
+}
+
+static bool give_bytes(void *context, uint64_t offset, void *bytes, size_t size)
+{
+    outgoing *out = context;
+    uint64_t begin = offset, end = offset + size;
+    if (offset < out->header.size) {
+        offset = (uint64_t)sc_min((int64_t)end, (int64_t)out->header.size);
+        memcpy(bytes, out->header.at + begin, offset - begin);
+        out->next = 0;
+        out->start = out->header.size;
+    }
+    while (offset < end) {
+        const archive_entry *entry = out->entries[out->next];
+        uint64_t stop = out->start + (uint64_t)sc_layout_bytes(&entry->array.layout);
+        size_t length = (uint64_t)sc_min((int64_t)end, (int64_t)stop) - offset;
+        if (!archive_read(out->file, entry, offset - out->start, (char *)bytes + (offset - begin),
+                          length, &out->fault))
+            return false;
+        offset += length;
+        out->next += offset == stop;
+        out->start = offset == stop ? stop : out->start;
+    }
+    return true;
+}
+
 /* Storing */
 
-static exit_status send_file(const importing *self, const scd_bytes *pieces, size_t count)
+static exit_status store(importing *self, const archive_entry **entries, size_t count)
 {
     session *s = self->session;
+    outgoing out = {&self->file, entries, .count = count};
     scd_tensor_options options = session_tensor_options(s);
-    return session_check(s, scd_import(s->client, self->prefix, pieces, count, &options));
+    scd_status outcome = SCD_OK;
+    if (write_header(&out, self->prefix))
+        outcome = scd_import_from(s->client, self->prefix, (scd_source){out.size, give_bytes, &out},
+                                  &options);
+    wire_text_release(&out.header);
+    session_reply(s);
+    return out.fault.cause != WIRE_OK ? session_fail(s, &out.fault) : session_check(s, outcome);
 }
 
 static exit_status store_all(importing *self)
 {
-    wire_fault fault;
-    scd_bytes whole;
-    if (!(whole.data = archive_read_whole(&self->file, &whole.size, &fault)))
-        return session_fail(self->session, &fault);
-    exit_status status = send_file(self, &whole, 1);
+    const archive *file = &self->file;
+    const archive_entry **entries = calloc(file->count + 1, sizeof(archive_entry *));
+    if (!entries)
+        REFUSE("there is not enough memory for the list of tensors");
+    for (size_t i = 0; i < file->count; i++)
+        entries[i] = &file->entries[i];
+    exit_status status = store(self, entries, file->count);
+    free((void *)entries);
     const scd_reply *reply = session_reply(self->session);
-    if (status != EXIT_FINE && reply->http == 507 && strstr(reply->message, "memory"))
-        complain("nothing was stored; with --one-by-one the old and the new tensors need not all "
-                 "fit together");
+    if (reply->http == 413 || (reply->http == 507 && strstr(reply->message, "memory")))
+        complain("nothing was stored; with --one-by-one the %stensors need not all fit together",
+                 reply->http == 507 ? "old and the new " : "");
     return status;
 }
 
-/* A table and its parts go as a file of their own. */
-static exit_status store_table(importing *self, const archive_entry *table, const json_t *parts)
+/* A table goes with its parts. */
+static exit_status store_one(importing *self, const archive_entry *table)
 {
-    wire_fault fault;
-    const char *whole = archive_read_whole(&self->file, &(size_t){0}, &fault);
-    if (!whole)
-        return session_fail(self->session, &fault);
-    wire_safetensor tensors[WIRE_PARTS];
-    scd_bytes pieces[1 + WIRE_PARTS];
-    size_t count = 1 + json_array_size(parts);
-    char *metadata = json_dumps(table->metadata, JSON_COMPACT);
-    for (size_t i = 0; i < count; i++) {
-        const archive_entry *at =
-            i == 0 ? table : &self->file.entries[json_integer_value(json_array_get(parts, i - 1))];
-        tensors[i] = (wire_safetensor){at->name, at->array.layout, i == 0 ? metadata : NULL,
-                                       .part = at->part};
-        pieces[1 + i] = (scd_bytes){whole + at->place, (size_t)sc_layout_bytes(&at->array.layout)};
-    }
-    wire_text header = {0};
-    wire_safetensors_write(tensors, count, &header);
-    pieces[0] = (scd_bytes){header.at, header.size};
-    exit_status status = send_file(self, pieces, 1 + count);
-    wire_text_release(&header);
-    free(metadata);
-    return status;
-}
-
-static exit_status store_one(importing *self, const archive_entry *entry, const char *name)
-{
-    session *s = self->session;
-    const json_t *parts = json_object_get(self->parts, entry->name);
-    if (parts)
-        return store_table(self, entry, parts);
-    const sc_layout *layout = &entry->array.layout;
-    wire_fault fault;
-    const void *data = archive_read(&self->file, entry, &fault);
-    if (!data)
-        return session_fail(s, &fault);
-    scd_operand tensor = scd_host(layout->dtype, layout->rank, layout->shape, data);
-    return session_check(s, session_put(s, name, tensor, entry->metadata));
+    const json_t *parts = json_object_get(self->parts, table->name);
+    const archive_entry *entries[WIRE_PARTS] = {table};
+    for (size_t i = 0; i < json_array_size(parts); i++)
+        entries[1 + i] = &self->file.entries[json_integer_value(json_array_get(parts, i))];
+    return store(self, entries, 1 + json_array_size(parts));
 }
 
 static void report(importing *self, const archive_entry *entry, const char *name)
@@ -152,7 +205,7 @@ static void report(importing *self, const archive_entry *entry, const char *name
 static exit_status store_entries(importing *self)
 {
     archive *file = &self->file;
-    bool is_atomic = !file->zip && !session_option(self->session, OPTION_ONE_BY_ONE);
+    bool is_atomic = !session_option(self->session, OPTION_ONE_BY_ONE);
     exit_status status = is_atomic ? store_all(self) : EXIT_FINE;
     for (size_t i = 0; status == EXIT_FINE && i < file->count; i++) {
         const archive_entry *entry = &file->entries[i];
@@ -160,7 +213,7 @@ static exit_status store_entries(importing *self)
         self->bytes += (uint64_t)sc_layout_bytes(&entry->array.layout);
         if (entry->part || !wire_name_adapt(self->prefix, entry->name, &name, &(wire_fault){0}))
             continue;
-        status = is_atomic ? EXIT_FINE : store_one(self, entry, name.text);
+        status = is_atomic ? EXIT_FINE : store_one(self, entry);
         if (status == EXIT_FINE)
             report(self, entry, name.text);
         else
@@ -177,8 +230,11 @@ exit_status command_import(session *s)
     importing self = {s, .prefix = prefix ? prefix : "", .parts = json_object(),
                       .listed = json_object_get(all, "tensors")};
     wire_fault fault;
-    bool ok = archive_open(&self.file, s->arguments[0], session_option(s, OPTION_DTYPE), &fault) &&
+    bool ok = archive_open(&self.file, s->arguments[0], source_hints(s), &fault) &&
               check_entries(&self, &fault);
+    for (size_t i = 0; ok && i < json_array_size(self.file.left_out); i++)
+        complain("%s: left out %s", self.file.path,
+                 json_string_value(json_array_get(self.file.left_out, i)));
     exit_status status = ok ? store_entries(&self) : session_fail(s, &fault);
     if (status == EXIT_FINE && all)
         print_json(all);

@@ -27,26 +27,26 @@ typedef struct command {
     "such as a stored tensor's name. Quote an awkward name: self='\"7\"'. An index in a\n"         \
     "text file is int64, and any other text file has the dtype of --dtype.\n"
 
-#define TEXT_HELP \
-    "Text is a .csv, .tsv, .txt, .edges, .edgelist, .cites, .dat or .vec file, or any\n" \
-    "other with --format text, --columns or --ids. It has the shape [lines, columns],\n" \
-    "or [lines] for one column, unless --shape gives another. It may be UTF-8 or\n" \
-    "UTF-16, with any line ends. Fields may be quoted, and the numbers decide whether\n" \
-    "commas, semicolons, tabs, bars, :: or spaces separate them. nan and inf are\n" \
-    "numbers, and bool also takes true and false. Text cannot hold complex numbers.\n" \
-    "\n" \
-    "These are skipped: blank lines; unnamed columns that are always empty; up to\n" \
-    "4 MiB of titles, headers and # or % lines above the first row; the size line of\n" \
-    "word vectors, which is checked; and an unnamed first column that counts rows.\n" \
-    "\n" \
-    "These are refused by line number: a ragged line, an empty cell, a stray word, a\n" \
-    "number that the dtype cannot hold, an integer that a float dtype would change, a\n" \
-    "header that looks like a row, such as 1,x or 0,1,2 above decimals, and decimal\n" \
-    "commas or thousands separators, unless they make a valid comma-separated line.\n" \
-    "\n" \
-    "--columns lists header names, numbers from 0, and ranges such as 2:5, which ends\n" \
-    "before 5, or 1: for all but the first. The other columns may hold any text. --ids\n" \
-    "writes these columns, or else all others, into a keyed table, whose dtype is the\n" \
+#define TEXT_HELP                                                                                  \
+    "Text is a .csv, .tsv, .txt, .edges, .edgelist, .cites, .dat or .vec file, or any\n"           \
+    "other with --format text, --columns or --ids. It has the shape [lines, columns],\n"           \
+    "or [lines] for one column, unless --shape gives another. It may be UTF-8 or\n"                \
+    "UTF-16, with any line ends. Fields may be quoted, and the numbers decide whether\n"           \
+    "commas, semicolons, tabs, bars, :: or spaces separate them. nan and inf are\n"                \
+    "numbers, and bool also takes true and false. Text cannot hold complex numbers.\n"             \
+    "\n"                                                                                           \
+    "These are skipped: blank lines; unnamed columns that are always empty; up to\n"               \
+    "4 MiB of titles, headers and # or % lines above the first row; the size line of\n"            \
+    "word vectors, which is checked; and an unnamed first column that counts rows.\n"              \
+    "\n"                                                                                           \
+    "These are refused by line number: a ragged line, an empty cell, a stray word, a\n"            \
+    "number that the dtype cannot hold, an integer that a float dtype would change, a\n"           \
+    "header that looks like a row, such as 1,x or 0,1,2 above decimals, and decimal\n"             \
+    "commas or thousands separators, unless they make a valid comma-separated line.\n"             \
+    "\n"                                                                                           \
+    "--columns lists header names, numbers from 0, and ranges such as 2:5, which ends\n"           \
+    "before 5, or 1: for all but the first. The other columns may hold any text. --ids\n"          \
+    "writes these columns, or else all others, into a keyed table, whose dtype is the\n"           \
     "default. An id that repeats keeps its last row. Messages count columns from 1.\n"
 
 #define CASES_HELP                                                                                 \
@@ -114,13 +114,16 @@ static const command commands[] = {
      "for each run along the last axis. Past 1,000 elements, only the first and last\n"
      "three along each axis are printed, unless you say --full.\n\nExamples:\n"
      "  scatterctl get weights --rows 100:103\n  scatterctl get weights weights.npy\n"},
-    {"import", "FILE", "store every tensor of a .safetensors or .npz file", command_import, 1, 1,
-     TAKES(PREFIX) | TAKES(TTL) | TAKES(DTYPE) | TAKES(ONE_BY_ONE),
-     "Tensors of the same names are replaced. The file's headers, and the checksums of\n"
-     "an export, are checked before anything is stored. The tensors of a safetensors\n"
-     "file all appear at one instant, so the old and the new ones must fit in memory\n"
-     "together. Those of a .npz file are stored one by one.\n\nExamples:\n  scatterctl import "
-     "model.safetensors --prefix bert.\n"},
+    {"import", "FILE", "store all the tensors of a model or another file", command_import, 1, 1,
+     TAKES(PREFIX) | TAKES(TTL) | TAKES(DTYPE) | TAKES(ROUND) | TAKES(ONE_BY_ONE),
+     "FILE is safetensors, the .index.json of a model in several such files, .npz, or\n"
+     "Matrix Market coordinates. Its tensors all appear at one instant or none does,\n"
+     "and replace those of the same names, so the old and the new ones must fit in\n"
+     "memory together. A member that cannot be a tensor is left out, with a message.\n"
+     "graph.mtx gives graph.row, graph.col and graph.data, as SciPy reads them.\n"
+     "--dtype is for that data, or for the void arrays of a .npz file.\n\nExamples:\n"
+     "  scatterctl import model.safetensors.index.json --prefix bert.\n"
+     "  scatterctl import graph.mtx --dtype float32\n"},
     {"export", "FILE", "save the tensors as one safetensors file", command_export, 1, 1,
      TAKES(PREFIX),
      "It holds those without a ttl, all as of one moment, and no writer has to wait.\n"

@@ -6,5 +6,5 @@ target_link_libraries(wire_tensor PUBLIC wire_json)
 scatterd_expose_headers(wire_tensor proto)
 
 # Apart, so that the C client does not need xxHash.
-add_library(wire_safetensors STATIC safetensors.c)
+add_library(wire_safetensors STATIC safetensors.c safetensors_write.c)
 target_link_libraries(wire_safetensors PUBLIC wire_tensor PkgConfig::XXHASH)

@@ -6,54 +6,17 @@
 #include "proto/json/cursor.h"
 #include "proto/number/number.h"
 #include "proto/tensor/params.h"
+#include "proto/tensor/safetensors_notes.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <xxhash.h>
 
-enum {
-    DATA_ALIGNMENT = 64,
-    LONGEST_PART = 1 << 20, /* a name, a description, or a tensor's metadata escaped twice */
-};
+enum { LONGEST_PART = 1 << 20 }; /* a name, a description, or a tensor's metadata escaped twice */
 
-/* The format's own key is a valid tensor name. Such a tensor gets a tilde, which no name has. */
-#define NOTES "__metadata__"
-#define ESCAPED_NOTES NOTES "~"
-
-#define FORMAT_KEY "scatterd.format"
-#define FORMAT "1"
-#define SEAL_KEY "scatterd.header_xxh3"
 #define IF_EDITED "; if it was edited on purpose, save it without its scatterd notes"
 
-typedef enum note_kind {
-    NOTE_DTYPE,
-    NOTE_CHECKSUM,
-    NOTE_METADATA,
-    NOTE_PART,
-    NOTE_KINDS
-} note_kind;
-
-static const char *const note_keys[NOTE_KINDS] = {"scatterd.dtype", "scatterd.xxh3",
-                                                  "scatterd.metadata", "scatterd.part"};
-
-static bool is_complex(sc_dtype dtype)
-{
-    return sc_dtypes[dtype].kind == SC_KIND_COMPLEX;
-}
-
 /* Checksums */
-
-typedef struct hex {
-    char text[17];
-} hex;
-
-static hex hex_of(uint64_t value)
-{
-    hex digits;
-    snprintf(digits.text, sizeof digits.text, "%016" PRIx64, value);
-    return digits;
-}
 
 static bool parse_hex(wire_span digits, uint64_t *value)
 {
@@ -66,94 +29,11 @@ static bool parse_hex(wire_span digits, uint64_t *value)
     return digits.size == 16;
 }
 
-static uint64_t hash_description(const wire_safetensor *tensor)
-{
-    const sc_layout *layout = &tensor->layout;
-    const char *dtype = sc_dtypes[layout->dtype].name;
-    const char *metadata = tensor->metadata ? tensor->metadata : "";
-    uint64_t hash = (tensor->has_checksum ? tensor->checksum : 0) + (tensor->part != WIRE_WHOLE);
-    hash = XXH3_64bits_withSeed(tensor->name, strlen(tensor->name), hash);
-    hash = XXH3_64bits_withSeed(dtype, strlen(dtype), hash);
-    hash = XXH3_64bits_withSeed(layout->shape, (size_t)layout->rank * sizeof(int64_t), hash);
-    return XXH3_64bits_withSeed(metadata, strlen(metadata), hash);
-}
-
-/* It covers what the header means, so it holds when a library saves the file in another order. */
-static uint64_t seal_of(const wire_safetensor *tensors, size_t count)
-{
-    uint64_t sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += hash_description(&tensors[i]);
-    return sum;
-}
-
 bool wire_safetensor_verify(const wire_safetensor *tensor, uint64_t checksum, wire_fault *fault)
 {
     return !tensor->has_checksum || checksum == tensor->checksum ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL,
                      "it is damaged: its bytes do not match their checksum" IF_EDITED);
-}
-
-/* Writing */
-
-/* `name` is NULL for the keys without one. */
-static void write_notes(const wire_safetensor *tensor, const char *name, wire_text *out)
-{
-    sc_dtype dtype = tensor->layout.dtype;
-    hex checksum = hex_of(tensor->checksum);
-    wire_name table = tensor->part ? wire_table_name(tensor->name) : (wire_name){""};
-    const char *values[NOTE_KINDS] = {
-        [NOTE_DTYPE] = is_complex(dtype) || !name ? sc_dtypes[dtype].name : NULL,
-        [NOTE_CHECKSUM] = tensor->has_checksum ? checksum.text : NULL,
-        [NOTE_METADATA] = tensor->metadata,
-        [NOTE_PART] = tensor->part ? table.text : NULL,
-    };
-    for (note_kind kind = 0; kind < NOTE_KINDS; kind++) {
-        if (!values[kind])
-            continue;
-        wire_text_printf(out, ",\"%s%s%s\":", note_keys[kind], name ? "." : "", name ? name : "");
-        wire_text_quote(out, values[kind]);
-    }
-}
-
-static void write_entry(const wire_safetensor *tensor, uint64_t *offset, wire_text *out)
-{
-    const sc_layout *layout = &tensor->layout;
-    int64_t shape[SC_MAX_RANK + 1];
-    memcpy(shape, layout->shape, sizeof layout->shape);
-    shape[layout->rank] = 2;
-    uint64_t begin = *offset;
-    *offset += (uint64_t)sc_layout_bytes(layout);
-
-    wire_text_add(out, ",");
-    wire_text_quote(out, strcmp(tensor->name, NOTES) == 0 ? ESCAPED_NOTES : tensor->name);
-    wire_text_printf(out, ":{\"dtype\":\"%s\",\"shape\":", sc_dtypes[layout->dtype].safetensors);
-    wire_text_integers(out, shape, (size_t)layout->rank + is_complex(layout->dtype));
-    wire_text_printf(out, ",\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}", begin, *offset);
-}
-
-void wire_safetensors_write(const wire_safetensor *tensors, size_t count, wire_text *out)
-{
-    size_t start = out->size;
-    /* Hugging Face's libraries refuse a file whose notes do not name a framework as "format". */
-    wire_text_printf(out,
-                     "%*s{\"" NOTES "\":{\"format\":\"pt\",\"" FORMAT_KEY "\":\"" FORMAT
-                     "\",\"" SEAL_KEY "\":\"%s\"",
-                     WIRE_SAFETENSORS_PREFIX, "", hex_of(seal_of(tensors, count)).text);
-    if (count == 1)
-        write_notes(tensors, NULL, out);
-    for (size_t i = 0; i < count; i++)
-        write_notes(&tensors[i], tensors[i].name, out);
-    wire_text_add(out, "}");
-
-    uint64_t offset = 0;
-    for (size_t i = 0; i < count; i++)
-        write_entry(&tensors[i], &offset, out);
-    wire_text_printf(out, "}%*s", (int)((start - out->size - 1) % DATA_ALIGNMENT), "");
-
-    uint64_t length = out->size - start - WIRE_SAFETENSORS_PREFIX;
-    if (!out->failed)
-        memcpy(out->at + start, &length, sizeof length);
 }
 
 /* Reading */
@@ -200,6 +80,7 @@ typedef struct reader {
     wire_span notes;
     listed unnamed; /* takes the notes whose keys have no name */
     wire_span seal;
+    bool is_ours; /* it has the note of our format */
 } reader;
 
 static bool fail_at(const reader *self, wire_span where, const char *problem)
@@ -310,7 +191,7 @@ static bool read_dtype(wire_span code, sc_dtype *dtype, wire_fault *fault)
     for (*dtype = 0; sc_dtype_valid(*dtype); ++*dtype)
         if (!is_complex(*dtype) && wire_spells(code, sc_dtypes[*dtype].safetensors))
             return true;
-    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "its dtype is \"%s\", which cannot be stored",
+    return WIRE_FAIL(fault, WIRE_UNSUPPORTED, NULL, "its dtype is \"%s\", which cannot be stored",
                      wire_excerpt_of(code.at, code.size).text);
 }
 
@@ -329,7 +210,7 @@ static bool read_layout(const description *found, wire_span noted, sc_layout *la
         rank--;
     }
     if (rank > SC_MAX_RANK)
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL, "it has %zu axes, but may have %d", rank,
+        return WIRE_FAIL(fault, WIRE_UNSUPPORTED, NULL, "it has %zu axes, but may have %d", rank,
                          SC_MAX_RANK);
     return wire_layout_make(dtype, (int)rank, found->shape, layout, fault);
 }
@@ -338,6 +219,25 @@ static wire_span note_of(const reader *self, const listed *entry, note_kind kind
 {
     bool is_alone = self->listed.size == sizeof(listed);
     return entry->notes[kind].at || !is_alone ? entry->notes[kind] : self->unnamed.notes[kind];
+}
+
+/* Another program's member of a dtype or rank that we lack is listed as bytes, with the reason. */
+static bool list_as_unfit(reader *self, const listed *entry, const description *found,
+                          wire_safetensor *tensor)
+{
+    wire_fault *fault = self->fault;
+    if (fault->cause != WIRE_UNSUPPORTED)
+        return false;
+    fault->cause = WIRE_INVALID;
+    if (self->is_ours || found->offsets[0] < 0 || found->offsets[1] < found->offsets[0])
+        return false;
+    /* The description is not kept, so its room is free. */
+    snprintf(self->strings, entry->object.size, "%s", fault->message);
+    tensor->unfit = self->strings;
+    self->strings += strlen(tensor->unfit) + 1;
+    *fault = (wire_fault){0};
+    return wire_layout_make(SC_UINT8, 1, &(int64_t){found->offsets[1] - found->offsets[0]},
+                            &tensor->layout, fault);
 }
 
 static bool read_tensor(reader *self, const listed *entry, wire_safetensor *tensor)
@@ -354,8 +254,10 @@ static bool read_tensor(reader *self, const listed *entry, wire_safetensor *tens
                          "it is marked as a part, but this version knows no such part");
     description found;
     if ((metadata.at && !keep_string(self, metadata, &tensor->metadata)) ||
-        !describe(entry->object, &found, self->fault) ||
-        !read_layout(&found, note_of(self, entry, NOTE_DTYPE), &tensor->layout, self->fault))
+        !describe(entry->object, &found, self->fault))
+        return false;
+    if (!read_layout(&found, note_of(self, entry, NOTE_DTYPE), &tensor->layout, self->fault) &&
+        !list_as_unfit(self, entry, &found, tensor))
         return false;
     int64_t begin = found.offsets[0], end = found.offsets[1];
     int64_t bytes = sc_layout_bytes(&tensor->layout);
@@ -428,6 +330,7 @@ static bool attach_note(reader *self, wire_span key, wire_span value)
         return true;
     if (wire_spells(key, SEAL_KEY))
         self->seal = inside;
+    self->is_ours |= wire_spells(key, FORMAT_KEY);
     if (wire_spells(key, FORMAT_KEY) && !wire_spells(inside, FORMAT))
         return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
                          "it has format %s, but this version reads only format " FORMAT,
@@ -459,7 +362,8 @@ static bool check_seal(const reader *self, const wire_safetensors *file)
 {
     uint64_t seal;
     return !self->seal.at ||
-           (parse_hex(self->seal, &seal) && seal == seal_of(file->tensors, file->count)) ||
+           (parse_hex(self->seal, &seal) &&
+            seal == wire_safetensors_seal(file->tensors, file->count)) ||
            WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
                      "its header is damaged: it does not match its checksum" IF_EDITED);
 }

@@ -33,6 +33,10 @@ typedef struct wire_safetensor {
     bool has_checksum;
     uint64_t checksum; /* XXH3_64bits of its bytes */
     uint64_t offset;   /* of its bytes in the file; set only by the reader */
+
+    /* From the reader: NULL, or why another program's member cannot be a tensor. It is then uint8.
+     */
+    const char *unfit;
 } wire_safetensor;
 
 /*

@@ -32,18 +32,45 @@ bool api_import_prepare(http_request *request)
     return *import != NULL;
 }
 
+static void begin_answer(http_request *request)
+{
+    wire_text_printf(&request->text, "{\"tensors\":%" PRId64,
+                     request->result.tensor.layout.shape[0]);
+}
+
 bool api_import_answer(http_request *request)
 {
-    wire_text_printf(&request->text, "{\"tensors\":%" PRId64 "}",
-                     request->result.tensor.layout.shape[0]);
+    begin_answer(request);
+    wire_text_add(&request->text, "}");
     request->reply.is_summary = true;
+    return request_answer(request, 200);
+}
+
+static bool answer(http_request *request)
+{
+    const wire_safetensors *file = st_import_header(import_of(request));
+    wire_text *text = &request->text;
+    size_t left_out = 0;
+    for (const wire_safetensor *at = file->tensors; at < file->tensors + file->count; at++) {
+        if (!at->unfit)
+            continue;
+        if (left_out == 0)
+            begin_answer(request);
+        wire_text_add(text, left_out++ == 0 ? ",\"left_out\":{" : ",");
+        wire_text_quote(text, at->name);
+        wire_text_add(text, ":");
+        wire_text_quote(text, at->unfit);
+    }
+    if (left_out == 0)
+        return api_import_answer(request);
+    wire_text_add(text, "}}");
     return request_answer(request, 200);
 }
 
 static bool run(http_request *request)
 {
     st_import_run(import_of(request), &request->result);
-    return request_await(request, api_import_answer);
+    return request_await(request, answer);
 }
 
 bool api_import(http_request *request)

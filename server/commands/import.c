@@ -2,7 +2,6 @@
 
 #include "base/checked.h"
 #include "base/layout.h"
-#include "proto/tensor/safetensors.h"
 #include "server/commands/command.h"
 #include "server/store/table.h"
 
@@ -25,8 +24,10 @@ struct st_import {
     size_t header_size; /* as far as it is known */
     wire_safetensors file;
     member *members; /* in the order of their bytes, until they have all come */
-    size_t next;     /* the one that is coming */
-    uint64_t filled; /* of that one */
+    size_t count;    /* of those, which leave out what cannot be a tensor */
+    size_t next;     /* of the file's tensors, the one that is coming */
+    size_t arrived;  /* of the members */
+    uint64_t filled; /* of the one that is coming */
     XXH3_state_t *hash;
 };
 
@@ -88,13 +89,19 @@ static bool create_tensor(const st_import *self, member *at, wire_fault *fault)
 
 static bool list_members(st_import *self, wire_fault *fault)
 {
-    size_t count = self->file.count;
+    const wire_safetensor *said = self->file.tensors;
+    for (size_t i = 0; i < self->file.count; i++)
+        if (!said[i].unfit)
+            self->members[self->count++].said = &said[i];
+    if (self->count == 0 && self->file.count > 0)
+        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                         "nothing in the file can be stored; \"%.160s\": %s", said->name,
+                         said->unfit);
+    size_t count = self->count;
     member *first = self->members, *end = first + count;
-    for (member *at = first; at < end; at++) {
-        at->said = &self->file.tensors[at - first];
+    for (member *at = first; at < end; at++)
         if (!name_member(self, at, fault))
             return blame(at, fault);
-    }
     qsort(first, count, sizeof *first, compare_names);
     for (const member *at = first; at < end; at++)
         if (!check_neighbour(first, at, fault))
@@ -138,19 +145,21 @@ static bool feed_header(st_import *self, wire_span *bytes, wire_fault *fault)
 static bool feed_members(st_import *self, wire_span *bytes, wire_fault *fault)
 {
     for (; self->next < self->file.count; self->next++, self->filled = 0) {
-        const member *at = &self->members[self->next];
-        const st_buffer *buffer = &at->tensor->buffer;
-        size_t size = sc_min((int64_t)bytes->size, (int64_t)(buffer->size - self->filled));
-        if (size > 0)
-            memcpy((char *)buffer->data + self->filled, bytes->at, size);
-        if (at->said->has_checksum)
+        const wire_safetensor *said = &self->file.tensors[self->next];
+        const member *at = &self->members[self->arrived];
+        uint64_t whole = (uint64_t)sc_layout_bytes(&said->layout);
+        size_t size = sc_min((int64_t)bytes->size, (int64_t)(whole - self->filled));
+        if (size > 0 && !said->unfit)
+            memcpy((char *)at->tensor->buffer.data + self->filled, bytes->at, size);
+        if (said->has_checksum)
             XXH3_64bits_update(self->hash, bytes->at, size);
         wire_span_skip(bytes, size);
         self->filled += size;
-        if (self->filled < buffer->size)
+        if (self->filled < whole)
             return true;
-        if (!wire_safetensor_verify(at->said, XXH3_64bits_digest(self->hash), fault))
+        if (!said->unfit && !wire_safetensor_verify(said, XXH3_64bits_digest(self->hash), fault))
             return blame(at, fault);
+        self->arrived += !said->unfit;
         XXH3_64bits_reset(self->hash);
     }
     return bytes->size == 0 ||
@@ -202,8 +211,8 @@ static bool assemble(st_import *self, wire_fault *fault)
 {
     if (!self->members || self->next < self->file.count)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "the file is cut short, or is not safetensors");
-    member *end = self->members + self->file.count;
-    qsort(self->members, self->file.count, sizeof(member), compare_names);
+    member *end = self->members + self->count;
+    qsort(self->members, self->count, sizeof(member), compare_names);
     for (member *table = self->members, *at = table; table < end; table = at) {
         for (at++; at < end && at->said->part; at++) {
             st_tensor *part = at->tensor;
@@ -229,11 +238,16 @@ void st_import_run(st_import *self, st_result *result)
         return;
     }
     run->members = self->members;
-    run->end = self->members + self->file.count;
+    run->end = self->members + self->count;
     for (member *at = run->members; at < run->end; at++)
         if (at->tensor)
             at->claim = st_command_claim(&run->command, at->name.text, true);
     st_command_start(&run->command);
+}
+
+const wire_safetensors *st_import_header(const st_import *self)
+{
+    return &self->file;
 }
 
 /* Its life */
@@ -264,7 +278,7 @@ void st_import_destroy(st_import *self)
 {
     if (!self)
         return;
-    for (size_t i = 0; self->members && i < self->file.count; i++)
+    for (size_t i = 0; i < self->count; i++)
         st_tensor_drop(self->members[i].tensor);
     st_memory_free(self->state->memory, self->members);
     wire_safetensors_release(&self->file);

@@ -8,6 +8,7 @@
 #ifndef SERVER_COMMANDS_IMPORT_H
 #define SERVER_COMMANDS_IMPORT_H
 
+#include "proto/tensor/safetensors.h"
 #include "server/commands/result.h"
 
 typedef struct st_import st_import;
@@ -31,6 +32,9 @@ bool st_import_feed(st_import *self, wire_span bytes, wire_fault *fault);
  * result's `tensor` is a vector with no name, whose length is the number of tensors stored.
  */
 void st_import_run(st_import *self, st_result *result);
+
+/* Lists the file's tensors, with the unfit ones that were left out. It lasts as long as `self`. */
+const wire_safetensors *st_import_header(const st_import *self);
 
 /* Accepts NULL. Any result must be ready. */
 void st_import_destroy(st_import *self);

@@ -1,8 +1,9 @@
-/* A safetensors or .npz file. A refusal names it, and every byte of a listed tensor can be read. */
+/* What import takes. A refusal names the file, and every byte of a listed tensor can be read. */
 #include "fuzz.h"
 
 #include "base/layout.h"
 #include "cli/tensors/archive.h"
+#include "proto/tensor/sniff.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -13,18 +14,21 @@ static void read_entry(archive *file, const archive_entry *entry, size_t file_si
 {
     static char copy[MOST_BYTES];
     size_t bytes = (size_t)sc_layout_bytes(&entry->array.layout);
-    REQUIRE(file->zip || (entry->place <= file_size && bytes <= file_size - entry->place));
+    REQUIRE(entry->descriptor < 0 ||
+            (entry->place <= file_size && bytes <= file_size - entry->place));
     if (bytes > MOST_BYTES)
         return;
     wire_fault fault;
-    const void *elements = archive_read(file, entry, &fault);
-    REQUIRE(elements || (file->zip && strstr(fault.message, file->path)));
-    if (elements)
-        REQUIRE(memcmp(memcpy(copy, elements, bytes), elements, bytes) == 0);
+    size_t half = bytes / 2;
+    bool is_read = archive_read(file, entry, 0, copy, half, &fault) &&
+                   archive_read(file, entry, half, copy + half, bytes - half, &fault);
+    REQUIRE(is_read || (file->npz.zip && strstr(fault.message, file->path)));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    if (wire_sniff_start((wire_span){(const char *)data, size}) == WIRE_SNIFFED_OBJECT)
+        return 0; /* an index opens other files, so it is left to fuzz_index */
     int descriptor = memfd_create("archive", 0);
     REQUIRE(descriptor >= 0 && write(descriptor, data, size) == (ssize_t)size);
     char path[32];
@@ -32,7 +36,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     archive file;
     wire_fault fault;
-    bool is_open = archive_open(&file, path, "bfloat16", &fault);
+    bool is_open =
+        archive_open(&file, path, (file_hints){.dtype = size % 2 ? "bfloat16" : NULL}, &fault);
     REQUIRE(is_open || strstr(fault.message, path));
     for (size_t i = 0; is_open && i < file.count; i++)
         read_entry(&file, &file.entries[i], size);

@@ -3,7 +3,18 @@
 
 #include "base/dtype.h"
 #include "base/layout.h"
-#include "cli/tensors/table.h"
+#include "cli/text/table.h"
+
+static bool read_text(const void *text, size_t size, file_hints hints, host_tensor *tensor)
+{
+    FILE *file = fmemopen((void *)text, size, "r");
+    wire_fault fault = {0};
+    REQUIRE(file);
+    bool is_read = table_read(file, wire_span_of(""), hints, tensor, &fault);
+    REQUIRE(is_read || (fault.cause == WIRE_INVALID && fault.message[0]));
+    fclose(file);
+    return is_read;
+}
 
 static void check_round_trip(const host_tensor *tensor, int separator)
 {
@@ -12,26 +23,44 @@ static void check_round_trip(const host_tensor *tensor, int separator)
     FILE *file = open_memstream(&text, &size);
     REQUIRE(file && table_write(file, separator, tensor) && fclose(file) == 0);
     host_tensor again;
-    wire_fault fault;
     file_hints hints = {.dtype = sc_dtypes[tensor->layout.dtype].name};
-    REQUIRE(table_read((wire_span){text, size}, hints, &again, &fault));
+    REQUIRE(read_text(text, size, hints, &again));
     REQUIRE(sc_layout_equal(&again.layout, &tensor->layout));
     REQUIRE(memcmp(again.data, tensor->data, (size_t)sc_layout_bytes(&again.layout)) == 0);
     host_release(&again);
     free(text);
 }
 
+static void try_reading(const uint8_t *data, size_t size, sc_dtype dtype, text_options options)
+{
+    host_tensor tensor, ids = {0};
+    options.found_ids = options.ids ? &ids : NULL;
+    if (read_text(data, size, (file_hints){sc_dtypes[dtype].name, .text = options}, &tensor)) {
+        REQUIRE(!options.ids || ids.layout.shape[0] == tensor.layout.shape[0]);
+        check_round_trip(&tensor, ",\t "[size % 3]);
+    }
+    host_release(&tensor);
+    host_release(&ids);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    for (sc_dtype dtype = 0; sc_dtype_valid(dtype); dtype++) {
-        host_tensor tensor;
-        wire_fault fault = {0};
-        file_hints hints = {.dtype = sc_dtypes[dtype].name};
-        if (table_read((wire_span){(const char *)data, size}, hints, &tensor, &fault))
-            check_round_trip(&tensor, ",\t "[size % 3]);
-        else
-            REQUIRE(fault.cause == WIRE_INVALID && fault.message[0]);
-        host_release(&tensor);
+    static const text_options ways[] = {
+        {.columns = "1:"},  {.columns = "1:", .has_size_line = true},
+        {.columns = "2,0"}, {.columns = "b,a"},
+        {.ids = "0"},       {.ids = "a", .columns = "1:3"},
+        {.ids = "a"},       {.has_size_line = true},
+    };
+    for (sc_dtype dtype = 0; sc_dtype_valid(dtype); dtype++)
+        try_reading(data, size, dtype, (text_options){.header = dtype % 3, .rounds = size % 2});
+    for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
+        text_options options = ways[i];
+        options.header = size % 3;
+        try_reading(data, size, SC_FLOAT32, options);
     }
+    static const char table[] = "a,b,c\n1,2,3\n";
+    char *list = string_of(data, size);
+    try_reading((const uint8_t *)table, strlen(table), SC_INT8, (text_options){.columns = list});
+    free(list);
     return 0;
 }

@@ -24,12 +24,18 @@ file_kind file_kind_of(const char *path)
         "zarr.rds.parquet.arrow.feather.avro.orc.xls.xlsx.ods.jsonl.yaml.yml.xml.png.jpg.jpeg.tif."
         "tiff.wav.zip.tar.tgz.gz.bz2.xz.zst.7z.";
     static const char *const extensions[] = {
-        [FILE_NPY] = ".npy.",     [FILE_JSON] = ".json.",
-        [FILE_RAW] = ".bin.raw.", [FILE_CSV] = ".csv.",
-        [FILE_TSV] = ".tsv.",     [FILE_TXT] = ".txt.",
-        [FILE_NPZ] = ".npz.",     [FILE_SAFETENSORS] = ".safetensors.",
-        [FILE_LINES] = ".edges.edgelist.cites.dat.", [FILE_VECTORS] = ".vec.",
-        [FILE_MARKET] = ".mtx.", [FILE_FOREIGN] = foreign,
+        [FILE_NPY] = ".npy.",
+        [FILE_JSON] = ".json.",
+        [FILE_RAW] = ".bin.raw.",
+        [FILE_CSV] = ".csv.",
+        [FILE_TSV] = ".tsv.",
+        [FILE_TXT] = ".txt.",
+        [FILE_NPZ] = ".npz.",
+        [FILE_SAFETENSORS] = ".safetensors.",
+        [FILE_LINES] = ".edges.edgelist.cites.dat.",
+        [FILE_VECTORS] = ".vec.",
+        [FILE_MARKET] = ".mtx.",
+        [FILE_FOREIGN] = foreign,
     };
     const char *dot = strrchr(path, '.');
     char word[16];
@@ -82,7 +88,8 @@ bool looks_like_path(const char *word)
 {
     file_kind kind = file_kind_of(word);
     return strchr(word, '/') || strcmp(word, "-") == 0 ||
-           (kind != FILE_UNKNOWN && kind != FILE_LINES && kind != FILE_VECTORS && is_writable(kind));
+           (kind != FILE_UNKNOWN && kind != FILE_LINES && kind != FILE_VECTORS &&
+            is_writable(kind));
 }
 
 /* Reading */
@@ -117,11 +124,12 @@ static bool load_presumed_raw(const char *path, bool may_be_text, file_hints hin
     if (tensor->layout.dtype == SC_UINT8 || tensor->layout.dtype == SC_INT8)
         return true; /* a tensor of bytes may rightly hold any file */
     wire_span bytes = {tensor->data, (size_t)sc_layout_bytes(&tensor->layout)};
-    wire_sniffed found = holds_text(bytes) ? WIRE_SNIFFED_NUMBERS : wire_sniff(bytes);
+    bool is_text = holds_text(bytes);
+    wire_sniffed found = is_text ? WIRE_SNIFFED_NUMBERS : wire_sniff(bytes);
     if (found == WIRE_SNIFFED_NOTHING)
         return true;
     host_release(tensor);
-    if (found == WIRE_SNIFFED_NUMBERS && may_be_text)
+    if (is_text && may_be_text)
         return file_load_text(path, hints, tensor, fault);
     return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%s: it looks like %s, not raw bytes; %s", path,
                      wire_sniffed_phrase(found),

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static bool fail_zip(zip_error_t *error, wire_fault *fault)
 {
@@ -19,13 +20,31 @@ static void fail_to_open(int code, const char *prefix, wire_fault *fault)
     zip_error_fini(&error);
 }
 
-zip_t *npz_open(int descriptor, wire_fault *fault)
+bool npz_open(npz_reader *reader, int descriptor, wire_fault *fault)
 {
-    int code;
-    zip_t *zip = zip_fdopen(descriptor, 0, &code);
-    if (!zip)
-        fail_to_open(code, "it is damaged or cut short: ", fault);
-    return zip;
+    int code = ZIP_ER_OPEN, copy = dup(descriptor);
+    *reader = (npz_reader){.zip = copy < 0 ? NULL : zip_fdopen(copy, 0, &code)};
+    if (reader->zip)
+        return true;
+    if (copy >= 0)
+        close(copy);
+    fail_to_open(code, "it is damaged or cut short: ", fault);
+    return false;
+}
+
+static void close_member(npz_reader *reader)
+{
+    if (reader->member)
+        zip_fclose(reader->member);
+    free(reader->rearranged);
+    *reader = (npz_reader){.zip = reader->zip};
+}
+
+void npz_close(npz_reader *reader)
+{
+    close_member(reader);
+    if (reader->zip)
+        zip_discard(reader->zip);
 }
 
 static bool read_exactly(zip_file_t *file, void *out, size_t size, wire_fault *fault)
@@ -44,7 +63,7 @@ static bool read_header(zip_file_t *file, wire_text *header, wire_fault *fault)
         return fail_zip(zip_file_get_error(file), fault);
     if (wire_sniff_start((wire_span){prefix, sizeof prefix}) != WIRE_SNIFFED_NPY)
         return WIRE_FAIL(
-            fault, WIRE_INVALID, NULL,
+            fault, WIRE_INVALID, "format",
             "it is not a .npy file; a PyTorch file must first be saved as safetensors");
     size_t size;
     if (!wire_npy_header_size(prefix, &size, fault))
@@ -56,70 +75,95 @@ static bool read_header(zip_file_t *file, wire_text *header, wire_fault *fault)
     return read_exactly(file, header->at + sizeof prefix, size - sizeof prefix, fault);
 }
 
-static bool understand(wire_span header, uint64_t size, const char *dtype, wire_npy *npy,
-                       wire_fault *fault)
+static npz_member understand(wire_span header, uint64_t size, const char *dtype, wire_npy *npy,
+                             wire_fault *fault)
 {
     sc_dtype named;
     if (!npy_choose_dtype(header, &dtype, fault) ||
-        (dtype && !wire_dtype_parse(dtype, "dtype", &named, fault)) ||
-        !wire_npy_read_header(header, dtype ? &named : NULL, npy, fault))
-        return false;
-    return size - header.size == (uint64_t)sc_layout_bytes(&npy->layout) ||
-           WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                     "its dtype and shape make %" PRId64 " bytes, but it has %" PRIu64,
-                     sc_layout_bytes(&npy->layout), size - header.size);
+        (dtype && !wire_dtype_parse(dtype, "dtype", &named, fault)))
+        return NPZ_FAULTY;
+    if (!wire_npy_read_header(header, dtype ? &named : NULL, npy, fault))
+        return *fault->field && !dtype ? NPZ_UNFIT : NPZ_FAULTY; /* it blames the dtype or shape */
+    if (size - header.size == (uint64_t)sc_layout_bytes(&npy->layout))
+        return NPZ_ARRAY;
+    wire_fault_set(fault, WIRE_INVALID, NULL,
+                   "its dtype and shape make %" PRId64 " bytes, but it has %" PRIu64,
+                   sc_layout_bytes(&npy->layout), size - header.size);
+    return NPZ_FAULTY;
 }
 
-bool npz_describe(zip_t *zip, uint64_t member, const char *dtype, wire_npy *npy, wire_fault *fault)
+npz_member npz_describe(zip_t *zip, uint64_t member, const char *dtype, wire_npy *npy,
+                        wire_fault *fault)
 {
     zip_stat_t status;
     zip_file_t *file =
         zip_stat_index(zip, member, 0, &status) ? NULL : zip_fopen_index(zip, member, 0);
-    if (!file)
-        return fail_zip(zip_get_error(zip), fault);
+    if (!file) {
+        fail_zip(zip_get_error(zip), fault);
+        return NPZ_FAULTY;
+    }
     wire_text header = {0};
-    bool ok = read_header(file, &header, fault) &&
-              understand((wire_span){header.at, header.size}, status.size, dtype, npy, fault);
+    npz_member found;
+    if (read_header(file, &header, fault))
+        found = understand((wire_span){header.at, header.size}, status.size, dtype, npy, fault);
+    else
+        found = strcmp(fault->field, "format") == 0 ? NPZ_OTHER : NPZ_FAULTY;
     wire_text_release(&header);
     zip_fclose(file);
-    return ok;
+    return found;
 }
 
-static bool read_elements(zip_t *zip, uint64_t member, void *out, size_t size, wire_fault *fault)
+/* libzip compares the checksum only on reaching the end. */
+static bool check_end(zip_file_t *file, wire_fault *fault)
 {
-    zip_file_t *file = zip_fopen_index(zip, member, 0);
-    if (!file)
-        return fail_zip(zip_get_error(zip), fault);
-    wire_text header = {0};
-    bool ok = read_header(file, &header, fault);
-    /* In pieces, so that libzip computes the checksum while the bytes are in the cache. */
-    for (size_t done = 0, piece = 256 << 10; ok && done < size; done += piece)
-        ok = read_exactly(file, (char *)out + done, size - done < piece ? size - done : piece,
-                          fault);
-    /* It compares the checksum only on reaching the end. */
-    zip_int64_t more = ok ? zip_fread(file, &(char){0}, 1) : 0;
-    if (more != 0)
-        ok = more < 0 ? fail_zip(zip_file_get_error(file), fault)
-                      : WIRE_FAIL(fault, WIRE_INVALID, NULL, "it is longer than its header says");
-    wire_text_release(&header);
-    zip_fclose(file);
-    return ok;
+    zip_int64_t more = zip_fread(file, &(char){0}, 1);
+    if (more < 0)
+        return fail_zip(zip_file_get_error(file), fault);
+    return more == 0 || WIRE_FAIL(fault, WIRE_INVALID, NULL, "it is longer than its header says");
 }
 
-bool npz_read(zip_t *zip, uint64_t member, const wire_npy *npy, void *out, wire_fault *fault)
+static bool rearrange(npz_reader *reader, const wire_npy *npy, wire_fault *fault)
 {
     size_t size = (size_t)sc_layout_bytes(&npy->layout);
-    void *stored = npy->fortran_order ? malloc(size + 1) : out;
-    if (!stored)
-        return WIRE_FAIL_MEMORY(fault, "an array in Fortran order, which needs twice its size");
-    bool ok = read_elements(zip, member, stored, size, fault);
+    reader->rearranged = malloc(size + 1);
+    char *transposed = npy->fortran_order ? malloc(size + 1) : NULL;
+    bool ok = ((reader->rearranged && (transposed || !npy->fortran_order)) ||
+               WIRE_FAIL_MEMORY(fault, "an array in another order, which is read whole"));
+    char *stored = transposed ? transposed : reader->rearranged;
+    ok =
+        ok && read_exactly(reader->member, stored, size, fault) && check_end(reader->member, fault);
     if (ok && npy->big_endian)
         wire_npy_swap(&npy->layout, stored);
-    if (ok && npy->fortran_order)
-        wire_npy_transpose(&npy->layout, stored, out);
-    if (npy->fortran_order)
-        free(stored);
+    if (ok && transposed)
+        wire_npy_transpose(&npy->layout, stored, reader->rearranged);
+    free(transposed);
     return ok;
+}
+
+static bool open_member(npz_reader *reader, uint64_t member, const wire_npy *npy, wire_fault *fault)
+{
+    close_member(reader);
+    reader->member = zip_fopen_index(reader->zip, member, 0);
+    if (!reader->member)
+        return fail_zip(zip_get_error(reader->zip), fault);
+    wire_text header = {0};
+    bool ok = read_header(reader->member, &header, fault);
+    wire_text_release(&header);
+    return ok && (!(npy->fortran_order || npy->big_endian) || rearrange(reader, npy, fault));
+}
+
+bool npz_read(npz_reader *reader, uint64_t member, const wire_npy *npy, uint64_t offset, void *out,
+              size_t size, wire_fault *fault)
+{
+    if (offset == 0 && !open_member(reader, member, npy, fault))
+        return false;
+    if (reader->rearranged) {
+        memcpy(out, reader->rearranged + offset, size);
+        return true;
+    }
+    bool is_last = offset + size == (uint64_t)sc_layout_bytes(&npy->layout);
+    return read_exactly(reader->member, out, size, fault) &&
+           (!is_last || check_end(reader->member, fault));
 }
 
 bool npz_save(const char *path, const char *name, const host_tensor *tensor, wire_fault *fault)

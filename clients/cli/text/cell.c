@@ -90,6 +90,12 @@ bool cell_fail(wire_span cell, cell_place place, wire_fault *fault)
                 fault);
 }
 
+bool cell_advise(const char *advice, wire_fault *fault)
+{
+    wire_fault inner = *fault;
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%.250s; %s", inner.message, advice);
+}
+
 bool cell_read(wire_span cell, cell_place place, sc_dtype dtype, bool rounds, void *element,
                wire_fault *fault)
 {

@@ -18,6 +18,9 @@ bool cell_read(wire_span cell, cell_place place, sc_dtype dtype, bool rounds, vo
 /* Says that it is not a number. Always returns false. */
 bool cell_fail(wire_span cell, cell_place place, wire_fault *fault);
 
+/* Adds to a fault's message. Always returns false. */
+bool cell_advise(const char *advice, wire_fault *fault);
+
 /* Of any dtype, so that 1.5 among integers is an error and not a header. */
 bool cell_is_number(wire_span cell);
 

@@ -1,7 +1,7 @@
 /*
- * A survey first finds a model: a line that is surely a row. The lines above it are comments, titles
- * and headers, and are skipped. But a row with a typo would be skipped in the same way, so a line up
- * there that looks like the model is taken for a row, or refused.
+ * A survey first finds a model: a line that is surely a row. The lines above it are comments,
+ * titles and headers, and are skipped. But a row with a typo would be skipped in the same way, so a
+ * line up there that looks like the model is taken for a row, or refused.
  */
 #include "head.h"
 
@@ -35,12 +35,6 @@ static bool read_again(record *r, const record *same)
     return record_read_at(r, same->place, same->separator);
 }
 
-static bool append_advice(wire_fault *fault, const char *advice)
-{
-    wire_fault inner = *fault;
-    return WIRE_FAIL(fault, WIRE_INVALID, NULL, "%.250s; %s", inner.message, advice);
-}
-
 /* Headers */
 
 /* Whether it has a name above each of the row's values, except perhaps the first. */
@@ -71,15 +65,26 @@ static void take_header(reader *self, const record *line)
     survey_uncomment(&self->head->header);
 }
 
+/* How many numbers it has, if they go up by one from `*first` on, and else 0. */
+static size_t counted_in(const record *line, uint64_t *first)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < line->extent; i++) {
+        uint64_t value;
+        if (!cell_is_number(record_field(line, i)))
+            continue;
+        if (!cell_is_count(record_field(line, i), &value) || (count > 0 && value != *first + count))
+            return 0;
+        *first = value - count++;
+    }
+    return count;
+}
+
 /* Whether its numbers are 0, 1, 2 and so on, as pandas names columns that have no names. */
 static bool is_numbered(const record *line)
 {
-    uint64_t due = 0, value;
-    for (size_t i = 0; i < line->extent; i++)
-        if (cell_is_number(record_field(line, i)) &&
-            !(cell_is_count(record_field(line, i), &value) && value == due++))
-            return false;
-    return due > 0;
+    uint64_t first = 0;
+    return counted_in(line, &first) > 0 && first == 0;
 }
 
 /* What a line has, in the columns where the model has numbers or else in all */
@@ -110,7 +115,7 @@ static tally tally_of(const record *line, const record *model)
 static bool fail_stray(const record *line, size_t column, const char *advice, wire_fault *fault)
 {
     cell_fail(record_field(line, column - 1), (cell_place){record_line(line), column}, fault);
-    return append_advice(fault, advice);
+    return cell_advise(advice, fault);
 }
 
 /* Where every column is read */
@@ -164,7 +169,7 @@ static bool check_first_row(const reader *self)
     const record *row = &self->head->row;
     tally found = tally_of(row, &self->model);
     return has_header(self) || self->options->header != HEADER_UNSAID || found.words == 0 ||
-           found.numbers == 0 || found.has_point || row->count != self->model.count ||
+           !(counted_in(row, &(uint64_t){0}) > 1 || is_numbered(row)) ||
            fail_stray(row, found.stray, IF_HEADER ", and otherwise --no-header", self->fault);
 }
 
@@ -175,15 +180,17 @@ static bool pass_comment(reader *self, record *line)
     const record *model = &self->model;
     if (market_is_banner(line->text.at))
         return WIRE_FAIL(self->fault, WIRE_INVALID, NULL, MARKET_ADVICE);
-    if (!self->lost_line && line->count == model->count && !cell_is_number(record_field(model, 0)) &&
-        tally_of(line, model).numbers > 0 && !tally_of(line, model).stray)
+    if (!self->lost_line && line->count == model->count &&
+        !cell_is_number(record_field(model, 0)) && tally_of(line, model).numbers > 0 &&
+        !tally_of(line, model).stray)
         self->lost_line = record_line(line);
     return true;
 }
 
 static bool pass_title(reader *self, record *line, bool is_header)
 {
-    if (!is_header && !self->list->has_values && !check_title(line, self->model.filled, self->fault))
+    if (!is_header && !self->list->has_values &&
+        !check_title(line, self->model.filled, self->fault))
         return false;
     self->has_titles = true;
     if (!self->list->has_names &&
@@ -243,6 +250,14 @@ static bool find_model_by_names(reader *self)
     return true;
 }
 
+static bool is_as_wide_as_next(record *line)
+{
+    text_place place = line->place;
+    size_t count = line->count;
+    bool is_alike = !record_next(line) || line->count == count;
+    return record_read_at(line, place, line->separator) && is_alike;
+}
+
 /* With no model, the line that is most likely a row explains why. */
 static bool find_model(reader *self)
 {
@@ -254,7 +269,7 @@ static bool find_model(reader *self)
         survey_guess(model);
         if (!has_values && !check_title(model, 0, self->fault))
             return false;
-        if (has_values && tally_of(model, NULL).numbers > 0)
+        if (has_values && tally_of(model, NULL).numbers > 0 && is_as_wide_as_next(model))
             return true;
     }
     model->count = 0;
@@ -339,8 +354,8 @@ static bool match_header(reader *self)
     bool is_matched = row->separator == ' ' ? names == row->count : names >= row->extent;
     if (self->list->has_names && row->count > 0 && !is_matched)
         return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
-                         "line %zu has %zu names, but line %zu has %zu columns", record_line(header),
-                         header->extent, record_line(row), row->extent);
+                         "line %zu has %zu names, but line %zu has %zu columns",
+                         record_line(header), header->extent, record_line(row), row->extent);
     if (row->separator == ' ' && !is_matched)
         head->header.count = head->header.extent = 0; /* its names have spaces in them */
     return columns_resolve(self->list, header, head->shift, self->fault);

@@ -91,8 +91,8 @@ static bool choose_filled(table *t)
         if (record_field(t->first, column).size > 0 && column != t->label_column &&
             column != t->id_column && !choose(t, column))
             return false;
-    return t->columns > 0 || WIRE_FAIL(t->fault, WIRE_INVALID, NULL, "line %zu has no values",
-                                       record_line(t->first));
+    return t->columns > 0 ||
+           WIRE_FAIL(t->fault, WIRE_INVALID, NULL, "line %zu has no values", record_line(t->first));
 }
 
 static bool choose_columns(table *t)
@@ -120,9 +120,9 @@ static bool check_width(const table *t, const record *row)
     bool is_alike = row->count == first->count || row->extent == first->extent ||
                     (row->count <= most && row->extent >= t->least);
     return (is_alike && !(t->is_open && row->extent > width_of(t))) ||
-           WIRE_FAIL(t->fault, WIRE_INVALID, NULL, "line %zu has %zu column%s, but line %zu has %zu",
-                     record_line(row), row->extent, row->extent == 1 ? "" : "s", record_line(first),
-                     first->extent);
+           WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
+                     "line %zu has %zu column%s, but line %zu has %zu", record_line(row),
+                     row->extent, row->extent == 1 ? "" : "s", record_line(first), first->extent);
 }
 
 /* For a row that does not fill the same columns as the first. Always returns false. */
@@ -135,7 +135,8 @@ static bool fail_ragged(const table *t, const record *row)
     if (row->filled != first->filled)
         return WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
                          "line %zu has %zu number%s, but line %zu has %zu", record_line(row),
-                         row->filled, row->filled == 1 ? "" : "s", record_line(first), first->filled);
+                         row->filled, row->filled == 1 ? "" : "s", record_line(first),
+                         first->filled);
     size_t column = 0;
     while (!record_field(row, column).size == !record_field(first, column).size)
         column++;
@@ -159,11 +160,11 @@ static bool check_label(const table *t, const record *row)
     uint64_t label;
     wire_span cell = record_field(row, t->label_column);
     return (cell_is_count(cell, &label) && label == t->first_label + (uint64_t)t->rows) ||
-           WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
-                     "line %zu: the first column has no name, but \"%s\" does not count the rows as "
-                     "labels do; choose with --columns %zu: to leave it out, or %zu: to keep it",
-                     record_line(row), wire_shown(cell.at).text, t->label_column + 1,
-                     t->label_column);
+           WIRE_FAIL(
+               t->fault, WIRE_INVALID, NULL,
+               "line %zu: the first column has no name, but \"%s\" does not count the rows as "
+               "labels do; choose with --columns %zu: to leave it out, or %zu: to keep it",
+               record_line(row), wire_shown(cell.at).text, t->label_column + 1, t->label_column);
 }
 
 /* An id is any 64 bits, and may be written with a sign or without. */
@@ -188,13 +189,15 @@ static bool read_values(table *t, const record *row)
         if (cell.size == 0)
             return fail_empty(t, row, column);
         if (t->head.may_be_header && strchr(cell.at, '.'))
-            return WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
-                             "line %zu counts from 0, as the header that pandas writes does, but it "
-                             "could be a row; say which with --header or --no-header",
-                             record_line(t->first));
+            return WIRE_FAIL(
+                t->fault, WIRE_INVALID, NULL,
+                "line %zu counts from 0, as the header that pandas writes does, but it "
+                "could be a row; say which with --header or --no-header",
+                record_line(t->first));
         if (!cell_read(cell, (cell_place){record_line(row), column + 1}, t->dtype,
                        t->options->rounds, out, t->fault))
-            return false;
+            return !t->list.has_values && !cell_resembles_number(cell) &&
+                   cell_advise("--columns can leave out text", t->fault);
     }
     return out != NULL;
 }
@@ -293,7 +296,8 @@ bool table_read(FILE *file, wire_span start, file_hints hints, host_tensor *tens
 
     tensor->data = t.values.at;
     if (ok && options->found_ids)
-        *options->found_ids = (host_tensor){{SC_INT64, .rank = 1, .shape = {t.rows}}, .data = t.ids.at};
+        *options->found_ids =
+            (host_tensor){{SC_INT64, .rank = 1, .shape = {t.rows}}, .data = t.ids.at};
     else
         free(t.ids.at);
     if (!ok)

@@ -52,6 +52,7 @@ def any_bits(dtypes):
     return arrays
 
 
+OURS = {"__metadata__": {"scatterd.format": "1"}}
 EMPTY = b'{"dtype":"U8","shape":[0],"data_offsets":[0,0]}'
 
 
@@ -107,11 +108,11 @@ def test_names_are_mended_aloud(ctl):
         ({"w": entry(5, 8)}, 'tensor "w": there is a gap'),
         ({"w": entry(4, 7)}, "its last 1 bytes belong to no tensor"),
         ({"w": entry(4, 8, dtype="F32")}, 'tensor "w": its dtype and shape make 16 bytes'),
-        ({"w": entry(4, 8, dtype="F8_E8M0")}, 'tensor "w": its dtype is "F8_E8M0"'),
+        ({"w": entry(4, 8, dtype="F4")} | OURS, 'tensor "w": its dtype is "F4"'),
         ({"w": entry(4, 8, shape=[2**62, 2**62])}, 'tensor "w": '),
         ({"w": entry(4, 8, shape=[-2, -2])}, 'tensor "w": '),
         ({"w": entry(4, 8, shape=[4.5])}, 'tensor "w": its shape must hold whole numbers'),
-        ({"w": entry(4, 8, shape=[1] * 8 + [4])}, 'tensor "w": it has 9 axes'),
+        ({"w": entry(4, 8, shape=[1] * 8 + [4])} | OURS, 'tensor "w": it has 9 axes'),
         ({"w": entry(4, 8, data_offsets=[-4, 0])}, 'tensor "w": '),
         ({"w": entry(4, 8, shape=[1] * 400_000)}, 'tensor "w": its description has over 1 MiB'),
         ({"w": 1}, 'tensor "w": it must have a dtype'),
@@ -159,12 +160,10 @@ def test_a_header_may_have_any_layout_and_fields_of_its_own(ctl):
 
 def test_a_bad_array_is_named(ctl):
     np.save("whole.npy", np.arange(4))
-    np.save("objects.npy", np.array([{}]))
     whole = Path("whole.npy").read_bytes()
     for member, message in [
         (whole[:-1], "make 32 bytes, but it has 31"),
         (whole[:20], "cut short"),
-        (Path("objects.npy").read_bytes(), "pickled"),
         (b"\x80\2data", "not a .npy file"),
     ]:
         with zipfile.ZipFile("a.npz", "w") as file:
@@ -174,7 +173,7 @@ def test_a_bad_array_is_named(ctl):
         assert 'a.npz: tensor "second": ' in error and message in error
         assert stored(ctl) == {}
 
-    np.savez("a.npz", flipped=np.full(100_000, 7, np.uint8))
+    np.savez("a.npz", first=[1], flipped=np.full(100_000, 7, np.uint8))
     Path("a.npz").write_bytes(Path("a.npz").read_bytes().replace(b"\7" * 8, b"\6" * 8, 1))
     assert 'tensor "flipped": CRC error' in ctl("import", "a.npz", status=2).err
     assert stored(ctl) == {}

@@ -64,7 +64,7 @@ def test_one_column_is_a_vector_and_shape_overrides(ctl):
         ("1,5;2,5\n3;4\n", 'line 1, column 1: "1,5" is not a number: use a decimal point'),
         ("a;b\n1,5;2,5\n", 'line 2, column 1: "1,5"'),
         ("1\t\t3\n4\t5\t\n", "line 2, column 2: only one of this line and line 1"),
-        (",0,1\n0,7,8\n", "line 2 has 3 numbers"),
+        (",3,4\n0,7,8\n", "line 2 has 3 numbers"),
         ("1.5,2\n", '"1.5" is not a whole number'),
         ("1\n70000\n", 'line 2, column 1: "70000" does not fit int16'),
         ("1 2\n3 4-5\n", '"4-5" is not a number'),
@@ -84,11 +84,12 @@ def test_text_is_never_taken_for_raw_bytes(ctl):
     text, options = b"1,2\n3,4\n", ["--dtype", "int16", "--shape", "4"]
     Path("t.txt").write_bytes(text)
     Path("t.dat").write_bytes(text)
+    Path("t.dump").write_bytes(text)
     assert "needs a dtype" in ctl("put", "t", "t.txt", status=2).err
-    for source in (["t.txt"], ["-", "--format=text"]):
+    for source in (["t.txt"], ["t.dat"], ["-", "--format=text"]):
         ctl("put", "t", *source, *options, stdin=text)
         assert ctl.json("get", "t")["data"] == [1, 2, 3, 4]
-    for source in ("t.dat", "-"):
+    for source in ("t.dump", "-"):
         assert "numbers in text" in ctl("put", "t", source, *options, stdin=text, status=2).err
     ctl("put", "t", "t.txt", "--format=raw", *options)
     assert ctl("get", "t", "--format=raw").stdout == text

@@ -354,6 +354,21 @@ typedef struct scd_bytes {
 SC_API scd_status scd_import(scd_client *client, const char *prefix, const scd_bytes *pieces,
                              size_t piece_count, const scd_tensor_options *options);
 
+/*
+ * A file that is read while it is sent. `read` is called on the calling thread, for consecutive
+ * pieces, and from 0 again for a retry. If it returns false, the call ends with SCD_ERR_CANCELLED.
+ */
+typedef struct scd_source {
+    uint64_t size;
+    bool (*read)(void *context, uint64_t offset, void *out, size_t size);
+    void *context;
+} scd_source;
+
+/* scd_import for a file that is not in memory. If `read` fails, nothing is stored by that attempt.
+ */
+SC_API scd_status scd_import_from(scd_client *client, const char *prefix, scd_source file,
+                                  const scd_tensor_options *options);
+
 /* Streams */
 
 typedef struct scd_stream scd_stream;

@@ -1,6 +1,7 @@
 """The client of one daemon."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ from scatterd._handles import (
     result_from,
     tensor_from,
 )
+from scatterd._model_files import body_of
 from scatterd._operands import NUMBER_TYPES, Prototype
 from scatterd._operators import Operators
 from scatterd._reply import Json, Reply
@@ -174,16 +176,18 @@ class Client(Operators[Array, Tensor]):
     ) -> int:
         """Stores all the tensors of a safetensors file at one instant, and says how many they are.
 
+        `path` may also be the `.index.json` of a model in several such files.
         Tensors of the same names are replaced, and must fit in memory beside the new ones.
         """
-        if Path(path).stat().st_size == 0:
-            raise invalid("path", f"{path} is empty")
-        return self._load([np.memmap(path, np.uint8, "r")], prefix, ttl)
+        return self._load(body_of(Path(path)), prefix, ttl)
 
     def _load(self, file: Body, prefix: str = "", ttl: float | None = None) -> int:
         target = route("import", prefix=prefix or None, ttl=ttl)
         request = Request("POST", target, file, BINARY, is_slow=True)
-        return int(self._send(request.keyed()).json["tensors"])
+        said = self._send(request.keyed()).json
+        for name, reason in said.get("left_out", {}).items():
+            warnings.warn(f"left out {name!r}: {reason}", stacklevel=3)
+        return int(said["tensors"])
 
     def accept_restart(self) -> None:
         """Pins a pinned client to the daemon that answers now."""
