@@ -69,7 +69,8 @@ exit_status command_export(session *s)
 {
     const char *path = s->arguments[0];
     file_kind kind = file_kind_of(path);
-    if ((kind != FILE_SAFETENSORS && kind != FILE_UNKNOWN && kind != FILE_LINES) ||
+    if ((kind != FILE_SAFETENSORS && kind != FILE_UNKNOWN && kind != FILE_LINES &&
+         kind != FILE_VECTORS) ||
         (strcmp(path, "-") == 0 && isatty(STDOUT_FILENO)))
         REFUSE("%s: an export is a safetensors file; name one, such as backup.safetensors", path);
     return export_to(s, path);

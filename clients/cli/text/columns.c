@@ -80,18 +80,25 @@ void columns_release(column_list *list)
     *list = (column_list){0};
 }
 
-/* header->extent if there is none. */
-static size_t find_name(const record *header, const char *name, size_t from)
+/* How many columns have the name: exactly, or else but for the case of its letters. */
+static size_t find_name(const record *header, const char *name, size_t *column)
 {
-    while (from < header->extent && strcmp(record_field(header, from).at, name) != 0)
-        from++;
-    return from;
+    size_t count = 0;
+    for (int is_exact = 1; is_exact >= 0 && count == 0; is_exact--) {
+        for (size_t i = 0; i < header->extent; i++) {
+            if ((is_exact ? strcmp : strcasecmp)(record_field(header, i).at, name) == 0) {
+                *column = i;
+                count++;
+            }
+        }
+    }
+    return count;
 }
 
 const char *columns_missing(const column_list *list, const record *header)
 {
     for (const column_range *at = list->ranges; at < list->ranges + list->count; at++)
-        if (at->name && find_name(header, at->name, 0) == header->extent)
+        if (at->name && find_name(header, at->name, &(size_t){0}) == 0)
             return at->name;
     return NULL;
 }
@@ -101,8 +108,8 @@ bool columns_resolve(column_list *list, const record *header, size_t shift, wire
     for (column_range *at = list->ranges; at < list->ranges + list->count; at++) {
         if (!at->name)
             continue;
-        size_t column = find_name(header, at->name, 0);
-        if (find_name(header, at->name, column + 1) < header->extent)
+        size_t column = 0;
+        if (find_name(header, at->name, &column) > 1)
             return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                              "line %zu has several columns called \"%s\"; choose one by its number",
                              record_line(header), wire_shown(at->name).text);

@@ -163,6 +163,18 @@ static bool is_like_model(const reader *self, const record *line)
     return found.near_numbers > found.words && line->filled >= model->filled;
 }
 
+/* A row with another separator than the model's shows that the model fits only by chance. */
+static bool check_separator(const reader *self, record *line)
+{
+    char separator = line->separator;
+    if (survey_has_marked_number(line) && line->separator != separator)
+        return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
+                         "line %zu is like a row, but --columns finds no numbers in it; if it is a "
+                         "title, start it with #",
+                         record_line(line));
+    return record_read_at(line, line->place, separator);
+}
+
 /* A header such as id,2023,2024 would pass for a row if its first column is not read. */
 static bool check_first_row(const reader *self)
 {
@@ -189,8 +201,9 @@ static bool pass_comment(reader *self, record *line)
 
 static bool pass_title(reader *self, record *line, bool is_header)
 {
-    if (!is_header && !self->list->has_values &&
-        !check_title(line, self->model.filled, self->fault))
+    if (!is_header &&
+        !(self->list->has_values ? check_separator(self, line)
+                                 : check_title(line, self->model.filled, self->fault)))
         return false;
     self->has_titles = true;
     if (!self->list->has_names &&
@@ -242,10 +255,10 @@ static bool find_model_by_names(reader *self)
     model->separator = header->separator;
     bool found = false;
     while (!found && next_uncommented(model))
-        found = tally_of(model, NULL).numbers > 0;
+        found = record_has_number(model);
     model->in->next = below;
-    if (!found && !next_uncommented(model))
-        model->count = 0;
+    if (!found)
+        next_uncommented(model);
     model->in->next = below;
     return true;
 }
@@ -269,10 +282,9 @@ static bool find_model(reader *self)
         survey_guess(model);
         if (!has_values && !check_title(model, 0, self->fault))
             return false;
-        if (has_values && tally_of(model, NULL).numbers > 0 && is_as_wide_as_next(model))
+        if (has_values && record_has_number(model) && is_as_wide_as_next(model))
             return true;
     }
-    model->count = 0;
     return true;
 }
 
@@ -281,8 +293,7 @@ static bool find_model(reader *self)
 static void advance(record *row)
 {
     read_again(row, row);
-    if (!record_next(row))
-        row->count = row->extent = row->filled = 0;
+    record_next(row);
 }
 
 /* word2vec and fastText start with the number of words, and that of each one's values. */
@@ -329,7 +340,9 @@ static bool settle_header(reader *self, const record *next)
     if (rule == HEADER_ABSENT || head->size_line)
         return true;
     bool counts = is_numbered(&head->row);
-    bool is_above_labels = next->count > 0 && record_indent(next) < record_indent(&head->row);
+    bool is_above_labels =
+        next->count > 0 && (record_indent(next) < record_indent(&head->row) ||
+                            (next->separator == ' ' && omits_labels(&head->row, next)));
     if (rule == HEADER_UNSAID && !(counts && is_above_labels)) {
         head->may_be_header = counts;
         return true;

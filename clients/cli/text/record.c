@@ -21,11 +21,17 @@ void record_close(record *r)
 
 /* Splitting */
 
+/* Spares a call for each field. */
+static bool has_room(wire_text *text, size_t more)
+{
+    return more < text->capacity - text->size || wire_text_reserve(text, more);
+}
+
 /* `bytes` is NULL for an empty field without quotes. */
 static void keep_field(void *bytes, size_t size, void *context)
 {
     record *r = context;
-    if ((!bytes && r->separator == ' ') || !wire_text_reserve(&r->fields, sizeof(wire_span)))
+    if ((!bytes && r->separator == ' ') || !has_room(&r->fields, sizeof(wire_span)))
         return;
     const char *start = bytes ? bytes : "", *end = start + size;
     start = wire_skip_space(start, end);
@@ -45,7 +51,7 @@ static void keep_field(void *bytes, size_t size, void *context)
 static bool split(record *r, wire_span text, unsigned char quote, unsigned char options)
 {
     r->count = r->extent = r->filled = r->bytes.size = r->fields.size = 0;
-    bool ok = wire_text_reserve(&r->bytes, text.size + 1); /* so that no field moves */
+    bool ok = has_room(&r->bytes, text.size + 1); /* so that no field moves */
     csv_set_delim(&r->parser, (unsigned char)r->separator);
     csv_set_quote(&r->parser, quote);
     csv_set_opts(&r->parser, CSV_EMPTY_IS_NULL | options);
@@ -81,7 +87,7 @@ static wire_span unify_separators(wire_span text, char separator)
 static wire_span take_text(record *r, wire_span text)
 {
     r->text.size = 0;
-    if (!wire_text_reserve(&r->text, text.size))
+    if (!has_room(&r->text, text.size))
         return (wire_span){"", 0};
     *(char *)mempcpy(r->text.at, text.at, text.size) = '\0';
     wire_span unified = unify_separators((wire_span){r->text.at, text.size}, r->separator);
@@ -148,6 +154,7 @@ bool record_next(record *r)
     do {
         lines_forget(r->in);
         r->place = r->in->next;
+        r->count = r->extent = r->filled = 0;
         if (!lines_next(r->in, &line))
             return false;
     } while (is_blank(line));
@@ -187,6 +194,14 @@ const char *record_comment(const record *r)
     const char *start = r->text.at + strspn(r->text.at, " \t\"");
     return *start == '%' || (*start == '#' && !cell_is_error(start)) ? start + strspn(start, "#%")
                                                                      : NULL;
+}
+
+bool record_has_number(const record *r)
+{
+    for (size_t i = 0; i < r->extent; i++)
+        if (cell_is_number(record_field(r, i)))
+            return true;
+    return false;
 }
 
 bool record_find_numbers(record *r)

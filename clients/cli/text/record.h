@@ -28,7 +28,7 @@ typedef struct record {
 void record_open(record *r, line_reader *in);
 void record_close(record *r);
 
-/* Takes the next line that has more than separators. False at the end of the file. */
+/* Takes the next line that has more than separators. False, with no fields, at the end. */
 bool record_next(record *r);
 
 /* The same from an earlier place, with another separator. */
@@ -54,6 +54,8 @@ static inline size_t record_line(const record *r)
 
 /* What follows the # or % of a comment. NULL if the line is none. */
 const char *record_comment(const record *r);
+
+bool record_has_number(const record *r);
 
 /* Leaves the line split by a separator under which it holds only numbers, if there is one. */
 bool record_find_numbers(record *r);

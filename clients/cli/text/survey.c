@@ -56,20 +56,30 @@ static bool fits(const record *r, const column_list *list)
     return true;
 }
 
-/* Runs of white space would close up an empty cell between tabs, and shift the columns. */
-static bool has_gap_between_tabs(record *r)
-{
-    return record_read_at(r, r->place, '\t') && r->filled < r->extent;
-}
-
 static bool is_spaced_numbers(record *r)
 {
     return record_read_at(r, r->place, ' ') && r->count > 1 && holds_numbers(r, 0, r->count);
 }
 
+bool survey_has_marked_number(record *r)
+{
+    if (is_spaced_numbers(r))
+        return false;
+    survey_guess(r);
+    return r->separator != ' ' && record_has_number(r);
+}
+
+/* Spaces would close up an empty cell between tabs, or find a column in 2,Apollo 13. */
+static bool rules_out_spaces(record *r)
+{
+    if (record_read_at(r, r->place, '\t') && r->count > 1)
+        return r->filled < r->extent;
+    return survey_has_marked_number(r);
+}
+
 static bool fits_with(record *r, char separator, const column_list *list)
 {
-    if ((separator == ' ' && has_gap_between_tabs(r)) || (separator == ',' && is_spaced_numbers(r)))
+    if ((separator == ' ' && rules_out_spaces(r)) || (separator == ',' && is_spaced_numbers(r)))
         return false;
     return record_read_at(r, r->place, separator) && fits(r, list);
 }
@@ -116,21 +126,20 @@ static bool has_names(record *r, const column_list *list)
 
 static bool is_row_of(const record *r, size_t names)
 {
-    bool has_number = false;
-    for (size_t i = 0; i < r->extent && !has_number; i++)
-        has_number = cell_is_number(record_field(r, i));
-    return has_number && (r->separator != ' ' || r->count - names <= 1);
+    return record_has_number(r) && (r->separator != ' ' || r->count - names <= 1);
 }
 
-/* Shows the last line that is neither a row nor a comment, or else the first. */
+/* Shows the last line above the rows, or else the first. */
 static bool fail_names(record *r, const column_list *list, wire_fault *fault)
 {
     text_place likeliest = {0};
+    size_t names = SIZE_MAX / 2;
     for (text_place next = {0}; next_line(r, &next);) {
         survey_guess(r);
-        if (!record_comment(r) && is_row_of(r, r->count))
+        if (!record_comment(r) && is_row_of(r, names))
             break;
         likeliest = r->place;
+        names = r->count;
     }
     if (!record_read_at(r, likeliest, ' '))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL, "it has no line of numbers");

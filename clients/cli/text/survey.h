@@ -18,6 +18,9 @@ bool survey_names(record *r, const column_list *list, wire_fault *fault);
 /* Splits a line by the likeliest separator, where the numbers do not tell. */
 void survey_guess(record *r);
 
+/* Guesses likewise, and tells whether a separator other than a space sets a number apart. */
+bool survey_has_marked_number(record *r);
+
 /* Splits a comment as a header, without its mark. Does nothing to another line. */
 void survey_uncomment(record *r);
 

@@ -85,7 +85,7 @@ static bool choose_filled(table *t)
     size_t indent = record_indent(t->first);
     if (t->head.header.count > 0 && !*head_name(&t->head, indent) && indent != t->id_column) {
         t->label_column = indent;
-        t->first_label = strcmp(record_field(t->first, indent).at, "1") == 0;
+        t->first_label = strtod(record_field(t->first, indent).at, NULL) == 1;
     }
     for (size_t column = indent; column < t->first->extent; column++)
         if (record_field(t->first, column).size > 0 && column != t->label_column &&
@@ -159,7 +159,8 @@ static bool check_label(const table *t, const record *row)
 {
     uint64_t label;
     wire_span cell = record_field(row, t->label_column);
-    return (cell_is_count(cell, &label) && label == t->first_label + (uint64_t)t->rows) ||
+    return (cell_read(cell, (cell_place){0}, SC_UINT64, false, &label, t->fault) &&
+            label == t->first_label + (uint64_t)t->rows) ||
            WIRE_FAIL(
                t->fault, WIRE_INVALID, NULL,
                "line %zu: the first column has no name, but \"%s\" does not count the rows as "

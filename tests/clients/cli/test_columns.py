@@ -51,14 +51,24 @@ KINDS = {
         [[20, 1], [40, 3]],
     ),
     "names with colons": ("a.inter", [["u:id", "i"], [1, 2]], [I64, "--columns=u:id"], [1]),
-    "ranges": ("a.txt", [[1, 2, 3, 4], [5, 6, 7, 8]], [I64, "--columns=3:,:2"], [[4, 1, 2], [8, 5, 6]]),
+    "ranges": (
+        "a.txt",
+        [[1, 2, 3, 4], [5, 6, 7, 8]],
+        [I64, "--columns=3:,:2"],
+        [[4, 1, 2], [8, 5, 6]],
+    ),
     "words": (
         "w.txt",
         [["{", 0.5, -1], [",", 2, 0.25], ['"', 1, 3], ["#", 4, 5], ["%", 6, 7], ["9", 8, 9]],
         [F, "--columns=1:"],
         [[0.5, -1], [2, 0.25], [1, 3], [4, 5], [6, 7], [8, 9]],
     ),
-    "size line": ("w.vec", [[2, 2], ["#", 0.5, 1], ["a", 2, 3]], [F, "--columns=1:"], [[0.5, 1], [2, 3]]),
+    "size line": (
+        "w.vec",
+        [[2, 2], ["#", 0.5, 1], ["a", 2, 3]],
+        [F, "--columns=1:"],
+        [[0.5, 1], [2, 3]],
+    ),
 }
 REFUSED_KINDS = {
     "unnamed ids": ([["", "x", "y"], [17, 1.5, 2], [4, 3, 4]], [F], "--columns 1:"),
@@ -117,8 +127,16 @@ def test_each_kind_gives_one_result_however_it_was_saved(ctl, way):
         ("r.txt", '"x" "y"\n"1" 5 6\n"2" 7 8\n', [], [[5, 6], [7, 8]]),
         ("r.txt", '"x" "y"\n"a" 5 6\n"b" 7 8\n', ["--columns=y"], [6, 8]),
         ("pandas.txt", " x y\n0 5 6\n1 7 8\n", [], [[5, 6], [7, 8]]),
+        ("pandas.txt", " 0 1\n0 5 6\n1 7 8\n", [], [[5, 6], [7, 8]]),
+        ("a.csv", ",x\n1.0,5\n2.0,6\n", [], [5, 6]),
+        ("a.csv", "ID,id,Item\n1,2,3\n", ["--columns=id,item"], [[2, 3]]),
         ("a.txt", "My results\n1 5 6\n2 7 8\n", [], [[1, 5, 6], [2, 7, 8]]),
-        ("w.txt", 'the 5 1 \n" 2 3 \n"" 4 5 \na" 6 7 \n', ["--columns=1:"], [[5, 1], [2, 3], [4, 5], [6, 7]]),
+        (
+            "w.txt",
+            'the 5 1 \n" 2 3 \n"" 4 5 \na" 6 7 \n',
+            ["--columns=1:"],
+            [[5, 1], [2, 3], [4, 5], [6, 7]],
+        ),
         ("w.txt", "Vectors 2024\nthe 5 1\na 2 3\n", ["--columns=1:"], [[5, 1], [2, 3]]),
         ("w.txt", "2 2\nthe 5 1\na 2 3\n", ["--columns=1:"], [[5, 1], [2, 3]]),
         ("a.tsv", '1\t"open\t5\n2\tshut"\t6\n', ["--columns=0,2"], [[1, 5], [2, 6]]),
@@ -145,6 +163,8 @@ def test_files_as_other_programs_write_them(ctl, name, text, options, expected):
         ("w.txt", "the 0.5 1\na 2 3\n", [], "--columns"),
         ("w.txt", "the 0.5\na 2 3\nb 4 5\n", ["--columns=1:"], "line 2 has 3 columns"),
         ("a.csv", "1,Dusk,5\n2,Apollo, 13,6\n", ["--columns=2"], "line 2 has 4 columns"),
+        ("a.csv", "id,title\n1,Dawn\n2,Apollo 13\n", ["--columns=1"], '"Dawn" is not a number'),
+        ("a.csv", "1;Dawn\n2;Dusk, 5\n", ["--columns=1"], "line 1 is like a row"),
         ("a.csv", "1,20,5\n3,4", ["--columns=0,1"], "line 2 has 2 columns"),
         ("a.csv", "1,5;2,5\n3,5;4,5\n", ["--columns=0"], "use a decimal point"),
         ("a.txt", "1,5 2,5\n3,5 4,5\n", ["--columns=0"], "use a decimal point"),
@@ -222,7 +242,9 @@ def test_one_line_may_be_longer_than_a_head(ctl):
 def test_a_slow_pipe_shows_progress_on_a_terminal(ctl):
     screen, terminal = pty.openpty()
     command = [ctl.program, "put", "t", "-", "--columns=0", I64]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=terminal, env=ctl.environment) as put:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stderr=terminal, env=ctl.environment
+    ) as put:
         os.close(terminal)
         for _ in range(4):
             put.stdin.write(b"123456789\n" * 60_000)

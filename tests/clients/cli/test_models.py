@@ -119,7 +119,9 @@ def write_bytes_as(**kinds):
         for at, (name, (dtype, shape)) in enumerate(kinds.items())
     }
     text = json.dumps(header).encode()
-    Path("m.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + b"\0\1\2\3"[: len(kinds)])
+    Path("m.safetensors").write_bytes(
+        len(text).to_bytes(8, "little") + text + b"\0\1\2\3"[: len(kinds)]
+    )
 
 
 def test_safetensors_members_that_cannot_be_tensors_are_left_out(load, client):
@@ -202,6 +204,17 @@ def test_a_server_never_sees_a_mixture_of_two_versions(ctl, daemon_program):
     assert set(map(frozenset, seen)) == {frozenset({0}), frozenset({1})}
 
 
+def test_an_import_that_was_lost_is_read_and_sent_again(ctl, new_node, new_proxy):
+    proxy = new_proxy(new_node())
+    arrays = {"a": np.arange(100_000), "empty": np.ones(0), "b": np.arange(3)}
+    np.savez_compressed("a.npz", **arrays)
+    proxy.fail("POST /v1/import", "lose request")
+    ctl("-u", proxy.url, "import", "a.npz", "--retries=2")
+    assert len(proxy.sent("POST /v1/import")) == 2
+    with scatterd.Client(proxy.node.url) as client:
+        assert stored(client) == {name: array.tolist() for name, array in arrays.items()}
+
+
 @pytest.mark.parametrize("ending", ["closed", "stalled"])
 def test_an_interrupted_import_leaves_nothing_behind(ctl, daemon_program, ending):
     file = safetensors.numpy.save({"a": np.ones(1), "b": np.ones(3 << 20)})
@@ -210,7 +223,9 @@ def test_an_interrupted_import_leaves_nothing_behind(ctl, daemon_program, ending
     with daemon(daemon_program, "--max-memory=40M", "--idle-timeout=1s") as server:
         ctl("-u", server.url, "put", "a", "[5]", "--dtype=int8")
         before = ctl.json("-u", server.url, "ls")
-        with socket.create_connection(("127.0.0.1", urllib.parse.urlsplit(server.url).port)) as link:
+        with socket.create_connection(
+            ("127.0.0.1", urllib.parse.urlsplit(server.url).port)
+        ) as link:
             link.sendall(head + file[:-1])
             if ending == "closed":
                 link.shutdown(socket.SHUT_WR)
