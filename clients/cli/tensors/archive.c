@@ -198,7 +198,7 @@ static bool add_safetensors(archive *file, const opened *source, json_t *index, 
 
 static bool add_shard(archive *file, const char *path, json_t *index, wire_fault *fault)
 {
-    opened shard;
+    opened shard = {0};
     int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK; /* so as not to wait at a named pipe */
     return keep_open(file, path, open(path, flags), &shard, fault) &&
            add_safetensors(file, &shard, index, fault);
@@ -257,9 +257,9 @@ static bool add_npz(archive *file, const opened *source, const char *dtype, wire
 
 /* Matrix Market */
 
-static bool is_market(const opened *source)
+static bool is_market(const char *path, const opened *source)
 {
-    const char *dot = strrchr(source->path, '.');
+    const char *dot = strrchr(path, '.');
     wire_ascii text = wire_ascii_of((wire_span){source->start, sizeof source->start - 1});
     char line[sizeof source->start] = "";
     for (size_t i = 0; i < text.count; i++)
@@ -304,12 +304,12 @@ bool archive_open(archive *file, const char *path, file_hints hints, wire_fault 
     descriptor = is_pipe ? spool(descriptor) : descriptor;
     if (is_pipe && descriptor < 0)
         return file_fail("copying the pipe into $TMPDIR or /var/tmp", fault);
-    opened source;
+    opened source = {0};
     if (!keep_open(file, path, descriptor, &source, fault))
         return false;
     bool ok = source.kind == WIRE_SNIFFED_ZIP      ? add_npz(file, &source, hints.dtype, fault)
               : source.kind == WIRE_SNIFFED_OBJECT ? add_model(file, &source, fault)
-              : is_market(&source)                 ? add_market(file, &source, hints, fault)
+              : is_market(path, &source)           ? add_market(file, &source, hints, fault)
                                                    : add_safetensors(file, &source, NULL, fault);
     const char *first = json_string_value(json_array_get(file->left_out, 0));
     return ok && (file->count > 0 || !first ||

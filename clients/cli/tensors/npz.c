@@ -37,7 +37,8 @@ static void close_member(npz_reader *reader)
     if (reader->member)
         zip_fclose(reader->member);
     free(reader->rearranged);
-    *reader = (npz_reader){.zip = reader->zip};
+    reader->member = NULL;
+    reader->rearranged = NULL;
 }
 
 void npz_close(npz_reader *reader)

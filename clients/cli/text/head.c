@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-enum { LONGEST_HEAD = 4 << 20 };
+enum { LONGEST_HEAD = 4 << 20, LONGEST_NUMBER = 400 };
 
 #define IF_HEADER "if the line is a header, start it with # or give --header"
 
@@ -42,7 +42,9 @@ static bool names_columns(const record *line, const record *row)
 {
     if (line->separator == ' ' || (line->extent > row->count && strchr(line->text.at, ' ')))
         return line->count == row->count; /* a sentence is not a header with more columns */
-    for (size_t i = record_indent(row) + (row->filled > 1); i < row->extent; i++)
+    if (line->extent < row->extent)
+        return false;
+    for (size_t i = row->indent + (row->filled > 1); i < row->extent; i++)
         if (record_field(row, i).size > 0 && record_field(line, i).size == 0)
             return false;
     return true;
@@ -95,12 +97,19 @@ typedef struct tally {
     size_t stray; /* the first column that holds anything but a number, counted from 1; or 0 */
 } tally;
 
+/* Each line above the model asks this, so it must not take long. */
+static bool has_number_at(const record *model, size_t column)
+{
+    wire_span cell = record_field(model, column);
+    return cell.size <= LONGEST_NUMBER && cell_is_number(cell);
+}
+
 static tally tally_of(const record *line, const record *model)
 {
     tally found = {0};
     for (size_t i = 0; i < line->extent; i++) {
         wire_span cell = record_field(line, i);
-        if (cell.size == 0 || (model && !cell_is_number(record_field(model, i))))
+        if (cell.size == 0 || (model && !has_number_at(model, i)))
             continue;
         bool is_number = cell_is_number(cell);
         ++*(is_number                     ? &found.numbers
@@ -158,7 +167,8 @@ static bool is_like_model(const reader *self, const record *line)
         return found.has_point || 2 * found.numbers > line->count;
     }
     tally found = tally_of(line, model);
-    if (found.numbers > 0 || (has_header(self) && found.words < 2)) /* else it may give units */
+    bool may_give_units = found.words > 1;
+    if (found.numbers > 0 || (self->head->header.filled > 1 && !may_give_units))
         return true;
     return found.near_numbers > found.words && line->filled >= model->filled;
 }
@@ -192,9 +202,8 @@ static bool pass_comment(reader *self, record *line)
     const record *model = &self->model;
     if (market_is_banner(line->text.at))
         return WIRE_FAIL(self->fault, WIRE_INVALID, NULL, MARKET_ADVICE);
-    if (!self->lost_line && line->count == model->count &&
-        !cell_is_number(record_field(model, 0)) && tally_of(line, model).numbers > 0 &&
-        !tally_of(line, model).stray)
+    if (!self->lost_line && line->count == model->count && !has_number_at(model, 0) &&
+        tally_of(line, model).numbers > 0 && !tally_of(line, model).stray)
         self->lost_line = record_line(line);
     return true;
 }
@@ -341,7 +350,7 @@ static bool settle_header(reader *self, const record *next)
         return true;
     bool counts = is_numbered(&head->row);
     bool is_above_labels =
-        next->count > 0 && (record_indent(next) < record_indent(&head->row) ||
+        next->count > 0 && (next->indent < head->row.indent ||
                             (next->separator == ' ' && omits_labels(&head->row, next)));
     if (rule == HEADER_UNSAID && !(counts && is_above_labels)) {
         head->may_be_header = counts;

@@ -2,7 +2,7 @@
 
 #include "cell.h"
 
-enum { LONGEST_QUOTE = 1 << 20, PARSER_BLOCK = 64 << 10 };
+enum { LONGEST_QUOTE = 1 << 20, PARSER_BLOCK = 4 << 10 };
 
 void record_open(record *r, line_reader *in)
 {
@@ -44,13 +44,14 @@ static void keep_field(void *bytes, size_t size, void *context)
     r->fields.size += sizeof field;
     r->count++;
     r->filled += field.size > 0;
+    r->indent += r->filled == 0;
     r->extent = field.size > 0 ? r->count : r->extent;
 }
 
 /* False if a quote is left open, or with CSV_STRICT if one is out of place. */
 static bool split(record *r, wire_span text, unsigned char quote, unsigned char options)
 {
-    r->count = r->extent = r->filled = r->bytes.size = r->fields.size = 0;
+    r->count = r->extent = r->filled = r->indent = r->bytes.size = r->fields.size = 0;
     bool ok = has_room(&r->bytes, text.size + 1); /* so that no field moves */
     csv_set_delim(&r->parser, (unsigned char)r->separator);
     csv_set_quote(&r->parser, quote);
@@ -154,7 +155,7 @@ bool record_next(record *r)
     do {
         lines_forget(r->in);
         r->place = r->in->next;
-        r->count = r->extent = r->filled = 0;
+        r->count = r->extent = r->filled = r->indent = 0;
         if (!lines_next(r->in, &line))
             return false;
     } while (is_blank(line));
@@ -179,14 +180,6 @@ void record_narrow(record *r, wire_span part, char separator)
 {
     r->separator = separator;
     split(r, part, '"', 0);
-}
-
-size_t record_indent(const record *r)
-{
-    size_t column = 0;
-    while (column < r->extent && record_field(r, column).size == 0)
-        column++;
-    return column;
 }
 
 const char *record_comment(const record *r)

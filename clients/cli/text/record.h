@@ -17,6 +17,7 @@ typedef struct record {
     size_t count;  /* of the fields */
     size_t extent; /* the same, without the empty ones at the end */
     size_t filled; /* the same, without any empty one */
+    size_t indent; /* the empty ones at the start */
 
     line_reader *in;
     struct csv_parser parser;
@@ -43,9 +44,6 @@ static inline wire_span record_field(const record *r, size_t column)
     return column < r->count ? ((const wire_span *)(const void *)r->fields.at)[column]
                              : (wire_span){"", 0};
 }
-
-/* The first column that is not empty. */
-size_t record_indent(const record *r);
 
 static inline size_t record_line(const record *r)
 {

@@ -82,7 +82,7 @@ static bool choose_listed(table *t)
 
 static bool choose_filled(table *t)
 {
-    size_t indent = record_indent(t->first);
+    size_t indent = t->first->indent;
     if (t->head.header.count > 0 && !*head_name(&t->head, indent) && indent != t->id_column) {
         t->label_column = indent;
         t->first_label = strtod(record_field(t->first, indent).at, NULL) == 1;
@@ -155,6 +155,20 @@ static bool check_filling(const table *t, const record *row)
 
 /* A row's cells */
 
+/* Whole numbers above others with a point are likely to be names, even in a column that is not
+ * read. */
+static bool check_numbered(const table *t, const record *row)
+{
+    for (size_t i = 0; t->head.may_be_header && i < row->extent; i++)
+        if (strchr(record_field(row, i).at, '.') && cell_is_number(record_field(row, i)) &&
+            cell_is_number(record_field(t->first, i)))
+            return WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
+                             "line %zu counts from 0, as the header that pandas writes does, but "
+                             "it could be a row; say which with --header or --no-header",
+                             record_line(t->first));
+    return true;
+}
+
 static bool check_label(const table *t, const record *row)
 {
     uint64_t label;
@@ -189,12 +203,6 @@ static bool read_values(table *t, const record *row)
         wire_span cell = record_field(row, column);
         if (cell.size == 0)
             return fail_empty(t, row, column);
-        if (t->head.may_be_header && strchr(cell.at, '.'))
-            return WIRE_FAIL(
-                t->fault, WIRE_INVALID, NULL,
-                "line %zu counts from 0, as the header that pandas writes does, but it "
-                "could be a row; say which with --header or --no-header",
-                record_line(t->first));
         if (!cell_read(cell, (cell_place){record_line(row), column + 1}, t->dtype,
                        t->options->rounds, out, t->fault))
             return !t->list.has_values && !cell_resembles_number(cell) &&
@@ -206,7 +214,7 @@ static bool read_values(table *t, const record *row)
 static bool read_row(table *t, const record *row)
 {
     bool ok = (t->list.has_values ? check_width(t, row) : check_filling(t, row)) &&
-              (t->label_column == NO_COLUMN || check_label(t, row)) &&
+              check_numbered(t, row) && (t->label_column == NO_COLUMN || check_label(t, row)) &&
               (t->id_column == NO_COLUMN || read_id(t, row)) && read_values(t, row);
     t->rows++;
     return ok;

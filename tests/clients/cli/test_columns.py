@@ -12,19 +12,27 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import scatterd
+
 F, I64 = "--dtype=float32", "--dtype=int64"
 
 
-def load(ctl, text, *options, name="a.csv", status=0):
-    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    before = ctl("ls", "--json", "t").out if status else None
-    done = ctl("put", "t", name, *options, status=status)
-    if status:
-        assert ctl("ls", "--json", "t").out == before
-    else:
-        said = ctl.json("get", "t")
-        done.rows = np.reshape(said["data"], said["shape"]).tolist()
-    return done
+@pytest.fixture
+def load(ctl, server):
+    """Puts a file as the tensor t. The outcome has its `rows`, and a refusal must change nothing."""
+
+    def put(text, *options, name="a.csv", status=0):
+        Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        before = [each.etag for each in client.tensors()]
+        done = ctl("put", "t", name, *options, status=status)
+        if status:
+            assert [each.etag for each in client.tensors()] == before
+        else:
+            done.rows = client.get("t").tolist()
+        return done
+
+    with scatterd.Client(server.url) as client:
+        yield put
 
 
 # The file's name, its cells, the options, and the tensor.
@@ -76,6 +84,7 @@ REFUSED_KINDS = {
     "unnamed words": ([["", "x"], ["a", 5], ["b", 6]], [F], "--columns"),
     "numbered header": ([[0, 1, 2], [5, 6, 7], [2, 3.5, 4]], [F], "--header or --no-header"),
     "the same, chosen": ([["w", 0, 1], ["a", 0.5, 1]], [F, "--columns=1:"], "--no-header"),
+    "points not chosen": ([[0, 1, 2], [5, 6, 3.5]], [I64, "--columns=0,1"], "--no-header"),
     "years as names": ([["id", 2023, 2024], [7, 5, 6]], [F, "--columns=1:"], "--header"),
     "timestamp": ([["u", "s", "t"], [1, 4.5, 881250949]], [F], "would become 881250944"),
     "no values": ([["u", "weight", "i"], [1, "", 2], [3, "", 4]], [I64], '"weight" has no value'),
@@ -111,11 +120,11 @@ WAYS = {
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_each_kind_gives_one_result_however_it_was_saved(ctl, way):
+def test_each_kind_gives_one_result_however_it_was_saved(load, way):
     for kind, (name, rows, options, expected) in KINDS.items():
-        assert load(ctl, WAYS[way](rows), *options, name=name).rows == expected, kind
+        assert load(WAYS[way](rows), *options, name=name).rows == expected, kind
     for kind, (rows, options, message) in REFUSED_KINDS.items():
-        assert message in load(ctl, WAYS[way](rows), *options, status=2).err, kind
+        assert message in load(WAYS[way](rows), *options, status=2).err, kind
 
 
 @pytest.mark.parametrize(
@@ -141,14 +150,15 @@ def test_each_kind_gives_one_result_however_it_was_saved(ctl, way):
         ("w.txt", "2 2\nthe 5 1\na 2 3\n", ["--columns=1:"], [[5, 1], [2, 3]]),
         ("a.tsv", '1\t"open\t5\n2\tshut"\t6\n', ["--columns=0,2"], [[1, 5], [2, 6]]),
         ("m.dat", '1::"Great" Cats: 2::5\n2::12" x::6\n', ["--columns=0,2"], [[1, 5], [2, 6]]),
+        ("a.csv", "Title\nid\n1\n2\n", ["--columns=0"], [1, 2]),
         ("a.csv", "x,y\nm,s\n1,2\n3,4\n", ["--columns=y"], [2, 4]),
         ("a.csv", "x,y,note\n1,2\n3,4,ok\n5,6\n", ["--columns=y"], [2, 4, 6]),
         ("a.csv", 'ratings by user\n"a,b",user\n1,2\n', ['--columns=user,"a,b"'], [[2, 1]]),
         ("a.csv", b"caf\xe9,1\n", ["--columns=1"], [1]),
     ],
 )
-def test_files_as_other_programs_write_them(ctl, name, text, options, expected):
-    assert load(ctl, text, I64, *options, name=name).rows == expected
+def test_files_as_other_programs_write_them(load, name, text, options, expected):
+    assert load(text, I64, *options, name=name).rows == expected
 
 
 @pytest.mark.parametrize(
@@ -180,14 +190,14 @@ def test_files_as_other_programs_write_them(ctl, name, text, options, expected):
         pytest.param("a.csv", "# note\n" * 700_000 + "1\n", [], "first 4 MiB", id="long head"),
     ],
 )
-def test_what_is_unclear_is_refused(ctl, name, text, options, message):
-    assert message in load(ctl, text, F, *options, name=name, status=2).err
+def test_what_is_unclear_is_refused(load, name, text, options, message):
+    assert message in load(text, F, *options, name=name, status=2).err
 
 
-def test_what_is_skipped_in_doubt_is_mentioned(ctl):
-    assert "left out the first column" in load(ctl, ",x\n0,5\n", F).err
-    assert "line 1 is like a row" in load(ctl, "# 1 2\na 3 4\nb 5 6\n", F, "--columns=1:").err
-    assert load(ctl, "# 1 2\n3 4 5\n", F, "--columns=1:").err == ""
+def test_what_is_skipped_in_doubt_is_mentioned(load):
+    assert "left out the first column" in load(",x\n0,5\n", F).err
+    assert "line 1 is like a row" in load("# 1 2\na 3 4\nb 5 6\n", F, "--columns=1:").err
+    assert load("# 1 2\n3 4 5\n", F, "--columns=1:").err == ""
 
 
 @pytest.mark.parametrize(
@@ -200,12 +210,12 @@ def test_what_is_skipped_in_doubt_is_mentioned(ctl):
         ("float64", 2**53 + 2, 2**53 + 1),
     ],
 )
-def test_an_integer_is_kept_exactly_or_refused(ctl, dtype, exact, changed):
-    load(ctl, f"{exact}\n", "--dtype", dtype)
-    error = load(ctl, f"{exact}\n{changed}\n", "--dtype", dtype, status=2).err
+def test_an_integer_is_kept_exactly_or_refused(load, dtype, exact, changed):
+    load(f"{exact}\n", "--dtype", dtype)
+    error = load(f"{exact}\n{changed}\n", "--dtype", dtype, status=2).err
     assert "line 2" in error and "--round" in error
-    rounded = load(ctl, f"{changed}\n", "--dtype", dtype, "--round").rows
-    assert load(ctl, f"{changed}.0\n", "--dtype", dtype).rows == rounded
+    rounded = load(f"{changed}\n", "--dtype", dtype, "--round").rows
+    assert load(f"{changed}.0\n", "--dtype", dtype).rows == rounded
 
 
 def test_our_own_floats_read_back(ctl):
@@ -226,11 +236,11 @@ def test_a_dump_called_dat_is_still_raw_and_a_tensor_called_edges_still_stored(c
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_lines_and_characters_may_straddle_the_pieces_that_are_read(ctl, encoding):
+def test_lines_and_characters_may_straddle_the_pieces_that_are_read(load, encoding):
     rows = [[n, "\U0001f600" * (n % 9) + "\r\n" * (n % 2), -n] for n in range(70_000)]
     text = saved(rows, end="\r\n")
-    assert load(ctl, text.encode(encoding), I64, "--columns=0,2").rows == [r[::2] for r in rows]
-    error = load(ctl, f"{text}1,a,b".encode(encoding), I64, "--columns=0,2", status=2).err
+    assert load(text.encode(encoding), I64, "--columns=0,2").rows == [r[::2] for r in rows]
+    error = load(f"{text}1,a,b".encode(encoding), I64, "--columns=0,2", status=2).err
     assert "line 105001, column 3" in error
 
 
@@ -260,25 +270,25 @@ def keyed(ctl, *row):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_rows_go_into_a_keyed_table_under_their_ids(ctl, way):
+def test_rows_go_into_a_keyed_table_under_their_ids(ctl, load, way):
     keyed(ctl, 2)
     rows = [["", "x", "user", "y"], [0, 1, 2**64 - 1, 2], [1, 3, 2**53 + 1, 4]]
-    assert load(ctl, WAYS[way](rows), "--ids=user").rows == [[1, 2], [3, 4]]
+    assert load(WAYS[way](rows), "--ids=user").rows == [[1, 2], [3, 4]]
     rows = [["a b", -1, 5, 6], ["c", 7, 0, 0], ["d", 7, 7, 8]]
-    done = load(ctl, WAYS[way](rows), "--ids=1", "--columns=3,2")
+    done = load(WAYS[way](rows), "--ids=1", "--columns=3,2")
     assert done.rows == [[6, 5], [3, 4], [8, 7]]
     assert "1 line repeats an earlier id, such as 7" in done.err
     assert ctl.json("get", "t:ids")["data"] == [-1, 2**53 + 1, 7]
 
 
-def test_rows_take_the_shape_of_the_keyed_tables(ctl):
+def test_rows_take_the_shape_of_the_keyed_tables(ctl, load):
     keyed(ctl, 2, 1)
-    assert load(ctl, "1 2\n34 0.5 1\n", "--ids=0", name="nodes.emb").rows == [[[0.5], [1]]]
+    assert load("1 2\n34 0.5 1\n", "--ids=0", name="nodes.emb").rows == [[[0.5], [1]]]
     keyed(ctl, 1)
-    assert load(ctl, "id,0\n34,0.5\n", "--ids=id").rows == [[0.5]]
+    assert load("id,0\n34,0.5\n", "--ids=id").rows == [[0.5]]
 
 
-def test_rows_that_do_not_suit_a_keyed_table_change_nothing(ctl):
+def test_rows_that_do_not_suit_a_keyed_table_change_nothing(ctl, load):
     keyed(ctl, 2)
     for text, options, message in [
         ("1,2,3\n4.5,5,6\n", [], "not a whole number"),
@@ -288,9 +298,9 @@ def test_rows_that_do_not_suit_a_keyed_table_change_nothing(ctl):
         ("1,2,3\n", ["--row=0"], "does not take --row"),
         ("1,2,3\n", ["--ids=0:2"], "one column"),
     ]:
-        assert message in load(ctl, text, "--ids=0", *options, status=2).err
-    load(ctl, "1,2,3\n", "--ids=0", "--if-match=stale", status=3)
+        assert message in load(text, "--ids=0", *options, status=2).err
+    load("1,2,3\n", "--ids=0", "--if-match=stale", status=3)
     ctl("put", "t", "[[1, 2]]", F)
-    assert "is not keyed" in load(ctl, "0,2,3\n", "--ids=0", status=2).err
+    assert "is not keyed" in load("0,2,3\n", "--ids=0", status=2).err
     ctl("rm", "t")
-    assert '"keyed": {}' in load(ctl, "0,2,3\n", "--ids=0", status=3).err
+    assert '"keyed": {}' in load("0,2,3\n", "--ids=0", status=3).err
