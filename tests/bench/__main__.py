@@ -31,6 +31,7 @@ from bench import (
     shards,
     small,
     sweep,
+    text_files,
     wire,
     workloads,
 )
@@ -64,6 +65,7 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "wire": wire.speed,
     "memory": wire.memory,
     "import": imports.speed,
+    "text": text_files.against_pandas,
     "rate": small.rate,
     "tokens": small.tokens,
     "latency": busy.latency,
@@ -102,7 +104,9 @@ def _arguments() -> argparse.Namespace:
     add("--baseline", type=Path, metavar="PATH", help="another scatterd, for the baseline sections")
     _add_list(parser, "--sections", SECTIONS)
     _add_list(parser, "--workloads", workloads.ALL)
-    _add_list(parser, "--peers", (*peers.LIBRARIES, "fastapi", "redis", "torch_geometric"))
+    _add_list(
+        parser, "--peers", (*peers.LIBRARIES, "fastapi", "pandas", "redis", "torch_geometric")
+    )
     add("--rounds", type=_positive, default=7, help="turns for each contender (default: 7)")
     cpus = len(os.sched_getaffinity(0))
     add("--workers", type=_positive, default=cpus, help="threads, ours and theirs (default: all)")

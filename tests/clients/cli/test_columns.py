@@ -19,7 +19,7 @@ F, I64 = "--dtype=float32", "--dtype=int64"
 
 @pytest.fixture
 def load(ctl, server):
-    """Puts a file as the tensor t. The outcome has its `rows`, and a refusal must change nothing."""
+    """Puts a file as the tensor t. The outcome has its `rows`, and a refusal changes nothing."""
 
     def put(text, *options, name="a.csv", status=0):
         Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
