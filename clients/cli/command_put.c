@@ -29,8 +29,9 @@ static exit_status store(session *s, scd_operand tensor, json_t *metadata)
     const char *row = session_option(s, OPTION_ROW);
     add_metadata(&s->line, metadata);
     scd_tensor_options options = session_tensor_options(s);
-    session_require(s, row ? scd_write_rows(s->client, name, option_whole("--row", row), tensor, &options)
-                           : session_put(s, name, tensor, metadata));
+    session_require(
+        s, row ? scd_write_rows(s->client, name, option_whole("--row", row), tensor, &options)
+               : session_put(s, name, tensor, metadata));
     session_confirm(s, row ? "updated" : "stored");
     return EXIT_FINE;
 }
@@ -126,8 +127,8 @@ static void mention_repeats(const char *path, int64_t *ids, size_t count)
         example = ids[i] == ids[i - 1] ? ids[i] : example;
     }
     if (repeats > 0)
-        complain("%s: %zu line%s an earlier id, such as %" PRId64 "; each id has its last row", path,
-                 repeats, repeats == 1 ? " repeats" : "s repeat", example);
+        complain("%s: %zu line%s an earlier id, such as %" PRId64 "; each id has its last row",
+                 path, repeats, repeats == 1 ? " repeats" : "s repeat", example);
 }
 
 /* One call writes them all, so a failure changes nothing. */
@@ -144,13 +145,15 @@ static exit_status put_by_id(session *s)
     if (sc_layout_elements(&table) != sc_layout_elements(&rows.layout))
         REFUSE("%s has %" PRId64 " values in a line, but a row of \"%s\" has %" PRId64
                "; choose them with --columns",
-               path, sc_layout_elements(&rows.layout) / count, name, sc_layout_elements(&table) / count);
+               path, sc_layout_elements(&rows.layout) / count, name,
+               sc_layout_elements(&table) / count);
 
     scd_input inputs[] = {{"self", scd_stored(name)},
                           {"index", operand_of(&ids)},
                           {"src", scd_host(table.dtype, table.rank, table.shape, rows.data)},
                           {"reduce", scd_json("\"none\"")}};
-    scd_op_call call = {sizeof call, "IndexReduce", inputs, SC_COUNT_OF(inputs), .out = scd_inplace()};
+    scd_op_call call = {sizeof call, "IndexReduce", inputs, SC_COUNT_OF(inputs),
+                        .out = scd_inplace()};
     scd_call_options options = {sizeof options, .if_match = session_option(s, OPTION_IF_MATCH)};
     session_require(s, scd_call(s->client, &call, &options));
     session_confirm(s, "updated");
@@ -165,8 +168,9 @@ exit_status command_put(session *s)
     const char *source = s->arguments[1];
     /* An object goes to the daemon unread, so that a large "fill" takes no memory here. */
     bool is_inline = is_inline_tensor(source) && !file_needs_dtype(source);
-    uint64_t for_files =
-        OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE) | OPTION_BIT(OPTION_FORMAT) | OPTION_BIT(OPTION_COLUMNS) | OPTION_BIT(OPTION_IDS);
+    uint64_t for_files = OPTION_BIT(OPTION_DTYPE) | OPTION_BIT(OPTION_SHAPE) |
+                         OPTION_BIT(OPTION_FORMAT) | OPTION_BIT(OPTION_COLUMNS) |
+                         OPTION_BIT(OPTION_IDS);
     uint64_t for_new =
         OPTION_BIT(OPTION_TTL) | OPTION_BIT(OPTION_METADATA) | OPTION_BIT(OPTION_IF_ABSENT);
     if (is_inline)
@@ -174,7 +178,8 @@ exit_status command_put(session *s)
     if (session_option(s, OPTION_ROW))
         options_check(&s->line, "put with --row", ~for_new);
     if (session_option(s, OPTION_IDS)) {
-        options_check(&s->line, "put with --ids", ~(for_new | OPTION_BIT(OPTION_ROW) | OPTION_BIT(OPTION_SHAPE)));
+        options_check(&s->line, "put with --ids",
+                      ~(for_new | OPTION_BIT(OPTION_ROW) | OPTION_BIT(OPTION_SHAPE)));
         return put_by_id(s);
     }
 

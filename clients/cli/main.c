@@ -45,7 +45,7 @@ typedef struct command {
     "commas or thousands separators, unless they make a valid comma-separated line.\n"             \
     "\n"                                                                                           \
     "--columns lists header names, numbers from 0, and ranges such as 2:5, which ends\n"           \
-    "before 5, or 1: for all but the first. The other columns may hold any text. --ids\n"          \
+    "before 5, or 1: for all but the first. Other columns may hold any text. --ids\n"              \
     "writes these columns, or else all others, into a keyed table, whose dtype is the\n"           \
     "default. An id that repeats keeps its last row. Messages count columns from 1.\n"
 

@@ -33,7 +33,9 @@ file_hints source_hints(const session *s)
     hints.text = (text_options){
         .columns = session_option(s, OPTION_COLUMNS),
         .ids = session_option(s, OPTION_IDS),
-        .header = has_header ? HEADER_PRESENT : lacks_header ? HEADER_ABSENT : HEADER_UNSAID,
+        .header = has_header     ? HEADER_PRESENT
+                  : lacks_header ? HEADER_ABSENT
+                                 : HEADER_UNSAID,
         .rounds = session_option(s, OPTION_ROUND),
         .note = complain,
         .progress = shows_progress ? show_reading : NULL,

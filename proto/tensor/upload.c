@@ -111,7 +111,8 @@ static bool fail_kind(const wire_upload *upload, const char *kind, wire_fault *f
     return WIRE_FAIL(fault, WIRE_INVALID, NULL,
                      "%s is %s, but must be a JSON object such as {\"dtype\": \"int32\", \"data\": "
                      "[1, 2]}, a .npy file, or raw bytes with both dtype and shape %s",
-                     noun_of(upload), kind, upload->is_file ? "given; for text, give put --format text" : "in the query");
+                     noun_of(upload), kind,
+                     upload->is_file ? "given; for text, give put --format text" : "in the query");
 }
 
 static bool start_json(wire_upload *upload, wire_span prefix, wire_fault *fault)

@@ -74,7 +74,8 @@ bool wire_decode_piece(wire_decoder *decoder, wire_span *piece, bool is_last, wi
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL, "iconv cannot load its module for UTF-16");
     if (error && is_last && end % 2)
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the text looks like UTF-16, but has an odd number of bytes, %" PRIu64, end);
+                         "the text looks like UTF-16, but has an odd number of bytes, %" PRIu64,
+                         end);
     return !error || (error == EINVAL && !is_last) ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL,
                      "the text is UTF-16 with half a surrogate pair at byte %" PRIu64,

@@ -168,7 +168,8 @@ bool file_load_text(const char *path, file_hints hints, host_tensor *tensor, wir
 bool memory_load(wire_span bytes, const char *name, file_hints hints, host_tensor *tensor,
                  wire_fault *fault)
 {
-    return load(fmemopen((char *)bytes.at, bytes.size, "r"), name, AS_DESCRIBED, hints, tensor, fault);
+    return load(fmemopen((char *)bytes.at, bytes.size, "r"), name, AS_DESCRIBED, hints, tensor,
+                fault);
 }
 
 /* An error in writing is left in the stream. */

@@ -6,8 +6,10 @@
 
 void lines_open(line_reader *in, FILE *file, wire_span start, const text_options *options)
 {
-    *in = (line_reader){
-        .file = file, .progress = options->progress, .done = start.size, .total = file_length(file)};
+    *in = (line_reader){.file = file,
+                        .progress = options->progress,
+                        .done = start.size,
+                        .total = file_length(file)};
     wire_text_append(&in->undecoded, start.at, start.size);
     in->has_ended = !wire_text_reserve(&in->text, 1) && !WIRE_FAIL_MEMORY(&in->fault, "a line");
 }
@@ -70,7 +72,8 @@ bool lines_next(line_reader *in, wire_span *line)
         if (length + 1 >= left && !in->has_ended) /* a CR may have an LF after it */
             continue;
         *line = (wire_span){at, length};
-        in->next.offset += length + (length < left) + (at[length] == '\r' && at[length + 1] == '\n');
+        in->next.offset +=
+            length + (length < left) + (at[length] == '\r' && at[length + 1] == '\n');
         in->next.lines += left > 0;
         return left > 0;
     }

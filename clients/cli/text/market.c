@@ -72,9 +72,10 @@ static bool read_banner(market *m)
     const char *text = record_next(&m->line) ? m->line.text.at : "";
     bool is_matrix = take_word(&text, BANNER) && take_word(&text, "matrix");
     if (is_matrix && take_word(&text, "array"))
-        return WIRE_FAIL(m->fault, WIRE_INVALID, NULL,
-                         "it is a dense Matrix Market array, but only coordinates are read; save it "
-                         "as .npy");
+        return WIRE_FAIL(
+            m->fault, WIRE_INVALID, NULL,
+            "it is a dense Matrix Market array, but only coordinates are read; save it "
+            "as .npy");
     is_matrix = is_matrix && take_word(&text, "coordinate");
     for (size_t i = 0; is_matrix && !m->field && i < SC_COUNT_OF(field_kinds); i++)
         m->field = take_word(&text, field_kinds[i].name) ? &field_kinds[i] : NULL;
@@ -228,8 +229,8 @@ bool market_read(FILE *file, file_hints hints, host_tensor vectors[MARKET_VECTOR
         ok = mirror(&m, entry);
     for (int i = 0; i < MARKET_VECTORS; i++) {
         vectors[i] = (host_tensor){.data = m.vectors[i].at};
-        ok = ok && wire_layout_make(m.dtypes[i], 1, &(int64_t){(int64_t)m.count}, &vectors[i].layout,
-                                    fault);
+        ok = ok && wire_layout_make(m.dtypes[i], 1, &(int64_t){(int64_t)m.count},
+                                    &vectors[i].layout, fault);
     }
     return ok;
 }
