@@ -1,4 +1,5 @@
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.75)
+pkg_check_modules(LIBCURL REQUIRED IMPORTED_TARGET GLOBAL libcurl)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 
 add_subdirectory(common)
@@ -6,6 +7,7 @@ add_subdirectory(memory)
 add_subdirectory(store)
 add_subdirectory(persist)
 add_subdirectory(commands)
+add_subdirectory(follow)
 add_subdirectory(http)
 add_subdirectory(net)
 add_subdirectory(api)

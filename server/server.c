@@ -15,7 +15,8 @@
 #include <unistd.h>
 
 enum {
-    LAST_REPLIES_MS = 500, /* past the grace period, for the refusals to reach their clients */
+    LAST_REPLIES_MS = 500,  /* past the grace period, for the refusals to reach their clients */
+    LAST_RECORDS_MS = 2000, /* for the followers to fetch them */
     SPARE_DESCRIPTORS = 64,
 };
 
@@ -95,7 +96,8 @@ static bool configure(server *daemon, wire_fault *fault)
     service->options = options;
     service->routes = api_routes;
     if (!listener_resolve(&daemon->listener, options->listen, fault) ||
-        !parse_durability(options->durability, &daemon->durability, fault))
+        !parse_durability(options->durability, &daemon->durability, fault) ||
+        !follower_check_options(options, fault))
         return false;
     if (!log_level_parse(options->log_level, &service->log.level))
         return WIRE_FAIL(fault, WIRE_INVALID, NULL,
@@ -157,6 +159,50 @@ static void exit_for_log(void *log, const wire_fault *fault)
     _exit(EXIT_FAILURE);
 }
 
+/* Waits until every admitted request is answered and every stream is empty. */
+static bool settle(server *daemon, uint64_t milliseconds)
+{
+    uint64_t deadline_ms = clock_ms() + milliseconds;
+    while (daemon->service.admitted > 0 || !st_state_drain(daemon->service.state, 0)) {
+        if (clock_ms() >= deadline_ms)
+            return false;
+        st_nap();
+    }
+    return true;
+}
+
+/* On the follower's thread. */
+static bool load_copy(void *context, const st_copy *copy, wire_fault *fault)
+{
+    server *daemon = context;
+    http_service *service = &daemon->service;
+    if (service->redo)
+        service->phase = SERVICE_LOADING;
+    for (uint64_t patience = daemon->options.grace_ms; service->redo && !settle(daemon, patience);
+         patience = LAST_REPLIES_MS)
+        transport_cut(daemon->transport);
+    bool is_loaded = st_snapshots_load_copy(service->snapshots, copy, fault);
+    service->redo = st_snapshots_redo(service->snapshots);
+    service->phase = service->redo ? SERVICE_READY : SERVICE_COPYING;
+    return is_loaded;
+}
+
+static bool start_serving(server *daemon, wire_fault *fault)
+{
+    http_service *service = &daemon->service;
+    const server_options *options = &daemon->options;
+    bool follows = service->redo ? service->redo->follows : options->follow != NULL;
+    if (options->follow && !follows)
+        log_line(&service->log, LOG_WARNING,
+                 "this folder has been promoted, so it leads in spite of --follow");
+    follower_setup setup = {options,   &service->log, service->state, service->snapshots,
+                            load_copy, daemon};
+    if (follows && !(service->follower = follower_create(&setup, fault)))
+        return false;
+    service->phase = follows && !service->redo ? SERVICE_COPYING : SERVICE_READY;
+    return !follows || follower_start(service->follower, fault);
+}
+
 /* The daemon already listens, so that a probe can tell a daemon that is loading from a dead one. */
 static bool load_tensors(server *daemon, wire_fault *fault)
 {
@@ -167,7 +213,9 @@ static bool load_tensors(server *daemon, wire_fault *fault)
                                    .durability = daemon->durability,
                                    .new_id = strtoull(st_state_instance(service->state), NULL, 16),
                                    .failed = exit_for_log,
-                                   .context = &service->log};
+                                   .context = &service->log,
+                                   .follows = daemon->options.follow != NULL,
+                                   .standby = daemon->options.standby};
     if (!options.folder && options.durability != ST_DURABILITY_SNAPSHOT)
         log_line(&service->log, LOG_WARNING, "--durability keeps nothing without --data-dir");
     if (!options.folder)
@@ -175,8 +223,7 @@ static bool load_tensors(server *daemon, wire_fault *fault)
     service->snapshots = st_snapshots_open(st_state_store(service->state), &options, fault);
     if (!service->snapshots)
         return false;
-    service->wal = st_snapshots_wal(service->snapshots);
-    st_state_set_store_id(service->state, st_snapshots_store_id(service->snapshots));
+    service->redo = st_snapshots_redo(service->snapshots);
     log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
              st_state_stats(service->state).tensors);
     return true;
@@ -187,6 +234,7 @@ static void destroy(server *daemon)
     acceptor_stop(&daemon->acceptor);
     listener_close(&daemon->listener);
     transport_destroy(daemon->transport);
+    follower_destroy(daemon->service.follower);
     metrics_destroy(daemon->service.metrics);
     st_snapshots_close(daemon->service.snapshots);
     st_state_destroy(daemon->service.state);
@@ -217,11 +265,11 @@ server *server_start(const server_options *options, wire_fault *fault)
     daemon->options = *options;
     json_set_alloc_funcs(allocate_patiently, free);
     if (!configure(daemon, fault) || !create_state(daemon, fault) || !load_plugins(daemon, fault) ||
-        !start_listening(daemon, fault) || !load_tensors(daemon, fault)) {
+        !start_listening(daemon, fault) || !load_tensors(daemon, fault) ||
+        !start_serving(daemon, fault)) {
         destroy(daemon);
         return NULL;
     }
-    daemon->service.phase = SERVICE_READY;
     sc_runtime *runtime = st_state_runtime(daemon->service.state);
     log_line(&daemon->service.log, LOG_INFO,
              "scatterd %s is ready: %u workers (%s), %" PRIu64 " MiB of memory", sc_version(),
@@ -250,21 +298,12 @@ void server_reload(server *daemon)
         log_line(&service->log, LOG_ERROR, "the old tokens stay: %s", fault.message);
 }
 
-/* Waits until every admitted request is answered and every stream is empty. */
-static bool settle(server *daemon, uint64_t milliseconds)
-{
-    uint64_t deadline_ms = clock_ms() + milliseconds;
-    while (daemon->service.admitted > 0 || !st_state_drain(daemon->service.state, 0)) {
-        if (clock_ms() >= deadline_ms)
-            return false;
-        st_nap();
-    }
-    return true;
-}
-
 static bool drain(server *daemon)
 {
     http_service *service = &daemon->service;
+    follower_stop(service->follower);
+    if (service->phase == SERVICE_COPYING)
+        return true;
     service->phase = SERVICE_DRAINING;
     log_line(&service->log, LOG_INFO, "draining");
     if (settle(daemon, daemon->options.grace_ms))
@@ -277,12 +316,22 @@ static bool drain(server *daemon)
     return false;
 }
 
+/* The next start sweeps the log that they would need. */
+static void await_followers(st_redo *redo)
+{
+    uint64_t deadline_ms = clock_ms() + LAST_RECORDS_MS;
+    while (redo && st_followers_oldest(&redo->followers) < st_wal_end(redo->wal) &&
+           clock_ms() < deadline_ms)
+        st_nap();
+}
+
 bool server_stop(server *daemon)
 {
     bool clean = drain(daemon);
     bool saved = st_snapshots_stop(daemon->service.snapshots);
     if (!clean && daemon->service.snapshots)
         settle(daemon, LAST_REPLIES_MS); /* a request for a snapshot is answered only now */
+    await_followers(daemon->service.redo);
     destroy(daemon);
     return clean && saved;
 }

@@ -2,8 +2,9 @@
  * The whole daemon, apart from the process: main() and tests both assemble it from here.
  *
  * A start makes the store, loads the plug-ins, listens, and then loads the data folder
- * (persist/snapshots.h). Until that is done, all but the health check gets 503. A stop refuses new
- * requests, lets the accepted ones finish, and takes a last checkpoint.
+ * (persist/snapshots.h). Until that is done, all but the health check gets 503. So it does while a
+ * follower (follow/follower.h) has no copy, or loads one. A stop refuses new requests, lets the
+ * accepted ones finish, and takes a last checkpoint.
  */
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
@@ -14,8 +15,8 @@
 typedef struct server server;
 
 /*
- * Listens, loads, and returns once requests are served. `options` is copied, and its strings are
- * borrowed. The caller ignores SIGPIPE. NULL on failure.
+ * Listens, loads, and returns once requests are served or a first copy is under way. `options` is
+ * copied, and its strings are borrowed. The caller ignores SIGPIPE. NULL on failure.
  */
 server *server_start(const server_options *options, wire_fault *fault);
 

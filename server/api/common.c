@@ -63,6 +63,18 @@ bool api_read_query_ttl(http_request *request, double *ttl)
     return api_check_ttl(*ttl, &request->fault);
 }
 
+bool api_check_leads(http_request *request, const char *verb)
+{
+    if (request->caller.asks_follower)
+        return WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
+                         "this daemon is a follower, and only a leader can %s", verb);
+    return request->service->redo ||
+           WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
+                     "this daemon has no log, so it cannot %s: it needs --data-dir, with "
+                     "--durability sync or lazy",
+                     verb);
+}
+
 bool api_check_ignored_fields(http_request *request, const char *const *names, size_t count)
 {
     if (body_is_blank(request))

@@ -28,6 +28,9 @@ static inline bool api_check_no_fields(http_request *request)
     return api_check_ignored_fields(request, NULL, 0);
 }
 
+/* Refuses on a follower, and on a daemon without a log, which cannot `verb`. */
+bool api_check_leads(http_request *request, const char *verb);
+
 /* Adds an object as ?format=meta has it, but for the closing brace. */
 void api_write_members(wire_text *text, const st_tensor_info *tensor);
 

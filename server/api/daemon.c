@@ -1,6 +1,7 @@
 /* The routes about the daemon itself. */
 #include "proto/openapi.h"
 #include "server/api/common.h"
+#include "server/api/role.h"
 #include "server/api/routes.h"
 #include "server/http/admission.h"
 
@@ -55,8 +56,8 @@ bool api_about(http_request *request)
     wire_text *text = &request->text;
     wire_text_printf(text, "{\"version\":\"%s\",\"instance\":\"%s\",", sc_version(),
                      st_state_instance(service->state));
-    wire_text_printf(text, "\"store\":\"%s\",\"durability\":\"%s\",",
-                     st_state_store_id(service->state),
+    role_write_members(text, service);
+    wire_text_printf(text, ",\"durability\":\"%s\",",
                      service->snapshots ? service->options->durability : "none");
     wire_text_printf(text, "\"workers\":%u,\"io_threads\":%" PRIu64 ",\"isa\":\"%s\",",
                      sc_runtime_workers(runtime), service->options->io_threads,

@@ -1,4 +1,5 @@
 /* GET /metrics: the counts of requests, and the daemon's state at this moment. */
+#include "server/api/role.h"
 #include "server/api/routes.h"
 #include "server/http/request.h"
 
@@ -65,7 +66,7 @@ static void write_snapshots(wire_text *text, st_snapshots *snapshots)
 
 static void write_log(wire_text *text, const http_service *service)
 {
-    st_wal_stats stats = st_wal_stats_of(service->wal);
+    st_wal_stats stats = st_wal_stats_of(service->redo->wal);
     st_snapshot_stats folder = st_snapshots_stats(service->snapshots);
     metrics_write_one(text, "log_bytes", "The log since the last checkpoint.",
                       (double)folder.log_bytes);
@@ -97,8 +98,10 @@ static void write_state(wire_text *text, const http_service *service)
     write_store(text, &stats);
     if (service->snapshots)
         write_snapshots(text, service->snapshots);
-    if (service->wal)
+    if (service->redo) {
         write_log(text, service);
+        role_write_metrics(text, service);
+    }
 }
 
 bool api_metrics(http_request *request)

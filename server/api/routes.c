@@ -3,6 +3,7 @@
 #include "server/api/common.h"
 
 #define UPLOAD_PARAMETERS "dtype", "shape", "ttl", "metadata"
+#define FEED_FLAGS (ROUTE_DRAINS | ROUTE_NO_ETAG | ROUTE_OWN)
 #define INFER_FLAGS (ROUTE_BULK | ROUTE_BODY_KEY | ROUTE_CODED)
 
 /* clang-format off */
@@ -10,12 +11,20 @@ const http_route api_routes[] = {
     {"GET",    "/",                           .handle = api_status_page, ROUTE_PROBE},
     {"GET",    "/healthz",                    .handle = api_health, ROUTE_PROBE},
     {"GET",    "/readyz",                     .handle = api_ready, ROUTE_PROBE},
-    {"GET",    "/v1",                         .handle = api_about},
-    {"POST",   "/v1/snapshot",                .handle = api_snapshot, ROUTE_NO_ETAG},
+    {"GET",    "/v1",                         .handle = api_about, ROUTE_OWN},
+    {"POST",   "/v1/snapshot",                .handle = api_snapshot, ROUTE_NO_ETAG | ROUTE_OWN},
     {"GET",    "/v1/export",                  .handle = api_export, ROUTE_NO_ETAG, {"prefix"}},
     {"POST",   "/v1/import",                  .handle = api_import, ROUTE_BULK | ROUTE_NO_ETAG,
                                               {"prefix", "ttl"}, .prepare = api_import_prepare,
                                               .summarize = api_import_answer},
+
+    {"PUT",    "/v1/standby",                 .handle = api_standby, ROUTE_NO_ETAG | ROUTE_OWN},
+    {"POST",   "/v1/promote",                 .handle = api_promote,
+                                              ROUTE_NO_ETAG | ROUTE_OWN | ROUTE_PROMOTES},
+    {"POST",   "/v1/log",                     .handle = api_log, FEED_FLAGS,
+                                              {"follower", "history", "position", "phase", "name",
+                                               "records"}},
+    {"GET",    "/v1/log/files/{name}",        .handle = api_log_file, FEED_FLAGS},
 
     {"POST",   "/v1/ops/{op}",                .handle = api_op_run, ROUTE_BULK, {"format"},
                                               .prepare = api_op_prepare,
@@ -25,8 +34,8 @@ const http_route api_routes[] = {
     {"POST",   "/v1/batch",                   .handle = api_batch_run, ROUTE_BULK | ROUTE_NO_ETAG,
                                               {"format"}, .prepare = api_batch_prepare,
                                               .summarize = api_batch_summary},
-    {"GET",    "/v1/ops",                     .handle = api_op_list},
-    {"GET",    "/v1/ops/{op}",                .handle = api_op_get},
+    {"GET",    "/v1/ops",                     .handle = api_op_list, ROUTE_OWN},
+    {"GET",    "/v1/ops/{op}",                .handle = api_op_get, ROUTE_OWN},
 
     {"POST",   "/v1/executors/{id}/execute",  .handle = api_executor_run, 0, {"format"},
                                               .summarize = api_call_summary},
@@ -59,10 +68,10 @@ const http_route api_routes[] = {
     {"POST",   "/v1/streams/{id}/synchronize", .handle = api_stream_synchronize,
                                               ROUTE_DRAINS | ROUTE_NO_ETAG},
 
-    {"GET",    "/metrics",                    .handle = api_metrics, ROUTE_DRAINS},
-    {"GET",    "/v1/openapi.json",            .handle = api_openapi},
+    {"GET",    "/metrics",                    .handle = api_metrics, ROUTE_DRAINS | ROUTE_OWN},
+    {"GET",    "/v1/openapi.json",            .handle = api_openapi, ROUTE_OWN},
 
-    {"GET",    "/v2",                         .handle = api_inference_about},
+    {"GET",    "/v2",                         .handle = api_inference_about, ROUTE_OWN},
     {"GET",    "/v2/health/live",             .handle = api_inference_live, ROUTE_PROBE},
     {"GET",    "/v2/health/ready",            .handle = api_inference_ready, ROUTE_PROBE},
     {"POST",   "/v2/repository/index",        .handle = api_model_index},

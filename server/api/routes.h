@@ -10,6 +10,12 @@ extern const http_route api_routes[];
 /* daemon.c */
 request_step api_health, api_ready, api_about, api_openapi, api_snapshot;
 
+/* role.c */
+request_step api_standby, api_promote;
+
+/* feed.c */
+request_step api_log, api_log_file;
+
 /* status.c.in */
 request_step api_status_page;
 

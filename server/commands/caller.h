@@ -20,6 +20,7 @@ typedef struct st_rights {
 
 typedef struct st_caller {
     st_rights rights;
+    bool asks_follower;  /* so it may not write, whatever its rights */
     st_receipt *receipt; /* NULL without an idempotency key; its command fills it in */
 
     /* For audit.h. */
@@ -30,8 +31,14 @@ typedef struct st_caller {
     wire_text *written;
 } st_caller;
 
-/* Refuses with WIRE_FORBIDDEN. Every command does this itself, so it only serves to refuse early.
- */
+/* Every command does this itself, so it only serves to refuse early. */
 bool st_caller_may_use(const st_caller *caller, const char *name, bool writes, wire_fault *fault);
+
+/* For `what` concerns every tensor, such as "a snapshot". */
+bool st_caller_may_use_all(const st_caller *caller, bool writes, const char *what,
+                           wire_fault *fault);
+
+/* Refuses a write. Always returns false. */
+bool st_fail_follower(wire_fault *fault);
 
 #endif

@@ -30,9 +30,17 @@ bool st_caller_may_use(const st_caller *caller, const char *name, bool writes, w
                          rights->name, rights->prefix,
                          rights->whole_word ? " and then end, or go on with '.', '_' or '-'" : "",
                          wire_shown(name).text);
-    return !writes || !rights->read_only ||
-           WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
-                     "token \"%s\" may only read, but this would write to a tensor", rights->name);
+    if (writes && rights->read_only)
+        return WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
+                         "token \"%s\" may only read, but this would write to a tensor",
+                         rights->name);
+    return !writes || !caller->asks_follower || st_fail_follower(fault);
+}
+
+bool st_fail_follower(wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_CONFLICT, NULL,
+                     "this daemon is a follower, which only reads: send writes to its leader");
 }
 
 /* No name has this. In a receipt's scope it stands for names that differ in a letter or a digit. */
@@ -100,12 +108,13 @@ bool st_gate_owns(const st_caller *caller, uint64_t owner, const char *what, wir
                      what, rights->name);
 }
 
-bool st_gate_writes_all(const st_caller *caller, const char *what, wire_fault *fault)
+bool st_caller_may_use_all(const st_caller *caller, bool writes, const char *what,
+                           wire_fault *fault)
 {
     const st_rights *rights = &caller->rights;
-    note_use(caller, ANY_WORD, true);
-    return (!rights->read_only && !rights->prefix[0]) ||
+    note_use(caller, ANY_WORD, writes);
+    return (!(writes && rights->read_only) && !rights->prefix[0]) ||
            WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
-                     "%s needs a token that may write every tensor, which \"%s\" may not", what,
-                     rights->name);
+                     "%s needs a token that may %s every tensor, which \"%s\" may not", what,
+                     writes ? "write" : "read", rights->name);
 }

@@ -30,9 +30,6 @@ void st_gate_scan(const st_caller *caller, st_scan *scan);
 /* For an "executor" or a "stream" that `owner` made. */
 bool st_gate_owns(const st_caller *caller, uint64_t owner, const char *what, wire_fault *fault);
 
-/* For what acts on all tensors at once. */
-bool st_gate_writes_all(const st_caller *caller, const char *what, wire_fault *fault);
-
 #ifndef ST_BUILDING_GATE
 #pragma GCC poison st_claims_open st_entry_open st_store_find st_store_find_id st_store_next       \
     st_scan_begin

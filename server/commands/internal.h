@@ -16,8 +16,6 @@ enum { ST_INSTANCE_DIGITS = 16 };
 struct st_state {
     st_limits limits;
     char instance[ST_INSTANCE_DIGITS + 1];
-    char store_id[ST_INSTANCE_DIGITS + 1];
-    uint64_t store_number; /* the same, as a number */
     st_memory *memory;
     st_store *store;
     sc_runtime *pools[ST_POOL_COUNT]; /* calls are planned on that of the workers */

@@ -99,7 +99,7 @@ bool st_id_create(st_id *id, wire_fault *fault)
     return true;
 }
 
-static char *write_hex(char *out, uint64_t value, int digits)
+char *st_write_hex(char *out, uint64_t value, int digits)
 {
     while (digits-- > 0)
         *out++ = "0123456789abcdef"[value >> 4 * digits & 15];
@@ -111,8 +111,9 @@ void st_tensor_stamp(const st_state *state, st_version version, st_tensor_info *
 {
     assert(version.number > 0);
     info->version = version;
-    char *out = write_hex(stpcpy(info->etag, "\""), version.history ^ state->store_number, 16);
-    out = write_hex(stpcpy(out, "-"), version.number, 16 - __builtin_clzll(version.number) / 4);
+    char *out =
+        st_write_hex(stpcpy(info->etag, "\""), version.history ^ st_store_id(state->store), 16);
+    out = st_write_hex(stpcpy(out, "-"), version.number, 16 - __builtin_clzll(version.number) / 4);
     stpcpy(out, "\"");
 }
 

@@ -122,6 +122,9 @@ bool st_result_add_items(st_state *state, size_t count, st_result *result);
 
 bool st_id_create(st_id *id, wire_fault *fault);
 
+/* Returns the end of what it wrote, which has no NUL. */
+char *st_write_hex(char *out, uint64_t value, int digits);
+
 /* Sets the version and the ETag. */
 void st_tensor_stamp(const st_state *state, st_version version, st_tensor_info *info);
 

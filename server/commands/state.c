@@ -24,8 +24,7 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
     } drawn;
     if (getentropy(&drawn, sizeof drawn) != 0)
         return WIRE_FAIL(fault, WIRE_BUG, NULL, "the system gives no random numbers");
-    st_state_set_store_id(state, drawn.instance);
-    memcpy(state->instance, state->store_id, sizeof state->instance);
+    snprintf(state->instance, sizeof state->instance, "%016" PRIx64, drawn.instance);
 
     state->memory = st_memory_create(state->limits.memory);
     state->executors = st_executors_create(drawn.seed);
@@ -33,8 +32,8 @@ static bool start(st_state *state, unsigned workers, wire_fault *fault)
     if (!state->memory || !state->executors || !state->streams)
         return fail_to_allocate(fault);
     const st_limits *limits = &state->limits;
-    st_store_options store = {limits->tensors, limits->key_bytes, limits->key_ttl_ms, drawn.seed,
-                              drawn.history};
+    st_store_options store = {limits->tensors, limits->key_bytes, limits->key_ttl_ms,
+                              drawn.seed,      drawn.history,     drawn.instance};
     state->store = st_store_create(state->memory, &store, fault);
     if (!state->store)
         return false;
@@ -112,15 +111,11 @@ const char *st_state_instance(const st_state *state)
     return state->instance;
 }
 
-const char *st_state_store_id(const st_state *state)
+st_store_name st_state_store_id(const st_state *state)
 {
-    return state->store_id;
-}
-
-void st_state_set_store_id(st_state *state, uint64_t id)
-{
-    state->store_number = id;
-    snprintf(state->store_id, sizeof state->store_id, "%016" PRIx64, id);
+    st_store_name name = {""};
+    st_write_hex(name.text, st_store_id(state->store), ST_INSTANCE_DIGITS);
+    return name;
 }
 
 st_stats st_state_stats(st_state *state)
@@ -172,7 +167,7 @@ void st_state_save(st_state *state, const st_caller *caller, st_snapshots *snaps
 {
     static const wire_fault stopping = {WIRE_UNAVAILABLE, .message = "the server is stopping"};
     st_result_begin(state, caller, result);
-    save *self = st_gate_writes_all(caller, "a snapshot", &result->fault)
+    save *self = st_caller_may_use_all(caller, true, "a snapshot", &result->fault)
                      ? st_memory_zeroed(state->memory, sizeof *self, &result->fault)
                      : NULL;
     if (!self) {

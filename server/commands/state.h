@@ -46,9 +46,12 @@ void st_state_submit(st_state *state, st_pool pool, sc_job *job);
 /* Hexadecimal, and new at each start. */
 const char *st_state_instance(const st_state *state);
 
-/* The instance, unless a folder has given one that outlasts restarts. Set it before any command. */
-const char *st_state_store_id(const st_state *state);
-void st_state_set_store_id(st_state *state, uint64_t id);
+typedef struct st_store_name {
+    char text[sizeof "0123456789abcdef"];
+} st_store_name;
+
+/* The instance, unless a folder has given one that outlasts restarts. */
+st_store_name st_state_store_id(const st_state *state);
 
 st_stats st_state_stats(st_state *state);
 

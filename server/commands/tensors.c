@@ -253,6 +253,8 @@ void st_tensor_get(st_state *state, const st_caller *caller, const char *name, c
         bool found = st_gate_find(state->store, caller, name, false, &table, &result->fault);
         st_tensor *tensor = st_tensor_hold(st_tensor_part(table, wire_part_of(name)));
         found = found && look_at(state, tensor, name, rows, condition, result);
+        result->logged_at = st_store_logged_at(state->store, table);
+        result->dated = true;
         st_store_unlock(state->store);
         if (found)
             st_tensor_copy_metadata(tensor, &result->tensor, &result->fault);

@@ -1,5 +1,7 @@
 #include "server/common/file.h"
 
+#include "proto/text/unicode.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,4 +26,23 @@ bool file_read(const char *path, wire_text *text, wire_fault *fault)
         fclose(file);
     return (file && !failure) ||
            WIRE_FAIL(fault, WIRE_INVALID, NULL, "cannot read %s: %s", path, strerror(failure));
+}
+
+/* Zero bytes are ignored, so that a file may end in one, or lack the last one of its UTF-16. */
+bool file_read_text(const char *path, wire_text *text, wire_fault *fault)
+{
+    wire_text file = {0}, converted = {0};
+    bool done = file_read(path, &file, fault);
+    wire_span decoded = {file.at, file.size + file.size % 2};
+    done = done &&
+           (wire_decode_text(&decoded, &converted, fault) || wire_fail_within(fault, path)) &&
+           (wire_text_reserve(text, decoded.size + 1) || WIRE_FAIL_MEMORY(fault, path));
+    for (size_t i = 0; done && i < decoded.size; i++)
+        if (decoded.at[i] != '\0')
+            text->at[text->size++] = decoded.at[i];
+    if (done)
+        text->at[text->size] = '\0';
+    wire_text_release(&converted);
+    wire_text_release(&file);
+    return done;
 }

@@ -8,4 +8,7 @@
 /* Reads up to 1 MiB into an empty `text`, with a NUL after it. Release it also on failure. */
 bool file_read(const char *path, wire_text *text, wire_fault *fault);
 
+/* The same for text, as editors save it, with no zero byte left in it. */
+bool file_read_text(const char *path, wire_text *text, wire_fault *fault);
+
 #endif

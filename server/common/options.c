@@ -16,7 +16,7 @@
 #define YEAR_MS (UINT64_C(365) * 86400000)
 
 typedef enum option_kind { TEXT, SWITCH, COUNT, SIZE, TIME } option_kind;
-typedef enum option_group { GENERAL, ACCESS, LIMITS } option_group;
+typedef enum option_group { GENERAL, FOLLOWERS, ACCESS, LIMITS } option_group;
 
 typedef struct option {
     const char *flag;
@@ -52,6 +52,17 @@ static const option table[] = {
     {"log-format", GENERAL, TEXT, AT(log_format), "FORMAT", "text", 0, 0, "text or json"},
     {"log-requests", GENERAL, SWITCH, AT(log_requests), "", NULL, 0, 0,
      "log a line for each request"},
+
+    {"follow", FOLLOWERS, TEXT, AT(follow), "URL", NULL, 0, 0,
+     "keep a copy of this leader's tensors, and serve reads from it"},
+    {"follow-as", FOLLOWERS, TEXT, AT(follow_as), "NAME", NULL, 0, 0,
+     "the name by which the leader can make this follower its standby"},
+    {"follow-token-file", FOLLOWERS, TEXT, AT(follow_token_file), "FILE", NULL, 0, 0,
+     "send the leader the token in this file"},
+    {"follow-ca-file", FOLLOWERS, TEXT, AT(follow_ca_file), "FILE", NULL, 0, 0,
+     "trust these PEM authorities for the leader, and no others"},
+    {"standby", FOLLOWERS, TEXT, AT(standby), "NAME", NULL, 0, 0,
+     "for a new folder: answer no write until this follower has it"},
 
     {"token-file", ACCESS, TEXT, AT(token_file), "FILE", NULL, 0, 0,
      "require the bearer token in this file (or set SCATTERD_TOKEN)"},
@@ -98,7 +109,7 @@ static const option table[] = {
 };
 
 static const char *const group_titles[] = {
-    [GENERAL] = "Options", [ACCESS] = "Access", [LIMITS] = "Limits"};
+    [GENERAL] = "Options", [FOLLOWERS] = "Followers", [ACCESS] = "Access", [LIMITS] = "Limits"};
 
 static const struct {
     bool (*parse)(const char *text, uint64_t *value);

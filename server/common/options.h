@@ -20,6 +20,12 @@ typedef struct server_options {
     const char *log_format;
     bool log_requests;
 
+    const char *follow;
+    const char *follow_as;
+    const char *follow_token_file;
+    const char *follow_ca_file;
+    const char *standby;
+
     const char *token; /* from SCATTERD_TOKEN; it has no flag, since arguments are public */
     const char *token_file;
     const char *access_file;

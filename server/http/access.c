@@ -1,5 +1,7 @@
 #include "server/http/access.h"
 
+#include "server/common/secret.h"
+
 #include <arpa/inet.h>
 #include <string.h>
 #include <strings.h>
@@ -64,7 +66,7 @@ bool access_check_token(http_access *access, const char *authorization, st_right
         return WIRE_FAIL(fault, WIRE_UNAUTHORIZED, NULL,
                          "this daemon needs a token: send \"Authorization: Bearer TOKEN\"");
     pthread_rwlock_rdlock(&access->lock);
-    const st_rights *found = tokens_find(&access->tokens, tokens_trim(authorization + 7));
+    const st_rights *found = tokens_find(&access->tokens, secret_trim(authorization + 7));
     if (found)
         *rights = *found;
     pthread_rwlock_unlock(&access->lock);
@@ -114,7 +116,7 @@ static bool is_own_host(const http_access *access, wire_span authority)
 {
     wire_span name = name_of(authority);
     return is_loopback_name(name) || is_allowed_name(access, name) ||
-           same_name(name, name_of(tokens_trim(access->options->listen)));
+           same_name(name, name_of(secret_trim(access->options->listen)));
 }
 
 static bool is_own_origin(const http_access *access, const char *origin, const char *host)
@@ -122,9 +124,9 @@ static bool is_own_origin(const http_access *access, const char *origin, const c
     const char *separator = strstr(origin, "://");
     if (!separator)
         return false;
-    wire_span authority = tokens_trim(separator + 3);
+    wire_span authority = secret_trim(separator + 3);
     return is_allowed_name(access, name_of(authority)) ||
-           (host && same_name(authority, tokens_trim(host)) && is_own_host(access, authority));
+           (host && same_name(authority, secret_trim(host)) && is_own_host(access, authority));
 }
 
 bool access_check_browser(const http_access *access, const char *host, const char *origin,
@@ -132,7 +134,7 @@ bool access_check_browser(const http_access *access, const char *host, const cha
 {
     if (access->needs_token)
         return true;
-    if (host && access->checks_host && !is_own_host(access, tokens_trim(host)))
+    if (host && access->checks_host && !is_own_host(access, secret_trim(host)))
         return WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL,
                          "Host is \"%s\", but without a token only localhost and --allow-hosts are "
                          "served",

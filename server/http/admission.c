@@ -52,19 +52,42 @@ static bool check_instance(http_request *request)
 static bool check_store(http_request *request)
 {
     const char *expected = request_header(request, "Scatterd-Store");
-    if (!expected || request->service->phase == SERVICE_LOADING)
+    if (!expected || (!request->admitted && request->service->phase < SERVICE_READY))
         return true;
-    const char *store = st_state_store_id(request->service->state);
-    return strcmp(expected, store) == 0 ||
+    st_store_name store = st_state_store_id(request->service->state);
+    return strcmp(expected, store.text) == 0 ||
            WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
                      "Scatterd-Store is \"%s\", but this is %s: another daemon, or a restart that "
                      "may have lost answered writes",
-                     wire_shown(expected).text, store);
+                     wire_shown(expected).text, store.text);
+}
+
+static bool read_min_position(http_request *request)
+{
+    const char *text = request->admitted ? request_header(request, "Scatterd-Min-Position") : NULL;
+    return !text || quantity_parse_count(text, &request->min_position) ||
+           WIRE_FAIL(&request->fault, WIRE_INVALID, "Scatterd-Min-Position",
+                     "Scatterd-Min-Position is \"%s\", but must be a whole number, as "
+                     "Scatterd-Position gives it",
+                     wire_shown(text).text);
+}
+
+/* Only a caller with a token is told why the copy does not come. */
+static bool fail_copying(http_request *request)
+{
+    unsigned flags = request->route ? request->route->flags : 0;
+    follower_status status = follower_status_of(request->service->follower);
+    bool explains = status.fault.cause != WIRE_OK && !(flags & ROUTE_PROBE);
+    return WIRE_FAIL(&request->fault, flags & ROUTE_PROMOTES ? WIRE_CONFLICT : WIRE_UNAVAILABLE,
+                     NULL, "the daemon is making its first copy of its leader%s%.370s",
+                     explains ? ", and cannot: " : "", explains ? status.fault.message : "");
 }
 
 bool admission_check_ready(http_request *request)
 {
     service_phase phase = request->service->phase;
+    if (phase == SERVICE_COPYING)
+        return fail_copying(request);
     return phase == SERVICE_READY ||
            WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, NULL, "the daemon is %s",
                      phase == SERVICE_LOADING ? "loading" : "draining");
@@ -86,6 +109,7 @@ static bool check_capacity(http_request *request, unsigned flags)
                         admission_check_ready(request);
     if (!request->admitted)
         service->admitted--;
+    request->caller.asks_follower = request->admitted && service_follows(service);
     return request->admitted;
 }
 
@@ -177,5 +201,6 @@ bool admission_check(http_request *request)
     unsigned flags = match.route ? match.route->flags : 0;
     return check_access(request, flags) && check_instance(request) &&
            check_capacity(request, flags) && check_store(request) && check_route(request, &match) &&
-           check_tensor(request) && check_meaning(request, flags) && check_body(request, flags);
+           check_tensor(request) && check_meaning(request, flags) && read_min_position(request) &&
+           check_body(request, flags);
 }

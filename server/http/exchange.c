@@ -7,6 +7,7 @@
  *                 (HASHING)                 ^            |                     -> REPLYING
  *                                           +------------+-> OFFLOADING -> RUNNING, in a pool
  *                                                        +-> AWAITING -> COMPLETED, as RUNNING
+ *                                                        +-> WAITING -> RUNNING
  *
  * A refusal in any state leads to CONCLUDING. These invariants hold:
  *
@@ -17,7 +18,7 @@
  * - Every reply is concluded exactly once, on the I/O thread, before any of it is sent. That is so
  *   even if the client has gone after its operation completed, since a repeat is due the reply.
  * - No reply is sent before the log is safe as far as the reply may show. That goes for reads,
- *   refusals and repeats too.
+ *   refusals and repeats too. If a standby stays away, the connection is closed in the end.
  */
 #include "server/http/exchange.h"
 
@@ -26,9 +27,11 @@
 #include "server/http/body.h"
 #include "server/http/clock.h"
 #include "server/http/idempotency.h"
+#include "server/http/standing.h"
 #include "server/http/trace.h"
 
 #include <assert.h>
+#include <inttypes.h>
 
 typedef enum exchange_state {
     ADMITTING,   /* the headers are in */
@@ -42,10 +45,14 @@ typedef enum exchange_state {
     OFFLOADING,  /* `next` runs in a pool */
     AWAITING,    /* an operation is under way on request->result */
     COMPLETED,   /* it is over, and `next` runs if it succeeded */
+    WAITING,     /* `next` runs once request->waiter is due */
     CONCLUDING,  /* there is an answer or a fault */
     FLUSHING,    /* the reply is final, but shows changes that a crash could still take back */
     REPLYING,    /* the reply is final; what is left of the body is dropped */
 } exchange_state;
+
+#define CATCHING_UP (5 * ST_SECOND) /* for Scatterd-Min-Position */
+#define LOOK_AGAIN (ST_SECOND / 2)  /* at a reply that waits for the log */
 
 enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
 
@@ -70,6 +77,20 @@ bool request_offload(http_request *request, st_pool pool, request_step *next)
 bool request_await(http_request *request, request_step *next)
 {
     return continue_with(request, AWAITING, next);
+}
+
+bool request_wait(http_request *request, st_level level, uint64_t position, uint64_t deadline,
+                  request_step *next)
+{
+    request->waiter = (st_waiter){level, position, .deadline = deadline};
+    return continue_with(request, WAITING, next);
+}
+
+void request_leave(http_request *request)
+{
+    if (request->admitted)
+        request->service->admitted--;
+    request->admitted = false;
 }
 
 bool request_idempotent(http_request *request, const char *key, request_step *next)
@@ -108,6 +129,21 @@ static void submit(http_request *request, void (*run)(sc_job *job))
     pause_connection(request);
     request->job.run = run;
     st_state_submit(request->service->state, request->pool, &request->job);
+}
+
+static bool has_reached(const http_request *request)
+{
+    const st_waiter *waiter = &request->waiter;
+    return waiter->position <= st_wal_reached(request->service->redo->wal, waiter->level);
+}
+
+/* Likewise for the log. */
+static void await_log(http_request *request)
+{
+    pause_connection(request);
+    request->waiter.wake = resume_connection;
+    request->waiter.context = request;
+    st_wal_await(request->service->redo->wal, &request->waiter);
 }
 
 /* The work of each state */
@@ -154,8 +190,6 @@ static void conclude(http_request *request)
     idempotency_end(request);
     release_input(request);
     reply_header(&request->reply, "Scatterd-Instance", st_state_instance(request->service->state));
-    if (request->service->phase != SERVICE_LOADING)
-        reply_header(&request->reply, "Scatterd-Store", st_state_store_id(request->service->state));
     trace_add_headers(request);
     /* The key has the uncompressed reply, since a repeat may accept another coding. */
     if (request->reply.status == 200 && request->route->flags & ROUTE_CODED) {
@@ -166,19 +200,74 @@ static void conclude(http_request *request)
     }
 }
 
+static exchange_state release_reply(http_request *request)
+{
+    standing_add_headers(request);
+    return REPLYING;
+}
+
 /* Only an admitted request has seen any tensor. One that is too large must not be read to its end.
  */
 static exchange_state hold_reply(http_request *request)
 {
-    st_wal *wal = request->admitted ? request->service->wal : NULL;
-    if (!wal || request->fault.cause == WIRE_TOO_LARGE)
-        return REPLYING;
+    st_redo *redo = request->admitted ? request->service->redo : NULL;
+    wire_cause cause = request->fault.cause;
+    if (!redo || cause == WIRE_TOO_LARGE || cause == WIRE_UNAVAILABLE)
+        return release_reply(request);
     const st_result *result = &request->result;
+    bool shows_tensors = request->route && !(request->route->flags & ROUTE_OWN);
     request->waiter =
-        (st_wal_waiter){.position = result->dated ? result->logged_at : st_wal_end(wal),
-                        .wake = resume_connection,
-                        .context = request};
+        (st_waiter){shows_tensors ? ST_SAFE : ST_KEPT,
+                    .position = result->dated ? result->logged_at : st_wal_end(redo->wal)};
     return FLUSHING;
+}
+
+/* Only a standby can keep a reply waiting without end. A refusal would say that nothing changed. */
+static bool gives_up(http_request *request, uint64_t now)
+{
+    const http_service *service = request->service;
+    const st_waiter *waiter = &request->waiter;
+    return waiter->deadline > 0 &&
+           waiter->position <= st_wal_reached(service->redo->wal, ST_KEPT) &&
+           (now - request->concluded_ns > service->options->idle_timeout_ms * (ST_SECOND / 1000) ||
+            request->connection->has_gone(request->connection));
+}
+
+static bool flush(http_request *request)
+{
+    bool is_safe = has_reached(request);
+    if (!is_safe && !request->may_wait)
+        return false;
+    uint64_t now = is_safe ? 0 : st_now();
+    request->is_dropped = !is_safe && gives_up(request, now);
+    if (is_safe || request->is_dropped) {
+        request->state = release_reply(request);
+        return true;
+    }
+    request->concluded_ns = request->waiter.deadline ? request->concluded_ns : now;
+    request->waiter.deadline = now + LOOK_AGAIN;
+    await_log(request);
+    return false;
+}
+
+static bool check_position(http_request *request)
+{
+    const st_redo *redo = request->service->redo;
+    uint64_t wanted = request->min_position,
+             reached = redo ? st_wal_reached(redo->wal, ST_SAFE) : 0;
+    request->min_position = 0;
+    return reached >= wanted ? continue_with(request, RECEIVED, NULL)
+                             : WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, "Scatterd-Min-Position",
+                                         "Scatterd-Min-Position is %" PRIu64
+                                         ", but this daemon has come only as far as %" PRIu64,
+                                         wanted, reached);
+}
+
+static bool catch_up(http_request *request)
+{
+    return request->service->redo ? request_wait(request, ST_SAFE, request->min_position,
+                                                 st_now() + CATCHING_UP, check_position)
+                                  : continue_with(request, RUNNING, check_position);
 }
 
 /*
@@ -296,6 +385,8 @@ static bool step(http_request *request)
         request->state = prepare(request);
         return true;
     case RECEIVED:
+        if (request->min_position > 0 && !has_failed(request))
+            return catch_up(request);
         if (request->body.coding == CODING_IDENTITY)
             return continue_with(request, CLAIMING, request->route->handle);
         return request_offload(request, st_pool_for_bytes(request->body.size * USUAL_INFLATION),
@@ -325,6 +416,11 @@ static bool step(http_request *request)
             request->fault = request->result.fault;
         assert(request->state == CONCLUDING);
         return true;
+    case WAITING:
+        if (has_reached(request) || st_now() >= request->waiter.deadline)
+            return continue_with(request, RUNNING, request->next);
+        await_log(request);
+        return false;
     case CONCLUDING:
         if (request->paused) {
             resume_connection(request);
@@ -334,15 +430,7 @@ static bool step(http_request *request)
         request->state = hold_reply(request);
         return true;
     case FLUSHING:
-        if (st_wal_is_safe(request->service->wal, request->waiter.position)) {
-            request->state = REPLYING;
-            return true;
-        }
-        if (request->may_wait) {
-            pause_connection(request);
-            st_wal_await(request->service->wal, &request->waiter);
-        }
-        return false;
+        return flush(request);
     case ADMITTING:
     case RECEIVING:
     case HASHING:
@@ -399,6 +487,7 @@ bool exchange_begin(http_request *request, http_service *service, http_connectio
     request->headers.allocator = &request->scratch.allocator;
     request->headers.count = 0;
     request->caller.rights = no_rights;
+    request->caller.asks_follower = false;
     request->caller.receipt = NULL;
     bool framed = connection->read_headers(connection, &request->headers, &request->fault) &&
                   admission_check_framing(request);
@@ -493,6 +582,5 @@ void exchange_finish(http_request *request, bool delivered)
     headers_release(&request->headers);
     st_buffer_release(request_memory(request), &request->batch.buffer);
     st_result_release(&request->result);
-    if (request->admitted)
-        request->service->admitted--;
+    request_leave(request);
 }

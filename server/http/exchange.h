@@ -24,6 +24,16 @@ bool request_offload(http_request *request, st_pool pool, request_step *next);
  */
 bool request_await(http_request *request, request_step *next);
 
+/* Runs `next` once the log has reached the position, or else at the deadline. */
+bool request_wait(http_request *request, st_level level, uint64_t position, uint64_t deadline,
+                  request_step *next);
+
+/*
+ * Stops counting as admitted, so that neither a drain nor the loading of a copy waits for it, and
+ * its reply does not wait for the log. Only a leader's log is sure to outlast it from then on.
+ */
+void request_leave(http_request *request);
+
 /*
  * For an idempotency key in the body (ROUTE_BODY_KEY): runs `next`, or replays the first reply if
  * `key` has been used. An Idempotency-Key header needs no such call, and takes precedence.
@@ -44,7 +54,7 @@ bool exchange_admit(http_request *request);
 
 void exchange_feed(http_request *request, const void *bytes, size_t size);
 
-/* True if request->reply is final. Before the body's end it can only be a refusal. */
+/* True if request->reply is final, or `is_dropped`. Before the body's end it is a refusal. */
 bool exchange_has_reply(const http_request *request);
 
 /* After the body. False if the connection was paused: call again once it has been resumed. */

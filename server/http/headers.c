@@ -30,6 +30,7 @@ static const known_header known[] = {
     {NAME("Origin"), REFUSE_IF_DIFFERENT},
     {NAME("Range"), REFUSE_IF_DIFFERENT},
     {NAME("Scatterd-Instance"), REFUSE_IF_DIFFERENT},
+    {NAME("Scatterd-Min-Position"), REFUSE_IF_DIFFERENT},
     {NAME("Scatterd-Store"), REFUSE_IF_DIFFERENT},
     {NAME(WIRE_HEADER_JSON_LENGTH), REFUSE_IF_DIFFERENT},
     {NAME("Accept-Encoding"), JOIN},

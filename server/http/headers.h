@@ -8,7 +8,7 @@
 #include "proto/text/fault.h"
 #include "proto/text/text.h"
 
-enum { HEADERS_KNOWN = 19 };
+enum { HEADERS_KNOWN = 20 };
 
 typedef struct http_header {
     const char *name;

@@ -113,8 +113,10 @@ static bool repeat(http_request *request, const st_key *key)
         (first.head.size == 0 && !request->route->summarize))
         return WIRE_FAIL(&request->fault, WIRE_BUG, NULL,
                          "the key's receipt does not fit its route");
-    if (receipt.scope[0] &&
-        !st_caller_may_use(&request->caller, receipt.scope, receipt.writes, &ignored))
+    if (request->caller.asks_follower && first.head.size == 0) /* only a write has no reply kept */
+        return st_fail_follower(&request->fault);
+    st_caller rights = {.rights = request->caller.rights};
+    if (receipt.scope[0] && !st_caller_may_use(&rights, receipt.scope, receipt.writes, &ignored))
         return WIRE_FAIL(&request->fault, WIRE_FORBIDDEN, NULL,
                          "this request has taken effect under its idempotency key, but token "
                          "\"%s\" no longer has the rights that it needed",

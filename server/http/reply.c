@@ -14,6 +14,15 @@ void reply_header(http_reply *reply, const char *name, const char *value)
     reply->headers_size += name_size + value_size;
 }
 
+void reply_number(http_reply *reply, const char *name, uint64_t number)
+{
+    char digits[24] = "", *at = digits + sizeof digits - 1;
+    do
+        *--at = (char)('0' + number % 10);
+    while (number /= 10);
+    reply_header(reply, name, at);
+}
+
 bool reply_next_header(const http_reply *reply, size_t *position, const char **name,
                        const char **value)
 {

@@ -31,6 +31,7 @@ typedef struct http_reply {
 
 /* The value is copied. It must be the daemon's own text, or checked to be printable. */
 void reply_header(http_reply *reply, const char *name, const char *value);
+void reply_number(http_reply *reply, const char *name, uint64_t number);
 
 /* For listing: start with *position 0. False past the last. */
 bool reply_next_header(const http_reply *reply, size_t *position, const char **name,

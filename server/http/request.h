@@ -23,6 +23,8 @@ struct http_connection {
     void (*pause)(http_connection *self);
     /* From any thread, which must then leave the connection and its request alone. */
     void (*resume)(http_connection *self);
+    /* Whether the client has hung up, which nothing else notices while it is paused. */
+    bool (*has_gone)(http_connection *self);
     char address[sizeof((st_caller *)0)->address]; /* the client's */
     bool surplus;                                  /* it is past --max-connections */
 };
@@ -110,7 +112,10 @@ struct http_request {
     sc_job job;
     request_idempotency idempotency;
     request_batch batch;
-    st_wal_waiter waiter;
+    st_waiter waiter;
+    uint64_t min_position; /* that it has yet to wait for */
+    uint64_t concluded_ns; /* when its reply began to wait */
+    bool is_dropped;       /* its outcome is in doubt, so it gets no reply */
     bool admitted;
     bool paused;
     bool may_wait; /* for the log; until the body has ended, the transport cannot pause */

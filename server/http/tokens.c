@@ -2,6 +2,7 @@
 
 #include "proto/text/unicode.h"
 #include "server/common/file.h"
+#include "server/common/secret.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -9,8 +10,6 @@
 #include <strings.h>
 #include <unistd.h>
 #include <xxhash.h>
-
-enum { LONGEST_TOKEN = 4096 };
 
 enum { NAME, SECRET, MODE, PREFIX, FIELD_COUNT };
 
@@ -23,15 +22,6 @@ typedef struct token {
 } token;
 
 /* The set */
-
-wire_span tokens_trim(const char *text)
-{
-    static const char space[] = " \t\r\n";
-    wire_span span = {text + strspn(text, space), 0};
-    for (span.size = strlen(span.at); span.size && strchr(space, span.at[span.size - 1]);)
-        span.size--;
-    return span;
-}
 
 static int compare_hashes(const void *left, const void *right)
 {
@@ -69,19 +59,6 @@ void tokens_release(token_set *set)
     *set = (token_set){0};
 }
 
-static bool check_secret(wire_span secret, wire_fault *fault)
-{
-    if (secret.size == 0 || secret.size > LONGEST_TOKEN)
-        return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                         "the token has %zu characters, but must have 1 to %d", secret.size,
-                         LONGEST_TOKEN);
-    for (size_t i = 0; i < secret.size; i++)
-        if (secret.at[i] < ' ' || secret.at[i] > '~')
-            return WIRE_FAIL(fault, WIRE_INVALID, NULL,
-                             "the token must be one line of printable ASCII");
-    return true;
-}
-
 static bool check_new(const token_set *set, const token *added, wire_fault *fault)
 {
     for (const token *old = set->tokens; old < set->tokens + set->count; old++) {
@@ -100,7 +77,7 @@ static bool add(token_set *set, wire_span secret, const st_rights *rights, unsig
 {
     token added = {XXH3_64bits_withSeed(secret.at, secret.size, set->seed), .size = secret.size,
                    .line = line, .rights = *rights};
-    if (!check_secret(secret, fault) || (set->count > 0 && !check_new(set, &added, fault)))
+    if (!secret_check(secret, fault) || (set->count > 0 && !check_new(set, &added, fault)))
         return false;
     token *grown = realloc(set->tokens, (set->count + 1) * sizeof *grown);
     set->tokens = grown ? grown : set->tokens;
@@ -177,7 +154,7 @@ static bool parse_line(token_set *set, char *line, unsigned number, wire_fault *
     size_t count = split_fields(line, fields);
     st_rights rights = {0};
     if (count == 0 || (read_rights(fields, count, &rights, fault) &&
-                       add(set, tokens_trim(fields[SECRET]), &rights, number, fault)))
+                       add(set, secret_trim(fields[SECRET]), &rights, number, fault)))
         return true;
     char place[32];
     snprintf(place, sizeof place, "line %u", number);
@@ -206,29 +183,17 @@ bool tokens_parse(token_set *set, char *text, wire_fault *fault)
 static bool add_full_token(token_set *set, const char *text, wire_fault *fault)
 {
     static const st_rights everything = {.name = "(full access)"}; /* no line can have this name */
-    return add(set, tokens_trim(text), &everything, 0, fault);
+    return add(set, secret_trim(text), &everything, 0, fault);
 }
 
-/* Zero bytes are ignored, so that a file may end in one, or lack the last one of its UTF-16. */
 static bool read_file(token_set *set, const char *path, bool is_access_file, wire_fault *fault)
 {
-    wire_text file = {0};
-    wire_text converted = {0};
-    bool done = file_read(path, &file, fault);
-    wire_span text = {file.at, file.size + file.size % 2};
-    done = done && (wire_decode_text(&text, &converted, fault) || wire_fail_within(fault, path));
-    if (done) {
-        char *start = (char *)text.at; /* in one of our two buffers */
-        char *end = start;
-        for (size_t i = 0; i < text.size; i++)
-            if (start[i] != '\0')
-                *end++ = start[i];
-        *end = '\0';
-        done = is_access_file ? tokens_parse(set, start, fault) : add_full_token(set, start, fault);
-        done = done || wire_fail_within(fault, path);
-    }
-    wire_text_release(&converted);
-    wire_text_release(&file);
+    wire_text text = {0};
+    bool done = file_read_text(path, &text, fault) &&
+                ((is_access_file ? tokens_parse(set, text.at, fault)
+                                 : add_full_token(set, text.at, fault)) ||
+                 wire_fail_within(fault, path));
+    wire_text_release(&text);
     return done;
 }
 

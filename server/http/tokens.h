@@ -24,7 +24,4 @@ void tokens_release(token_set *set);
 /* NULL if it is no token. Its time does not depend on how much of a token `given` has right. */
 const st_rights *tokens_find(const token_set *set, wire_span given);
 
-/* Without the white space around it. */
-wire_span tokens_trim(const char *text);
-
 #endif

@@ -17,6 +17,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <microhttpd.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -143,6 +144,12 @@ static void resume_connection(http_connection *base)
     transport->resuming--;
 }
 
+static bool has_gone(http_connection *base)
+{
+    struct pollfd socket = {((net_connection *)base)->watch.socket, .events = POLLRDHUP};
+    return poll(&socket, 1, 0) > 0;
+}
+
 /* Replies */
 
 static ssize_t on_pull(void *context, uint64_t position, char *out, size_t capacity)
@@ -194,6 +201,8 @@ static bool add_headers(net_connection *self, const http_reply *reply,
 static enum MHD_Result send_reply(net_connection *self)
 {
     if (self->refusing && !watchdog_withdraw(&self->transport->watchdog, &self->watch))
+        return MHD_NO;
+    if (self->request.is_dropped)
         return MHD_NO;
     const http_reply *reply = &self->request.reply;
     struct MHD_Response *response = create_response(self, reply);
@@ -358,7 +367,7 @@ static net_connection *create_connection(http_transport *transport, struct MHD_C
     self->handle = handle;
     int socket = MHD_get_connection_info(handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     size_t open = watchdog_add(&transport->watchdog, &self->watch, socket, WATCH_NEVER);
-    self->base = (http_connection){read_headers, pause_connection, resume_connection,
+    self->base = (http_connection){read_headers, pause_connection, resume_connection, has_gone,
                                    .surplus = open > options_of(self)->max_connections};
     describe_client(handle, socket, self->base.address, sizeof self->base.address);
     allow_time(self, options_of(self)->idle_timeout_ms);
@@ -457,12 +466,17 @@ http_transport *transport_create(http_service *service, wire_fault *fault)
     return NULL;
 }
 
+void transport_cut(http_transport *transport)
+{
+    watchdog_sweep(&transport->watchdog, WATCH_NEVER);
+}
+
 /* The library aborts if it is stopped while a connection is paused. */
 static void stop_daemon(http_transport *transport)
 {
     transport->stopping = true;
     while (transport->requests > 0 || transport->resuming > 0) {
-        watchdog_sweep(&transport->watchdog, WATCH_NEVER);
+        transport_cut(transport);
         st_nap();
     }
     MHD_stop_daemon(transport->daemon);

@@ -24,4 +24,7 @@ void transport_adopt(http_transport *transport, int socket, const struct sockadd
 /* Enforces the time-outs. To be called several times a second. */
 void transport_tick(http_transport *transport);
 
+/* Shuts down every connection. Any thread may call it. */
+void transport_cut(http_transport *transport);
+
 #endif

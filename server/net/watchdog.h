@@ -16,9 +16,9 @@
 /* One connection. */
 typedef struct watch {
     _Atomic uint64_t deadline_ms; /* its owner may set this at any time */
+    int socket;
 
     /* Private. */
-    int socket;
     struct watch *previous, *next;
     const http_reply *refusal;
     uint64_t refusal_ms;

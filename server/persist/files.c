@@ -1,5 +1,7 @@
 #include "server/persist/files.h"
 
+#include "server/common/draw.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -16,10 +18,15 @@ static int compare_files(const void *first, const void *second)
     return a->id != b->id ? compare_numbers(a->id, b->id) : compare_numbers(a->serial, b->serial);
 }
 
-void st_files_init(st_files *files, const st_folder *folder)
+void st_files_init(st_files *files, const st_folder *folder, st_followers *followers)
 {
-    *files = (st_files){folder, .removing = PTHREAD_MUTEX_INITIALIZER,
-                        .lock = PTHREAD_MUTEX_INITIALIZER, .needed.compare = compare_files};
+    *files = (st_files){folder,
+                        followers,
+                        UINT64_MAX,
+                        .last_serial = st_draw() >> 2,
+                        .removing = PTHREAD_MUTEX_INITIALIZER,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .needed.compare = compare_files};
 }
 
 /* One file */
@@ -139,6 +146,19 @@ void st_files_drop_before(st_files *files, uint64_t epoch)
     }
 }
 
+void st_files_drop_segments(st_files *files, uint64_t first, uint64_t end)
+{
+    wire_fault ignored; /* the next start sweeps what is left */
+    for (st_file *file;
+         first < end && (file = st_file_create(files, ST_FILE_SEGMENT, "", first, &ignored));
+         first++) {
+        pthread_mutex_lock(&files->lock);
+        file->next = files->dropped;
+        files->dropped = file;
+        pthread_mutex_unlock(&files->lock);
+    }
+}
+
 /* Removing */
 
 static st_file *take_dropped(st_files *files)
@@ -158,22 +178,54 @@ static void forget(st_file *list)
     }
 }
 
+/* With `removing`. */
+static void hold(st_files *files, st_file *dropped, uint64_t position)
+{
+    st_file **link = &dropped;
+    for (st_file *file; (file = *link); link = &file->next) {
+        struct stat status = {0};
+        fstatat(files->folder->root, st_file_path_in(file).text, &status, 0);
+        file->size = (uint64_t)status.st_size;
+        file->wanted_below = file->is_unlogged ? 1 : position;
+    }
+    *link = files->held;
+    files->held = dropped;
+}
+
+/* With `removing`. Keeps the newest of those that a follower at `position` wants. */
+static void remove_held(st_files *files, uint64_t position)
+{
+    uint64_t bytes = 0;
+    for (st_file *file, **link = &files->held; (file = *link);) {
+        if (position < file->wanted_below && (bytes += file->size) <= files->most_held) {
+            link = &file->next;
+            continue;
+        }
+        *link = file->next;
+        st_file_discard(files, file);
+        files->has_removed = true;
+    }
+}
+
 void st_files_reclaim(st_files *files, st_wal *wal)
 {
     pthread_mutex_lock(&files->removing);
     st_file *dropped = take_dropped(files);
+    uint64_t end = st_wal_end(wal), standby = files->standby_position;
     wire_fault ignored;
     if (dropped && st_wal_flush(wal, &ignored))
-        for (const st_file *file = dropped; file; file = file->next)
-            files->folder->disk->remove(files->folder->root, st_file_path_in(file).text);
-    files->has_removed |= dropped != NULL;
-    forget(dropped);
+        hold(files, dropped, end);
+    else
+        forget(dropped);
+    uint64_t oldest = st_followers_oldest(files->followers);
+    remove_held(files, oldest < standby ? oldest : standby);
     pthread_mutex_unlock(&files->removing);
 }
 
 uint64_t st_files_settle(st_files *files)
 {
     pthread_mutex_lock(&files->removing);
+    remove_held(files, UINT64_MAX);
     if (files->has_removed) {
         files->folder->disk->flush_all(files->folder->root);
         files->settled++;
@@ -192,6 +244,7 @@ void st_files_release(st_files *files)
 {
     st_files_drop_before(files, UINT64_MAX);
     st_files_forget_dropped(files);
+    forget(files->held);
 }
 
 typedef struct sweep {

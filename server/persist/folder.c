@@ -14,8 +14,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#define LOCK "lock"
-
 enum { DIGITS = 16, MOST_RESIDENT = 4 << 20 };
 
 /* Messages */
@@ -75,14 +73,14 @@ static bool make_folders(const char *path)
 
 static bool take_lock(st_folder *folder, wire_fault *fault)
 {
-    folder->lock = openat(folder->root, LOCK, O_RDWR | O_CREAT | O_CLOEXEC, ST_FILE_MODE);
+    folder->lock = openat(folder->root, ST_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, ST_FILE_MODE);
     if (folder->lock >= 0 && flock(folder->lock, LOCK_EX | LOCK_NB) == 0)
         return true;
     if (errno != EWOULDBLOCK)
-        return st_folder_fail(folder, LOCK, "be locked", fault);
+        return st_folder_fail(folder, ST_LOCK, "be locked", fault);
     wire_fault_set(fault, WIRE_CONFLICT, NULL,
                    "locked: the folder is in use by another scatterd, and two cannot share one");
-    return st_folder_blame(folder, LOCK, fault);
+    return st_folder_blame(folder, ST_LOCK, fault);
 }
 
 /*

@@ -16,6 +16,7 @@
 #define ST_FORMAT "3"
 #define ST_TENSORS "tensors"
 #define ST_LOG "log"
+#define ST_LOCK "lock"
 
 /* Constant once it is open. */
 typedef struct st_folder {

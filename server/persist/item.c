@@ -145,9 +145,16 @@ static void checksum(st_codec *codec, st_item *item)
     st_code_word(codec, &item->checksum);
 }
 
+/* Its size is fixed, so that a follower can put its own in without moving any record. */
 static void epoch(st_codec *codec, st_item *item)
 {
-    st_code_number(codec, &item->epoch);
+    char padded[6];
+    for (size_t i = 0; i < sizeof padded; i++)
+        padded[i] = (char)((item->epoch >> 7 * i & 127) | (i + 1 < sizeof padded ? 128 : 0));
+    if (codec->reads)
+        st_code_number(codec, &item->epoch);
+    else
+        st_codec_put(codec, padded, sizeof padded);
 }
 
 static void key(st_codec *codec, st_item *item)
@@ -174,6 +181,26 @@ static void identity(st_codec *codec, st_item *item)
     st_code_flag(codec, &item->identity.lossy);
 }
 
+static void ancestor(st_codec *codec, st_item *item)
+{
+    st_code_word(codec, &item->ancestor.history);
+    st_code_word(codec, &item->ancestor.end);
+}
+
+static void role(st_codec *codec, st_item *item)
+{
+    char *room = item->role.standby;
+    const char *standby = room;
+    st_code_number(codec, &item->role.term);
+    st_code_word(codec, &item->role.promoted);
+    st_code_text(codec, &standby);
+    st_code_word(codec, &item->role.standby_id);
+    st_code_flag(codec, &item->role.is_leaving);
+    if (codec->reads && standby[0])
+        st_codec_require(codec, is_name(standby) &&
+                                    memccpy(room, standby, '\0', sizeof item->role.standby));
+}
+
 static void checkpoint(st_codec *codec, st_item *item)
 {
     st_code_number(codec, &item->checkpoint.segment);
@@ -196,6 +223,8 @@ static field_fn *const fields_of[][7] = {
     [ST_ITEM_IDENTITY] = {identity},
     [ST_ITEM_CHECKPOINT] = {checkpoint},
     [ST_ITEM_BATCH_KEY] = {key, outputs},
+    [ST_ITEM_ANCESTOR] = {ancestor},
+    [ST_ITEM_ROLE] = {role},
 };
 
 static void code_item(st_codec *codec, st_item *item)
@@ -226,6 +255,30 @@ bool st_item_take(wire_span *items, st_item *item)
     code_item(&codec, item);
     *items = codec.input;
     return !codec.failed;
+}
+
+bool st_fail_record(wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "damaged, or from a later version: a record cannot be understood");
+}
+
+bool st_item_file(const st_item *item, st_file_path *path)
+{
+    if (item->kind == ST_ITEM_PUT_FILE)
+        *path = st_file_path_of(ST_FILE_TENSOR, wire_full_name(item->name, item->part).text,
+                                item->serial);
+    if (item->kind == ST_ITEM_WRITE_FILE)
+        *path = st_file_path_of(ST_FILE_BODY, NULL, item->serial);
+    return item->kind == ST_ITEM_PUT_FILE || item->kind == ST_ITEM_WRITE_FILE;
+}
+
+bool st_items_next_file(wire_span *items, st_file_path *path)
+{
+    for (st_item item; items->size > 0 && st_item_take(items, &item);)
+        if (st_item_file(&item, path))
+            return true;
+    return false;
 }
 
 /* Receipts */

@@ -8,6 +8,7 @@
 #define SERVER_PERSIST_ITEM_H
 
 #include "proto/tensor/random.h"
+#include "server/persist/folder.h"
 #include "server/persist/record.h"
 #include "server/store/keys.h"
 #include "server/store/receipt.h"
@@ -26,6 +27,8 @@ typedef enum st_item_kind {
     ST_ITEM_IDENTITY,
     ST_ITEM_CHECKPOINT, /* ends the manifest */
     ST_ITEM_BATCH_KEY,  /* a KEY with the outputs of its batch */
+    ST_ITEM_ANCESTOR,
+    ST_ITEM_ROLE,
 } st_item_kind;
 
 /* The bytes of a new tensor, or those that a resize adds. */
@@ -36,12 +39,27 @@ typedef struct st_content {
     uint64_t checksum; /* of what `random` drew, so that a build that draws otherwise is caught */
 } st_content;
 
-/* Each start logs one. The one before it is its parent, and its position is where they fork. */
+/* lineage.h explains these three. */
 typedef struct st_identity {
     uint64_t store;   /* stays the same for as long as no answered write can have been lost */
     uint64_t history; /* of the versions from here on */
     bool lossy;       /* a crash may lose answered writes, and so must change `store` */
 } st_identity;
+
+typedef struct st_ancestor {
+    uint64_t history;
+    uint64_t end; /* the position at which the next one forks from it */
+} st_ancestor;
+
+enum { ST_FOLLOWER_NAME_MAX = 64 };
+
+typedef struct st_role {
+    uint64_t term;
+    uint64_t promoted;                      /* the follower that was promoted last, or 0 */
+    char standby[ST_FOLLOWER_NAME_MAX + 1]; /* its name, or "" */
+    uint64_t standby_id;                    /* 0 until a follower has taken that name */
+    bool is_leaving; /* it is the standby no more, but may not know that yet */
+} st_role;
 
 /* Where the log takes over from the manifest. */
 typedef struct st_checkpoint {
@@ -72,12 +90,23 @@ typedef struct st_item {
     st_checkpoint checkpoint;
 
     wire_part part; /* of the tensor that has the id, if the item is about one */
+    st_ancestor ancestor;
+    st_role role;
 } st_item;
 
 static inline st_item st_item_of_key(st_logged_key key)
 {
     return (st_item){key.outputs.size > 0 ? ST_ITEM_BATCH_KEY : ST_ITEM_KEY, .key = key};
 }
+
+/* For items that are malformed, or do not fit together. Always returns false. */
+bool st_fail_record(wire_fault *fault);
+
+/* The file that an item points to. False if it has none. */
+bool st_item_file(const st_item *item, st_file_path *path);
+
+/* Takes items off the front, up to one that has a file. False if there is no such item. */
+bool st_items_next_file(wire_span *items, st_file_path *path);
 
 /* An st_items_fn for one st_item. */
 void st_item_write(st_codec *codec, const void *item);

@@ -126,7 +126,7 @@ static bool take_receipt(st_replay *replay, st_codec *codec)
 
 static bool take_identity(st_replay *replay, st_codec *codec)
 {
-    st_identity *identity = &replay->redo->identity;
+    st_identity *identity = &replay->redo->lineage.identity;
     const char *id = "";
     st_code_text(codec, &id);
     st_code_flag(codec, &identity->lossy);

@@ -107,7 +107,10 @@ static bool cut_tail(const recovery *self, const finding *found, uint64_t room, 
     const st_folder *folder = self->folder;
     st_file_path path = st_segment_path(found->number);
     int file = openat(folder->root, path.text, O_RDWR | O_CLOEXEC);
-    *end = (st_log_end){{file, found->number, found->start}, found->end, room};
+    end->segment = (st_segment){file, found->number, found->start};
+    end->position = found->end;
+    end->room = room;
+    st_segment_index_add(&end->index, found->number, found->start);
     const st_segment *segment = &end->segment;
     uint64_t from = found->flushed > found->start ? found->flushed : found->start;
     uint64_t size = st_segment_offset(segment, found->end);

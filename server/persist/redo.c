@@ -1,7 +1,9 @@
 #include "server/persist/redo.h"
 
+#include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "server/common/clock.h"
 #include "server/persist/tensor_file.h"
 
 #include <unistd.h>
@@ -122,6 +124,19 @@ static void write_entry(st_codec *codec, const void *context)
             write_change(codec, change);
     if (self->key.kind)
         st_item_write(codec, &self->key);
+}
+
+/* An st_items_fn for a follower's transaction. */
+static void write_copied(st_codec *codec, const void *context)
+{
+    const st_transaction *transaction = context;
+    wire_span rest = transaction->copied;
+    st_item first;
+    if (st_item_take(&rest, &first) && first.kind == ST_ITEM_EPOCH)
+        st_item_write(codec, &(st_item){ST_ITEM_EPOCH, .epoch = transaction->epoch});
+    else
+        rest = transaction->copied;
+    st_codec_put(codec, rest.at, rest.size);
 }
 
 /* Large changes */
@@ -261,11 +276,34 @@ static bool reserve_change(st_redo *redo, st_transaction *transaction, st_change
     return reserved;
 }
 
+/* No change may be logged under the history of an earlier start. */
+static bool pay_history(st_redo *redo, wire_fault *fault)
+{
+    st_lineage *lineage = &redo->lineage;
+    pthread_mutex_lock(&lineage->changing);
+    bool is_paid = !redo->owes_history ||
+                   st_redo_record_lineage(redo, lineage->identity, lineage->role, fault);
+    pthread_mutex_unlock(&lineage->changing);
+    return is_paid;
+}
+
+static bool may_log(st_redo *redo, wire_fault *fault)
+{
+    uint64_t until = redo->standby_until;
+    if (until != UINT64_MAX && st_now() >= until)
+        return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL,
+                         "the standby \"%s\" is away or has yet to catch up, so no write can be "
+                         "kept; bring it back, or dismiss it with PUT /v1/standby",
+                         st_lineage_role(&redo->lineage).standby);
+    return st_wal_is_in_place(redo->wal, fault) &&
+           (!redo->owes_history || pay_history(redo, fault));
+}
+
 static bool reserve(st_journal *journal, st_transaction *transaction, st_change *change,
                     uint64_t bytes, wire_fault *fault)
 {
     st_redo *redo = redo_of(journal);
-    if (transaction->room.bytes == 0 && !st_wal_is_in_place(redo->wal, fault))
+    if (transaction->room.bytes == 0 && !may_log(redo, fault))
         return false;
     uint64_t settled = redo->files.settled;
     wire_fault refusal;
@@ -276,6 +314,23 @@ static bool reserve(st_journal *journal, st_transaction *transaction, st_change 
     *fault = refusal;
     redo->refusals++;
     return false;
+}
+
+bool st_redo_copy(st_redo *redo, st_transaction *transaction, wire_span items, wire_fault *fault)
+{
+    transaction->copied = items;
+    uint64_t size = items.size + ST_RECORD_FRAME, settled = redo->files.settled;
+    if (st_record_size((st_record){write_copied, transaction}) != size)
+        return st_fail_damaged(fault, "a record has an epoch of the wrong size");
+    if (!st_wal_is_in_place(redo->wal, fault))
+        return false;
+    wire_fault ignored;
+    if (reserve_room(redo, transaction, size, false, &ignored) ||
+        (st_files_settle(&redo->files) != settled &&
+         reserve_room(redo, transaction, size, false, &ignored)))
+        return true;
+    redo->refusals++; /* which asks for a checkpoint */
+    return reserve_room(redo, transaction, size, false, fault);
 }
 
 static void release(st_journal *journal, st_transaction *transaction)
@@ -306,7 +361,7 @@ static void commit(st_journal *journal, st_transaction *transaction)
     for (st_change *change = transaction->first; change; change = change->next) {
         if (change->file && change->file->kind == ST_FILE_BODY)
             logged += write_body(redo, change);
-        if (change->logged)
+        if (st_change_is_durable(change))
             logged += change->lost; /* which are still in the tensor's file */
     }
 
@@ -316,7 +371,8 @@ static void commit(st_journal *journal, st_transaction *transaction)
         self.key = st_item_of_key(st_key_describe(keys, transaction->receipt->key));
         self.key.key.receipt = st_receipt_pack(transaction->receipt, &packed);
     }
-    st_record record = {write_entry, &self};
+    st_record record = transaction->copied.size > 0 ? (st_record){write_copied, transaction}
+                                                    : (st_record){write_entry, &self};
     st_append append = {redo->wal, st_record_size(record), .room = &transaction->room};
     wire_fault fault;
     /* This needs more room only if an overwrite has passed its extent. */
@@ -352,8 +408,13 @@ static void await(st_journal *journal, st_admission *admission)
 
 void st_redo_init(st_redo *redo, st_store *store)
 {
-    *redo = (st_redo){.store = store, .sizes = usual_sizes, .folder = {.root = -1, .lock = -1}};
-    st_files_init(&redo->files, &redo->folder);
+    *redo = (st_redo){.store = store,
+                      .sizes = usual_sizes,
+                      .folder = {.root = -1, .lock = -1},
+                      .followers.lock = PTHREAD_MUTEX_INITIALIZER,
+                      .standby_until = UINT64_MAX};
+    st_lineage_init(&redo->lineage);
+    st_files_init(&redo->files, &redo->folder, &redo->followers);
     st_throttle_init(&redo->throttle);
 }
 
@@ -361,19 +422,49 @@ void st_redo_attach(st_redo *redo, bool logs)
 {
     redo->journal = logs ? (st_journal){reserve, admit, await, commit, discard, release}
                          : (st_journal){.reserve = reserve};
-    st_store_set_journal(redo->store, &redo->journal);
+    st_store_set_journal(redo->store, &redo->journal, st_wal_end(redo->wal));
 }
 
-bool st_redo_record_identity(st_redo *redo, wire_fault *fault)
+/* The lineage */
+
+typedef struct lineage_record {
+    st_item items[3];
+    const st_item *first;
+} lineage_record;
+
+static void write_lineage(st_codec *codec, const void *context)
 {
+    const lineage_record *self = context;
+    for (const st_item *item = self->first; item < self->items + SC_COUNT_OF(self->items); item++)
+        st_item_write(codec, item);
+}
+
+bool st_redo_record_lineage(st_redo *redo, st_identity identity, st_role role, wire_fault *fault)
+{
+    uint64_t parent = redo->lineage.identity.history;
+    identity.history =
+        redo->owes_history ? st_store_stats_of(redo->store).history : identity.history;
+    lineage_record self = {.items = {{ST_ITEM_ANCESTOR, .ancestor.history = parent},
+                                     {ST_ITEM_IDENTITY, .identity = identity},
+                                     {ST_ITEM_ROLE, .role = role}}};
+    self.first = self.items + (identity.history == parent);
     st_room room = {0};
-    st_record record = {st_item_write, &(st_item){ST_ITEM_IDENTITY, .identity = redo->identity}};
+    st_record record = {write_lineage, &self};
     st_append append = {redo->wal, st_record_size(record), .room = &room};
     if (!st_wal_reserve(redo->wal, &room, append.size, true, fault))
         return false;
-    st_wal_place(&append);
+    uint64_t end = redo->role_at = st_wal_place(&append);
+    self.items[0].ancestor.end = append.position;
+    for (const st_item *item = self.first; item < self.items + SC_COUNT_OF(self.items); item++)
+        st_lineage_note(&redo->lineage, item);
+    st_store_set_id(redo->store, identity.store);
+    redo->owes_history = false;
     st_record_write(record, append.position, st_wal_write, &append);
     st_wal_finish(&append);
     st_throttle_settle(&redo->throttle, 0, append.size);
+
+    /* It changes no tensor, so no reply needs the standby to have it. */
+    if (st_wal_safe_limit(redo->wal) >= append.position)
+        st_wal_raise(redo->wal, end, role.standby_id ? 0 : end);
     return st_wal_flush(redo->wal, fault);
 }

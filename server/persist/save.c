@@ -64,8 +64,9 @@ static bool append(void *pending, const void *bytes, size_t size, uint64_t offse
     return true;
 }
 
-static bool list(saving *save, const st_item *item)
+static bool list(void *context, const st_item *item)
 {
+    saving *save = context;
     st_record_write((st_record){st_item_write, item}, save->offset + save->pending.size, append,
                     &save->pending);
     return (save->pending.size < WRITE_BACK && !save->pending.failed) || write_pending(save);
@@ -178,6 +179,7 @@ static bool write_file(copy *self, st_item *item)
     file->part = item->part;
     file->version = item->version.number;
     file->epoch = save->checkpoint.epoch;
+    file->is_unlogged = true;
     file->next = save->files;
     save->files = file;
     save->info->written += !item->part;
@@ -265,7 +267,8 @@ static bool begin(saving *save)
     save->checkpoint = (st_checkpoint){.segment = first.number, .start = first.start};
     wire_text_add(&save->pending, ST_MANIFEST_TITLE ST_FORMAT "\n");
     save->manifest = folder->disk->create(folder->root, DRAFT);
-    return save->manifest >= 0 || fail_manifest(save, "be created");
+    return (save->manifest >= 0 || fail_manifest(save, "be created")) &&
+           st_lineage_each(&save->redo->lineage, list, save);
 }
 
 static bool flush_files(const saving *save)
@@ -286,8 +289,7 @@ static bool end_manifest(saving *save)
         return false;
     save->checkpoint.flushed = st_wal_stats_of(redo->wal).flushed;
     save->checkpoint.last_number = st_store_stats_of(redo->store).last_number;
-    return list(save, &(st_item){ST_ITEM_IDENTITY, .identity = redo->identity}) &&
-           list(save, &(st_item){ST_ITEM_CHECKPOINT, .checkpoint = save->checkpoint}) &&
+    return list(save, &(st_item){ST_ITEM_CHECKPOINT, .checkpoint = save->checkpoint}) &&
            write_pending(save) &&
            (redo->folder.disk->flush(save->manifest) == 0 || fail_manifest(save, "be flushed"));
 }
@@ -321,8 +323,9 @@ static bool switch_over(saving *save)
         return false;
     redo->log_start = save->checkpoint.start;
     st_files_drop_before(&redo->files, save->checkpoint.epoch);
+    st_files_drop_segments(&redo->files, redo->first_segment, save->checkpoint.segment);
+    redo->first_segment = save->checkpoint.segment;
     st_files_reclaim(&redo->files, redo->wal);
-    st_sweep_log(folder, save->checkpoint.segment);
     return true;
 }
 

@@ -6,8 +6,9 @@
  * exactly the transactions of the epochs before the scan's, which include all those of the older
  * segments, so these can go. Recovery skips the few such records that the new segment has.
  *
- * The manifest has a record for each tensor and each idempotency key. A small tensor's record holds
- * its bytes. Any other points to a file, which is written only if no earlier one has that version.
+ * The manifest has the lineage, and a record for each tensor and each idempotency key. A small
+ * tensor's record holds its bytes. Any other points to a file, which is written only if no earlier
+ * one has that version.
  *
  * A fuzzy checkpoint takes only the list of tensors from the scan, and copies their bytes while
  * they are being written. It keeps no old contents in memory, but a copy may be torn. That is safe
@@ -31,7 +32,7 @@ typedef struct st_snapshot_info {
  */
 bool st_save(st_redo *redo, bool fuzzy, st_snapshot_info *info, wire_fault *fault);
 
-/* Removes the segments before `first`, and what else is left of an older checkpoint in ST_LOG. */
+/* At start-up: removes the segments before `first`, and what else older checkpoints left. */
 void st_sweep_log(const st_folder *folder, uint64_t first);
 
 #endif

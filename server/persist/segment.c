@@ -29,6 +29,28 @@ st_file_path st_segment_path(uint64_t number)
     return st_file_path_of(ST_FILE_SEGMENT, NULL, number);
 }
 
+void st_segment_index_add(st_segment_index *index, uint64_t number, uint64_t start)
+{
+    index->first =
+        index->first ? index->first + (number - index->first == ST_KNOWN_SEGMENTS) : number;
+    index->last = number;
+    index->starts[number % ST_KNOWN_SEGMENTS] = start;
+}
+
+bool st_segment_index_find(const st_segment_index *index, uint64_t from, uint64_t to,
+                           st_stretch *found)
+{
+    for (uint64_t number = index->last; number >= index->first && number > 0; number--) {
+        uint64_t start = index->starts[number % ST_KNOWN_SEGMENTS];
+        if (start <= from) {
+            *found = (st_stretch){number, ST_SEGMENT_HEADER + from - start, to - from};
+            return true;
+        }
+        to = start < to ? start : to;
+    }
+    return false;
+}
+
 int st_segment_create(const st_folder *folder, uint64_t number, uint64_t room, wire_fault *fault)
 {
     const st_disk *disk = folder->disk;

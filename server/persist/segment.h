@@ -22,11 +22,33 @@ typedef struct st_segment {
     uint64_t start; /* the position of its first record */
 } st_segment;
 
+enum { ST_KNOWN_SEGMENTS = 1024 };
+
+/* Where the latest segments start, so that followers can be given any position in them. */
+typedef struct st_segment_index {
+    uint64_t first, last;               /* their numbers; 0 if there are none */
+    uint64_t starts[ST_KNOWN_SEGMENTS]; /* by number, modulo the count */
+} st_segment_index;
+
+/* For the one after the last. */
+void st_segment_index_add(st_segment_index *index, uint64_t number, uint64_t start);
+
+/* A stretch of one segment. */
+typedef struct st_stretch {
+    uint64_t number;
+    uint64_t offset, size; /* in its file */
+} st_stretch;
+
+/* From one position to another, or to the end of its segment. False if `from` is not known. */
+bool st_segment_index_find(const st_segment_index *index, uint64_t from, uint64_t to,
+                           st_stretch *found);
+
 /* Where the log goes on. */
 typedef struct st_log_end {
     st_segment segment;
     uint64_t position;
     uint64_t room; /* zeros that the file has beyond it */
+    st_segment_index index;
 } st_log_end;
 
 typedef struct st_mark {

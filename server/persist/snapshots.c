@@ -1,14 +1,17 @@
 #include "server/persist/snapshots.h"
 
 #include "server/common/clock.h"
+#include "server/common/draw.h"
 #include "server/persist/load.h"
+#include "server/persist/standby.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
 enum {
-    LEAST_LOG = 32 << 20, /* a shorter log is not worth a checkpoint */
-    LOG_SLACK = 56 << 20, /* see docs/durability.md for the size of the whole folder */
+    LEAST_LOG = 32 << 20,   /* a shorter log is not worth a checkpoint */
+    HELD_SLACK = 512 << 20, /* of what is kept for followers */
+    LOG_SLACK = 56 << 20,   /* see docs/durability.md for the size of the whole folder */
 };
 
 /* Whether a checkpoint is due. */
@@ -26,8 +29,13 @@ typedef struct moment {
 
 struct st_snapshots {
     st_snapshot_options options;
+    st_store *store;
+    st_folder folder;
+    uint64_t follower_id;
+    bool is_loaded; /* and the thread runs */
     st_redo redo;
     pthread_t thread;
+    st_confirmed confirmed;
 
     /* For the thread alone. After a failure, both must have passed before it tries by itself. */
     uint64_t retry_time;
@@ -37,7 +45,8 @@ struct st_snapshots {
     pthread_cond_t wake;
     requests waiting;
     bool stopping;
-    moment saved; /* when the last checkpoint that succeeded began */
+    bool is_replaced; /* by a copy, so a stop need not save it */
+    moment saved;     /* when the last checkpoint that succeeded began */
     double finished_at;
     double seconds;
     uint64_t succeeded;
@@ -71,6 +80,7 @@ static uint64_t fit_limit(st_snapshots *snapshots, const moment *now)
     st_redo *redo = &snapshots->redo;
     uint64_t data = now->store.durable_bytes + st_keys_logged_bytes(st_store_keys(redo->store));
     st_throttle_set_limit(&redo->throttle, data + data / 2 + LOG_SLACK);
+    redo->files.most_held = 2 * data + HELD_SLACK;
     return data;
 }
 
@@ -105,6 +115,7 @@ static void wait_for_cause(st_snapshots *snapshots, uint64_t due)
         st_wait_until(&snapshots->wake, &snapshots->lock, next < due ? next : due);
         pthread_mutex_unlock(&snapshots->lock);
         st_files_reclaim(&snapshots->redo.files, snapshots->redo.wal);
+        st_standby_save(&snapshots->redo, &snapshots->confirmed);
         pthread_mutex_lock(&snapshots->lock);
         if (st_now() >= due)
             return;
@@ -165,10 +176,15 @@ static uint64_t next_interval(const st_snapshots *snapshots)
 static bool close_history(st_snapshots *snapshots)
 {
     wire_fault ignored;
-    if (snapshots->options.durability != ST_DURABILITY_LAZY)
+    st_lineage *lineage = &snapshots->redo.lineage;
+    if (snapshots->options.durability != ST_DURABILITY_LAZY || snapshots->redo.follows)
         return true;
-    snapshots->redo.identity.lossy = false;
-    return st_redo_record_identity(&snapshots->redo, &ignored);
+    pthread_mutex_lock(&lineage->changing);
+    st_identity identity = lineage->identity;
+    identity.lossy = false;
+    bool is_closed = st_redo_record_lineage(&snapshots->redo, identity, lineage->role, &ignored);
+    pthread_mutex_unlock(&lineage->changing);
+    return is_closed;
 }
 
 /* Returns non-NULL if the last snapshot failed. */
@@ -183,6 +199,8 @@ static void *serve(void *argument)
         SLIST_INIT(&snapshots->waiting);
         bool last = snapshots->stopping;
         pthread_mutex_unlock(&snapshots->lock);
+        if (last && snapshots->is_replaced)
+            return NULL;
 
         uint64_t changes = st_store_stats_of(snapshots->redo.store).durable_changes;
         bool exact = last || !has_log(snapshots) || st_now() >= due || wants_exact(asked);
@@ -200,69 +218,141 @@ static void *serve(void *argument)
 
 /* Starting */
 
-/* Returns whether a crash must find the new one on disk. */
-static bool choose_identity(st_snapshots *snapshots)
+static st_identity next_identity(const st_snapshots *snapshots, uint64_t store)
 {
-    st_identity *identity = &snapshots->redo.identity, old = *identity;
-    if (!old.store || old.lossy || !has_log(snapshots))
-        identity->store = snapshots->options.new_id;
-    identity->history = st_store_stats_of(snapshots->redo.store).history;
-    identity->lossy = snapshots->options.durability != ST_DURABILITY_SYNC;
-    return identity->store != old.store || identity->lossy != old.lossy;
+    return (st_identity){store, st_store_stats_of(snapshots->store).history,
+                         .lossy = snapshots->options.durability != ST_DURABILITY_SYNC};
 }
 
 /* A folder of today's format needs no room for this, so the daemon starts on a full disk. */
-static bool take_over(st_snapshots *snapshots, const st_loaded *loaded, wire_fault *fault)
-{
-    st_redo *redo = &snapshots->redo;
-    st_files_forget_dropped(&redo->files); /* an older manifest needs them until it is replaced */
-    st_redo_attach(redo, has_log(snapshots));
-    bool must_record = choose_identity(snapshots);
-    moment now = look(snapshots);
-    fit_limit(snapshots, &now);
-    snapshots->finished_at = loaded->saved_at;
-    snapshots->saved.store.durable_changes = loaded->saved_changes;
-    if (!loaded->is_current) {
-        st_snapshot_info ignored;
-        snapshots->saved = now;
-        return st_save(redo, false, &ignored, fault) && st_files_sweep(&redo->files, fault);
-    }
-    st_sweep_log(&redo->folder, loaded->first_segment);
-    return st_files_sweep(&redo->files, fault) &&
-           (st_redo_record_identity(redo, fault) || !must_record);
-}
-
-static bool start(st_snapshots *snapshots, wire_fault *fault)
+static bool begin_history(st_snapshots *snapshots, const st_loaded *loaded, wire_fault *fault)
 {
     const st_snapshot_options *options = &snapshots->options;
     st_redo *redo = &snapshots->redo;
+    st_identity old = redo->lineage.identity;
+    bool is_whole = old.store && !old.lossy && has_log(snapshots);
+    st_identity identity = next_identity(snapshots, is_whole ? old.store : options->new_id);
+    st_role *role = &redo->lineage.role;
+    if (!has_log(snapshots))
+        *role = (st_role){role->term, .promoted = role->promoted};
+    if (loaded->is_new && options->standby)
+        memcpy(role->standby, options->standby, strnlen(options->standby, ST_FOLLOWER_NAME_MAX));
+    st_standby_resume(redo);
+    if (!loaded->is_current) {
+        redo->lineage.identity = identity;
+        return true;
+    }
+    redo->owes_history = true;
+    wire_fault ignored;
+    bool may_wait = identity.store == old.store && identity.lossy == old.lossy;
+    return st_redo_record_lineage(redo, identity, *role, may_wait ? &ignored : fault) || may_wait;
+}
+
+static bool take_over(st_snapshots *snapshots, const st_loaded *loaded, wire_fault *fault)
+{
+    st_redo *redo = &snapshots->redo;
+    st_snapshot_info ignored;
+    st_files_forget_dropped(&redo->files); /* an older manifest needs them until it is replaced */
+    st_redo_attach(redo, has_log(snapshots));
+    moment now = look(snapshots);
+    fit_limit(snapshots, &now);
+    snapshots->finished_at = loaded->saved_at;
+    snapshots->saved = (moment){.store.durable_changes = loaded->saved_changes};
+    if (!loaded->is_current) {
+        snapshots->saved = now;
+        if (!begin_history(snapshots, loaded, fault) || !st_save(redo, false, &ignored, fault))
+            return false;
+    }
+    st_sweep_log(&redo->folder, redo->first_segment);
+    if (!st_files_sweep(&redo->files, fault) ||
+        (loaded->is_current && !redo->follows && !begin_history(snapshots, loaded, fault)))
+        return false;
+    st_store_set_id(redo->store, redo->lineage.identity.store);
+    st_standby_save(redo, &snapshots->confirmed);
+    return true;
+}
+
+static bool choose_role(st_snapshots *snapshots, wire_fault *fault)
+{
+    st_redo *redo = &snapshots->redo;
+    if (snapshots->options.follows && !snapshots->follower_id &&
+        !st_follower_id_create(&snapshots->folder, &snapshots->follower_id, fault))
+        return false;
+    redo->follower_id = snapshots->follower_id;
+    redo->follows = redo->follower_id && redo->follower_id != redo->lineage.role.promoted;
+    return !redo->follows || has_log(snapshots) ||
+           WIRE_FAIL(fault, WIRE_INVALID, NULL,
+                     "%s is a follower's folder, which needs --durability sync or lazy",
+                     snapshots->folder.path);
+}
+
+/* From `copy`, unless that is NULL. Unload it also on failure. */
+static bool load(st_snapshots *snapshots, const st_copy *copy, wire_fault *fault)
+{
+    const st_snapshot_options *options = &snapshots->options;
+    st_redo *redo = &snapshots->redo;
+    st_redo_init(redo, snapshots->store);
+    if (options->sizes)
+        redo->sizes = *options->sizes;
+    redo->folder = copy ? copy->folder : snapshots->folder;
     st_loaded loaded = {.end.segment.file = -1};
-    if (!st_folder_open(&redo->folder, options->disk ? options->disk : &st_real_disk,
-                        options->folder, fault) ||
-        !st_load(redo, has_log(snapshots), &loaded, fault)) {
+    bool may_create = !options->follows && !snapshots->follower_id;
+    if (!st_load(redo, has_log(snapshots), may_create, &loaded, fault) ||
+        !choose_role(snapshots, fault) ||
+        (copy && !st_copy_adopt(copy, &snapshots->folder, fault))) {
         if (loaded.end.segment.file >= 0)
             close(loaded.end.segment.file);
         return false;
     }
-    st_wal_options wal = {options->durability == ST_DURABILITY_LAZY, options->failed,
-                          options->context};
-    redo->wal = st_wal_open(&redo->folder, loaded.end, &wal, fault);
+    redo->folder = snapshots->folder;
+    /* A follower's records are on its leader's disk, and a standby asks for each flush. */
+    st_wal_options wal = {redo->follows || options->durability == ST_DURABILITY_LAZY,
+                          options->failed, options->context};
+    redo->wal = st_wal_open(&redo->folder, &loaded.end, &wal, fault);
     if (!redo->wal || !take_over(snapshots, &loaded, fault))
         return false;
+    snapshots->stopping = snapshots->is_replaced = false;
     if (pthread_create(&snapshots->thread, NULL, serve, snapshots) != 0)
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "cannot start the snapshots' thread");
     pthread_setname_np(snapshots->thread, "snapshots");
-    return true;
+    return snapshots->is_loaded = true;
+}
+
+/* The thread has stopped. */
+static void unload(st_snapshots *snapshots)
+{
+    st_redo *redo = &snapshots->redo;
+    if (snapshots->is_loaded)
+        st_standby_save(redo, &snapshots->confirmed);
+    st_store_set_journal(snapshots->store, NULL, 0);
+    st_wal_close(redo->wal);
+    st_files_release(&redo->files);
+    st_redo_init(redo, snapshots->store);
+    snapshots->is_loaded = false;
+}
+
+/* Only a follower may be left with nothing loaded. */
+static bool load_own(st_snapshots *snapshots, wire_fault *fault)
+{
+    wire_fault cause;
+    if (snapshots->follower_id && !st_copy_recover(&snapshots->folder, fault))
+        return false;
+    if (load(snapshots, NULL, &cause))
+        return true;
+    if (cause.cause == WIRE_MISSING && snapshots->options.follows)
+        return choose_role(snapshots, fault);
+    *fault = cause;
+    return false;
 }
 
 void st_snapshots_close(st_snapshots *snapshots)
 {
     if (!snapshots)
         return;
-    st_store_set_journal(snapshots->redo.store, NULL);
-    st_wal_close(snapshots->redo.wal);
-    st_files_release(&snapshots->redo.files);
-    st_folder_close(&snapshots->redo.folder);
+    unload(snapshots);
+    if (snapshots->confirmed.file >= 0)
+        close(snapshots->confirmed.file);
+    st_folder_close(&snapshots->folder);
     pthread_cond_destroy(&snapshots->wake);
     pthread_mutex_destroy(&snapshots->lock);
     free(snapshots);
@@ -276,27 +366,69 @@ st_snapshots *st_snapshots_open(st_store *store, const st_snapshot_options *opti
         wire_fault_set(fault, WIRE_NO_SPACE, NULL, "out of memory");
         return NULL;
     }
-    *snapshots = (st_snapshots){
-        .options = *options, .lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+    *snapshots =
+        (st_snapshots){*options, store, .confirmed.file = -1, .lock = PTHREAD_MUTEX_INITIALIZER,
+                       .wake = PTHREAD_COND_INITIALIZER};
     st_redo_init(&snapshots->redo, store);
-    if (options->sizes)
-        snapshots->redo.sizes = *options->sizes;
-    if (start(snapshots, fault))
+    if (st_folder_open(&snapshots->folder, options->disk ? options->disk : &st_real_disk,
+                       options->folder, fault) &&
+        st_follower_id_read(&snapshots->folder, &snapshots->follower_id, fault) &&
+        load_own(snapshots, fault))
         return snapshots;
     st_snapshots_close(snapshots);
     return NULL;
 }
 
-/* For other threads */
+/* For a follower's thread */
 
-st_wal *st_snapshots_wal(const st_snapshots *snapshots)
+const st_folder *st_snapshots_folder(const st_snapshots *snapshots)
 {
-    return has_log(snapshots) ? snapshots->redo.wal : NULL;
+    return &snapshots->folder;
 }
 
-uint64_t st_snapshots_store_id(const st_snapshots *snapshots)
+uint64_t st_snapshots_follower_id(const st_snapshots *snapshots)
 {
-    return snapshots->redo.identity.store;
+    return snapshots->follower_id;
+}
+
+bool st_snapshots_load_copy(st_snapshots *snapshots, const st_copy *copy, wire_fault *fault)
+{
+    snapshots->is_replaced = true;
+    st_snapshots_stop(snapshots);
+    unload(snapshots);
+    st_store_clear(snapshots->store);
+    if (load(snapshots, copy, fault))
+        return true;
+    unload(snapshots);
+    st_store_clear(snapshots->store);
+    wire_fault second;
+    if (!load_own(snapshots, &second))
+        snapshots->options.failed(snapshots->options.context, &second);
+    return false;
+}
+
+bool st_snapshots_promote(st_snapshots *snapshots, wire_fault *fault)
+{
+    st_redo *redo = &snapshots->redo;
+    st_lineage *lineage = &redo->lineage;
+    pthread_mutex_lock(&lineage->changing);
+    bool is_standby = st_standby_state_of(redo, &lineage->role) == ST_STANDBY_READY;
+    bool is_promoted = st_redo_record_lineage(
+        redo, next_identity(snapshots, is_standby ? lineage->identity.store : st_draw()),
+        (st_role){lineage->role.term + 1, .promoted = redo->follower_id}, fault);
+    pthread_mutex_unlock(&lineage->changing);
+    if (is_promoted) {
+        st_wal_set_lazy(redo->wal, snapshots->options.durability == ST_DURABILITY_LAZY);
+        redo->follows = false;
+    }
+    return is_promoted;
+}
+
+/* For other threads */
+
+st_redo *st_snapshots_redo(st_snapshots *snapshots)
+{
+    return snapshots && snapshots->is_loaded && has_log(snapshots) ? &snapshots->redo : NULL;
 }
 
 bool st_snapshots_request(st_snapshots *snapshots, st_snapshot_request *request)
@@ -332,7 +464,7 @@ st_snapshot_stats st_snapshots_stats(st_snapshots *snapshots)
 
 bool st_snapshots_stop(st_snapshots *snapshots)
 {
-    if (!snapshots)
+    if (!snapshots || !snapshots->is_loaded)
         return true;
     pthread_mutex_lock(&snapshots->lock);
     snapshots->stopping = true;

@@ -16,6 +16,7 @@
 #ifndef SERVER_PERSIST_SNAPSHOTS_H
 #define SERVER_PERSIST_SNAPSHOTS_H
 
+#include "server/persist/copy.h"
 #include "server/persist/save.h"
 
 typedef struct st_snapshots st_snapshots;
@@ -40,6 +41,9 @@ typedef struct st_snapshot_options {
     uint64_t new_id; /* for the store, if it has none or may have lost an answered write */
     st_wal_failure_fn *failed;
     void *context;
+
+    bool follows;        /* unless it has been promoted; a follower's folder follows without this */
+    const char *standby; /* NULL, or its name for a folder that is new */
 } st_snapshot_options;
 
 typedef struct st_snapshot_stats {
@@ -55,16 +59,27 @@ typedef struct st_snapshot_stats {
 
 /*
  * Locks the folder, loads its tensors into `store`, which is empty, and starts a thread. NULL on
- * failure, with a message that names the file; a damaged folder is left untouched.
+ * failure, with a message that names the file; a damaged folder is left untouched. A follower may
+ * have nothing to load yet.
  */
 st_snapshots *st_snapshots_open(st_store *store, const st_snapshot_options *options,
                                 wire_fault *fault);
 
-/* NULL if changes are not logged. */
-st_wal *st_snapshots_wal(const st_snapshots *snapshots);
+/* NULL if changes are not logged, or nothing is loaded. Valid until a copy is loaded. */
+st_redo *st_snapshots_redo(st_snapshots *snapshots);
 
-/* The same from one start to the next, for as long as no answered write can have been lost. */
-uint64_t st_snapshots_store_id(const st_snapshots *snapshots);
+/* The rest of this group is for a follower's thread. */
+const st_folder *st_snapshots_folder(const st_snapshots *snapshots);
+uint64_t st_snapshots_follower_id(const st_snapshots *snapshots);
+
+/*
+ * While nothing else uses the store or the folder: replaces the tensors with those of a copy. On
+ * failure the old ones are loaded again, and if that fails too, so has the log.
+ */
+bool st_snapshots_load_copy(st_snapshots *snapshots, const st_copy *copy, wire_fault *fault);
+
+/* Makes a follower that has loaded a copy a leader. It applies no more records. */
+bool st_snapshots_promote(st_snapshots *snapshots, wire_fault *fault);
 
 typedef struct st_snapshot_request {
     st_snapshot_fn *done;

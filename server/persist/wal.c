@@ -17,11 +17,10 @@ enum {
 };
 
 #define LAZY_DELAY (ST_SECOND / 5) /* from a lazy write to the start of its flush */
+#define TICK (ST_SECOND / 10)      /* between looks at the waiters' deadlines */
 #define LAZY_LAG (ST_SECOND / 2)   /* past this, replies wait for the disk */
 
 const double st_flush_bounds[ST_FLUSH_BUCKETS] = {0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 1};
-
-typedef STAILQ_HEAD(waiters, st_wal_waiter) waiters;
 
 struct st_wal {
     const st_folder *folder;
@@ -29,6 +28,7 @@ struct st_wal {
     pthread_t flusher;
     st_mark last_mark;         /* that the flusher wrote */
     _Atomic uint64_t manifest; /* its stamp */
+    atomic_bool is_lazy;
 
     pthread_mutex_t files; /* held to resize or replace `current`, which is slow; before `lock` */
 
@@ -40,6 +40,8 @@ struct st_wal {
     ino_t inode;
     st_segment previous; /* open until all of it is flushed */
     _Atomic uint64_t flushed, written, end;
+    _Atomic uint64_t limits[ST_LEVELS];
+    st_segment_index index;
     uint64_t reserved, limit;
     uint64_t wanted;              /* somebody waits for the flush of this position */
     uint64_t dirty_since;         /* the time of the first write that no flush has taken, or 0 */
@@ -47,7 +49,7 @@ struct st_wal {
     unsigned round;               /* 0 or 1; st_wal_settle flips it */
     size_t holders[2];            /* of room, by the round in which they took it */
     TAILQ_HEAD(, st_append) appends;
-    waiters waiting;
+    st_waiters waiting;
     st_wal_stats stats;
     bool stopping;
     wire_fault failure;
@@ -87,47 +89,71 @@ uint64_t st_wal_end(st_wal *wal)
     return wal->end;
 }
 
-static uint64_t safe_position(st_wal *wal)
+static uint64_t least(uint64_t a, uint64_t b)
 {
-    if (!wal->options.lazy)
+    return a < b ? a : b;
+}
+
+static uint64_t kept_position(st_wal *wal)
+{
+    if (!wal->is_lazy)
         return wal->flushed;
     uint64_t since = wal->unsafe_from;
     return since == 0 || st_now() < since + LAZY_LAG ? wal->written : wal->flushed;
 }
 
-bool st_wal_is_safe(st_wal *wal, uint64_t position)
+/* A limit is read last, so that none is passed that was set before the position was reached. */
+uint64_t st_wal_reached(st_wal *wal, st_level level)
 {
-    return position <= safe_position(wal);
+    uint64_t own = level == ST_KEPT || level == ST_SAFE ? kept_position(wal) : wal->flushed;
+    return least(own, wal->limits[level]);
 }
 
-/* Releases the lock, and wakes the waiters whose positions are safe. */
 static void unlock_and_wake(st_wal *wal)
 {
-    waiters all = STAILQ_HEAD_INITIALIZER(all);
-    waiters due = STAILQ_HEAD_INITIALIZER(due);
-    uint64_t safe = STAILQ_EMPTY(&wal->waiting) ? 0 : safe_position(wal);
-    STAILQ_CONCAT(&all, &wal->waiting);
-    for (st_wal_waiter *next, *each = STAILQ_FIRST(&all); each; each = next) {
-        next = STAILQ_NEXT(each, link);
-        waiters *list = each->position <= safe ? &due : &wal->waiting;
-        STAILQ_INSERT_TAIL(list, each, link);
-    }
-    pthread_mutex_unlock(&wal->lock);
-    for (st_wal_waiter *next, *each = STAILQ_FIRST(&due); each; each = next) {
-        next = STAILQ_NEXT(each, link);
-        each->wake(each->context);
-    }
+    uint64_t reached[ST_LEVELS] = {0};
+    for (st_level level = 0; level < ST_LEVELS && !STAILQ_EMPTY(&wal->waiting); level++)
+        reached[level] = st_wal_reached(wal, level);
+    st_waiters_wake(&wal->waiting, reached, &wal->lock);
 }
 
-void st_wal_await(st_wal *wal, st_wal_waiter *waiter)
+void st_wal_await(st_wal *wal, st_waiter *waiter)
 {
     pthread_mutex_lock(&wal->lock);
-    bool is_safe = st_wal_is_safe(wal, waiter->position);
-    if (!is_safe)
+    bool is_due = waiter->position <= st_wal_reached(wal, waiter->level);
+    if (!is_due)
         STAILQ_INSERT_TAIL(&wal->waiting, waiter, link);
     pthread_mutex_unlock(&wal->lock);
-    if (is_safe)
+    if (is_due)
         waiter->wake(waiter->context);
+}
+
+void st_wal_set_lazy(st_wal *wal, bool lazy)
+{
+    wal->is_lazy = lazy;
+}
+
+void st_wal_limit(st_wal *wal, uint64_t position)
+{
+    pthread_mutex_lock(&wal->lock);
+    wal->limits[ST_SAFE] = least(wal->limits[ST_SAFE], least(position, wal->end));
+    wal->limits[ST_SHARED] = least(wal->limits[ST_SHARED], least(position, wal->end));
+    pthread_mutex_unlock(&wal->lock);
+}
+
+void st_wal_raise(st_wal *wal, uint64_t safe, uint64_t shared)
+{
+    pthread_mutex_lock(&wal->lock);
+    if (safe > wal->limits[ST_SAFE])
+        wal->limits[ST_SAFE] = safe;
+    if (shared > wal->limits[ST_SHARED])
+        wal->limits[ST_SHARED] = shared;
+    unlock_and_wake(wal);
+}
+
+uint64_t st_wal_safe_limit(st_wal *wal)
+{
+    return wal->limits[ST_SAFE];
 }
 
 bool st_wal_flush(st_wal *wal, wire_fault *fault)
@@ -337,7 +363,7 @@ void st_wal_finish(st_append *append)
             wal->unsafe_from = wal->dirty_since;
         pthread_cond_signal(&wal->work);
     }
-    if (wal->options.lazy)
+    if (wal->is_lazy)
         unlock_and_wake(wal);
     else
         pthread_mutex_unlock(&wal->lock);
@@ -345,19 +371,12 @@ void st_wal_finish(st_append *append)
 
 /* The flusher */
 
-/* With the lock. False once it is to stop. */
-static bool wait_for_work(st_wal *wal)
+/* With the lock. Replies that wait for a standby wait for the flush too, so it is not put off. */
+static uint64_t next_flush(st_wal *wal)
 {
-    while (!wal->stopping && !has_failed(wal)) {
-        uint64_t due = wal->dirty_since + LAZY_DELAY;
-        if (!wal->dirty_since)
-            pthread_cond_wait(&wal->work, &wal->lock);
-        else if (wal->options.lazy && wal->wanted <= wal->flushed && st_now() < due)
-            st_wait_until(&wal->work, &wal->lock, due);
-        else
-            return true;
-    }
-    return false;
+    bool may_delay =
+        wal->is_lazy && wal->wanted <= wal->flushed && wal->limits[ST_SAFE] == UINT64_MAX;
+    return !wal->dirty_since ? UINT64_MAX : may_delay ? wal->dirty_since + LAZY_DELAY : 0;
 }
 
 static bool flush_segment(st_wal *wal, const st_segment *segment)
@@ -420,8 +439,17 @@ static void flush_written(st_wal *wal)
 static void *run_flusher(void *argument)
 {
     st_wal *wal = argument;
-    for (pthread_mutex_lock(&wal->lock); wait_for_work(wal); pthread_mutex_lock(&wal->lock))
-        flush_written(wal);
+    pthread_mutex_lock(&wal->lock);
+    while (!wal->stopping && !has_failed(wal)) {
+        uint64_t now = st_now();
+        if (now < next_flush(wal))
+            st_wait_until(&wal->work, &wal->lock, least(next_flush(wal), now + TICK));
+        if (st_now() >= next_flush(wal) && !has_failed(wal))
+            flush_written(wal);
+        else
+            unlock_and_wake(wal);
+        pthread_mutex_lock(&wal->lock);
+    }
     pthread_mutex_unlock(&wal->lock);
     return NULL;
 }
@@ -436,6 +464,8 @@ static void go_on_in(st_wal *wal, int file, uint64_t number)
     pthread_mutex_lock(&wal->lock);
     wal->previous = wal->current;
     wal->current = (st_segment){file, number, wal->end};
+    if (number > wal->index.last)
+        st_segment_index_add(&wal->index, number, wal->end);
     wal->device = status.st_dev;
     wal->inode = status.st_ino;
     pthread_mutex_unlock(&wal->lock);
@@ -482,6 +512,14 @@ bool st_wal_rotate(st_wal *wal, st_segment *last, wire_fault *fault)
     return is_empty || (started && retire_previous(wal, fault));
 }
 
+bool st_wal_find(st_wal *wal, uint64_t from, uint64_t to, st_stretch *found)
+{
+    pthread_mutex_lock(&wal->lock);
+    bool is_known = st_segment_index_find(&wal->index, from, to, found);
+    pthread_mutex_unlock(&wal->lock);
+    return is_known;
+}
+
 st_wal_stats st_wal_stats_of(st_wal *wal)
 {
     pthread_mutex_lock(&wal->lock);
@@ -492,7 +530,7 @@ st_wal_stats st_wal_stats_of(st_wal *wal)
     return stats;
 }
 
-st_wal *st_wal_open(const st_folder *folder, st_log_end end, const st_wal_options *options,
+st_wal *st_wal_open(const st_folder *folder, const st_log_end *end, const st_wal_options *options,
                     wire_fault *fault)
 {
     st_wal *wal = malloc(sizeof *wal);
@@ -500,22 +538,25 @@ st_wal *st_wal_open(const st_folder *folder, st_log_end end, const st_wal_option
         *wal = (st_wal){.folder = folder,
                         .options = *options,
                         .manifest = st_folder_stamp(folder),
+                        .is_lazy = options->lazy,
                         .files = PTHREAD_MUTEX_INITIALIZER,
                         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                         .work = PTHREAD_COND_INITIALIZER,
                         .progress = PTHREAD_COND_INITIALIZER,
                         .current.file = -1,
-                        .flushed = end.position,
-                        .written = end.position,
-                        .end = end.position,
-                        .limit = end.position + end.room,
+                        .flushed = end->position,
+                        .written = end->position,
+                        .end = end->position,
+                        .limits = {UINT64_MAX, UINT64_MAX, UINT64_MAX, UINT64_MAX},
+                        .index = end->index,
+                        .limit = end->position + end->room,
                         .appends = TAILQ_HEAD_INITIALIZER(wal->appends),
                         .waiting = STAILQ_HEAD_INITIALIZER(wal->waiting)};
-        go_on_in(wal, end.segment.file, end.segment.number);
-        wal->current.start = end.segment.start;
-        uint64_t offset = st_segment_offset(&end.segment, end.position);
-        if (end.room > 0) /* in a copy of the folder, the zeros may be holes */
-            folder->disk->allocate(end.segment.file, offset, offset + end.room);
+        go_on_in(wal, end->segment.file, end->segment.number);
+        wal->current.start = end->segment.start;
+        uint64_t offset = st_segment_offset(&end->segment, end->position);
+        if (end->room > 0) /* in a copy of the folder, the zeros may be holes */
+            folder->disk->allocate(end->segment.file, offset, offset + end->room);
         st_wal_restore_spare(wal);
     }
     if (wal && pthread_create(&wal->flusher, NULL, run_flusher, wal) == 0) {
@@ -523,7 +564,7 @@ st_wal *st_wal_open(const st_folder *folder, st_log_end end, const st_wal_option
         return wal;
     }
     wire_fault_set(fault, WIRE_NO_SPACE, NULL, "cannot start the log's thread");
-    close(end.segment.file);
+    close(end->segment.file);
     free(wal);
     return NULL;
 }

@@ -10,8 +10,7 @@
  * is quick enough for the store's lock. Then its own thread writes it, beside any others. One more
  * thread flushes all that has been written, so appends that arrive during one flush share the next.
  *
- * A position is *safe* once a reply may show what lies before it: when it is flushed or, for a lazy
- * log, when it is written and the flushes are keeping up.
+ * A position is *safe* once a reply may show what lies before it. waiters.h says when that is.
  *
  * Invariants:
  * - flushed <= written <= end, and end + reserved <= limit.
@@ -26,6 +25,7 @@
 #define SERVER_PERSIST_WAL_H
 
 #include "server/persist/segment.h"
+#include "server/persist/waiters.h"
 #include "server/store/transaction.h"
 
 typedef struct st_wal st_wal;
@@ -40,7 +40,7 @@ typedef struct st_wal_options {
 } st_wal_options;
 
 /* Takes over the last segment, which is flushed. NULL on failure. */
-st_wal *st_wal_open(const st_folder *folder, st_log_end end, const st_wal_options *options,
+st_wal *st_wal_open(const st_folder *folder, const st_log_end *end, const st_wal_options *options,
                     wire_fault *fault);
 
 /* Accepts NULL. It does not flush. No room or append is left. */
@@ -78,17 +78,24 @@ bool st_wal_write(void *context, const void *bytes, size_t size, uint64_t offset
 void st_wal_finish(st_append *append);
 
 uint64_t st_wal_end(st_wal *wal);
-bool st_wal_is_safe(st_wal *wal, uint64_t position);
+uint64_t st_wal_reached(st_wal *wal, st_level level);
 
-typedef struct st_wal_waiter {
-    uint64_t position;
-    void (*wake)(void *context); /* must not block */
-    void *context;
-    STAILQ_ENTRY(st_wal_waiter) link; /* private */
-} st_wal_waiter;
+/* Wakes the waiter once it is due: here, or later on any thread. */
+void st_wal_await(st_wal *wal, st_waiter *waiter);
 
-/* Wakes the waiter once its position is safe: here, or later on any thread. */
-void st_wal_await(st_wal *wal, st_wal_waiter *waiter);
+/* As st_segment_index_find. */
+bool st_wal_find(st_wal *wal, uint64_t from, uint64_t to, st_stretch *found);
+
+void st_wal_set_lazy(st_wal *wal, bool lazy);
+
+/* For a standby: holds ST_SAFE and ST_SHARED at or below this position, or else the log's end. */
+void st_wal_limit(st_wal *wal, uint64_t position);
+
+/* Raises those two limits. UINT64_MAX removes one. */
+void st_wal_raise(st_wal *wal, uint64_t safe, uint64_t shared);
+
+/* The first of them. */
+uint64_t st_wal_safe_limit(st_wal *wal);
 
 /* The rest block. */
 

@@ -117,7 +117,7 @@ static st_change *add(st_transaction *self, st_claim *claim, st_change wanted, u
                       wire_fault *fault)
 {
     st_store *store = self->store;
-    bool is_journaled = store->journal && st_change_is_durable(&wanted);
+    bool is_journaled = store->journal && !self->copied.size && st_change_is_durable(&wanted);
     wanted.entry = claim->entry;
     wanted.version = self->version;
     wanted.earlier = claim->last_change;

@@ -92,8 +92,7 @@ uint64_t st_claims_logged_at(const st_store *store, const st_claim_set *set)
 {
     uint64_t latest = 0;
     for (const st_claim *claim = set->first; claim; claim = claim->next) {
-        const st_tensor *tensor = st_claim_tensor(claim);
-        uint64_t position = tensor ? tensor->logged_at : store->removed_at;
+        uint64_t position = st_store_logged_at(store, st_claim_tensor(claim));
         latest = position > latest ? position : latest;
     }
     return latest;

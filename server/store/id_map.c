@@ -152,11 +152,26 @@ static bool make_room(st_id_map *map, unsigned number, uint64_t count, wire_faul
            grow(map, number, buckets_for(number, count), fault);
 }
 
+static void count_by_shard(const st_id_map *map, const uint64_t *ids, size_t count, int64_t *counts)
+{
+    for (size_t i = 0; i < count; i++)
+        counts[shard_of(hash_of(map, ids[i]))]++;
+}
+
+bool st_id_map_expect(st_id_map *map, const uint64_t *ids, size_t count, wire_fault *fault)
+{
+    int64_t counts[ST_ID_SHARDS] = {0};
+    count_by_shard(map, ids, count, counts);
+    for (unsigned number = 0; number < ST_ID_SHARDS; number++)
+        if (!make_room(map, number, map->shards[number].count + counts[number], fault))
+            return false;
+    return true;
+}
+
 bool st_id_map_reserve(st_id_map *map, const uint64_t *ids, size_t count, wire_fault *fault)
 {
     int64_t counts[ST_ID_SHARDS] = {0};
-    for (size_t i = 0; i < count; i++)
-        counts[shard_of(hash_of(map, ids[i]))]++;
+    count_by_shard(map, ids, count, counts);
     bool is_tight = st_memory_is_short(map->memory, count * MOST_BYTES_PER_ID);
     for (unsigned number = 0; number < ST_ID_SHARDS; number++) {
         uint32_t least = (uint32_t)sc_ceil_div(counts[number] * 4, SLOTS * FULL_QUARTERS);
@@ -284,4 +299,32 @@ void st_id_map_set(st_id_map *map, st_id_share share, const uint64_t *ids, size_
             set(&map->shards[shard_of(hashes[i])], hashes[i], ids[places[i]],
                 rows ? rows[places[i]] : ST_NO_ROW);
     }
+}
+
+static void change_rows(st_id_map *map, const uint64_t *all, const int32_t *rows, size_t count,
+                        bool adds)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i + AHEAD < count)
+            announce_change(map, hash_of(map, all[rows[i + AHEAD]]));
+        uint64_t id = all[rows[i]], hash = hash_of(map, id);
+        st_id_shard *shard = &map->shards[shard_of(hash)];
+        int32_t found = find_from(shard, home_of(shard, hash), id);
+        if (!adds && found == rows[i]) {
+            set(shard, hash, id, ST_NO_ROW);
+        } else if (adds && found == ST_NO_ROW && shard->count < most_ids_in(shard->bucket_count)) {
+            shard->count++;
+            insert(shard, hash, id, (uint32_t)rows[i] + 1);
+        }
+    }
+}
+
+void st_id_map_drop_rows(st_id_map *map, const uint64_t *all, const int32_t *rows, size_t count)
+{
+    change_rows(map, all, rows, count, false);
+}
+
+void st_id_map_add_rows(st_id_map *map, const uint64_t *all, const int32_t *rows, size_t count)
+{
+    change_rows(map, all, rows, count, true);
 }

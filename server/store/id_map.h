@@ -12,7 +12,11 @@
 
 #include "server/memory/memory.h"
 
-enum { ST_ID_SHARDS = 64, ST_NO_ROW = -1 };
+enum {
+    ST_ID_SHARDS = 64,
+    ST_NO_ROW = -1,
+    ST_LOOSE_PERCENT = 125, /* for st_id_map_trim, so that an eviction shrinks no shard */
+};
 
 typedef struct st_id_shard {
     st_buffer buckets;
@@ -54,6 +58,14 @@ typedef struct st_id_share {
 /* Gives ids that are present other rows, or with NULL `rows` removes them. It allocates nothing. */
 void st_id_map_set(st_id_map *map, st_id_share share, const uint64_t *ids, size_t count,
                    const int32_t *rows);
+
+/*
+ * For a table whose ids change under the map. The first makes room for these ids beside the present
+ * ones. The others remove and add the ids that `rows` have in the part `all`, and cannot fail.
+ */
+bool st_id_map_expect(st_id_map *map, const uint64_t *ids, size_t count, wire_fault *fault);
+void st_id_map_drop_rows(st_id_map *map, const uint64_t *all, const int32_t *rows, size_t count);
+void st_id_map_add_rows(st_id_map *map, const uint64_t *all, const int32_t *rows, size_t count);
 
 /* Shrinks the shards that have room for more than `percent` of their ids, where it can. */
 void st_id_map_trim(st_id_map *map, unsigned percent);

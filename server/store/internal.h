@@ -11,6 +11,7 @@
 struct st_store {
     st_memory *memory;
     uint64_t max_tensors;
+    _Atomic uint64_t id;
     uint64_t history;             /* of the versions that this run gives */
     _Atomic uint64_t last_number; /* of a version or an id */
     st_keys *keys;
@@ -33,6 +34,7 @@ struct st_store {
     uint64_t durable_changes;
     uint64_t durable_bytes;
     uint64_t dropped_bytes;
+    uint64_t loaded_at;  /* where the log ended once the tensors had been loaded */
     uint64_t logged_at;  /* where the log's last record ends */
     uint64_t removed_at; /* what that was at the last removal */
 };

@@ -19,7 +19,7 @@ struct st_journal {
     bool (*admit)(st_journal *journal, st_admission *admission);
     void (*await)(st_journal *journal, st_admission *admission);
 
-    /* Records the changes that are `logged`, and applies all of them with st_transaction_apply. */
+    /* Records the `logged` changes or the `copied` items, and calls st_transaction_apply. */
     void (*commit)(st_journal *journal, st_transaction *transaction);
 
     /* These give back what was not used: a change's file, and the room and the allowance. */
@@ -33,10 +33,15 @@ typedef uint64_t st_place_fn(void *context);
 /* Makes the changes take effect, and runs `place`, unless NULL, at the same instant. */
 void st_transaction_apply(st_transaction *self, st_place_fn *place, void *context);
 
-/* These are for start-up, while no command runs. `journal` may be NULL. */
-void st_store_set_journal(st_store *store, st_journal *journal);
+/* While no command runs. `journal` may be NULL. Its log has all the tensors up to `position`. */
+void st_store_set_journal(st_store *store, st_journal *journal, uint64_t position);
 
-/* Sees to it that new ids and versions are above `number`, and that the epoch is no lower. */
+void st_store_set_id(st_store *store, uint64_t id);
+
+/*
+ * While no other transaction writes: sees to it that new ids and versions are above `number`, and
+ * that the epoch is no lower.
+ */
 void st_store_advance(st_store *store, uint64_t number, uint64_t epoch);
 
 #endif

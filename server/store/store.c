@@ -21,6 +21,7 @@ st_store *st_store_create(st_memory *memory, const st_store_options *options, wi
     if (store && keys) {
         *store = (st_store){.memory = memory,
                             .max_tensors = options->max_tensors,
+                            .id = options->id,
                             .history = options->history,
                             .keys = keys,
                             .readers = {.memory = memory, .lock = PTHREAD_MUTEX_INITIALIZER},
@@ -39,16 +40,28 @@ st_store *st_store_create(st_memory *memory, const st_store_options *options, wi
     return NULL;
 }
 
+void st_store_clear(st_store *store)
+{
+    st_store_lock(store);
+    store->logged_at = 0;
+    while (store->entries.root) {
+        st_entry *entry = ST_OWNER(st_tree_first(&store->entries), st_entry, node);
+        st_tensor *tensor = st_entry_take(store, entry);
+        st_tree_remove(&store->entries, &entry->node);
+        st_store_unlock(store);
+        st_tensor_drop(tensor);
+        st_memory_free(store->memory, entry);
+        st_store_lock(store);
+    }
+    store->removed_at = store->dropped_bytes = 0;
+    st_store_unlock(store);
+}
+
 void st_store_destroy(st_store *store)
 {
     assert(!store->sweeper.running && LIST_EMPTY(&store->readers.sharing));
     st_memory_wind_down(store->memory);
-    while (store->entries.root) {
-        st_entry *entry = ST_OWNER(st_tree_first(&store->entries), st_entry, node);
-        st_tree_remove(&store->entries, &entry->node);
-        st_tensor_drop(entry->tensor);
-        st_memory_free(store->memory, entry);
-    }
+    st_store_clear(store);
     st_keys_destroy(store->keys);
     st_memory_set_evictor(store->memory, NULL, NULL);
     free(store);
@@ -84,9 +97,20 @@ void st_store_unlock(st_store *store)
     pthread_mutex_unlock(&store->lock);
 }
 
-void st_store_set_journal(st_store *store, st_journal *journal)
+void st_store_set_journal(st_store *store, st_journal *journal, uint64_t position)
 {
     store->journal = journal;
+    store->loaded_at = position;
+}
+
+uint64_t st_store_id(const st_store *store)
+{
+    return store->id;
+}
+
+void st_store_set_id(st_store *store, uint64_t id)
+{
+    store->id = id;
 }
 
 bool st_store_has_log(const st_store *store)
@@ -213,6 +237,12 @@ st_entry *st_store_next(st_store *store, const char *prefix, const char *after)
     bool resumes = strcmp(after, prefix) >= 0;
     st_entry *entry = entry_of(st_tree_next(&store->entries, resumes ? after : prefix, !resumes));
     return entry && strncmp(entry->name, prefix, strlen(prefix)) == 0 ? entry : NULL;
+}
+
+uint64_t st_store_logged_at(const st_store *store, const st_tensor *tensor)
+{
+    uint64_t position = tensor ? tensor->logged_at : store->removed_at;
+    return position > store->loaded_at ? position : store->loaded_at;
 }
 
 bool st_store_has_room(const st_store *store, uint64_t count, wire_fault *fault)

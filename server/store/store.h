@@ -67,6 +67,7 @@ typedef struct st_store_options {
     uint64_t key_bytes, key_ttl_ms; /* see st_keys_create */
     uint64_t seed;                  /* balances the index, and must be secret */
     uint64_t history;               /* random: see st_version */
+    uint64_t id;                    /* until a data folder gives it another */
 } st_store_options;
 
 /* Starts the sweeper. NULL on failure. */
@@ -74,6 +75,12 @@ st_store *st_store_create(st_memory *memory, const st_store_options *options, wi
 
 /* The sweeper has been stopped, and no claim, reader or scan is left. */
 void st_store_destroy(st_store *store);
+
+/* Drops every tensor. No claim or scan is left, and no journal is attached. */
+void st_store_clear(st_store *store);
+
+/* It stays the same for as long as no answered write can have been lost. */
+uint64_t st_store_id(const st_store *store);
 
 st_memory *st_store_memory(st_store *store);
 st_keys *st_store_keys(st_store *store);
@@ -103,6 +110,9 @@ st_entry *st_store_find_id(st_store *store, uint64_t id);
 
 /* The first name that has `prefix` and comes after `after`, which may be "". Or NULL. */
 st_entry *st_store_next(st_store *store, const char *prefix, const char *after);
+
+/* The log's position up to which it has all that a name shows. Accepts a NULL tensor. */
+uint64_t st_store_logged_at(const st_store *store, const st_tensor *tensor);
 
 /* Refuses if `count` more tensors would pass the limit. */
 bool st_store_has_room(const st_store *store, uint64_t count, wire_fault *fault);

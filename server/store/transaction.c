@@ -141,7 +141,7 @@ void st_transaction_commit(st_transaction *self)
 {
     st_store *store = self->store;
     assert(!self->is_over);
-    bool logged = false;
+    bool logged = self->copied.size > 0;
     for (const st_change *change = self->first; change; change = change->next) {
         logged |= change->logged;
         if (change->kind == ST_CHANGE_RESIZE)
@@ -183,6 +183,7 @@ void st_transaction_abort(st_transaction *self)
         st_memory_free(self->store->memory, change);
     }
     self->receipt = NULL;
+    self->copied = (wire_span){0};
     st_transaction_commit(self);
 }
 

@@ -112,6 +112,7 @@ typedef struct st_transaction {
     st_version version;        /* that the changes get; recovery may set it before adding each */
     const st_receipt *receipt; /* the caller may set it before the first change, to be logged too */
     bool is_replayed;          /* it has passed the limits once, perhaps in another order */
+    wire_span copied;          /* on a follower: its leader's items, which are logged as they are */
     uint64_t epoch;            /* the store's, when it began: see scan.h */
 
     /* Private. */

@@ -343,7 +343,7 @@ static void remove_some(void *argument, size_t task, unsigned slot)
 
 void st_victims_remove(const st_victims *self, st_change *const changes[WIRE_PARTS])
 {
-    enum { MOST_SHARES = 4, LOOSE_PERCENT = 125 }; /* so that an eviction shrinks no shard */
+    enum { MOST_SHARES = 4 };
     if (self->count == 0)
         return;
     for (wire_part part = WIRE_WHOLE; part < WIRE_PARTS; part++)
@@ -354,7 +354,7 @@ void st_victims_remove(const st_victims *self, st_change *const changes[WIRE_PAR
     sc_runtime_parallel_for(self->runtime, (size_t)(shares + sc_ceil_div(self->holes, MOVED)),
                             remove_some, &(removal){self, changes, (unsigned)shares});
     move_rows(self, st_tensor_part(self->table, WIRE_IDS), 0, self->holes);
-    st_id_map_trim(&st_keyed_of(self->table)->map, LOOSE_PERCENT);
+    st_id_map_trim(&st_keyed_of(self->table)->map, ST_LOOSE_PERCENT);
 }
 
 void st_victims_release(st_victims *self)

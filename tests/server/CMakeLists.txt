@@ -34,9 +34,12 @@ set_target_properties(odd_disk PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRE
 # It is preloaded, and so comes before any sanitizer's runtime.
 target_compile_options(odd_disk PRIVATE -fno-sanitize=all)
 target_link_options(odd_disk PRIVATE -fno-sanitize=all)
-scatterd_python_test(data_folder -m pytest -q -rs -p no:cacheprovider tests/server/persist)
+set(pytest -m pytest -q -rs -p no:cacheprovider)
+scatterd_python_test(data_folder ${pytest} tests/server/persist --ignore tests/server/persist/followers)
+scatterd_python_test(followers ${pytest} tests/server/persist/followers)
 if(TEST data_folder)
-  set_property(TEST data_folder APPEND PROPERTY ENVIRONMENT ODD_DISK_LIBRARY=$<TARGET_FILE:odd_disk>)
+  set_property(TEST data_folder followers APPEND PROPERTY ENVIRONMENT
+               ODD_DISK_LIBRARY=$<TARGET_FILE:odd_disk> SANITIZE=${SCATTERD_SANITIZE})
 endif()
 
 add_subdirectory(http)

@@ -37,6 +37,7 @@ def test_generated_requests(start, tmp_path):
         *("--checks", ",".join(checks), "--phases", "examples,fuzzing", "--no-color"),
         *("--seed", os.environ.get("SCHEMATHESIS_SEED", "1"), "--generation-database", "none"),
         *("--max-examples", os.environ.get("SCHEMATHESIS_EXAMPLES", "10")),
+        *("--exclude-operation-id", "setStandby"),  # after which every write would get 503
         *("--suppress-health-check", "all", "--request-timeout", "120"),
     ]
     hooks = {"SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("schemathesis_hooks.py"))}
@@ -113,6 +114,11 @@ def test_each_operation_succeeds_as_described(start, tmp_path):
     check("post", "/v1/import", http.expect(200, "GET /v1/export").body, prefix="copy.")
     check("post", "/v1/snapshot")
     check("delete", "/v1/tensors/{name}")
+    check("post", "/v1/promote")
+    for name in ("b", None):
+        check("put", "/v1/standby", {"name": name})
+    check("post", "/v1/log", follower="1" * 16, history="0" * 16, phase="copying")
+    names["name"] = "manifest"
     for method, path in sorted(unseen):
         assert method == "get"
         check(method, path)

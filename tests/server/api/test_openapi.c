@@ -101,7 +101,7 @@ static void the_gate_is_described(void **state)
         expect_status(operation, route, "403", true);
         expect_status(operation, route, "409", true);
         bool names_something = strchr(route->pattern, '{') || route->handle == api_export ||
-                               route->handle == api_batch_run;
+                               route->handle == api_batch_run || route->handle == api_log;
         expect_status(operation, route, "404", names_something);
         expect_status(operation, route, "422", strcmp(route->method, "GET") != 0);
     }

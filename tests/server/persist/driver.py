@@ -22,12 +22,13 @@ DRAWS = {"normal": [0, 1], "seed": 7}
 
 class Daemon:
     def __init__(self, folder):
-        self.folder, self.process = folder, None
+        self.folder, self.process, self.launcher = folder, None, []
         self.environment, self.umask = clean_environment(), -1
         self.pool = urllib3.PoolManager(retries=False, timeout=PATIENCE_SECONDS, maxsize=8)
 
     def spawn(self, *flags):
-        command = [SCATTERD, "--listen=127.0.0.1:0", "--data-dir", self.folder, *flags]
+        command = [*self.launcher, SCATTERD, "--listen=127.0.0.1:0", "--data-dir", self.folder]
+        command += flags
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         self.process = subprocess.Popen(command, env=self.environment, umask=self.umask, **pipes)
         return self.process.stdout.readline()

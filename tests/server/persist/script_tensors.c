@@ -136,7 +136,7 @@ static void change_tensors(void)
     note(outcome(put_if(STATE, "a", ALWAYS, 1000, "{'dtype': 'int8', 'data': [1]}")));
     answer();
     put_once("pad", "{'dtype': 'int8', 'shape': [0], 'fill': 1}");
-    st_wal *wal = st_snapshots_wal(run.node.snapshots);
+    st_wal *wal = st_snapshots_redo(run.node.snapshots)->wal;
     uint64_t before = st_wal_end(wal);
     note(outcome(call(STATE, "Copying", "{'x': 'table', 'inplace': true}")));
     REQUIRE(st_wal_end(wal) - before < 128);

@@ -33,7 +33,7 @@ static long recover(const recording *from, const power_cut *how, recording **tap
     long calls = -1;
     if (node_start(&recovered, run.image.text, ST_DURABILITY_SYNC)) {
         uint64_t hash = hash_store(recovered.state);
-        REQUIRE(st_snapshots_store_id(recovered.snapshots) == run.store_id);
+        REQUIRE(st_store_id(st_state_store(recovered.state)) == run.store_id);
         for (calls = (long)run.calls; calls >= 0 && run.notes[calls] != hash;)
             calls--;
     }
@@ -169,7 +169,7 @@ static recording *convert(const recording *old, long failing)
     tape->countdown = failing;
     if (node_start(&run.node, run.folder.text, ST_DURABILITY_SYNC) && !failing) {
         run.notes[0] = hash_store(run.node.state);
-        run.store_id = st_snapshots_store_id(run.node.snapshots);
+        run.store_id = st_store_id(st_state_store(run.node.state));
     }
     node_stop(&run.node, tape, true);
     return tape;

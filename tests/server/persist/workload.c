@@ -155,15 +155,15 @@ void note(st_result result)
 
 void answer(void)
 {
-    st_wal *wal = st_snapshots_wal(run.node.snapshots);
+    st_wal *wal = st_snapshots_redo(run.node.snapshots)->wal;
     wire_fault ignored;
     if (run.durability == ST_DURABILITY_LAZY)
         st_wal_flush(wal, &ignored);
     uint64_t end = st_wal_end(wal);
-    while (!st_wal_is_safe(wal, end) && !run.node.log_failed)
+    while (st_wal_reached(wal, ST_SAFE) < end && !run.node.log_failed)
         sched_yield();
     if (run.durability == ST_DURABILITY_LAZY ? st_wal_stats_of(wal).flushed == end
-                                             : st_wal_is_safe(wal, end))
+                                             : st_wal_reached(wal, ST_SAFE) >= end)
         run.answered_at[run.calls] = run.tape->count;
 }
 
