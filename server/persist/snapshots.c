@@ -218,6 +218,11 @@ static void *serve(void *argument)
 
 /* Starting */
 
+static st_wal_mode mode_of(const st_snapshot_options *options)
+{
+    return options->durability == ST_DURABILITY_LAZY ? ST_WAL_LAZY : ST_WAL_SYNC;
+}
+
 static st_identity next_identity(const st_snapshots *snapshots, uint64_t store)
 {
     return (st_identity){store, st_store_stats_of(snapshots->store).history,
@@ -305,9 +310,8 @@ static bool load(st_snapshots *snapshots, const st_copy *copy, wire_fault *fault
         return false;
     }
     redo->folder = snapshots->folder;
-    /* A follower's records are on its leader's disk, and a standby asks for each flush. */
-    st_wal_options wal = {redo->follows || options->durability == ST_DURABILITY_LAZY,
-                          options->failed, options->context};
+    st_wal_options wal = {redo->follows ? ST_WAL_COPY : mode_of(options), options->failed,
+                          options->context};
     redo->wal = st_wal_open(&redo->folder, &loaded.end, &wal, fault);
     if (!redo->wal || !take_over(snapshots, &loaded, fault))
         return false;
@@ -418,7 +422,7 @@ bool st_snapshots_promote(st_snapshots *snapshots, wire_fault *fault)
         (st_role){lineage->role.term + 1, .promoted = redo->follower_id}, fault);
     pthread_mutex_unlock(&lineage->changing);
     if (is_promoted) {
-        st_wal_set_lazy(redo->wal, snapshots->options.durability == ST_DURABILITY_LAZY);
+        st_wal_set_mode(redo->wal, mode_of(&snapshots->options));
         redo->follows = false;
     }
     return is_promoted;

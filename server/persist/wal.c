@@ -28,7 +28,7 @@ struct st_wal {
     pthread_t flusher;
     st_mark last_mark;         /* that the flusher wrote */
     _Atomic uint64_t manifest; /* its stamp */
-    atomic_bool is_lazy;
+    _Atomic st_wal_mode mode;
 
     pthread_mutex_t files; /* held to resize or replace `current`, which is slow; before `lock` */
 
@@ -96,9 +96,10 @@ static uint64_t least(uint64_t a, uint64_t b)
 
 static uint64_t kept_position(st_wal *wal)
 {
-    if (!wal->is_lazy)
+    st_wal_mode mode = wal->mode;
+    if (mode == ST_WAL_SYNC)
         return wal->flushed;
-    uint64_t since = wal->unsafe_from;
+    uint64_t since = mode == ST_WAL_LAZY ? wal->unsafe_from : 0;
     return since == 0 || st_now() < since + LAZY_LAG ? wal->written : wal->flushed;
 }
 
@@ -128,9 +129,9 @@ void st_wal_await(st_wal *wal, st_waiter *waiter)
         waiter->wake(waiter->context);
 }
 
-void st_wal_set_lazy(st_wal *wal, bool lazy)
+void st_wal_set_mode(st_wal *wal, st_wal_mode mode)
 {
-    wal->is_lazy = lazy;
+    wal->mode = mode;
 }
 
 void st_wal_limit(st_wal *wal, uint64_t position)
@@ -363,7 +364,7 @@ void st_wal_finish(st_append *append)
             wal->unsafe_from = wal->dirty_since;
         pthread_cond_signal(&wal->work);
     }
-    if (wal->is_lazy)
+    if (wal->mode != ST_WAL_SYNC)
         unlock_and_wake(wal);
     else
         pthread_mutex_unlock(&wal->lock);
@@ -374,8 +375,8 @@ void st_wal_finish(st_append *append)
 /* With the lock. Replies that wait for a standby wait for the flush too, so it is not put off. */
 static uint64_t next_flush(st_wal *wal)
 {
-    bool may_delay =
-        wal->is_lazy && wal->wanted <= wal->flushed && wal->limits[ST_SAFE] == UINT64_MAX;
+    bool may_delay = wal->mode != ST_WAL_SYNC && wal->wanted <= wal->flushed &&
+                     wal->limits[ST_SAFE] == UINT64_MAX;
     return !wal->dirty_since ? UINT64_MAX : may_delay ? wal->dirty_since + LAZY_DELAY : 0;
 }
 
@@ -538,7 +539,7 @@ st_wal *st_wal_open(const st_folder *folder, const st_log_end *end, const st_wal
         *wal = (st_wal){.folder = folder,
                         .options = *options,
                         .manifest = st_folder_stamp(folder),
-                        .is_lazy = options->lazy,
+                        .mode = options->mode,
                         .files = PTHREAD_MUTEX_INITIALIZER,
                         .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
                         .work = PTHREAD_COND_INITIALIZER,

@@ -33,8 +33,15 @@ typedef struct st_wal st_wal;
 /* Told once, on any thread, that the log has failed. Those who await it wait for ever. */
 typedef void st_wal_failure_fn(void *context, const wire_fault *fault);
 
+/* When a position is kept, and how soon it is flushed. */
+typedef enum st_wal_mode {
+    ST_WAL_SYNC,
+    ST_WAL_LAZY,
+    ST_WAL_COPY, /* lazy however slow the disk, since another daemon has flushed it all */
+} st_wal_mode;
+
 typedef struct st_wal_options {
-    bool lazy;
+    st_wal_mode mode;
     st_wal_failure_fn *failed;
     void *context;
 } st_wal_options;
@@ -86,7 +93,7 @@ void st_wal_await(st_wal *wal, st_waiter *waiter);
 /* As st_segment_index_find. */
 bool st_wal_find(st_wal *wal, uint64_t from, uint64_t to, st_stretch *found);
 
-void st_wal_set_lazy(st_wal *wal, bool lazy);
+void st_wal_set_mode(st_wal *wal, st_wal_mode mode);
 
 /* For a standby: holds ST_SAFE and ST_SHARED at or below this position, or else the log's end. */
 void st_wal_limit(st_wal *wal, uint64_t position);

@@ -19,6 +19,7 @@ from bench import (
     busy,
     crosscheck,
     durability,
+    followers,
     graphs,
     imports,
     kernels,
@@ -71,6 +72,8 @@ SECTIONS: dict[str, Callable[[Context], None]] = {
     "durability": durability.rate,
     "checkpoints": durability.checkpoints,
     "checkpoints-10x": durability.large_checkpoints,
+    "followers": followers.rates,
+    "first-copy": followers.first_copy,
     "shards": shards.figures,
     "crosscheck": crosscheck.against_pytorch,
 }

@@ -73,7 +73,7 @@ class Load:
 
 
 @contextmanager
-def _daemon(bench: Context, *flags: str | Path) -> Iterator[Connection]:
+def killed_daemon(bench: Context, *flags: str | Path) -> Iterator[Connection]:
     """It is killed at the end, so that its log stays."""
     command = [bench.program, "--listen=127.0.0.1:0", "--log-level=warning", *flags]
     environment = clean_environment() | {"SCATTERD_WORKERS": str(bench.workers)}
@@ -87,20 +87,20 @@ def _daemon(bench: Context, *flags: str | Path) -> Iterator[Connection]:
             process.kill()
 
 
-def _metric(connection: Connection, name: str) -> float:
+def metric(connection: Connection, name: str) -> float:
     text = connection.request("GET", "/metrics").decode()
     return float(text.split(f"\nscatterd_{name} ")[1].split()[0])
 
 
-def _seconds(action: Callable[[], object]) -> float:
+def seconds_of(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return time.perf_counter() - start
 
 
-def _write_row(connection: Connection) -> float:
+def write_row(connection: Connection) -> float:
     path = "/v1/tensors/table?offset=0"
-    return _seconds(lambda: connection.request("PATCH", path, bytes(ROW_BYTES)))
+    return seconds_of(lambda: connection.request("PATCH", path, bytes(ROW_BYTES)))
 
 
 def _lone_write(server: Server, folder: Path, count: int) -> None:
@@ -125,7 +125,7 @@ def _lone_write(server: Server, folder: Path, count: int) -> None:
             file.write(bytes(ROW_BYTES))
             os.fdatasync(file)
 
-        pairs = [(_seconds(call), _seconds(flush)) for _ in range(count)]
+        pairs = [(seconds_of(call), seconds_of(flush)) for _ in range(count)]
     ours, bare = map(median, zip(*pairs, strict=True))
     table("A lone write of one row, under sync", "Call, ms", "Write and flush, ms", "Ratio")
     row(milliseconds(ours), milliseconds(bare), times(ours / bare))
@@ -147,10 +147,10 @@ def rate(bench: Context) -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         load = Load(bench, folder, rows)
-        daemons = {"No data folder": stack.enter_context(_daemon(bench))}
+        daemons = {"No data folder": stack.enter_context(killed_daemon(bench))}
         for mode in "lazy", "sync":
             flags = ["--data-dir", str(folder / mode), "--durability", mode]
-            daemons[mode] = stack.enter_context(_daemon(bench, *flags))
+            daemons[mode] = stack.enter_context(killed_daemon(bench, *flags))
         for connection in daemons.values():
             connection.fill("table", "float32", (rows, COLUMNS), 1)
         _lone_write(daemons["sync"].server, folder, 2560 // bench.shrink)
@@ -188,16 +188,16 @@ def _written(server: Server) -> int:
 def _watch_cycles(connection: Connection, folder: Path, data: int, cycles: int) -> list[str]:
     """Writes beside the load, from one checkpoint's end to a later one's."""
     latencies: dict[bool, list[float]] = {False: [], True: []}  # by whether one is under way
-    first = _metric(connection, "snapshots_total") + 1
-    while _metric(connection, "snapshots_total") < first:
+    first = metric(connection, "snapshots_total") + 1
+    while metric(connection, "snapshots_total") < first:
         time.sleep(0.01)
-    calls, written, peak = _metric(connection, "kernels_total"), _written(connection.server), 0
-    while _metric(connection, "snapshots_total") < first + cycles:
+    calls, written, peak = metric(connection, "kernels_total"), _written(connection.server), 0
+    while metric(connection, "snapshots_total") < first + cycles:
         for _ in range(10):
             is_under_way = len(list(folder.glob("log/*.log"))) > 1
-            latencies[is_under_way].append(_write_row(connection))
+            latencies[is_under_way].append(write_row(connection))
         peak = max(peak, _folder_bytes(folder))
-    changed = (_metric(connection, "kernels_total") - calls) * ROWS_A_CALL * ROW_BYTES
+    changed = (metric(connection, "kernels_total") - calls) * ROWS_A_CALL * ROW_BYTES
     calm, busy = (float(np.percentile(each or [np.nan], 99)) for each in latencies.values())
     cells = [times((_written(connection.server) - written) / changed), times(peak / data)]
     return [*cells, milliseconds(calm), milliseconds(busy)]
@@ -205,19 +205,19 @@ def _watch_cycles(connection: Connection, folder: Path, data: int, cycles: int) 
 
 def _restart(bench: Context, folder: Path) -> float:
     with ExitStack() as stack:
-        return _seconds(lambda: stack.enter_context(_daemon(bench, "--data-dir", folder)))
+        return seconds_of(lambda: stack.enter_context(killed_daemon(bench, "--data-dir", folder)))
 
 
 def _measure_checkpoints(bench: Context, scratch: Path, rows: int, cycles: int) -> list[str]:
     folder, data = scratch / "data", rows * ROW_BYTES
-    with _daemon(bench, "--data-dir", folder) as connection:
+    with killed_daemon(bench, "--data-dir", folder) as connection:
         connection.fill("table", "float32", (rows, COLUMNS), 1)
         with Load(bench, scratch, rows).running(connection.server, 600):
             cells = _watch_cycles(connection, folder, data, cycles)
-            while _metric(connection, "log_bytes") < 0.62 * data:  # nearly the longest log
+            while metric(connection, "log_bytes") < 0.62 * data:  # nearly the longest log
                 time.sleep(0.002)
     with_log = min(_restart(bench, folder) for _ in range(2))
-    with _daemon(bench, "--data-dir", folder) as connection:
+    with killed_daemon(bench, "--data-dir", folder) as connection:
         connection.request("POST", "/v1/snapshot")
     without = min(_restart(bench, folder) for _ in range(2))
     return [*cells, milliseconds(with_log), milliseconds(without), times(with_log / without)]

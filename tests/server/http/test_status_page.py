@@ -14,6 +14,8 @@ import pytest
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+from support.daemon import serve
+
 WHITE, BLUE, RED, BLACK = [247, 247, 247], [33, 102, 172], [190, 40, 35], [0, 0, 0]
 GATHER = {"self": {"dtype": "int32", "data": [1]}, "dim": 0, "index": [0]}
 
@@ -298,6 +300,18 @@ def test_a_hundred_thousand_tensors(page, team):
     page.expect_names(matches[100:200])
     page.type("search", "nothing")
     page.expect("found", "No tensors match.")
+
+
+def test_it_shows_a_followers_lag_and_why_it_has_stopped(page, team):
+    command = [os.environ["SCATTERD_BIN"], "--listen=127.0.0.1:0", "--data-dir", team.folder / "a"]
+    with serve(*command) as leader:
+        page.open("--data-dir", team.folder / "b", "--follow", leader.url)
+        page.expect("storage", f"follower, in term 1\nLeader\n{leader.url}\nLag\nNone")
+        page.browser.get(leader.url)
+        page.expect("storage", "Follower\n0 B behind")
+        page.browser.get(team.url)
+    page.expect("storage", "Not following")
+    page.expect("storage", "Lag\n0 B, and ")
 
 
 def test_it_says_when_the_daemon_is_gone_or_loading(page, team):

@@ -66,6 +66,7 @@ NAMELESS = [
 ON_THEIR_OWN = [
     *("GET /v1/tensors", "GET /v1/export", "POST /v1/import"),
     *("POST /v1/tensors", "POST /v1/snapshot"),
+    *("PUT /v1/standby", "POST /v1/promote", "POST /v1/log", "GET /v1/log/files/{name}"),
 ]
 
 

@@ -3,6 +3,7 @@
 #include "support/raw.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -58,9 +59,11 @@ static void a_stop_saves_and_a_crash_loses_only_what_came_after(void **folder)
     raw_close(c);
     daemon_stop(&daemon);
 
-    REQUIRE(truncate(FORMAT("%s/tensors/x.0000000000000001.safetensors", (char *)*folder), 99) ==
-            0);
-    assert_refuses_to_start(*folder, "/tensors/x.0000000000000001.safetensors: damaged");
+    glob_t found;
+    REQUIRE(glob(FORMAT("%s/tensors/x.*.safetensors", (char *)*folder), 0, NULL, &found) == 0);
+    REQUIRE(truncate(found.gl_pathv[0], 99) == 0);
+    assert_refuses_to_start(*folder, FORMAT("%s: damaged", strstr(found.gl_pathv[0], "/tensors/")));
+    globfree(&found);
 }
 
 static void without_a_folder_there_is_no_snapshot(void **unused)
