@@ -17,6 +17,7 @@
 enum {
     LAST_REPLIES_MS = 500,  /* past the grace period, for the refusals to reach their clients */
     LAST_RECORDS_MS = 2000, /* for the followers to fetch them */
+    OLD_COPY_MS = 5000,     /* for the requests that use it, while all others get 503 */
     SPARE_DESCRIPTORS = 64,
 };
 
@@ -159,16 +160,18 @@ static void exit_for_log(void *log, const wire_fault *fault)
     _exit(EXIT_FAILURE);
 }
 
-/* Waits until every admitted request is answered and every stream is empty. */
-static bool settle(server *daemon, uint64_t milliseconds)
+/* A download goes on from its readers, but a slow upload has yet to look at the tensors. */
+static void leave_old_copy(server *daemon)
 {
-    uint64_t deadline_ms = clock_ms() + milliseconds;
-    while (daemon->service.admitted > 0 || !st_state_drain(daemon->service.state, 0)) {
+    http_service *service = &daemon->service;
+    service->phase = SERVICE_LOADING;
+    for (uint64_t deadline_ms = clock_ms() + OLD_COPY_MS;; st_nap()) {
+        size_t admitted = service->admitted; /* first, so that a request that ends is no mistake */
+        if (admitted <= service->sending && st_state_drain(service->state, 0))
+            return;
         if (clock_ms() >= deadline_ms)
-            return false;
-        st_nap();
+            transport_cut(daemon->transport);
     }
-    return true;
 }
 
 /* On the follower's thread. */
@@ -177,10 +180,7 @@ static bool load_copy(void *context, const st_copy *copy, wire_fault *fault)
     server *daemon = context;
     http_service *service = &daemon->service;
     if (service->redo)
-        service->phase = SERVICE_LOADING;
-    for (uint64_t patience = daemon->options.grace_ms; service->redo && !settle(daemon, patience);
-         patience = LAST_REPLIES_MS)
-        transport_cut(daemon->transport);
+        leave_old_copy(daemon);
     bool is_loaded = st_snapshots_load_copy(service->snapshots, copy, fault);
     service->redo = st_snapshots_redo(service->snapshots);
     service->phase = service->redo ? SERVICE_READY : SERVICE_COPYING;
@@ -215,6 +215,7 @@ static bool load_tensors(server *daemon, wire_fault *fault)
                                    .failed = exit_for_log,
                                    .context = &service->log,
                                    .follows = daemon->options.follow != NULL,
+                                   .is_named = daemon->options.follow_as != NULL,
                                    .standby = daemon->options.standby};
     if (!options.folder && options.durability != ST_DURABILITY_SNAPSHOT)
         log_line(&service->log, LOG_WARNING, "--durability keeps nothing without --data-dir");
@@ -296,6 +297,18 @@ void server_reload(server *daemon)
         log_line(&service->log, LOG_INFO, "tokens read again: %zu", count);
     else
         log_line(&service->log, LOG_ERROR, "the old tokens stay: %s", fault.message);
+}
+
+/* Waits until every admitted request is answered and every stream is empty. */
+static bool settle(server *daemon, uint64_t milliseconds)
+{
+    uint64_t deadline_ms = clock_ms() + milliseconds;
+    while (daemon->service.admitted > 0 || !st_state_drain(daemon->service.state, 0)) {
+        if (clock_ms() >= deadline_ms)
+            return false;
+        st_nap();
+    }
+    return true;
 }
 
 static bool drain(server *daemon)

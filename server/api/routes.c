@@ -3,7 +3,8 @@
 #include "server/api/common.h"
 
 #define UPLOAD_PARAMETERS "dtype", "shape", "ttl", "metadata"
-#define FEED_FLAGS (ROUTE_DRAINS | ROUTE_NO_ETAG | ROUTE_OWN)
+#define ROLE_FLAGS (ROUTE_NO_ETAG | ROUTE_OWN | ROUTE_UNBLOCKS)
+#define FEED_FLAGS (ROLE_FLAGS | ROUTE_DRAINS)
 #define INFER_FLAGS (ROUTE_BULK | ROUTE_BODY_KEY | ROUTE_CODED)
 
 /* clang-format off */
@@ -18,9 +19,8 @@ const http_route api_routes[] = {
                                               {"prefix", "ttl"}, .prepare = api_import_prepare,
                                               .summarize = api_import_answer},
 
-    {"PUT",    "/v1/standby",                 .handle = api_standby, ROUTE_NO_ETAG | ROUTE_OWN},
-    {"POST",   "/v1/promote",                 .handle = api_promote,
-                                              ROUTE_NO_ETAG | ROUTE_OWN | ROUTE_PROMOTES},
+    {"PUT",    "/v1/standby",                 .handle = api_standby, ROLE_FLAGS},
+    {"POST",   "/v1/promote",                 .handle = api_promote, ROLE_FLAGS | ROUTE_PROMOTES},
     {"POST",   "/v1/log",                     .handle = api_log, FEED_FLAGS,
                                               {"follower", "history", "position", "phase", "name",
                                                "records"}},

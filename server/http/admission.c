@@ -54,6 +54,7 @@ static bool check_store(http_request *request)
     const char *expected = request_header(request, "Scatterd-Store");
     if (!expected || (!request->admitted && request->service->phase < SERVICE_READY))
         return true;
+    request->store = st_store_id(st_state_store(request->service->state));
     st_store_name store = st_state_store_id(request->service->state);
     return strcmp(expected, store.text) == 0 ||
            WIRE_FAIL(&request->fault, WIRE_CONFLICT, NULL,
@@ -97,7 +98,7 @@ static bool check_capacity(http_request *request, unsigned flags)
 {
     if (flags & ROUTE_PROBE)
         return true;
-    if (request->connection->surplus)
+    if (request->connection->surplus && !(flags & ROUTE_UNBLOCKS))
         return WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, NULL,
                          "more than %" PRIu64 " connections are open (--max-connections)",
                          request->service->options->max_connections);

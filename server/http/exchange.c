@@ -52,7 +52,7 @@ typedef enum exchange_state {
 } exchange_state;
 
 #define CATCHING_UP (5 * ST_SECOND) /* for Scatterd-Min-Position */
-#define LOOK_AGAIN (ST_SECOND / 2)  /* at a reply that waits for the log */
+#define LOOK_AGAIN (ST_SECOND / 2)  /* at a request that waits for the log */
 
 enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
 
@@ -88,9 +88,11 @@ bool request_wait(http_request *request, st_level level, uint64_t position, uint
 
 void request_leave(http_request *request)
 {
+    if (request->is_sending)
+        request->service->sending--;
     if (request->admitted)
         request->service->admitted--;
-    request->admitted = false;
+    request->admitted = request->is_sending = false;
 }
 
 bool request_idempotent(http_request *request, const char *key, request_step *next)
@@ -203,6 +205,9 @@ static void conclude(http_request *request)
 static exchange_state release_reply(http_request *request)
 {
     standing_add_headers(request);
+    request->is_sending = request->admitted && request->caller.asks_follower;
+    if (request->is_sending)
+        request->service->sending++;
     return REPLYING;
 }
 
@@ -229,8 +234,15 @@ static bool gives_up(http_request *request, uint64_t now)
     const st_waiter *waiter = &request->waiter;
     return waiter->deadline > 0 &&
            waiter->position <= st_wal_reached(service->redo->wal, ST_KEPT) &&
-           (now - request->concluded_ns > service->options->idle_timeout_ms * (ST_SECOND / 1000) ||
+           (now - request->waiting_since > service->options->idle_timeout_ms * (ST_SECOND / 1000) ||
             request->connection->has_gone(request->connection));
+}
+
+/* The standby that was dismissed meanwhile may lead that store now, and lack this write. */
+static bool has_lost_its_store(const http_request *request)
+{
+    return request->store && request->waiter.level == ST_SAFE && !request->caller.asks_follower &&
+           request->store != st_store_id(st_state_store(request->service->state));
 }
 
 static bool flush(http_request *request)
@@ -239,35 +251,36 @@ static bool flush(http_request *request)
     if (!is_safe && !request->may_wait)
         return false;
     uint64_t now = is_safe ? 0 : st_now();
-    request->is_dropped = !is_safe && gives_up(request, now);
+    request->is_dropped = is_safe ? has_lost_its_store(request) : gives_up(request, now);
     if (is_safe || request->is_dropped) {
         request->state = release_reply(request);
         return true;
     }
-    request->concluded_ns = request->waiter.deadline ? request->concluded_ns : now;
+    request->waiting_since = request->waiter.deadline ? request->waiting_since : now;
     request->waiter.deadline = now + LOOK_AGAIN;
     await_log(request);
     return false;
 }
 
-static bool check_position(http_request *request)
-{
-    const st_redo *redo = request->service->redo;
-    uint64_t wanted = request->min_position,
-             reached = redo ? st_wal_reached(redo->wal, ST_SAFE) : 0;
-    request->min_position = 0;
-    return reached >= wanted ? continue_with(request, RECEIVED, NULL)
-                             : WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, "Scatterd-Min-Position",
-                                         "Scatterd-Min-Position is %" PRIu64
-                                         ", but this daemon has come only as far as %" PRIu64,
-                                         wanted, reached);
-}
-
+/* A follower cannot load a fresh copy while this waits. */
 static bool catch_up(http_request *request)
 {
-    return request->service->redo ? request_wait(request, ST_SAFE, request->min_position,
-                                                 st_now() + CATCHING_UP, check_position)
-                                  : continue_with(request, RUNNING, check_position);
+    const http_service *service = request->service;
+    uint64_t wanted = request->min_position, now = st_now();
+    uint64_t reached = standing_of(service).position;
+    if (reached >= wanted) {
+        request->min_position = 0;
+        return continue_with(request, RECEIVED, NULL);
+    }
+    request->waiting_since = request->waiter.deadline ? request->waiting_since : now;
+    uint64_t end = request->waiting_since + CATCHING_UP;
+    if (service->redo && service->phase == SERVICE_READY && now < end)
+        return request_wait(request, ST_SAFE, wanted,
+                            now + LOOK_AGAIN < end ? now + LOOK_AGAIN : end, catch_up);
+    return WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, "Scatterd-Min-Position",
+                     "Scatterd-Min-Position is %" PRIu64
+                     ", but this daemon has come only as far as %" PRIu64,
+                     wanted, reached);
 }
 
 /*
@@ -386,7 +399,7 @@ static bool step(http_request *request)
         return true;
     case RECEIVED:
         if (request->min_position > 0 && !has_failed(request))
-            return catch_up(request);
+            return continue_with(request, RUNNING, catch_up);
         if (request->body.coding == CODING_IDENTITY)
             return continue_with(request, CLAIMING, request->route->handle);
         return request_offload(request, st_pool_for_bytes(request->body.size * USUAL_INFLATION),

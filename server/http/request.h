@@ -113,10 +113,12 @@ struct http_request {
     request_idempotency idempotency;
     request_batch batch;
     st_waiter waiter;
+    uint64_t store;        /* the id that it asked for, or 0 */
     uint64_t min_position; /* that it has yet to wait for */
-    uint64_t concluded_ns; /* when its reply began to wait */
-    bool is_dropped;       /* its outcome is in doubt, so it gets no reply */
+    uint64_t waiting_since;
+    bool is_dropped; /* its outcome is in doubt, so it gets no reply */
     bool admitted;
+    bool is_sending; /* see http_service */
     bool paused;
     bool may_wait; /* for the log; until the body has ended, the transport cannot pause */
 

@@ -17,7 +17,8 @@ enum {
     ROUTE_CODED = 1 << 4,    /* its body and its reply may be gzip or deflate */
     ROUTE_NO_ETAG = 1 << 5,  /* it is about something without an ETag, so no tag can match */
     ROUTE_OWN = 1 << 6,      /* it is about this daemon and no tensor, and waits for no standby */
-    ROUTE_PROMOTES = 1 << 7, /* waiting for a first copy to end would not help it */
+    ROUTE_UNBLOCKS = 1 << 7, /* the requests that hold every connection may be waiting for it */
+    ROUTE_PROMOTES = 1 << 8, /* waiting for a first copy to end would not help it */
 };
 
 typedef struct http_route {

@@ -1,4 +1,4 @@
-/* What all requests share. Only the atomics change while any request is admitted. */
+/* What all requests share. Only the atomics change while a request is being served. */
 #ifndef SERVER_HTTP_SERVICE_H
 #define SERVER_HTTP_SERVICE_H
 
@@ -32,6 +32,7 @@ typedef struct http_service {
 
     _Atomic service_phase phase;
     atomic_size_t admitted; /* requests that were admitted and are not finished */
+    atomic_size_t sending;  /* those of them that a follower has answered, and so need no tensor */
     atomic_size_t ids_made; /* for requests that brought none */
 } http_service;
 

@@ -42,6 +42,13 @@ bool st_follower_id_create(const st_folder *folder, uint64_t *id, wire_fault *fa
     return is_made && st_folder_flush(folder, ".", fault);
 }
 
+bool st_fail_twin(wire_fault *fault)
+{
+    return WIRE_FAIL(fault, WIRE_CONFLICT, NULL,
+                     "this folder and the leader's were copied from one; stop this daemon, and "
+                     "remove the file \"" ID "\" from its folder");
+}
+
 /* The copy */
 
 static bool exists(const st_folder *folder, const char *path)

@@ -16,6 +16,9 @@
 bool st_follower_id_read(const st_folder *folder, uint64_t *id, wire_fault *fault);
 bool st_follower_id_create(const st_folder *folder, uint64_t *id, wire_fault *fault);
 
+/* For a leader that was promoted under this folder's id, which would then lead too. */
+bool st_fail_twin(wire_fault *fault);
+
 /* It is not to be moved. */
 typedef struct st_copy {
     st_folder folder;

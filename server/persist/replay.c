@@ -1,5 +1,6 @@
 #include "server/persist/replay.h"
 
+#include "server/persist/copy.h"
 #include "server/persist/remap.h"
 #include "server/store/table.h"
 
@@ -46,10 +47,13 @@ static bool note_epoch(st_step *self)
     return true;
 }
 
+/* A follower's clock may be ahead of its leader's, so a key's time starts when it arrives. */
 static bool restore_key(st_step *self)
 {
-    return !self->replay->keeps_keys || st_keys_restore(st_store_keys(self->transaction->store),
-                                                        &self->item->key, self->replay->fault);
+    st_logged_key key = self->item->key;
+    key.expires = st_replay_is_live(self->replay) ? UINT64_MAX : key.expires;
+    return !self->replay->keeps_keys ||
+           st_keys_restore(st_store_keys(self->transaction->store), &key, self->replay->fault);
 }
 
 static bool note_lineage(st_step *self)
@@ -105,6 +109,9 @@ static bool claim_names(st_step *self)
     const st_item *item = self->item;
     const st_entry *entry = item->id ? st_replay_find(replay, item->id) : NULL;
     bool has_subject = appliers[item->kind].has_subject;
+    if (item->kind == ST_ITEM_ROLE && st_replay_is_live(replay) &&
+        item->role.promoted == replay->redo->follower_id)
+        return st_fail_twin(replay->fault);
     if (has_subject ? !entry : entry && !item->part)
         return st_fail_record(replay->fault);
     if (has_subject &&

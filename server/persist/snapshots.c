@@ -199,7 +199,9 @@ static void *serve(void *argument)
         SLIST_INIT(&snapshots->waiting);
         bool last = snapshots->stopping;
         pthread_mutex_unlock(&snapshots->lock);
-        if (last && snapshots->is_replaced)
+        /* A standby that lacks some of the log would have to copy afresh without it. */
+        bool keeps_log = snapshots->redo.files.standby_position < st_wal_end(snapshots->redo.wal);
+        if (last && (snapshots->is_replaced || (keeps_log && close_history(snapshots))))
             return NULL;
 
         uint64_t changes = st_store_stats_of(snapshots->redo.store).durable_changes;
@@ -218,8 +220,10 @@ static void *serve(void *argument)
 
 /* Starting */
 
-static st_wal_mode mode_of(const st_snapshot_options *options)
+static st_wal_mode mode_of(const st_snapshot_options *options, bool follows)
 {
+    if (follows)
+        return options->is_named ? ST_WAL_SYNC : ST_WAL_COPY;
     return options->durability == ST_DURABILITY_LAZY ? ST_WAL_LAZY : ST_WAL_SYNC;
 }
 
@@ -304,14 +308,14 @@ static bool load(st_snapshots *snapshots, const st_copy *copy, wire_fault *fault
     bool may_create = !options->follows && !snapshots->follower_id;
     if (!st_load(redo, has_log(snapshots), may_create, &loaded, fault) ||
         !choose_role(snapshots, fault) ||
-        (copy && !st_copy_adopt(copy, &snapshots->folder, fault))) {
+        (copy &&
+         !(redo->follows ? st_copy_adopt(copy, &snapshots->folder, fault) : st_fail_twin(fault)))) {
         if (loaded.end.segment.file >= 0)
             close(loaded.end.segment.file);
         return false;
     }
     redo->folder = snapshots->folder;
-    st_wal_options wal = {redo->follows ? ST_WAL_COPY : mode_of(options), options->failed,
-                          options->context};
+    st_wal_options wal = {mode_of(options, redo->follows), options->failed, options->context};
     redo->wal = st_wal_open(&redo->folder, &loaded.end, &wal, fault);
     if (!redo->wal || !take_over(snapshots, &loaded, fault))
         return false;
@@ -405,9 +409,12 @@ bool st_snapshots_load_copy(st_snapshots *snapshots, const st_copy *copy, wire_f
         return true;
     unload(snapshots);
     st_store_clear(snapshots->store);
-    wire_fault second;
-    if (!load_own(snapshots, &second))
-        snapshots->options.failed(snapshots->options.context, &second);
+    wire_fault second, both;
+    if (load_own(snapshots, &second))
+        return false;
+    wire_fault_set(&both, second.cause, NULL, "%.200s; and then %.200s", fault->message,
+                   second.message);
+    snapshots->options.failed(snapshots->options.context, &both);
     return false;
 }
 
@@ -422,7 +429,7 @@ bool st_snapshots_promote(st_snapshots *snapshots, wire_fault *fault)
         (st_role){lineage->role.term + 1, .promoted = redo->follower_id}, fault);
     pthread_mutex_unlock(&lineage->changing);
     if (is_promoted) {
-        st_wal_set_mode(redo->wal, mode_of(&snapshots->options));
+        st_wal_set_mode(redo->wal, mode_of(&snapshots->options, false));
         redo->follows = false;
     }
     return is_promoted;

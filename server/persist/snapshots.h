@@ -43,6 +43,7 @@ typedef struct st_snapshot_options {
     void *context;
 
     bool follows;        /* unless it has been promoted; a follower's folder follows without this */
+    bool is_named;       /* so as a follower it may be the standby */
     const char *standby; /* NULL, or its name for a folder that is new */
 } st_snapshot_options;
 

@@ -219,7 +219,7 @@ void st_keys_destroy(st_keys *keys)
 {
     if (!keys)
         return;
-    expire(keys, UINT64_MAX, SIZE_MAX);
+    st_keys_clear(keys);
     assert(keys->used == 0 && keys->logged_bytes == 0);
     pthread_mutex_destroy(&keys->lock);
     free(keys);
@@ -229,6 +229,13 @@ void st_keys_expire(st_keys *keys)
 {
     pthread_mutex_lock(&keys->lock);
     expire(keys, now_ms(), EXPIRED_AT_ONCE);
+    pthread_mutex_unlock(&keys->lock);
+}
+
+void st_keys_clear(st_keys *keys)
+{
+    pthread_mutex_lock(&keys->lock);
+    expire(keys, UINT64_MAX, SIZE_MAX);
     pthread_mutex_unlock(&keys->lock);
 }
 

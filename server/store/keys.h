@@ -34,6 +34,9 @@ void st_keys_destroy(st_keys *keys);
 /* To be called now and then, so that a quiet daemon gives the memory back. */
 void st_keys_expire(st_keys *keys);
 
+/* Forgets every key. None is held. */
+void st_keys_clear(st_keys *keys);
+
 /* It looks at the hash alone. */
 bool st_keys_has(st_keys *keys, const st_key_id *id);
 
@@ -97,7 +100,7 @@ st_logged_key st_key_describe(const st_keys *keys, const st_key *key);
 /* Notes that a transaction of that epoch has logged the held key. */
 void st_key_commit(st_keys *keys, st_key *key, wire_span receipt, uint64_t epoch);
 
-/* Remembers a key from before the restart, whatever the capacity. */
+/* Remembers a key from the log, whatever the capacity, and for no longer than a new one. */
 bool st_keys_restore(st_keys *keys, const st_logged_key *logged, wire_fault *fault);
 
 typedef bool st_key_fn(void *context, const st_logged_key *logged);

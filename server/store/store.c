@@ -55,6 +55,7 @@ void st_store_clear(st_store *store)
     }
     store->removed_at = store->dropped_bytes = 0;
     st_store_unlock(store);
+    st_keys_clear(store->keys);
 }
 
 void st_store_destroy(st_store *store)

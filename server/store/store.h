@@ -76,7 +76,7 @@ st_store *st_store_create(st_memory *memory, const st_store_options *options, wi
 /* The sweeper has been stopped, and no claim, reader or scan is left. */
 void st_store_destroy(st_store *store);
 
-/* Drops every tensor. No claim or scan is left, and no journal is attached. */
+/* Drops every tensor and key. No claim or scan is left, and no journal is attached. */
 void st_store_clear(st_store *store);
 
 /* It stays the same for as long as no answered write can have been lost. */

@@ -190,11 +190,14 @@ def test_a_copy_that_proves_too_large_when_it_is_loaded_leaves_the_old_one(leade
     follower.stop()
     for name in "ab":
         leader.fill(name, [1])
+    leader.add(Idempotency_Key="k")
     leader.restart(how=STOP)
     follower.again().await_error("--max-tensors")
     wait_for(lambda: follower.send("GET /v1/tensors").json().get("tensors") == before[0])
+    wait_for(lambda: follower.send("POST /v1/promote").status == 200)
+    assert "Idempotent-Replayed" not in follower.add(Idempotency_Key="k").headers
     follower.restart()
-    assert follower.everything() == before
+    assert follower.names() == ["t"] and follower.array("t")[0] == 1
 
 
 def test_rights(node, tmp_path):

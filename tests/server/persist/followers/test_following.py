@@ -202,6 +202,21 @@ def test_it_copies_afresh_if_the_log_has_gone_and_serves_the_old_copy_meanwhile(
     follower.equals(leader)
 
 
+def test_a_download_outlasts_the_copy_that_it_reads(leader, node):
+    line, data = uploading("large", 32 * MIB)
+    leader.ask(line, data)
+    follower = node("follower").follow(leader)
+    leader.stop()
+    url = f"{follower.url}/v1/tensors/large?format=raw"
+    download = follower.pool.request("GET", url, preload_content=False)
+    address, leader.address = leader.address, "127.0.0.1:0"  # where the follower does not look
+    leader.again().fill("large", [1])
+    leader.stop()
+    leader.address = address
+    follower.equals(leader.again())
+    assert download.read() == data and "afresh" in follower.stop()
+
+
 def test_only_a_connected_follower_holds_files_back(leader, node, relay):
     follower, may_pass = node("follower").follow(relay), Event()
     relay.change = lambda data: data if b"Content-Length: 0" in data or may_pass.wait() else b""

@@ -5,6 +5,7 @@ import os
 import random
 import shutil
 import signal
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -19,13 +20,13 @@ from urllib3.exceptions import HTTPError
 WRITERS = 4
 
 
-def leave_in_doubt(leader, standby, pool):
+def leave_in_doubt(leader, standby, pool, **headers):
     """Starts a write that is logged while the standby is frozen. Gives its future reply."""
     while True:
         leader.await_standby("ready")
         logged = leader.metric("log_bytes")
         standby.process.send_signal(signal.SIGSTOP)
-        reply = pool.submit(leader.add, Idempotency_Key="doubt")
+        reply = pool.submit(leader.add, Idempotency_Key="doubt", **headers)
         wait_for(lambda: reply.done() or leader.metric("log_bytes") > logged)  # noqa: B023
         if not reply.done():
             return reply
@@ -141,6 +142,45 @@ def test_a_restart_keeps_the_standby_and_the_doubt(leader, node, pool, how):
     standby.process.send_signal(signal.SIGCONT)
     assert read.result()[0] == 2
     standby.equals(leader)
+    assert "afresh" not in standby.stop()
+
+
+def test_a_write_for_the_old_store_is_not_answered_under_a_new_one(leader, node, pool):
+    standby = leader.appoint(node("standby"))
+    write = leave_in_doubt(leader, standby, pool, Scatterd_Store=leader.store())
+    leader.ask("PUT /v1/standby", {"name": None})
+    assert isinstance(write.exception(), HTTPError)
+
+
+def test_waiting_requests_do_not_lock_the_standby_out(leader, node, pool):
+    leader.restart("--max-connections=8")
+    standby = leader.appoint(node("standby"))
+    write = leave_in_doubt(leader, standby, pool)
+    standby.end()
+    host, port = leader.address.split(":")
+    with ExitStack() as stack:
+        for _ in range(12):
+            reader = stack.enter_context(socket.create_connection((host, int(port))))
+            reader.sendall(b"GET /v1/tensors/t HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        standby.again()
+        assert write.result().status == 200
+
+
+def test_a_copy_of_a_promoted_folder_does_not_lead_too(leader, node):
+    first, twin = node("first").follow(leader), node("twin")
+    first.stop()
+    shutil.copytree(first.folder, twin.folder)
+    first.again().ask("POST /v1/promote")
+    for saves in False, True:
+        if saves:  # so that the twin has to copy afresh
+            first.add()
+            first.restart(how=STOP)
+        twin.follow(first).await_error('remove the file "follower"')
+        twin.restart()
+        assert twin.add().status == 409
+        twin.stop()
+    (twin.folder / "follower").unlink()
+    twin.follow(first).equals(first)
 
 
 def test_a_new_folder_answers_no_write_before_its_standby_is_there(node):
