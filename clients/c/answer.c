@@ -3,8 +3,10 @@
 #include "base/checked.h"
 #include "base/dtype.h"
 #include "base/layout.h"
+#include "proto/tensor/params.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { HUGE_PAGE = 2 << 20 };
@@ -40,6 +42,30 @@ scd_status scd_answer_malformed(scd_answer *answer, const char *what)
 {
     return scd_answer_fail(answer, SCD_ERR_REPLY, "cannot read %s from the reply \"%s\"", what,
                            wire_excerpt_of(answer->reply.text, answer->reply.text_size).text);
+}
+
+void scd_keep_header(wire_span line, const char *name, char *value, size_t capacity)
+{
+    size_t start = strlen(name) + 1;
+    if (line.size < start || line.at[start - 1] != ':' ||
+        strncasecmp(line.at, name, start - 1) != 0)
+        return;
+    while (start < line.size && line.at[start] == ' ')
+        start++;
+    while (line.size > start && (unsigned char)line.at[line.size - 1] <= ' ')
+        line.size--;
+    snprintf(value, capacity, "%.*s", (int)(line.size - start), line.at + start);
+}
+
+void scd_answer_note_header(scd_answer *answer, wire_span line)
+{
+    scd_keep_header(line, "ETag", answer->etag, sizeof answer->etag);
+    scd_keep_header(line, "Scatterd-Instance", answer->instance, sizeof answer->instance);
+    scd_keep_header(line, "Scatterd-Store", answer->store, sizeof answer->store);
+    scd_keep_header(line, "Scatterd-Role", answer->role, sizeof answer->role);
+    scd_keep_header(line, "Scatterd-Term", answer->term, sizeof answer->term);
+    scd_keep_header(line, "Scatterd-Position", answer->position, sizeof answer->position);
+    scd_keep_header(line, WIRE_HEADER_JSON_LENGTH, answer->json_length, sizeof answer->json_length);
 }
 
 /* Faulting in small pages takes longer than filling them, so a large result gets huge ones. */

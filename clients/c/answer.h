@@ -22,6 +22,7 @@ typedef struct scd_answer {
     char etag[SCD_HEADER_SIZE];
     char instance[SCD_HEADER_SIZE];
     char store[SCD_HEADER_SIZE]; /* "" from a daemon that is loading */
+    char role[16], term[24], position[24];
     char name[WIRE_FULL_NAME_MAX + 1];
     char json_length[24]; /* "" unless raw bytes follow the JSON */
     long retry_after;     /* seconds */
@@ -36,6 +37,12 @@ void scd_answer_reset(scd_answer *answer);
 
 __attribute__((format(printf, 3, 4))) scd_status
 scd_answer_fail(scd_answer *answer, scd_status status, const char *format, ...);
+
+/* Copies the value from a header's line, if it is that of `name`. */
+void scd_keep_header(wire_span line, const char *name, char *value, size_t capacity);
+
+/* The same, for each header that an answer has a member for. */
+void scd_answer_note_header(scd_answer *answer, wire_span line);
 
 /* These four fail with SCD_ERR_REPLY. */
 
