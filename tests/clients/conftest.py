@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from rig import PROGRAM, Node, Proxy
+from rig import PROGRAM, Node, Proxy, wait_for
 
 import scatterd
 from support.daemon import daemon
@@ -49,6 +49,20 @@ def new_node(cleanup):
         kept = ["--data-dir", f"{folder}/data", "--durability", durability]
         node = Node(folder, *flags, *(kept if durable else []))
         cleanup.callback(node.stop)
+        return node
+
+    return make
+
+
+@pytest.fixture
+def new_follower(new_node):
+    def make(leader, *flags, standby=None):
+        named = ["--follow-as", standby] if standby else []
+        node = new_node("--follow", leader.url, *named, *flags, durable=True, durability="sync")
+        wait_for(scatterd.Client(node.url).ready)
+        if standby:
+            client = scatterd.Client(leader.url)
+            wait_for(lambda: client.set_standby(standby)["standby"]["state"] == "ready")
         return node
 
     return make

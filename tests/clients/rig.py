@@ -2,9 +2,12 @@
 
 import http.client
 import os
+import shutil
+import signal
 import socket
 import subprocess
 import threading
+import time
 from collections import deque
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -55,6 +58,15 @@ def refused(match, **attributes):
     assert {name: getattr(caught.value, name) for name in attributes} == attributes
 
 
+def wait_for(condition):
+    """Gives its first true value."""
+    deadline = time.monotonic() + 180
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
 class Node:
     """A daemon on a Unix socket, an address that nobody else can take while it is down."""
 
@@ -74,6 +86,13 @@ class Node:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+    def pause(self):
+        """As if it were cut off: nothing is refused, and nothing is answered."""
+        self._process.send_signal(signal.SIGSTOP)
+
+    def wipe(self):
+        shutil.rmtree(Path(self.path).with_name("data"))
 
     def restart(self):
         self.kill()

@@ -1,5 +1,6 @@
-"""The client of one daemon."""
+"""The client of one daemon, or of a leader and its followers."""
 
+import operator
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -21,7 +22,7 @@ from scatterd._arrays import (
     shape_of,
 )
 from scatterd._batch import Batch
-from scatterd._connection import Body, Connections
+from scatterd._connection import Body
 from scatterd._errors import Error, invalid
 from scatterd._export import export
 from scatterd._frame import call_request, call_route, conditions, json_bytes, number, route
@@ -38,6 +39,7 @@ from scatterd._handles import (
 from scatterd._model_files import body_of
 from scatterd._operands import NUMBER_TYPES, Prototype
 from scatterd._operators import Operators
+from scatterd._peers import Peers
 from scatterd._reply import Json, Reply
 from scatterd._transport import Request, Transport
 
@@ -90,7 +92,9 @@ class Client(Operators[Array, Tensor]):
     """Talks to one daemon. It may be shared by threads, inherited by a fork, and pickled.
 
     Args:
-        url: `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`. Default: SCATTERD_URL.
+        url: `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`. Default: SCATTERD_URL. Several,
+            separated by commas, are a leader and its followers. Calls then go to the leader with
+            the highest term, and reads to a follower only while there is none.
         token: The bearer token. Default: SCATTERD_TOKEN. A pickled client contains it.
         ca_file: The authorities to trust. Default: SCATTERD_CA_FILE, or else the system's.
         timeout: Seconds of silence after which an attempt fails. None waits for ever.
@@ -112,8 +116,7 @@ class Client(Operators[Array, Tensor]):
         url = (url or os.getenv("SCATTERD_URL") or DEFAULT_URL).strip()
         token = os.getenv("SCATTERD_TOKEN", "") if token is None else token
         ca_file = os.fspath(ca_file or os.getenv("SCATTERD_CA_FILE") or "") or None
-        connections = Connections(url, ca_file, timeout)
-        self._transport = Transport(url, token.strip(), connections, retries, pinned)
+        self._transport = Transport(Peers(url, ca_file, timeout), token.strip(), retries, pinned)
         self._prototypes: dict[str, Prototype] = {}
 
     def __repr__(self) -> str:
@@ -127,7 +130,7 @@ class Client(Operators[Array, Tensor]):
 
     def close(self) -> None:
         """Closes the idle connections. A later call opens a new one."""
-        self._transport.connections.close()
+        self._transport.peers.close()
 
     def _send(self, request: Request) -> Reply:
         return self._transport.send(request)
@@ -139,11 +142,11 @@ class Client(Operators[Array, Tensor]):
 
     @property
     def url(self) -> str:
-        return self._transport.url
+        return self._transport.peers.url
 
     def info(self) -> Json:
-        """Version, instance, workers, limits and memory in use."""
-        return self._get(route())
+        """Version, instance, role, term, position, lag, workers, limits and memory in use."""
+        return self._send(Request("GET", route(), is_about_daemon=True)).json
 
     def healthy(self) -> bool:
         return self._transport.answers("/healthz")
@@ -154,7 +157,7 @@ class Client(Operators[Array, Tensor]):
 
     def metrics(self) -> str:
         """In Prometheus's text format."""
-        return self._send(Request("GET", "/metrics")).text.decode()
+        return self._send(Request("GET", "/metrics", is_about_daemon=True)).text.decode()
 
     def openapi(self) -> Json:
         return self._get(route("openapi.json"))
@@ -192,6 +195,42 @@ class Client(Operators[Array, Tensor]):
     def accept_restart(self) -> None:
         """Pins a pinned client to the daemon that answers now."""
         self._transport.refresh()
+
+    # Followers
+
+    @property
+    def position(self) -> int:
+        """The furthest place in the log that a reply has shown. It covers this client's writes."""
+        return self._transport.seen.position
+
+    @property
+    def min_position(self) -> int:
+        """Set it to a writer's `position`, and reads wait for a follower to get that far."""
+        return self._transport.min_position
+
+    @min_position.setter
+    def min_position(self, position: int) -> None:
+        if operator.index(position) < 0:
+            raise invalid("min_position", f"min_position is {position}, but must be 0 or more")
+        self._transport.min_position = operator.index(position)
+
+    def promote(self) -> Json:
+        """Makes this follower a leader, and gives its role and term. It needs a single URL."""
+        self._transport.peers.require_one("promote")
+        return self._send(Request("POST", route("promote"), is_about_daemon=True)).json
+
+    def set_standby(self, name: str | None, *, discarded: bool = False) -> Json:
+        """Has this leader's writes wait for the follower of that name. It needs a single URL.
+
+        None ends that. Dismissing or replacing a standby that cannot be told gives a new store id,
+        unless `discarded` is your word that its folder will never be promoted.
+        """
+        self._transport.peers.require_one("set_standby")
+        text = json_bytes({"name": name} | ({"discarded": True} if discarded else {}))
+        headers = {"Content-Type": "application/json"}
+        return self._send(
+            Request("PUT", route("standby"), [text], headers, is_about_daemon=True)
+        ).json
 
     # Tensors
 

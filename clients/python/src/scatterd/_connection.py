@@ -19,7 +19,7 @@ from urllib3.exceptions import HTTPError
 from urllib3.util import parse_url
 
 from scatterd._arrays import Array, Selection, read_pieces, small_bytes
-from scatterd._errors import invalid
+from scatterd._errors import Error, Transient, invalid
 from scatterd._reply import Destination, Reply, read_reply
 
 CONNECT_SECONDS = 10.0
@@ -40,6 +40,15 @@ class _UnixConnection(HTTPConnection):
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(CONNECT_SECONDS)
         self.sock.connect(self.path)
+
+
+def failure_of(url: str, cause: BaseException) -> Error | Transient:
+    """What one of the NETWORK_ERRORS means."""
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        hint = "name its authority in ca_file or SCATTERD_CA_FILE"
+        return Error(f"cannot trust {url}: {cause.verify_message} ({hint})")
+    reason = cause.__cause__ or cause  # urllib3 wraps the system's clearer message
+    return Transient(Error(f"no answer came from {url}: {reason}"))
 
 
 def size_of(part: Part) -> int:
@@ -88,7 +97,7 @@ class Connections:
     """A pool without locks, so that it is safe in threads and across a fork."""
 
     def __init__(self, url: str, ca_file: str | None, timeout: float | None) -> None:
-        self._url, self.ca_file, self.timeout = url, ca_file, timeout
+        self.url, self.ca_file, self.timeout = url, ca_file, timeout
         self._idle: deque[Idle] = deque()
         self._pid = os.getpid()
         self._prefix, self._authority = "", "localhost"
@@ -98,7 +107,13 @@ class Connections:
             self._parse()
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self._url, self.ca_file, self.timeout)
+        return type(self), (self.url, self.ca_file, self.timeout)
+
+    def with_timeout(self, timeout: float) -> "Connections":
+        """Another pool, without the cost of reading the authorities again. Close it after use."""
+        other = object.__new__(Connections)
+        vars(other).update(vars(self), timeout=timeout, _idle=deque())
+        return other
 
     def close(self) -> None:
         _close_all(self._idle)
@@ -143,7 +158,7 @@ class Connections:
 
     def _parse(self) -> None:
         try:
-            parts = parse_url(self._url)
+            parts = parse_url(self.url)
         except ValueError:
             parts = parse_url("")
         self._host = (parts.host or "").strip("[]")
@@ -151,7 +166,7 @@ class Connections:
         self._port = parts.port or (443 if parts.scheme == "https" else 80)
         if parts.scheme not in ("http", "https") or not self._host or parts.query or parts.auth:
             forms = "http://HOST:PORT, https://HOST:PORT or unix:PATH"
-            raise invalid("url", f"the URL is {self._url!r}, but must be {forms}")
+            raise invalid("url", f"the URL is {self.url!r}, but must be {forms}")
         self._prefix, self._authority = (parts.path or "").rstrip("/"), parts.netloc or ""
         if parts.scheme == "https":
             try:
@@ -160,9 +175,9 @@ class Connections:
                 raise invalid("ca_file", f"cannot use {self.ca_file}: {error}") from None
 
     def _new(self) -> HTTPConnection:
-        if self._url.startswith("unix:"):
+        if self.url.startswith("unix:"):
             connection = _UnixConnection("localhost")
-            connection.path = self._url.removeprefix("unix:")
+            connection.path = self.url.removeprefix("unix:")
             return connection
         timeout = min(self.timeout or CONNECT_SECONDS, CONNECT_SECONDS)
         if self._tls:

@@ -43,6 +43,14 @@ class RestartError(Error):
     """The daemon has restarted, so it has only what its last snapshot had."""
 
 
+class Transient(Exception):
+    """A failure that is worth a retry. The caller never sees it, but only its `error`."""
+
+    def __init__(self, error: Error, pause: float | None = None) -> None:
+        super().__init__(error)
+        self.error, self.pause = error, pause
+
+
 def invalid(field: str | None, message: str) -> Error:
     """A refusal before anything is sent, with the code that the daemon would give."""
     return Error(message, code=INVALID, field=field)

@@ -21,6 +21,8 @@ from scatterd._arrays import Array, DType, Shape, dtype_of, memory_of, write_pie
 from scatterd._errors import Error, invalid
 
 JSON_LENGTH = "Inference-Header-Content-Length"
+INSTANCE, STORE = "Scatterd-Instance", "Scatterd-Store"
+ROLE, TERM, POSITION = "Scatterd-Role", "Scatterd-Term", "Scatterd-Position"
 
 Json = dict[str, Any]
 Destination = Array | Callable[[BufferedIOBase], None] | None
@@ -34,6 +36,14 @@ class Reply:
     json: Json = field(default_factory=dict)  # of a success
     array: Array | None = None  # the body of a raw tensor
     arrays: list[Array] = field(default_factory=list)  # the outputs of a raw batch
+
+    def header(self, name: str) -> str:
+        return self.headers.get(name.lower(), "")
+
+    def number(self, name: str) -> int:
+        """0 unless that header has one."""
+        text = self.header(name)
+        return int(text) if text.isdecimal() else 0
 
 
 def fill(buffer: memoryview, body: BufferedIOBase) -> None:

@@ -3,7 +3,7 @@
 import json
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
@@ -117,6 +117,8 @@ class ShardedTensor(Spread):
     ) -> "ShardedTensor":
         """Makes a table with a shard at each URL. If the name is taken, the status is 412.
 
+        In a list of URLs, each may be those of a leader and its followers, as for `Client`.
+
         `random` and `keyed` are as for `Client.fill`, and give the same table on any number of
         shards. Only `max_rows` does not, since each shard has its share of that.
         """
@@ -173,6 +175,24 @@ class ShardedTensor(Spread):
     def urls(self) -> list[str]:
         """By shard number."""
         return [shard.client.url for shard in self._shards]
+
+    @property
+    def positions(self) -> list[int]:
+        """Each shard's `Client.position`."""
+        return [shard.client.position for shard in self._shards]
+
+    @property
+    def min_positions(self) -> list[int]:
+        """Each shard's `Client.min_position`. Set it to the `positions` of a writer's handle."""
+        return [shard.client.min_position for shard in self._shards]
+
+    @min_positions.setter
+    def min_positions(self, positions: Sequence[int]) -> None:
+        if len(positions) != len(self._shards):
+            rule = f"the table has {len(self._shards)} shards"
+            raise invalid("min_positions", f"there are {len(positions)} positions, but {rule}")
+        for shard, position in zip(self._shards, positions, strict=True):
+            shard.client.min_position = position
 
     # Operators
 

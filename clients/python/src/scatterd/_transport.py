@@ -5,7 +5,7 @@ saw a key knows it, and only until it expires. So once a request may have arrive
 and is retried only on that instance and within that time, until that instance answers.
 
 A daemon with a log names its store, which keeps its writes and keys through a restart. Unless the
-client is pinned, any instance of the same store will do.
+client is pinned, any instance of the same store will do, and so will a promoted standby.
 """
 
 import json
@@ -13,20 +13,20 @@ import logging
 import math
 import os
 import random
-import ssl
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from scatterd._connection import NETWORK_ERRORS, Body, Connections
-from scatterd._errors import INVALID, RUNTIME, Error, RestartError, invalid
-from scatterd._reply import Destination, Reply
+from scatterd._connection import NETWORK_ERRORS, Body, failure_of
+from scatterd._errors import INVALID, RUNTIME, Error, RestartError, Transient, invalid
+from scatterd._peers import Peer, Peers
+from scatterd._reply import INSTANCE, POSITION, ROLE, STORE, Destination, Reply
 
-INSTANCE, STORE = "Scatterd-Instance", "Scatterd-Store"
 FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
 FEW_RETRIES = 4
 RESTART_PAUSE = 0.5  # between the attempts that come after those
+DIRECTORY_TIMEOUTS = 2  # to retry for, since Ray may take over a minute to report a lost node
 KEY_LIFE_USED = 0.5  # of the daemon's idempotency_ttl; the rest allows for delay and clock skew
 TRANSIENT = (502, 503, 504)
 FINAL = (400, 404, 409, 412, 507)  # given after the key was looked up, so the call had no effect
@@ -81,6 +81,7 @@ class Request:
     headers: dict[str, str] = field(default_factory=dict)
     into: Destination = None  # takes the reply's bytes, in place of a new array
     is_slow: bool = False  # the daemon may be silent for minutes while it works on this
+    is_about_daemon: bool = False  # and not its tensors, so that no position matters
     key: str | None = None
     doubt: Doubt | None = None
     positions: Sequence[int] = ()  # in the user's batch of each call here, if that has others too
@@ -90,49 +91,49 @@ class Request:
         return self
 
 
-def _refusal(url: str, reply: Reply) -> Error:
+def _refusal(peer: Peer, reply: Reply) -> Error:
     try:
         said = json.loads(reply.text)
         about = {"field": said.get("field"), "call": said.get("call")}
         return Error(said["error"], code=said["code"], status=reply.status, **about)
     except (ValueError, LookupError, TypeError):
+        url = peer.connections.url
         message = (
             f"what answers at {url} is not a scatterd: HTTP {reply.status} {reply.text[:80]!r}"
         )
         return Error(message, code=RUNTIME, status=reply.status)
 
 
-class _Transient(Exception):
-    """A failure that is worth a retry."""
+@dataclass
+class Mark:
+    """The furthest position in some replies. Those of different stores cannot be compared."""
 
-    def __init__(self, error: Error, pause: float | None = None) -> None:
-        self.error, self.pause = error, pause
+    store: str = ""
+    position: int = 0
+
+    def note(self, reply: Reply) -> None:
+        store, position = reply.header(STORE), reply.number(POSITION)
+        if store and (store != self.store or position > self.position):
+            self.store, self.position = store, position
 
 
 class Transport:
-    def __init__(
-        self,
-        url: str,
-        token: str | None,
-        connections: Connections,
-        retries: int | None,
-        pinned: bool,
-    ) -> None:
+    def __init__(self, peers: Peers, token: str | None, retries: int | None, pinned: bool) -> None:
         if token and not (token.isascii() and token.isprintable()):
             raise invalid("token", "the token must be one line of ASCII")
-        self.url = url
-        self.connections = connections
+        self.peers = peers
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._retries = retries
         self._pinned = pinned
         self._instance: Instance | None = None
-        self._has_reached_daemon = False
+        self.min_position = 0
+        self.seen, self._written = Mark(), Mark()
 
     def settings(self) -> dict[str, Any]:
         """The arguments of `Client` that made it, but for the token."""
-        ca_file, timeout = self.connections.ca_file, self.connections.timeout
+        ca_file, timeout = self.peers.ca_file, self.peers.timeout
         limits = {"timeout": timeout, "retries": self._retries, "pinned": self._pinned}
-        return {"url": self.url, "ca_file": ca_file, **limits}
+        return {"url": self.peers.url, "ca_file": ca_file, **limits}
 
     def instance(self) -> Instance:
         """The instance that was last seen."""
@@ -140,7 +141,7 @@ class Transport:
 
     def refresh(self) -> Instance:
         """Asks which instance answers now, and remembers it."""
-        about = self._send(Request("GET", "/v1"), None).json
+        about = self._send(Request("GET", "/v1", is_about_daemon=True), None).json
         store = about["store"] if about["durability"] in ("sync", "lazy") else None
         self._instance = Instance(about["instance"], about["limits"]["idempotency_ttl"], store)
         return self._instance
@@ -164,8 +165,8 @@ class Transport:
     def answers(self, probe: str) -> bool:
         """Whether one attempt succeeds."""
         try:
-            self._attempt(Request("GET", probe), None)
-        except (Error, _Transient):
+            self._attempt(Request("GET", probe, is_about_daemon=True), None)
+        except (Error, Transient):
             return False
         return True
 
@@ -183,7 +184,7 @@ class Transport:
         while True:
             try:
                 return self._attempt(request, request.doubt.instance if request.doubt else instance)
-            except _Transient as failure:
+            except Transient as failure:
                 if self._is_still_at_work(request, failure):
                     request.doubt = request.doubt and Doubt(request.doubt.instance)
                     continue  # the repeat waits for the first reply, so its key stays fresh
@@ -192,17 +193,18 @@ class Transport:
                 pause = min(failure.pause or pause, LONGEST_PAUSE)
             time.sleep(pause * (1 + random.SystemRandom().random() / 4))
 
-    def _is_still_at_work(self, request: Request, failure: _Transient) -> bool:
+    def _is_still_at_work(self, request: Request, failure: Transient) -> bool:
         is_silent = request.is_slow and isinstance(failure.__cause__, TimeoutError)
         return is_silent and self._retries != 0 and self.answers("/healthz")
 
     def _pauses(self) -> Iterator[float]:
         """One before each retry. The first is asked for when the first attempt has failed."""
-        deadline = time.monotonic() + (self.connections.timeout or math.inf)
+        timeouts = DIRECTORY_TIMEOUTS if self.peers.directory else 1
+        deadline = time.monotonic() + timeouts * (self.peers.timeout or math.inf)
         for failures in range(FEW_RETRIES if self._retries is None else self._retries):
             yield FIRST_PAUSE * 2 ** min(failures, 10)
         # A daemon that has answered before is likely to be restarting. Else the URL may be wrong.
-        while self._retries is None and self._has_reached_daemon and time.monotonic() < deadline:
+        while self._retries is None and self.peers.have_answered and time.monotonic() < deadline:
             yield RESTART_PAUSE
 
     def _naming(self, instance: Instance) -> tuple[str, str]:
@@ -212,53 +214,84 @@ class Transport:
 
     def _is_from(self, reply: Reply, instance: Instance) -> bool:
         header, expected = self._naming(instance)
-        found = reply.headers.get(header.lower())
+        found = reply.header(header)
         is_loading = not found and reply.status in TRANSIENT
         return is_loading or found == expected
 
     def _attempt(self, request: Request, instance: Instance | None) -> Reply:
+        """A request that the daemon has surely not applied goes on to its successor at once."""
+        writes = request.key is not None
+        tried = self.peers.choose(writes)
+        try:
+            return self._attempt_at(tried, request, instance)
+        except Transient:
+            if request.doubt or (peer := self.peers.choose(writes)).instance == tried.instance:
+                raise
+        return self._attempt_at(peer, request, instance)
+
+    def _attempt_at(self, peer: Peer, request: Request, instance: Instance | None) -> Reply:
         earlier = request.doubt
-        reply = self._exchange(request, instance)
-        if INSTANCE.lower() not in reply.headers:  # a gateway's error says nothing about the call
-            error = _refusal(self.url, reply)
-            raise _Transient(error) if reply.status in TRANSIENT else error
+        try:
+            reply = self._exchange(peer, request, instance)
+            if not reply.header(INSTANCE):  # a gateway's error says nothing about the call
+                error = _refusal(peer, reply)
+                raise Transient(error) if reply.status in TRANSIENT else error
+            self.peers.have_answered = True
+            request.doubt = earlier
+            return self._accept(peer, request, instance, reply)
+        except Transient:
+            self.peers.forget(peer)
+            raise
 
-        self._has_reached_daemon = True
-        request.doubt = earlier
+    def _accept(
+        self, peer: Peer, request: Request, instance: Instance | None, reply: Reply
+    ) -> Reply:
+        is_from_follower = reply.header(ROLE) == "follower"
+        is_misdirected = is_from_follower or reply.header(INSTANCE) != peer.instance
+        if self.peers.are_several and reply.status == 409 and is_misdirected:
+            raise Transient(_refusal(peer, reply))
         if instance and not self._is_from(reply, instance):
-            message = f"the daemon at {self.url} has restarted, or another one answers there"
+            url = peer.connections.url
+            message = f"the daemon at {url} has restarted, or another one answers there"
             raise RestartError(message, code=INVALID, status=409)
-        if reply.status < 300 or reply.status in FINAL:
+        self.seen.note(reply)
+        if reply.status < 300 or (reply.status in FINAL and not is_from_follower):
             request.doubt = None
-        if reply.status < 300:
-            return reply
-        error = _refusal(self.url, reply)
-        pause = reply.headers.get("retry-after", "")
         if reply.status in TRANSIENT:
-            raise _Transient(error, int(pause) if pause.isdecimal() else None)
-        raise error
+            raise Transient(_refusal(peer, reply), reply.number("Retry-After"))
+        if reply.status >= 300:
+            raise _refusal(peer, reply)
+        if request.key:
+            self._written.note(reply)
+        return reply
 
-    def _exchange(self, request: Request, instance: Instance | None) -> Reply:
+    def _headers(self, peer: Peer, request: Request, instance: Instance | None) -> dict[str, str]:
+        headers = self.headers | request.headers
+        if peer.instance and not peer.is_follower:  # after a restart it may no longer lead
+            headers[INSTANCE] = peer.instance
+        if instance:
+            headers.update([self._naming(instance)])
+        # A follower that stands in for the leader must not hide this client's own writes.
+        position = max(self.min_position, self._written.position if peer.is_follower else 0)
+        if request.key:
+            headers["Idempotency-Key"] = request.key
+        elif position and not request.is_about_daemon:
+            headers["Scatterd-Min-Position"] = str(position)
+        return headers
+
+    def _exchange(self, peer: Peer, request: Request, instance: Instance | None) -> Reply:
         def commit() -> None:
             if request.doubt:
                 request.doubt.check_in_time()
             elif request.key and instance:
                 request.doubt = Doubt(instance)
 
-        headers = self.headers | request.headers
-        if instance:
-            headers.update([self._naming(instance)])
-        if request.key:
-            headers["Idempotency-Key"] = request.key
         if request.doubt:
             request.doubt.check_in_time()
+        headers = self._headers(peer, request, instance)
         try:
-            return self.connections.exchange(
+            return peer.connections.exchange(
                 request.method, request.target, headers, request.body, request.into, commit
             )
-        except ssl.SSLCertVerificationError as cause:
-            hint = "name its authority in ca_file or SCATTERD_CA_FILE"
-            raise Error(f"cannot trust {self.url}: {cause.verify_message} ({hint})") from cause
         except NETWORK_ERRORS as cause:
-            reason = cause.__cause__ or cause  # urllib3 wraps the system's clearer message
-            raise _Transient(Error(f"no answer came from {self.url}: {reason}")) from cause
+            raise failure_of(peer.connections.url, cause) from cause
