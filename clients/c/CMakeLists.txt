@@ -4,8 +4,9 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET GLOBAL libcurl>=7.80)
 set(public_headers $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/core/include>)
 
-add_library(client_objects OBJECT answer.c batch.c builtins.c calls.c client.c connection.c list.c
-                                  operand.c outputs.c request.c send.c streams.c tensors.c transfer.c)
+add_library(client_objects OBJECT answer.c batch.c builtins.c calls.c client.c connection.c followers.c
+                                  list.c operand.c outputs.c peers.c probe.c request.c send.c streams.c
+                                  tensors.c transfer.c)
 target_include_directories(client_objects PRIVATE ${public_headers})
 target_link_libraries(client_objects PRIVATE wire_tensor PkgConfig::CURL)
 

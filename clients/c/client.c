@@ -62,7 +62,7 @@ static bool set_up(scd_client *client, const scd_client_options *given)
 
     client->defect = checks.fault;
     return checks.fault.cause == WIRE_OK &&
-           scd_connection_open(&client->connection, &options, &client->defect);
+           scd_peers_open(&client->peers, &options, &client->defect);
 }
 
 scd_status scd_client_create(const scd_client_options *options, scd_client **client)
@@ -81,7 +81,7 @@ void scd_client_destroy(scd_client *client)
 {
     if (!client)
         return;
-    scd_connection_close(&client->connection);
+    scd_peers_close(&client->peers);
     wire_text_release(&client->authorization);
     scd_answer_reset(&client->answers[0]);
     scd_answer_reset(&client->answers[1]);
@@ -90,7 +90,7 @@ void scd_client_destroy(scd_client *client)
 
 const char *scd_client_url(const scd_client *client)
 {
-    return client && client->connection.url.size ? client->connection.url.at : "";
+    return client && client->peers.urls.size ? client->peers.urls.at : "";
 }
 
 const scd_reply *scd_last_reply(const scd_client *client)
@@ -115,19 +115,26 @@ scd_status scd_fetch(scd_client *client, const char *path)
     return scd_send(client, &request);
 }
 
+static scd_status ask_about_daemon(scd_client *client, const char *path)
+{
+    scd_request request = scd_request_to("GET", path);
+    request.is_about_daemon = true;
+    return scd_send(client, &request);
+}
+
 scd_status scd_info(scd_client *client)
 {
-    return scd_fetch(client, "/v1");
+    return ask_about_daemon(client, "/v1");
 }
 
 scd_status scd_health(scd_client *client)
 {
-    return scd_fetch(client, "/healthz");
+    return ask_about_daemon(client, "/healthz");
 }
 
 scd_status scd_ready(scd_client *client)
 {
-    return scd_fetch(client, "/readyz");
+    return ask_about_daemon(client, "/readyz");
 }
 
 scd_status scd_ops(scd_client *client, const char *op)

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/un.h>
+#include <time.h>
 
 enum {
     TRANSFER_BUFFER = 512 << 10,
@@ -21,6 +21,11 @@ static void start_libcurl(void)
 static bool has_prefix(const char *text, const char *prefix)
 {
     return strncasecmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool scd_has_scheme(const char *text)
+{
+    return has_prefix(text, "http://") || has_prefix(text, "https://") || has_prefix(text, "unix:");
 }
 
 static bool is_this_machine(const char *host)
@@ -51,8 +56,8 @@ static bool use_host(scd_connection *connection, const char *url, wire_fault *fa
     connection->tls = has_prefix(url, "https://");
     CURLU *parsed = curl_url();
     char *host = NULL;
-    bool valid = (connection->tls || has_prefix(url, "http://")) && !strpbrk(url, "?# ") &&
-                 parsed && curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
+    bool valid = scd_has_scheme(url) && !strpbrk(url, "?# ") && parsed &&
+                 curl_url_set(parsed, CURLUPART_URL, url, 0) == CURLUE_OK &&
                  curl_url_get(parsed, CURLUPART_HOST, &host, 0) == CURLUE_OK;
     /* A proxy from the environment would reach its own loopback, and would see the token. */
     if (valid && is_this_machine(host))
@@ -124,44 +129,66 @@ static bool configure(CURL *curl, const scd_client_options *options, wire_fault 
            WIRE_FAIL(fault, WIRE_NO_SPACE, "ca_file", "libcurl cannot use %s", options->ca_file);
 }
 
-bool scd_connection_open(scd_connection *connection, const scd_client_options *options,
-                         wire_fault *fault)
+bool scd_connection_open(scd_connection *connection, wire_span url,
+                         const scd_client_options *options, wire_fault *fault)
 {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
     pthread_once(&started, start_libcurl);
 
     connection->progress = options->progress;
     connection->progress_context = options->progress_context;
-    wire_text_add(&connection->url, options->url);
+    wire_text_printf(&connection->url, "%.*s", (int)url.size, url.at);
+    if (connection->url.failed)
+        return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "out of memory");
     connection->curl = curl_easy_init();
     if (!connection->curl)
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "libcurl did not start");
 
-    bool is_set = has_prefix(options->url, "unix:")
-                      ? use_socket(connection, options->url + strlen("unix:"), fault)
-                      : use_host(connection, options->url, fault);
-    if (is_set && (connection->url.failed || connection->base.failed))
+    const char *text = connection->url.at;
+    bool is_set = has_prefix(text, "unix:") ? use_socket(connection, text + strlen("unix:"), fault)
+                                            : use_host(connection, text, fault);
+    if (is_set && connection->base.failed)
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "out of memory");
     return is_set && configure(connection->curl, options, fault);
 }
 
-/*
- * Some TLS libraries write without MSG_NOSIGNAL. The handlers are the program's own, so the signal
- * is blocked for this thread, and consumed if it was raised.
- */
+double scd_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static sigset_t only_sigpipe(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGPIPE);
+    return set;
+}
+
+sigset_t scd_hold_sigpipe(void)
+{
+    sigset_t broken_pipe = only_sigpipe(), before;
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    return before;
+}
+
+void scd_release_sigpipe(const sigset_t *before)
+{
+    sigset_t broken_pipe = only_sigpipe();
+    if (!sigismember(before, SIGPIPE))
+        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+}
+
 static CURLcode without_sigpipe(scd_connection *connection, CURLcode (*action)(CURL *curl))
 {
     if (!connection->tls)
         return action(connection->curl);
-    sigset_t broken_pipe;
-    sigset_t before;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    sigset_t before = scd_hold_sigpipe();
     CURLcode code = action(connection->curl);
-    if (!sigismember(&before, SIGPIPE))
-        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    scd_release_sigpipe(&before);
     return code;
 }
 

@@ -17,7 +17,8 @@ typedef struct scd_request {
     wire_text target; /* path and query */
     struct curl_slist *headers;
     bool mutates;
-    const char *key; /* the idempotency key, or NULL */
+    bool is_about_daemon; /* and not its tensors, so that no position matters */
+    const char *key;      /* the idempotency key, or NULL */
 
     /* The body is `json`, then the parts, which stay in the caller's memory. */
     wire_text json;

@@ -6,9 +6,9 @@
  * minutes, so one fast writer would fill the table that all clients share.
  *
  * Only the store that saw a key knows it, and only until it expires. A store outlasts a restart if
- * its log has lost nothing. So once an attempt may have arrived, the call is "in doubt": later
- * attempts name that store and start well before the key expires, and only that store's answer
- * ends the doubt.
+ * its log has lost nothing, and so does the promotion of its standby. So once an attempt may have
+ * arrived, the call is "in doubt": later attempts name that store and start well before the key
+ * expires, and only that store's answer ends the doubt.
  */
 #include "send.h"
 
@@ -38,8 +38,22 @@ scd_status scd_report(scd_client *client, const wire_fault *fault)
     return scd_answer_fail(answer, (scd_status)wire_cause_code(fault->cause), "%s", fault->message);
 }
 
+static bool is_followers(const scd_answer *answer)
+{
+    return strcmp(answer->role, "follower") == 0;
+}
+
+static void advance(scd_mark *mark, const scd_answer *answer)
+{
+    uint64_t position = strtoull(answer->position, NULL, 10);
+    if (!*answer->store || (position <= mark->position && strcmp(answer->store, mark->store) == 0))
+        return;
+    memcpy(mark->store, answer->store, sizeof mark->store);
+    mark->position = position;
+}
+
 /* Turns a whole HTTP reply into a status. */
-static scd_status check_reply(scd_client *client, const scd_request *request)
+static scd_status check_reply(scd_client *client, const scd_peer *peer, const scd_request *request)
 {
     scd_answer *answer = client->answer;
     const scd_reply *reply = &answer->reply;
@@ -47,13 +61,14 @@ static scd_status check_reply(scd_client *client, const scd_request *request)
     if (!*reply->instance)
         return scd_answer_fail(answer, SCD_ERR_REPLY,
                                "what answers at %s is not a scatterd: HTTP %d \"%s\"",
-                               client->connection.url.at, reply->http, body.text);
+                               peer->connection.url.at, reply->http, body.text);
     if (!client->pinned || !*client->instance)
         memcpy(client->instance, answer->instance, sizeof client->instance);
-    if (*answer->store)
-        memcpy(client->store, answer->store, sizeof client->store);
+    advance(&client->seen, answer);
 
     if (reply->http / 100 == 2) {
+        if (request->mutates)
+            advance(&client->written, answer);
         if (request->buffer && !reply->tensor)
             return scd_answer_fail(
                 answer, SCD_ERR_REPLY,
@@ -68,16 +83,42 @@ static scd_status check_reply(scd_client *client, const scd_request *request)
     return scd_answer_fail(answer, (scd_status)error.status, "%s", error.message);
 }
 
-static scd_status attempt(scd_client *client, const scd_request *request)
+/* Adds the headers that depend on who gets the request. */
+static void address_to(const scd_client *client, const scd_peer *peer, scd_request *request)
 {
-    if (request->fault.cause != WIRE_OK)
-        return scd_report(client, &request->fault);
-    scd_answer_reset(client->answer);
-    scd_status status = scd_transfer(&client->connection, request, client->answer);
-    return status == SCD_OK ? check_reply(client, request) : status;
+    const scd_probe *probe = &peer->probe;
+    if (client->pinned && *client->instance)
+        scd_request_header(request, "Scatterd-Instance", client->instance);
+    else if (probe->is_ready && !probe->is_follower) /* after a restart it may no longer lead */
+        scd_request_header(request, "Scatterd-Instance", probe->answer.instance);
+
+    /* A follower that stands in for the leader must not hide this client's own writes. */
+    uint64_t position = probe->is_follower ? client->written.position : 0;
+    position = client->min_position > position ? client->min_position : position;
+    if (position == 0 || request->mutates || request->is_about_daemon)
+        return;
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, position);
+    scd_request_header(request, "Scatterd-Min-Position", text);
 }
 
-/* Further attempts */
+static scd_status exchange(scd_client *client, scd_peer *peer, const scd_request *request)
+{
+    scd_request addressed = *request;
+    addressed.headers = NULL;
+    address_to(client, peer, &addressed);
+    struct curl_slist *own = addressed.headers, **end = &addressed.headers;
+    while (*end)
+        end = &(*end)->next;
+    *end = request->headers; /* only borrowed */
+
+    scd_status status = scd_report(client, &addressed.fault);
+    if (status == SCD_OK)
+        status = scd_transfer(&peer->connection, &addressed, client->answer);
+    *end = NULL;
+    curl_slist_free_all(own);
+    return status == SCD_OK ? check_reply(client, peer, request) : status;
+}
 
 /* A gateway's 502 to 504 say as little about the call as a broken connection does. */
 static bool leaves_doubt(const scd_reply *reply)
@@ -86,13 +127,55 @@ static bool leaves_doubt(const scd_reply *reply)
            (reply->status == SCD_ERR_REPLY && reply->http >= 502 && reply->http <= 504);
 }
 
+static bool is_transient(const scd_reply *reply)
+{
+    return leaves_doubt(reply) || reply->status == SCD_ERR_UNREACHABLE || reply->http == 503;
+}
+
+/* What was written to a file cannot be taken back. */
+static bool has_written_file(const scd_request *request, const scd_reply *reply)
+{
+    return request->file && reply->http == 200;
+}
+
+/* Returns whether the failure may be that daemon's own, and then has the next attempt search. */
+static bool is_failed_by(scd_client *client, scd_peer *peer, const scd_request *request)
+{
+    const scd_answer *answer = client->answer;
+    if (exchange(client, peer, request) == SCD_OK || client->peers.count == 1)
+        return false;
+    bool is_misdirected =
+        is_followers(answer) || strcmp(answer->instance, peer->probe.answer.instance) != 0;
+    if (!is_transient(&answer->reply) && !(answer->reply.http == 409 && is_misdirected))
+        return false;
+    client->peers.chosen = NULL;
+    return true;
+}
+
+/* A request that the daemon has surely not applied goes on to its successor at once. */
+static scd_status attempt(scd_client *client, const scd_request *request)
+{
+    const scd_reply *reply = &client->answer->reply;
+    scd_peer *peer = scd_peers_choose(&client->peers, request->mutates, client->answer);
+    if (!peer || !is_failed_by(client, peer, request) || has_written_file(request, reply) ||
+        (request->mutates && leaves_doubt(reply)))
+        return reply->status;
+
+    char tried[SCD_HEADER_SIZE];
+    memcpy(tried, peer->probe.answer.instance, sizeof tried);
+    peer = scd_peers_choose(&client->peers, request->mutates, client->answer);
+    if (peer && strcmp(peer->probe.answer.instance, tried) != 0)
+        is_failed_by(client, peer, request);
+    return reply->status;
+}
+
+/* Further attempts */
+
 /* Pauses before the next attempt. False, at once, if there is to be none. */
 static bool await_retry(const scd_client *client, unsigned retried)
 {
     const scd_answer *answer = client->answer;
-    bool is_transient = leaves_doubt(&answer->reply) ||
-                        answer->reply.status == SCD_ERR_UNREACHABLE || answer->reply.http == 503;
-    if (!is_transient || retried == client->retries)
+    if (!is_transient(&answer->reply) || retried == client->retries)
         return false;
     int64_t ms = answer->retry_after > 0 ? 1000 * sc_min(answer->retry_after, INT32_MAX)
                                          : FIRST_PAUSE_MS << sc_min(retried, 10);
@@ -109,24 +192,17 @@ static scd_status send_read(scd_client *client, const scd_request *request)
     const scd_reply *reply = &client->answer->reply;
     if (attempt(client, request) == SCD_ERR_INTERRUPTED && reply->http == 0)
         attempt(client, request);
-    /* What was written to a file cannot be taken back. */
-    for (unsigned i = 0; !(request->file && reply->http == 200) && await_retry(client, i); i++)
+    for (unsigned i = 0; !has_written_file(request, reply) && await_retry(client, i); i++)
         attempt(client, request);
     return reply->status;
 }
 
-static double seconds_since_boot(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
-/* After a restart a pinned client is refused before its key is looked up. */
+/* A follower refuses before it looks the key up, as does a daemon whose restart breaks a pin. */
 static bool ends_doubt(const scd_client *client, const char *doubted_store)
 {
     const scd_answer *answer = client->answer;
-    return answer->reply.http != 503 && strcmp(answer->store, doubted_store) == 0 &&
+    return answer->reply.http != 503 && !is_followers(answer) &&
+           strcmp(answer->store, doubted_store) == 0 &&
            (!client->pinned || strcmp(answer->instance, client->instance) == 0);
 }
 
@@ -135,14 +211,14 @@ static scd_status send_keyed(scd_client *client, scd_request *request)
     const scd_reply *reply = &client->answer->reply;
     char doubted_store[SCD_HEADER_SIZE] = ""; /* the one that may know the key, if in doubt */
     double deadline = 0;
-    for (unsigned i = 0; !*doubted_store || seconds_since_boot() < deadline; i++) {
+    for (unsigned i = 0; !*doubted_store || scd_seconds() < deadline; i++) {
         if (!*doubted_store)
-            deadline = seconds_since_boot() + client->key_ttl / 2;
+            deadline = scd_seconds() + client->key_ttl / 2;
         attempt(client, request);
         if (leaves_doubt(reply) && !*doubted_store) {
-            if (!*client->store)
+            if (!*client->seen.store)
                 break;
-            memcpy(doubted_store, client->store, sizeof doubted_store);
+            memcpy(doubted_store, client->seen.store, sizeof doubted_store);
             scd_request_header(request, "Scatterd-Store", doubted_store);
         }
         if (!await_retry(client, i))
@@ -164,9 +240,7 @@ static void add_common_headers(const scd_client *client, scd_request *request)
 {
     if (client->authorization.size)
         scd_request_header(request, "Authorization", client->authorization.at);
-    if (client->pinned && *client->instance)
-        scd_request_header(request, "Scatterd-Instance", client->instance);
-    if (request->mutates || request->json.size)
+    if (strcmp(request->method, "GET") != 0)
         scd_request_header(request, "Content-Type",
                            request->part_count || request->source.read ? "application/octet-stream"
                                                                        : "application/json");
@@ -189,6 +263,7 @@ static void add_fresh_key(scd_request *request)
 static scd_status learn_key_ttl(scd_client *client)
 {
     scd_request probe = scd_request_to("GET", "/v1");
+    probe.is_about_daemon = true;
     add_common_headers(client, &probe);
     scd_status status = send_read(client, &probe);
     scd_request_release(&probe);

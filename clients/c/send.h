@@ -2,17 +2,24 @@
 #ifndef CLIENT_SEND_H
 #define CLIENT_SEND_H
 
-#include "connection.h"
+#include "peers.h"
+
+/* The furthest position in some replies. Those of different stores cannot be compared. */
+typedef struct scd_mark {
+    char store[SCD_HEADER_SIZE];
+    uint64_t position;
+} scd_mark;
 
 struct scd_client {
-    scd_connection connection;
+    scd_peers peers;
     wire_fault defect;       /* why it could not be created */
     wire_text authorization; /* empty without a token */
     unsigned retries;
     double key_ttl; /* seconds for which the daemon remembers a key; 0 until it was asked */
     bool pinned;
     char instance[SCD_HEADER_SIZE]; /* the one pinned, or else last seen */
-    char store[SCD_HEADER_SIZE];    /* the one last seen */
+    scd_mark seen, written;         /* by all replies, and by those to its writes */
+    uint64_t min_position;
 
     /* Used alternately, so that a call's arguments may point into the previous reply. */
     scd_answer answers[2];

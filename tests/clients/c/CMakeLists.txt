@@ -1,4 +1,4 @@
-foreach(topic batches client replies tables transport)
+foreach(topic batches client followers replies tables transport)
   scatterd_test(c_${topic} SOURCES test_${topic}.c LIBRARIES http_fixture)
 endforeach()
 

@@ -62,7 +62,11 @@ typedef bool scd_progress_fn(void *context, const scd_progress *progress);
 
 typedef struct scd_client_options {
     size_t size;
-    /* http://, https:// or unix:PATH. NULL: $SCATTERD_URL, or else http://127.0.0.1:8470. */
+    /*
+     * http://, https:// or unix:PATH. NULL: $SCATTERD_URL, or else http://127.0.0.1:8470. Several,
+     * separated by commas, are a leader and its followers. Calls then go to the leader with the
+     * highest term, and reads to a follower only while there is none.
+     */
     const char *url;
     const char *token;      /* NULL: $SCATTERD_TOKEN. "": none */
     const char *ca_file;    /* NULL: $SCATTERD_CA_FILE, or else the system's authorities */
@@ -88,8 +92,14 @@ typedef struct scd_client_options {
 SC_API scd_status scd_client_create(const scd_client_options *options, scd_client **client);
 SC_API void scd_client_destroy(scd_client *client);
 
-/* The address in use, whichever way it was given. */
+/* The address or addresses in use, whichever way they were given. */
 SC_API const char *scd_client_url(const scd_client *client);
+
+/* The furthest place in the log that a reply has shown. It covers this client's writes. */
+SC_API uint64_t scd_client_position(const scd_client *client);
+
+/* Has later reads wait for a follower to get that far, or else fail with 503. 0 ends that. */
+SC_API void scd_client_set_min_position(scd_client *client, uint64_t position);
 
 typedef struct scd_pair {
     const char *key;
@@ -544,7 +554,7 @@ SC_API scd_status scd_call(scd_client *client, const scd_op_call *call,
 
 /* The daemon. Each leaves its answer in scd_reply.text. */
 
-/* Version, workers, instruction set, limits and memory in use. */
+/* Version, role, term, position, lag, workers, instruction set, limits and memory in use. */
 SC_API scd_status scd_info(scd_client *client);
 
 /* One operator's inputs, attributes, defaults and dtypes, or with NULL those of all. */
@@ -556,6 +566,15 @@ SC_API scd_status scd_ready(scd_client *client);
 
 /* Returns once the stored tensors are on disk. */
 SC_API scd_status scd_snapshot(scd_client *client);
+
+/*
+ * These two need a client with a single URL. The first makes a follower a leader. The second has a
+ * leader's writes wait for the follower called `name`, or with NULL for none. Dismissing or
+ * replacing a standby that cannot be told gives a new store id, unless `discarded` is your word
+ * that its folder will never be promoted.
+ */
+SC_API scd_status scd_promote(scd_client *client);
+SC_API scd_status scd_set_standby(scd_client *client, const char *name, bool discarded);
 
 /* Any other GET: "/metrics", "/v1/openapi.json", "/v1/tensors/x?format=values". */
 SC_API scd_status scd_fetch(scd_client *client, const char *path);
