@@ -16,6 +16,8 @@ exit_status command_rename(session *s);
 exit_status command_ls(session *s);
 exit_status command_rm(session *s);
 exit_status command_info(session *s);
+exit_status command_promote(session *s);
+exit_status command_standby(session *s);
 exit_status command_ops(session *s);
 exit_status command_plan(session *s);
 exit_status command_run(session *s);

@@ -141,6 +141,15 @@ static const command commands[] = {
     {"rm", "NAME...", "delete tensors", command_rm, 1, SIZE_MAX, TAKES(FORCE) | TAKES(IF_MATCH),
      ""},
     {"info", "[NAME]", "describe the daemon, or a tensor", command_info, 0, 1, 0, ""},
+    {"promote", "", "make a follower a leader", command_promote, 0, 0, 0,
+     "It stops following for good, and takes writes. Give the URL of that daemon alone.\n"
+     "Only the promotion of a standby is sure to lose no answered write.\n"},
+    {"standby", "NAME|--none", "have a leader's writes wait for that follower", command_standby, 0,
+     1, TAKES(NONE) | TAKES(DISCARDED),
+     "Give the leader's URL alone. NAME is the follower's --follow-as. Writes get 503\n"
+     "until it is ready, so first wait for info to list it with a small lag. Dismissing\n"
+     "or replacing a standby that cannot be told gives the leader a new store id, unless\n"
+     "you say --discarded.\n"},
     {"ops", "[OP]", "list the operators, or describe one", command_ops, 0, 1, 0, ""},
     {"plan", "OP FIELD=VALUE...", "check a call and show its tiling, without running it",
      command_plan, 1, SIZE_MAX, READS_FILES,

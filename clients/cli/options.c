@@ -12,7 +12,7 @@ static const struct {
     const char *argument;
     const char *help;
 } table[OPTION_COUNT] = {
-    [OPTION_URL] = {"url", 'u', "URL", "the daemon: http://, https:// or unix:PATH"},
+    [OPTION_URL] = {"url", 'u', "URL", "http://, https:// or unix:PATH; several by commas"},
     [OPTION_TOKEN_FILE] = {"token-file", 0, "FILE", "read the bearer token from FILE"},
     [OPTION_CA_FILE] = {"ca-file", 0, "FILE", "trust the certificates in FILE for https"},
     [OPTION_TIMEOUT] = {"timeout", 0, "SECONDS", "give up on a request after that long"},
@@ -48,6 +48,8 @@ static const struct {
     [OPTION_JUNIT] = {"junit", 0, "FILE", "also write the results as JUnit XML"},
     [OPTION_SEED] = {"seed", 0, "N", "seed the random data (default 0)"},
     [OPTION_STRICT] = {"strict", 0, NULL, "fail on unchecked and unsupported cases too"},
+    [OPTION_NONE] = {"none", 0, NULL, "dismiss the standby"},
+    [OPTION_DISCARDED] = {"discarded", 0, NULL, "the old standby will never be promoted"},
 };
 
 enum { FIRST_LONG_CODE = 256 };

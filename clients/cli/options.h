@@ -45,6 +45,8 @@ typedef enum option_id {
     OPTION_JUNIT,
     OPTION_SEED,
     OPTION_STRICT,
+    OPTION_NONE,
+    OPTION_DISCARDED,
     OPTION_COUNT,
 } option_id;
 
