@@ -1,4 +1,4 @@
-/* info and ops. */
+/* info, promote, standby and ops. */
 #include "commands.h"
 
 #include "base/checked.h"
@@ -79,6 +79,29 @@ exit_status command_info(session *s)
                                          : scd_info(s->client));
     print_reply(s, NULL);
     return EXIT_FINE;
+}
+
+/* Followers */
+
+static exit_status show_role(session *s, scd_status status)
+{
+    session_require(s, status);
+    if (session_option(s, OPTION_JSON) || !session_option(s, OPTION_QUIET))
+        print_reply(s, NULL);
+    return EXIT_FINE;
+}
+
+exit_status command_promote(session *s)
+{
+    return show_role(s, scd_promote(s->client));
+}
+
+exit_status command_standby(session *s)
+{
+    const char *name = s->argument_count ? s->arguments[0] : NULL;
+    if (!name == !session_option(s, OPTION_NONE))
+        REFUSE("standby takes either a follower's name or --none");
+    return show_role(s, scd_set_standby(s->client, name, session_option(s, OPTION_DISCARDED)));
 }
 
 /* Operators */

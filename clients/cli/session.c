@@ -185,6 +185,8 @@ exit_status session_explain(session *s)
         complain("%s", reply->message);
     if (reply->status == SCD_ERR_UNREACHABLE && strstr(reply->message, "certificate"))
         complain("hint: name the daemon's certificate, or its issuer's, with --ca-file");
+    else if (reply->status == SCD_ERR_UNREACHABLE && strstr(reply->message, " is a follower"))
+        complain("hint: if the leader is gone for good: scatterctl --url FOLLOWER promote");
     else if (reply->status == SCD_ERR_UNREACHABLE)
         complain("hint: is a daemon running at %s? Start one with `scatterd`, or name another "
                  "with --url or SCATTERD_URL",
