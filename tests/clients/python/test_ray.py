@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from rig import EXAMPLES, PROGRAM, assert_same, refused
+from rig import EXAMPLES, PROGRAM, assert_same, refused, wait_for
 
 import scatterd
 
@@ -69,13 +70,6 @@ def nodes():
 @pytest.fixture
 def ray(nodes):
     return sys.modules["ray"]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def status_of(pid):
@@ -263,3 +257,97 @@ def test_the_shard_of_a_lost_node_moves_to_a_new_node(nodes, tmp_path):
         nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1")
         assert_same(cluster.open("t").numpy(), [3] * 6)
         assert len({daemon.pid for daemon in cluster.daemons()} - set(before)) == 1
+
+
+def node_of(nodes, daemon):
+    raylet = status_of(status_of(daemon.pid)[1])[1]
+    everywhere = nodes.list_all_nodes()
+    return next(n for n in everywhere if n.all_processes["raylet"][0].process.pid == raylet)
+
+
+def destroy(nodes, node, daemons):
+    """Kills the node, its actors and its daemons without warning, and removes its data."""
+    pids = [daemon.pid for daemon in daemons if node_of(nodes, daemon) is node]
+    words = Path(f"/proc/{pids[0]}/cmdline").read_text().split("\0")
+    actor = status_of(pids[0])[1]
+    os.kill(node.all_processes["raylet"][0].process.pid, signal.SIGSTOP)  # so nothing restarts
+    os.kill(actor, signal.SIGSTOP)
+    for pid in [*pids, actor]:
+        os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: have_ended(pids))
+    shutil.rmtree(Path(words[words.index("--data-dir") + 1]).parent)
+    nodes.remove_node(node, allow_graceful=False)
+
+
+def test_a_recommender_that_loses_two_nodes_with_their_disks_ends_with_the_same_bits(nodes, ray):
+    here = ray.get_runtime_context().get_node_id()
+    place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=False)
+
+    @ray.remote(num_cpus=0, scheduling_strategy=place)
+    class Trainer:
+        """Factorises ratings. It has users and items of its own, so timing decides no bit."""
+
+        def __init__(self, users, items, number):
+            self.users, self.items, self.number = users, items, number
+            self.steps = 0
+
+        def train(self, last_step):
+            while self.steps < last_step:
+                self.steps += 1
+                rng = np.random.default_rng([self.number, self.steps])
+                user, item = rng.integers(0, 30, (2, 64)) + 30 * self.number
+                user_id, ratings = user * 0x2545F491, np.float32(user % 3 == item % 3)
+                with self.users.batch() as look_up:
+                    u = look_up.index_select(self.users, user_id)
+                    i = look_up.index_select(self.items, item)
+                error = (u.value * i.value).sum(1, keepdims=True) - ratings[:, None]
+                with self.users.batch() as step:
+                    step.sparse_adagrad(self.users, user_id, error * i.value, lr=0.2)
+                    step.sparse_adam(self.items, item, error * u.value, lr=0.02)
+            return float(np.mean(error**2))
+
+    def both_of_each(cluster):
+        daemons = cluster.daemons() + cluster.standbys()
+        return all(daemon and not have_ended([daemon.pid]) for daemon in daemons) and daemons
+
+    def run(cluster, name, victims):
+        random = {"normal": (0, 0.1), "seed": 1}
+        users = cluster.create(f"{name}.users", (0, 8), random=random, keyed={})
+        items = cluster.create(f"{name}.items", (60, 8), random=random)
+        trainers = [Trainer.remote(users, items, number) for number in range(2)]
+        for stage, victim in enumerate(victims, 1):
+            daemons = wait_for(lambda: both_of_each(cluster))
+            pairs = zip(daemons[:3], daemons[3:], strict=True)
+            assert all(node_of(nodes, one) is not node_of(nodes, other) for one, other in pairs)
+            before = items.numpy()
+            losses = [trainer.train.remote(150 * stage) for trainer in trainers]
+            if victim:
+                wait_for(lambda before=before: (items.numpy() != before).any())
+                destroy(nodes, victim, daemons)
+                assert len(ray.wait(losses, num_returns=2, timeout=0)[1]) == 2
+                nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1")
+            assert max(ray.get(losses, timeout=300)) < 0.01
+        return users.ids(), users.numpy(), items.numpy()
+
+    with scatterd.ray.start(standbys=True, flags=FLAGS) as cluster:
+        first = cluster.daemons() + cluster.standbys()
+        calm = run(cluster, "calm", [None, None])
+        harmed = run(cluster, "harmed", list(nodes.worker_nodes))
+        for mine, wanted in zip(harmed, calm, strict=True):
+            assert_same(mine, wanted)
+        last = wait_for(lambda: both_of_each(cluster))
+        assert not {daemon.pid for daemon in first[:3]} <= {daemon.pid for daemon in last}
+        assert all(cluster.token not in Path(f"/proc/{d.pid}/cmdline").read_text() for d in last)
+    assert have_ended(daemon.pid for daemon in last)
+    assert not list(Path(os.environ["TMPDIR"]).glob("scatterd-*/standbys.json"))
+
+
+def test_standbys_keep_their_data_for_the_next_start(ray, tmp_path):
+    options = {"data_dir": tmp_path, "flags": FLAGS}
+    with scatterd.ray.start(1, standbys=True, **options) as cluster:
+        cluster.create("t", 2, "int64", fill=3)
+    with refused("pass standbys=True"):
+        scatterd.ray.start(1, **options)
+    with scatterd.ray.start(1, standbys=True, **options) as cluster:
+        cluster.open("t").scatter_nd([[0]], [1], "add")
+        assert_same(cluster.open("t").numpy(), [4, 3])

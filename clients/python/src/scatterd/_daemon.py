@@ -42,14 +42,17 @@ def find_program(name: str) -> str | None:
     return shutil.which(name)
 
 
-def launch(command: Sequence[str], environment: Mapping[str, str]) -> Process:
-    """The calling thread must go on to `follow` it."""
+def launch(
+    command: Sequence[str], environment: Mapping[str, str], files: Sequence[int] = ()
+) -> Process:
+    """The calling thread must go on to `follow` it. It inherits the descriptors in `files`."""
     return subprocess.Popen(
         [sys.executable, "-I", "-S", "-c", LAUNCHER, str(os.getpid()), *command],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         env=environment,
+        pass_fds=files,
         text=True,
         errors="replace",
         start_new_session=True,  # Ctrl-C and Ray both signal a whole process group

@@ -6,6 +6,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Collection, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
@@ -22,6 +23,26 @@ class Settings:
     flags: Sequence[str]
     token: str = field(repr=False)
     temporary: bool  # data folders lie in the node's temporary one, and go at the end
+    follows: bool = False  # so it needs the token for its leader too
+
+    def place_of(self, folder: str) -> Path:
+        return Path(tempfile.gettempdir() if self.temporary else "", folder)
+
+
+@dataclass(frozen=True)
+class Daemon:
+    url: str
+    pid: int  # on its own node
+    restarts: int  # under its present actor
+
+
+def address_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def require_private(host: str) -> None:
+    if ip_address(host).is_global:
+        raise invalid(None, f"{host} is a public address, and the token would travel unencrypted")
 
 
 def free_port(host: str) -> int:
@@ -44,8 +65,8 @@ class Supervisor:
     def __init__(self, settings: Settings, folder: str, host: str, port: int) -> None:
         self._settings = settings
         self._host = host
-        self._address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        self._folder = Path(tempfile.gettempdir() if settings.temporary else "", folder)
+        self._address = address_of(host, port)
+        self._folder = settings.place_of(folder)
         self._process: Process | None = None
         self._url: str | None = None
         self._failure: Error | None = None  # of the last start
@@ -55,8 +76,15 @@ class Supervisor:
         self._thread = threading.Thread(target=self._supervise, daemon=True)
         self._thread.start()
 
-    def status(self, patient: bool) -> tuple[str, int, int]:
-        """Waits for the daemon, and gives its URL, its process id and the count of its starts.
+    def peek(self) -> Daemon | Error | None:
+        """The daemon, or else why its last start failed, or None while it starts."""
+        with self._changed:
+            if self._url and self._process:
+                return Daemon(self._url, self._process.pid, self._starts - 1)
+            return self._failure
+
+    def status(self, patient: bool) -> Daemon:
+        """Waits for the daemon.
 
         Raises if its last start failed. If `patient`, it first waits for another attempt.
         """
@@ -64,9 +92,9 @@ class Supervisor:
             if patient and self._failure:
                 self._changed.wait_for(lambda: self._url, 2 * LONGEST_PAUSE)
             self._changed.wait_for(lambda: self._url or self._failure or self._stopping)
-            if self._url and self._process:
-                return self._url, self._process.pid, self._starts
-            raise self._failure or Error("the daemon has been stopped")
+            if isinstance(state := self.peek(), Daemon):
+                return state
+            raise state or Error("the daemon has been stopped")
 
     def stop(self, seconds: float) -> int | None:
         """Gives the daemon that long to write its snapshot. Returns its status, if it ran."""
@@ -101,8 +129,7 @@ class Supervisor:
                 self._changed.wait_for(lambda: self._stopping, pause)
 
     def _command(self) -> list[str]:
-        if ip_address(self._host).is_global:
-            raise invalid(None, "that is a public address, and the token would travel unencrypted")
+        require_private(self._host)
         program = find_program(self._settings.program)
         if not program:
             raise invalid("program", f"there is no program {self._settings.program} on that node")
@@ -114,10 +141,16 @@ class Supervisor:
         command = self._command()
         environment = os.environ | {"SCATTERD_TOKEN": self._settings.token}
         environment.pop("SCATTERD_TOKEN_FILE", None)
-        with self._changed:
+        with self._changed, ExitStack() as cleanup:
             if self._stopping:
                 return
-            process = self._process = launch(command, environment)
+            files = []
+            if self._settings.follows:
+                files.append(os.memfd_create("token"))  # which leaves nothing on a disk
+                cleanup.callback(os.close, files[0])
+                os.write(files[0], self._settings.token.encode())
+                command += ["--follow-token-file", f"/dev/fd/{files[0]}"]
+            process = self._process = launch(command, environment, files)
         ending = follow(process, self._note_ready)
         if not self._url:
             raise ending

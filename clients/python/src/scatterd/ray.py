@@ -2,70 +2,34 @@
 
 import os
 import secrets
-import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 try:
     import ray
-    from ray.exceptions import GetTimeoutError, RayError, RayTaskError
     from ray.util.placement_group import placement_group, remove_placement_group
-    from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 except ModuleNotFoundError as error:
     raise ImportError("scatterd.ray needs Ray: pip install 'scatterd[ray]'") from error
 
+from scatterd._actors import LoneDaemons, PairedDaemons, get
 from scatterd._arrays import ShapeLike
 from scatterd._client import Client
 from scatterd._errors import Error, invalid
 from scatterd._sharded import ShardedTensor
-from scatterd._supervisor import Settings, Supervisor, free_port, match_shards
+from scatterd._supervisor import Daemon, Settings
 
 __all__ = ["Cluster", "Daemon", "start"]
-
-# An actor that ends, as all do with their driver, would otherwise SIGKILL its daemon. This way the
-# daemon gets only the SIGTERM that it has asked Linux for, and writes its last snapshot.
-SPARE_CHILDREN = {"RAY_kill_child_processes_on_worker_exit": "false"}
-
-
-@dataclass(frozen=True)
-class Daemon:
-    url: str
-    pid: int  # on its own node
-    restarts: int  # under its present actor
-
-
-class _Shard(Supervisor):
-    def __init__(self, settings: Settings, folder: str, port: int) -> None:
-        super().__init__(settings, folder, ray.util.get_node_ip_address(), port)
-
-
-def _survey(folders: Sequence[str]) -> tuple[int, list[int]]:
-    """A port that is free on this node, and the shards whose folders are here."""
-    found = [shard for shard, folder in enumerate(folders) if Path(folder).is_dir()]
-    return free_port(ray.util.get_node_ip_address()), found
-
-
-def _get(references: Any, seconds: float, awaited: str) -> Any:
-    try:
-        return ray.get(references, timeout=max(0, seconds))
-    except GetTimeoutError:
-        raise Error(f"timed out waiting for {awaited}") from None
-    except RayError as error:
-        cause = error.cause if isinstance(error, RayTaskError) else error
-        raise Error(str(cause)) from error
 
 
 class Cluster:
     """The daemons that `start` started. Any Ray task may be given this, or a table made on it."""
 
-    def __init__(self, group: Any, token: str, timeout: float) -> None:
+    def __init__(self, group: Any, token: str, crew: LoneDaemons | PairedDaemons) -> None:
         self.token = token
         self._group = group
-        self._timeout = timeout
-        self._actors: list[Any] = []
+        self._crew: LoneDaemons | PairedDaemons | None = crew
 
     def __enter__(self) -> "Cluster":
         return self
@@ -73,37 +37,26 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.shutdown()
 
-    def _launch(self, settings: Settings, folders: Sequence[str]) -> None:
-        def on(node: int, remote: Any) -> Any:
-            place = PlacementGroupSchedulingStrategy(self._group, node)
-            return remote.options(num_cpus=0, scheduling_strategy=place)
-
-        surveys = [on(node, ray.remote(_survey)).remote(folders) for node in range(len(folders))]
-        ports, found = zip(*_get(surveys, self._timeout, "the nodes"), strict=True)
-        shards = match_shards(found)
-        # The port is an argument of the actor, so that Ray restarts it with the same one.
-        lasting = {"max_restarts": -1, "max_task_retries": -1, "max_concurrency": 16}
-        actor = ray.remote(runtime_env={"env_vars": SPARE_CHILDREN}, **lasting)(_Shard)
-        for shard, folder in enumerate(folders):
-            node = shards.index(shard)
-            self._actors.append(on(node, actor).remote(settings, folder, ports[node]))
-        self._daemons(patient=False)
+    def _running(self) -> LoneDaemons | PairedDaemons:
+        if not self._crew:
+            raise Error("the daemons have been shut down")
+        return self._crew
 
     def daemons(self) -> list[Daemon]:
-        """Waits until each has started, or restarted."""
-        return self._daemons(patient=True)
+        """Each shard's leader. Waits until each has started, or restarted."""
+        return self._running().daemons()
 
-    def _daemons(self, patient: bool) -> list[Daemon]:
-        if not self._actors:
-            raise Error("the daemons have been shut down")
-        asked = [actor.status.remote(patient) for actor in self._actors]
-        answers = _get(asked, self._timeout, "the daemons to start")
-        return [Daemon(url, pid, starts - 1) for url, pid, starts in answers]
+    def standbys(self) -> list[Daemon | None]:
+        """Each shard's standby, or None while it has none that could take over."""
+        return self._running().standbys()
 
     @property
     def urls(self) -> list[str]:
-        """A daemon keeps its URL, unless Ray moves it to another node."""
-        return [daemon.url for daemon in self.daemons()]
+        """A daemon keeps its URL, unless Ray moves it to another node.
+
+        With standbys, each leads a Python client to the shard's leader, wherever that is by then.
+        """
+        return self._running().urls()
 
     def clients(self, **client_options: Any) -> list[Client]:
         return [Client(url, token=self.token, **client_options) for url in self.urls]
@@ -122,16 +75,11 @@ class Cluster:
 
     def shutdown(self) -> None:
         """Returns once the daemons have ended. Raises if one may have missed its last snapshot."""
-        actors, self._actors = self._actors, []
-        stops = [actor.stop.remote(self._timeout) for actor in actors]
-        deadline = time.monotonic() + 2 * self._timeout
-        problems = []
-        for shard, (actor, stop) in enumerate(zip(actors, stops, strict=True)):
-            try:
-                if status := _get(stop, deadline - time.monotonic(), "it to stop"):
-                    problems.append(f"shard {shard} ended with status {status}")
-            except Error as error:
-                problems.append(f"shard {shard}: {error}")
+        crew, self._crew = self._crew, None
+        if not crew:
+            return
+        problems = crew.stop()
+        for actor in crew.actors:
             ray.kill(actor)
         remove_placement_group(self._group)
         if problems:
@@ -157,6 +105,7 @@ def _reserve(count: int, cpus: int) -> Any:
 def start(
     shards: int | None = None,
     *,
+    standbys: bool = False,
     cpus: int = 0,
     data_dir: str | os.PathLike[str] | None = None,
     flags: Sequence[str] = (),
@@ -169,7 +118,9 @@ def start(
 
     Args:
         shards: How many nodes to use. Default: all that have the CPUs.
-        cpus: The CPUs to reserve for each daemon, and its workers. 0 shares the node's with Ray.
+        standbys: Gives each shard a standby on another node, which takes over if the leader's node
+            dies. That needs two nodes or more, and twice the memory and disk.
+        cpus: The CPUs to reserve on each node, and a daemon's workers. 0 shares them with Ray.
         data_dir: Shard N keeps its data in `shard-N` under it, and they outlast the daemons.
             Default: a temporary folder on each node, which `shutdown` removes.
         flags: More flags for the daemons, such as `["--durability", "lazy"]`.
@@ -181,19 +132,23 @@ def start(
     count = _count_nodes(cpus) if shards is None else shards
     if count < 1:
         raise invalid("shards", f"there would be {count} shards: is there a node with the CPUs?")
+    if standbys and shards is None and count < 2:
+        raise invalid("standbys", "a standby needs a second node, but only one has the CPUs")
     flags = [*(["--workers", str(cpus)] if cpus else []), *map(str, flags)]
     temporary = f"scatterd-{secrets.token_hex(8)}"
-    folders = [
-        f"{temporary}-{shard}" if data_dir is None else str(Path(data_dir, f"shard-{shard}"))
-        for shard in range(count)
-    ]
+    count = max(count, 2) if standbys else count
+    if data_dir is None:
+        folders = [f"{temporary}-{node}" for node in range(count)]
+    else:  # with standbys, a node has several shards' folders in its own
+        folders = [str(Path(data_dir, "" if standbys else f"shard-{at}")) for at in range(count)]
 
     group = _reserve(count, cpus)
-    cluster = Cluster(group, secrets.token_urlsafe(32), timeout)
+    crew = PairedDaemons(timeout, shards) if standbys else LoneDaemons(timeout)
+    cluster = Cluster(group, secrets.token_urlsafe(32), crew)
     try:
-        _get(group.ready(), timeout, f"{count} nodes with {cpus} free CPUs each")
+        get(group.ready(), timeout, f"{count} nodes with {cpus} free CPUs each")
         settings = Settings(os.fspath(program), flags, cluster.token, temporary=data_dir is None)
-        cluster._launch(settings, folders)
+        crew.launch(group, settings, folders)
     except BaseException:
         with suppress(Error):
             cluster.shutdown()
