@@ -13,7 +13,7 @@ FROM ${BASE}
 COPY --from=build /scatterd_*.deb /tmp/
 RUN apt-get -qq update \
     && DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
-        /tmp/scatterd_*.deb curl >/dev/null \
+        /tmp/scatterd_*.deb ca-certificates curl >/dev/null \
     && apt-get clean \
     && rm -rf /tmp/scatterd_*.deb /var/lib/apt/lists/* \
     && useradd --uid 8470 --user-group --no-create-home --shell /usr/sbin/nologin scatterd \

@@ -5,7 +5,8 @@ set -eu
 
 # Not in the daemon's own folder, where it could put links in root's way.
 copies=$RUNTIME_DIRECTORY-secrets
-variables='SCATTERD_TOKEN_FILE SCATTERD_ACCESS_FILE SCATTERD_TLS_CERT SCATTERD_TLS_KEY'
+variables='SCATTERD_TOKEN_FILE SCATTERD_ACCESS_FILE SCATTERD_TLS_CERT SCATTERD_TLS_KEY
+    SCATTERD_FOLLOW_TOKEN_FILE SCATTERD_FOLLOW_CA_FILE'
 
 case $1 in
 copy) # as root

@@ -6,6 +6,7 @@ resources:
   - namespace.yaml
   - token.yaml
   - shards.yaml
+  - followers.yaml
   - stateless.yaml
 images:
   # Add newName, with the registry that you pushed the image to.

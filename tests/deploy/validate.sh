@@ -24,10 +24,14 @@ validate --kubernetes-version $OLDEST_KUBERNETES "$scratch/all.yaml"
 validate --quiet "$scratch/all.yaml"
 sed s/readinessProbe/readynessProbe/ "$scratch/all.yaml" >"$scratch/misspelt.yaml"
 ! validate "$scratch/misspelt.yaml" >/dev/null 2>&1 || die "the validator takes a misspelt field"
+# The followers' pods are one, which kustomize must have written out for each shard.
+shards=$(awk '$1 == "replicas:" { print $2 }' "$root/deploy/kubernetes/shards.yaml")
+(($(grep -c -- --follow= "$scratch/all.yaml") == shards)) || die "not every shard has followers"
 
 say "Compose"
-compose=(docker-compose --file "$root/deploy/compose.yaml" config --quiet)
-SCATTERD_TOKEN=example "${compose[@]}"
+compose=(docker-compose --file "$root/deploy/compose.yaml" config)
+SCATTERD_TOKEN=example "${compose[@]}" >"$scratch/compose.yaml"
+(($(grep -c 'read_only: true' "$scratch/compose.yaml") == 2)) || die "a daemon can write to its image"
 ! SCATTERD_TOKEN='' "${compose[@]}" 2>/dev/null || die "the compose file does without a token"
 
 say "systemd"
