@@ -52,6 +52,7 @@ def nodes():
             "RAY_USAGE_STATS_REPORT_URL": "nowhere",  # or it would report that it reports nothing
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback, without probing for an address
             "RAY_health_check_failure_threshold": "60",  # a loaded machine is not a dead node
+            "RAY_health_check_period_ms": "100",  # but one that refuses connections soon is
         }
         for name, value in settings.items():
             patch.setenv(name, value)
@@ -265,6 +266,16 @@ def node_of(nodes, daemon):
     return next(n for n in everywhere if n.all_processes["raylet"][0].process.pid == raylet)
 
 
+def protected(nodes, cluster):
+    """All the daemons, if each shard has a live leader and a live standby."""
+    leaders, standbys = cluster.daemons(), cluster.standbys()
+    if not all(daemon and not have_ended([daemon.pid]) for daemon in leaders + standbys):
+        return None
+    for leader, standby in zip(leaders, standbys, strict=True):
+        assert node_of(nodes, leader) is not node_of(nodes, standby)
+    return leaders + standbys
+
+
 def destroy(nodes, node, daemons):
     """Kills the node, its actors and its daemons without warning, and removes its data."""
     pids = [daemon.pid for daemon in daemons if node_of(nodes, daemon) is node]
@@ -279,75 +290,74 @@ def destroy(nodes, node, daemons):
     nodes.remove_node(node, allow_graceful=False)
 
 
-def test_a_recommender_that_loses_two_nodes_with_their_disks_ends_with_the_same_bits(nodes, ray):
-    here = ray.get_runtime_context().get_node_id()
+def test_a_recommender_that_loses_two_nodes_ends_with_the_same_bits(nodes, ray, tmp_path):
+    here, enough = ray.get_runtime_context().get_node_id(), tmp_path / "enough"
     place = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(here, soft=False)
 
-    @ray.remote(num_cpus=0, scheduling_strategy=place)
-    class Trainer:
+    @ray.remote(num_cpus=0, max_retries=0, scheduling_strategy=place)
+    def train(users, items, number, least_steps):
         """Factorises ratings. It has users and items of its own, so timing decides no bit."""
+        rng, steps = np.random.default_rng(number), 0
+        while steps < least_steps or not enough.exists():
+            user, item = rng.integers(0, 30, (2, 64)) + 30 * number
+            ids, ratings = user * 0x2545F491, np.float32(user % 3 == item % 3)
+            with users.batch() as look_up:
+                u, i = look_up.index_select(users, ids), look_up.index_select(items, item)
+            error = (u.value * i.value).sum(1, keepdims=True) - ratings[:, None]
+            with users.batch() as step:
+                step.sparse_adagrad(users, ids, error * i.value, lr=0.2)
+                step.sparse_adam(items, item, error * u.value, lr=0.02)
+            steps += 1
+        return steps, np.mean(error**2)
 
-        def __init__(self, users, items, number):
-            self.users, self.items, self.number = users, items, number
-            self.steps = 0
-
-        def train(self, last_step):
-            while self.steps < last_step:
-                self.steps += 1
-                rng = np.random.default_rng([self.number, self.steps])
-                user, item = rng.integers(0, 30, (2, 64)) + 30 * self.number
-                user_id, ratings = user * 0x2545F491, np.float32(user % 3 == item % 3)
-                with self.users.batch() as look_up:
-                    u = look_up.index_select(self.users, user_id)
-                    i = look_up.index_select(self.items, item)
-                error = (u.value * i.value).sum(1, keepdims=True) - ratings[:, None]
-                with self.users.batch() as step:
-                    step.sparse_adagrad(self.users, user_id, error * i.value, lr=0.2)
-                    step.sparse_adam(self.items, item, error * u.value, lr=0.02)
-            return float(np.mean(error**2))
-
-    def both_of_each(cluster):
-        daemons = cluster.daemons() + cluster.standbys()
-        return all(daemon and not have_ended([daemon.pid]) for daemon in daemons) and daemons
-
-    def run(cluster, name, victims):
+    def run(cluster, least_steps, victims):
         random = {"normal": (0, 0.1), "seed": 1}
-        users = cluster.create(f"{name}.users", (0, 8), random=random, keyed={})
-        items = cluster.create(f"{name}.items", (60, 8), random=random)
-        trainers = [Trainer.remote(users, items, number) for number in range(2)]
-        for stage, victim in enumerate(victims, 1):
-            daemons = wait_for(lambda: both_of_each(cluster))
-            pairs = zip(daemons[:3], daemons[3:], strict=True)
-            assert all(node_of(nodes, one) is not node_of(nodes, other) for one, other in pairs)
-            before = items.numpy()
-            losses = [trainer.train.remote(150 * stage) for trainer in trainers]
-            if victim:
-                wait_for(lambda before=before: (items.numpy() != before).any())
-                destroy(nodes, victim, daemons)
-                assert len(ray.wait(losses, num_returns=2, timeout=0)[1]) == 2
-                nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1")
-            assert max(ray.get(losses, timeout=300)) < 0.01
-        return users.ids(), users.numpy(), items.numpy()
+        users = cluster.create("users", (0, 8), random=random, keyed={})
+        items = cluster.create("items", (60, 8), random=random)
+        trainers = [train.remote(users, items, *each) for each in enumerate(least_steps)]
+        for victim in victims:
+            daemons, rows = wait_for(lambda: protected(nodes, cluster)), items.numpy()
+            wait_for(lambda rows=rows: (items.numpy() != rows).all())
+            destroy(nodes, victim, daemons)
+            nodes.add_node(num_cpus=2, node_ip_address="127.0.0.1")
+        if victims:
+            wait_for(lambda: protected(nodes, cluster))
+        enough.touch()
+        steps, losses = zip(*ray.get(trainers, timeout=300), strict=True)
+        assert max(losses) < 0.01
+        return steps, (users.ids(), users.numpy(), items.numpy())
 
+    victims = [node for node in nodes.worker_nodes if node.node_id != here]
     with scatterd.ray.start(standbys=True, flags=FLAGS) as cluster:
-        first = cluster.daemons() + cluster.standbys()
-        calm = run(cluster, "calm", [None, None])
-        harmed = run(cluster, "harmed", list(nodes.worker_nodes))
-        for mine, wanted in zip(harmed, calm, strict=True):
-            assert_same(mine, wanted)
-        last = wait_for(lambda: both_of_each(cluster))
-        assert not {daemon.pid for daemon in first[:3]} <= {daemon.pid for daemon in last}
-        assert all(cluster.token not in Path(f"/proc/{d.pid}/cmdline").read_text() for d in last)
-    assert have_ended(daemon.pid for daemon in last)
+        steps, harmed = run(cluster, [150, 150], victims)
+        pids = [daemon.pid for daemon in wait_for(lambda: protected(nodes, cluster))]
+        terms = [client.info()["term"] for client in cluster.clients()]
+        assert len(victims) == 2 and sum(terms) >= 3 + 2
+        assert all(cluster.token not in Path(f"/proc/{pid}/cmdline").read_text() for pid in pids)
+    assert have_ended(pids)
     assert not list(Path(os.environ["TMPDIR"]).glob("scatterd-*/standbys.json"))
 
+    with scatterd.ray.start(flags=FLAGS) as cluster:
+        same_steps, calm = run(cluster, steps, [])
+    assert same_steps == steps
+    for mine, wanted in zip(harmed, calm, strict=True):
+        assert_same(mine, wanted)
 
-def test_standbys_keep_their_data_for_the_next_start(ray, tmp_path):
+
+def test_standbys_outlive_their_actors_and_the_cluster(ray, tmp_path):
     options = {"data_dir": tmp_path, "flags": FLAGS}
     with scatterd.ray.start(1, standbys=True, **options) as cluster:
-        cluster.create("t", 2, "int64", fill=3)
+        table, (leader,) = cluster.create("t", 2, "int64", fill=3), cluster.daemons()
+        warden = cluster._crew.actors[-1]
+        for pid in (
+            status_of(leader.pid)[1],
+            ray.get(warden.__ray_call__.remote(lambda _: os.getpid())),
+        ):
+            os.kill(pid, signal.SIGKILL)
+        wait_for(lambda: have_ended([leader.pid]))
+        table.scatter_nd([[1]], [2], "add")
     with refused("pass standbys=True"):
         scatterd.ray.start(1, **options)
     with scatterd.ray.start(1, standbys=True, **options) as cluster:
         cluster.open("t").scatter_nd([[0]], [1], "add")
-        assert_same(cluster.open("t").numpy(), [4, 3])
+        assert_same(cluster.open("t").numpy(), [4, 5])

@@ -10,8 +10,8 @@ import socket
 import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -129,6 +129,7 @@ class Warden:
         self._clients: dict[Copy, Client] = {}
         self._ready_at: dict[Copy, float] = {}  # when each standby last was, or else was first seen
         self._statuses = [Status()] * len(plan.pairs)
+        self._complaints: dict[str, str] = {}  # the last about each subject
         self._directory = _Directory(ip, port)
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -153,23 +154,30 @@ class Warden:
 
     def _watch(self) -> None:
         while not self._stopping.is_set():
-            try:
+            with self._surviving("the nodes"):
                 self._round()
-            except Error as error:  # as when a node has died, and that is not yet known
-                log.debug("%s", error)
-            except Exception:
-                log.exception("the standbys could not be looked after")
             self._stopping.wait(ROUND_SECONDS)
+
+    @contextmanager
+    def _surviving(self, subject: str) -> Iterator[None]:
+        """The next round tries again. That is usual while a node's death is not yet known."""
+        try:
+            yield
+            self._complaints.pop(subject, None)
+        except Exception as error:
+            if self._complaints.get(subject) != str(error):
+                log.warning("%s: %s", subject, error, exc_info=not isinstance(error, Error))
+            self._complaints[subject] = str(error)
 
     def _round(self) -> None:
         self._alive, self._hosts = self._nodes.look()
         self._publish()
         for shard, pair in enumerate(self._plan.pairs):
-            if pair.leader.node not in self._alive:
-                self._statuses[shard] = Status()
-                self._replace_leader(shard)
-            elif not self._stopping.is_set():
-                self._statuses[shard] = self._tend(shard)
+            with self._surviving(f"shard {shard}"):
+                if pair.leader.node in self._alive:
+                    self._statuses[shard] = self._tend(shard)
+                else:
+                    self._statuses[shard] = Status(self._replace_leader(shard))
 
     def _publish(self) -> None:
         """Brings the plan to the nodes, or from them after a restart, and then to the clients."""
@@ -204,23 +212,24 @@ class Warden:
 
     # A leader whose node has died
 
-    def _replace_leader(self, shard: int) -> None:
+    def _replace_leader(self, shard: int) -> Error | None:
+        """Gives an error if nothing can take its place."""
         leader, standby, is_named = self._plan.pairs[shard]
         if standby and is_named and standby.node in self._alive:
             if not (about := self._about(standby)):
-                return
+                return None
             if about["role"] == "leader" or about["standby"]:  # any other may lack answered writes
                 self._client(standby).promote()
                 log.warning("shard %d has lost its node, and goes on at %s", shard, standby.url)
                 self._change(shard, Pair(standby))
-                return
+                return None
         surveys = self._nodes.call(self._hosts, CALL_SECONDS, "survey")
         if holders := _holders(surveys, leader.name):  # on shared storage, or its node is back
             self._change(shard, Pair(_copy_on(self._nodes, holders[0], leader.name)))
-            return
+            return None
         lost = Error(f"the node of shard {shard} has died while it had no standby")
-        self._statuses[shard] = Status(lost)
         self._directory.answers[directory_path(self._plan, shard)] = lost
+        return lost
 
     # A leader whose node lives
 
