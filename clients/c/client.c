@@ -109,7 +109,8 @@ const scd_reply *scd_last_reply(const scd_client *client)
 scd_status scd_fetch(scd_client *client, const char *path)
 {
     scd_request request = scd_request_to("GET", path ? path : "");
-    if (scd_request_require(&request, path, "path") && path[0] != '/')
+    scd_request_require(&request, path, "path");
+    if (path && path[0] != '/')
         scd_refuse(&request, WIRE_INVALID, "path", "path is \"%s\", but must start with /",
                    wire_excerpt_of(path, strlen(path)).text);
     return scd_send(client, &request);

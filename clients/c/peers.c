@@ -32,8 +32,8 @@ static const char *next_url(const char *url, size_t *length)
 
 bool scd_peers_open(scd_peers *peers, const scd_client_options *options, wire_fault *fault)
 {
-    size_t count = 0, length = 0;
-    for (const char *url = options->url; url; url = next_url(url, &length))
+    size_t count = 1, length = 0;
+    for (const char *url = options->url; (url = next_url(url, &length));)
         count++;
     wire_text_add(&peers->urls, options->url);
     peers->all = calloc(count, sizeof *peers->all);
