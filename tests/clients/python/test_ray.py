@@ -188,6 +188,7 @@ def test_a_dead_actor_comes_back_and_the_data_outlives_the_cluster(ray, tmp_path
     [
         ({"shards": 1, "program": "absent"}, "no program absent"),
         ({"shards": 1, "flags": ["--wrokers=1"]}, "did you mean --workers"),
+        ({"shards": 1, "standbys": True, "program": "absent"}, "no program absent"),
         ({"shards": 4, "timeout": 1}, "waiting for 4 nodes"),
         ({"cpus": 99}, "0 shards"),
     ],
@@ -325,7 +326,8 @@ def test_a_recommender_that_loses_two_nodes_ends_with_the_same_bits(nodes, ray, 
         enough.touch()
         steps, losses = zip(*ray.get(trainers, timeout=300), strict=True)
         assert max(losses) < 0.01
-        return steps, (users.ids(), users.numpy(), items.numpy())
+        ids = np.sort(users.ids())  # their order shows which trainer came first
+        return steps, (ids, users[ids], items.numpy())
 
     victims = [node for node in nodes.worker_nodes if node.node_id != here]
     with scatterd.ray.start(standbys=True, flags=FLAGS) as cluster:

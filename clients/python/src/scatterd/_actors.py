@@ -123,12 +123,17 @@ class _Nodes:
     def look(self) -> tuple[Collection[str], list[str]]:
         for question in ray.wait(list(self._moving), timeout=0)[0]:
             host = self._moving.pop(question)
-            self._hosts[ray.get(question).node] = host
+            try:
+                self._hosts[ray.get(question).node] = host
+            except RayError:  # it has no node yet
+                self._ask_where(host)
         alive = {node["NodeID"] for node in ray.nodes() if node["Alive"]}
         for node in self._hosts.keys() - alive:
-            host = self._hosts.pop(node)
-            self._moving[host.survey.options(max_task_retries=-1).remote()] = host
+            self._ask_where(self._hosts.pop(node))
         return alive, list(self._hosts)
+
+    def _ask_where(self, host: Any) -> None:
+        self._moving[host.survey.remote()] = host
 
     def call(self, nodes: Iterable[str], seconds: float, method: str, *arguments: Any) -> list[Any]:
         calls = [getattr(self._hosts[node], method).remote(*arguments) for node in nodes]

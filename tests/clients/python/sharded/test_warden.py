@@ -109,12 +109,13 @@ def test_a_warden_that_starts_again_carries_on(new_nodes):
     table = nodes.create()
     nodes.lose("a")
     assert nodes.places() == ["bc"]
+    add_one(table)
     nodes.end_warden()
     add_one(table)
     nodes.lose("b")
     nodes.start_warden()
     add_one(table)
-    assert_same(table.numpy(), [2])
+    assert_same(table.numpy(), [3])
 
 
 def test_a_later_run_finds_the_promoted_folder_and_not_the_stale_one(new_nodes):
