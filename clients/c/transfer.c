@@ -75,19 +75,6 @@ static size_t give_body(char *out, size_t one, size_t capacity, void *context)
     return filled;
 }
 
-static void keep_header(wire_span line, const char *name, char *value, size_t capacity)
-{
-    size_t start = strlen(name) + 1;
-    if (line.size < start || line.at[start - 1] != ':' ||
-        strncasecmp(line.at, name, start - 1) != 0)
-        return;
-    while (start < line.size && line.at[start] == ' ')
-        start++;
-    while (line.size > start && (unsigned char)line.at[line.size - 1] <= ' ')
-        line.size--;
-    snprintf(value, capacity, "%.*s", (int)(line.size - start), line.at + start);
-}
-
 static scd_status check_range(const transfer *t, uint64_t bytes)
 {
     uint64_t start = t->request->range_start;
@@ -131,15 +118,11 @@ static size_t take_header(char *text, size_t one, size_t size, void *context)
     (void)one;
     transfer *t = context;
     wire_span line = {text, size};
-    keep_header(line, "ETag", t->answer->etag, sizeof t->answer->etag);
-    keep_header(line, "Scatterd-Instance", t->answer->instance, sizeof t->answer->instance);
-    keep_header(line, "Scatterd-Store", t->answer->store, sizeof t->answer->store);
-    keep_header(line, "Content-Length", t->length, sizeof t->length);
-    keep_header(line, "Transfer-Encoding", t->transfer_coding, sizeof t->transfer_coding);
-    keep_header(line, WIRE_HEADER_JSON_LENGTH, t->answer->json_length,
-                sizeof t->answer->json_length);
-    keep_header(line, WIRE_HEADER_DTYPE, t->dtype, sizeof t->dtype);
-    keep_header(line, WIRE_HEADER_SHAPE, t->shape, sizeof t->shape);
+    scd_answer_note_header(t->answer, line);
+    scd_keep_header(line, "Content-Length", t->length, sizeof t->length);
+    scd_keep_header(line, "Transfer-Encoding", t->transfer_coding, sizeof t->transfer_coding);
+    scd_keep_header(line, WIRE_HEADER_DTYPE, t->dtype, sizeof t->dtype);
+    scd_keep_header(line, WIRE_HEADER_SHAPE, t->shape, sizeof t->shape);
     bool is_blank = size > 0 && (text[0] == '\r' || text[0] == '\n');
     return is_blank && begin_body(t) != SCD_OK ? 0 : size;
 }
