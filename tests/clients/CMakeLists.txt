@@ -23,6 +23,7 @@ set_target_properties(python_less PROPERTIES OUTPUT_NAME less
 configure_file(${example}/less.ini plugins/less.ini COPYONLY)
 
 if(NOT SCATTERD_SANITIZE)
+  scatterd_python_test(python_followers ${pytest} tests/clients/python/followers)
   scatterd_python_test(python_install ${pytest} tests/clients/python/test_install.py)
   scatterd_python_test(python_local ${pytest} tests/clients/python/local)
   scatterd_python_test(python_torch ${pytest} tests/clients/python/pytorch)

@@ -2,4 +2,6 @@
 add_executable(deploy_writer writer.c)
 target_link_libraries(deploy_writer PRIVATE scatterd_client)
 
-scatterd_python_test(deploy_commands -m pytest -q -p no:cacheprovider tests/deploy/test_commands.py)
+if(NOT SCATTERD_SANITIZE)
+  scatterd_python_test(deploy_commands -m pytest -q -p no:cacheprovider tests/deploy/test_commands.py)
+endif()

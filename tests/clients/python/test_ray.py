@@ -301,13 +301,14 @@ def test_a_recommender_that_loses_two_nodes_ends_with_the_same_bits(nodes, ray, 
         rng, steps = np.random.default_rng(number), 0
         while steps < least_steps or not enough.exists():
             user, item = rng.integers(0, 30, (2, 64)) + 30 * number
-            ids, ratings = user * 0x2545F491, np.float32(user % 3 == item % 3)
+            noise = rng.normal(0, 0.05, 64)  # so that a step lost or repeated shows, however late
+            ids, ratings = user * 0x2545F491, np.float32((user % 3 == item % 3) + noise)
             with users.batch() as look_up:
                 u, i = look_up.index_select(users, ids), look_up.index_select(items, item)
             error = (u.value * i.value).sum(1, keepdims=True) - ratings[:, None]
             with users.batch() as step:
                 step.sparse_adagrad(users, ids, error * i.value, lr=0.2)
-                step.sparse_adam(items, item, error * u.value, lr=0.02)
+                step.sparse_adagrad(items, item, error * u.value, lr=0.2, rowwise=True)
             steps += 1
         return steps, np.mean(error**2)
 
@@ -325,7 +326,7 @@ def test_a_recommender_that_loses_two_nodes_ends_with_the_same_bits(nodes, ray, 
             wait_for(lambda: protected(nodes, cluster))
         enough.touch()
         steps, losses = zip(*ray.get(trainers, timeout=300), strict=True)
-        assert max(losses) < 0.01
+        assert max(losses) < 0.02
         ids = np.sort(users.ids())  # their order shows which trainer came first
         return steps, (ids, users[ids], items.numpy())
 

@@ -42,9 +42,9 @@ def get(references: Any, seconds: float, awaited: str) -> Any:
         raise Error(str(cause)) from error
 
 
-def _on(group: Any, node: int, remote: Any) -> Any:
+def _on(group: Any, node: int, remote: Any, **options: Any) -> Any:
     place = PlacementGroupSchedulingStrategy(group, node)
-    return remote.options(num_cpus=0, scheduling_strategy=place)
+    return remote.options(num_cpus=0, scheduling_strategy=place, **options)
 
 
 def _lasting(kind: type, **options: Any) -> Any:
@@ -116,9 +116,10 @@ class _Host(Host):
 class _Nodes:
     """Knows where each host is. Ray moves that of a lost node to one that has none, once it can."""
 
-    def __init__(self, hosts: Sequence[Any], nodes: Sequence[str]) -> None:
-        self._hosts = dict(zip(nodes, hosts, strict=True))
-        self._moving: dict[Any, Any] = {}  # by the question of where it is
+    def __init__(self, names: Sequence[str], nodes: Sequence[str]) -> None:
+        # By name, since Ray may fail to restart an actor that has handles among its arguments.
+        self._hosts = dict(zip(nodes, names, strict=True))
+        self._moving: dict[Any, str] = {}  # by the question of where it is
 
     def look(self) -> tuple[Collection[str], list[str]]:
         for question in ray.wait(list(self._moving), timeout=0)[0]:
@@ -132,11 +133,12 @@ class _Nodes:
             self._ask_where(self._hosts.pop(node))
         return alive, list(self._hosts)
 
-    def _ask_where(self, host: Any) -> None:
-        self._moving[host.survey.remote()] = host
+    def _ask_where(self, host: str) -> None:
+        self._moving[ray.get_actor(host).survey.remote()] = host
 
     def call(self, nodes: Iterable[str], seconds: float, method: str, *arguments: Any) -> list[Any]:
-        calls = [getattr(self._hosts[node], method).remote(*arguments) for node in nodes]
+        hosts = (ray.get_actor(self._hosts[node]) for node in nodes)
+        calls = [getattr(host, method).remote(*arguments) for host in hosts]
         ray.wait(calls, num_returns=len(calls), timeout=seconds)  # also if one fails early
         return list(get(calls, ROUND_SECONDS, "the nodes"))
 
@@ -154,10 +156,11 @@ class PairedDaemons:
         ip = ray.util.get_node_ip_address()
         require_private(ip)
         host = _lasting(_Host, max_task_retries=0)  # a call must not wait for a lost node
-        hosts = [_on(group, at, host).remote(settings, each) for at, each in enumerate(folders)]
-        self.actors += hosts
-        surveys = get([each.survey.remote() for each in hosts], self._timeout, "the nodes")
-        nodes = _Nodes(hosts, [survey.node for survey in surveys])
+        names = [f"scatterd-{group.id.hex()}-{at}" for at in range(len(folders))]
+        for at, folder in enumerate(folders):
+            self.actors.append(_on(group, at, host, name=names[at]).remote(settings, folder))
+        surveys = get([each.survey.remote() for each in self.actors], self._timeout, "the nodes")
+        nodes = _Nodes(names, [survey.node for survey in surveys])
         plan, port = first_plan(nodes, surveys, self._shards), free_port(ip)
 
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
