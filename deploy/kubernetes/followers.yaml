@@ -45,7 +45,7 @@ items:
                 secretName: scatterd-token
                 defaultMode: 0440
                 items: [{key: token, path: token}]
-            - {name: data, emptyDir: {}} # a new pod makes a new copy
+            - {name: data, emptyDir: {}} # a new pod copies afresh, as a restored shard needs
           containers:
             - name: scatterd
               image: scatterd

@@ -134,7 +134,12 @@ def test_a_later_run_finds_the_promoted_folder_and_not_the_stale_one(new_nodes):
     nodes = new_nodes("abc")
     assert nodes.places() == ["bc"]
     add_one(nodes.open())
-    assert_same(nodes.open().numpy(), [2])
+    assert nodes.stop() == []
+
+    nodes = new_nodes("bd")  # without the node of the standby that the leader waits for
+    assert nodes.places() == ["bd"]
+    add_one(nodes.open())
+    assert_same(nodes.open().numpy(), [3])
 
 
 def test_a_shard_without_a_standby_waits_for_its_own_folder(new_nodes):
