@@ -225,6 +225,13 @@ static bool load_tensors(server *daemon, wire_fault *fault)
     if (!service->snapshots)
         return false;
     service->redo = st_snapshots_redo(service->snapshots);
+    const char *standby = daemon->options.standby;
+    if (standby && service->redo && !service->redo->follows &&
+        strcmp(standby, st_lineage_role(&service->redo->lineage).standby) != 0)
+        log_line(&service->log, LOG_WARNING,
+                 "the standby is not \"%s\": --standby acts only on a new folder, so use PUT "
+                 "/v1/standby",
+                 standby);
     log_line(&service->log, LOG_INFO, "tensors loaded from %s: %" PRIu64, options.folder,
              st_state_stats(service->state).tensors);
     return true;
@@ -273,7 +280,8 @@ server *server_start(const server_options *options, wire_fault *fault)
     }
     sc_runtime *runtime = st_state_runtime(daemon->service.state);
     log_line(&daemon->service.log, LOG_INFO,
-             "scatterd %s is ready: %u workers (%s), %" PRIu64 " MiB of memory", sc_version(),
+             "scatterd %s is %s: %u workers (%s), %" PRIu64 " MiB of memory", sc_version(),
+             daemon->service.phase == SERVICE_READY ? "ready" : "copying its leader",
              sc_runtime_workers(runtime), sc_runtime_isa(runtime), options->max_memory >> 20);
     return daemon;
 }

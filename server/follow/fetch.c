@@ -233,7 +233,9 @@ static bool judge(const fetcher *self, CURLcode code, wire_fault *fault)
                          self->format);
     if (!status)
         return WIRE_FAIL(fault, WIRE_UNAVAILABLE, NULL, "%s",
-                         self->error[0] ? self->error : curl_easy_strerror(code));
+                         self->error[0] && !is_unix(self->options->follow)
+                             ? self->error
+                             : curl_easy_strerror(code));
     if (status == 401 || status == 403)
         return WIRE_FAIL(fault, WIRE_FORBIDDEN, NULL, "it refuses %s: %.300s",
                          self->options->follow_token_file

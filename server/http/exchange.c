@@ -26,12 +26,12 @@
 #include "server/http/admission.h"
 #include "server/http/body.h"
 #include "server/http/clock.h"
+#include "server/http/holding.h"
 #include "server/http/idempotency.h"
 #include "server/http/standing.h"
 #include "server/http/trace.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 typedef enum exchange_state {
     ADMITTING,   /* the headers are in */
@@ -50,9 +50,6 @@ typedef enum exchange_state {
     FLUSHING,    /* the reply is final, but shows changes that a crash could still take back */
     REPLYING,    /* the reply is final; what is left of the body is dropped */
 } exchange_state;
-
-#define CATCHING_UP (5 * ST_SECOND) /* for Scatterd-Min-Position */
-#define LOOK_AGAIN (ST_SECOND / 2)  /* at a request that waits for the log */
 
 enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
 
@@ -133,13 +130,7 @@ static void submit(http_request *request, void (*run)(sc_job *job))
     st_state_submit(request->service->state, request->pool, &request->job);
 }
 
-static bool has_reached(const http_request *request)
-{
-    const st_waiter *waiter = &request->waiter;
-    return waiter->position <= st_wal_reached(request->service->redo->wal, waiter->level);
-}
-
-/* Likewise for the log. */
+/* The caller must not touch the request afterwards. */
 static void await_log(http_request *request)
 {
     pause_connection(request);
@@ -202,85 +193,26 @@ static void conclude(http_request *request)
     }
 }
 
-static exchange_state release_reply(http_request *request)
+static bool flush(http_request *request)
 {
+    if (holding_keeps_reply(request)) {
+        if (request->may_wait)
+            await_log(request);
+        return false;
+    }
     standing_add_headers(request);
     request->is_sending = request->admitted && request->caller.asks_follower;
     if (request->is_sending)
         request->service->sending++;
-    return REPLYING;
+    request->state = REPLYING;
+    return true;
 }
 
-/* Only an admitted request has seen any tensor. One that is too large must not be read to its end.
- */
-static exchange_state hold_reply(http_request *request)
-{
-    st_redo *redo = request->admitted ? request->service->redo : NULL;
-    wire_cause cause = request->fault.cause;
-    if (!redo || cause == WIRE_TOO_LARGE || cause == WIRE_UNAVAILABLE)
-        return release_reply(request);
-    const st_result *result = &request->result;
-    bool shows_tensors = request->route && !(request->route->flags & ROUTE_OWN);
-    request->waiter =
-        (st_waiter){shows_tensors ? ST_SAFE : ST_KEPT,
-                    .position = result->dated ? result->logged_at : st_wal_end(redo->wal)};
-    return FLUSHING;
-}
-
-/* Only a standby can keep a reply waiting without end. A refusal would say that nothing changed. */
-static bool gives_up(http_request *request, uint64_t now)
-{
-    const http_service *service = request->service;
-    const st_waiter *waiter = &request->waiter;
-    return waiter->deadline > 0 &&
-           waiter->position <= st_wal_reached(service->redo->wal, ST_KEPT) &&
-           (now - request->waiting_since > service->options->idle_timeout_ms * (ST_SECOND / 1000) ||
-            request->connection->has_gone(request->connection));
-}
-
-/* The standby that was dismissed meanwhile may lead that store now, and lack this write. */
-static bool has_lost_its_store(const http_request *request)
-{
-    return request->store && request->waiter.level == ST_SAFE && !request->caller.asks_follower &&
-           request->store != st_store_id(st_state_store(request->service->state));
-}
-
-static bool flush(http_request *request)
-{
-    bool is_safe = has_reached(request);
-    if (!is_safe && !request->may_wait)
-        return false;
-    uint64_t now = is_safe ? 0 : st_now();
-    request->is_dropped = is_safe ? has_lost_its_store(request) : gives_up(request, now);
-    if (is_safe || request->is_dropped) {
-        request->state = release_reply(request);
-        return true;
-    }
-    request->waiting_since = request->waiter.deadline ? request->waiting_since : now;
-    request->waiter.deadline = now + LOOK_AGAIN;
-    await_log(request);
-    return false;
-}
-
-/* A follower cannot load a fresh copy while this waits. */
 static bool catch_up(http_request *request)
 {
-    const http_service *service = request->service;
-    uint64_t wanted = request->min_position, now = st_now();
-    uint64_t reached = standing_of(service).position;
-    if (reached >= wanted) {
-        request->min_position = 0;
-        return continue_with(request, RECEIVED, NULL);
-    }
-    request->waiting_since = request->waiter.deadline ? request->waiting_since : now;
-    uint64_t end = request->waiting_since + CATCHING_UP;
-    if (service->redo && service->phase == SERVICE_READY && now < end)
-        return request_wait(request, ST_SAFE, wanted,
-                            now + LOOK_AGAIN < end ? now + LOOK_AGAIN : end, catch_up);
-    return WIRE_FAIL(&request->fault, WIRE_UNAVAILABLE, "Scatterd-Min-Position",
-                     "Scatterd-Min-Position is %" PRIu64
-                     ", but this daemon has come only as far as %" PRIu64,
-                     wanted, reached);
+    if (holding_keeps_request(request))
+        return continue_with(request, WAITING, catch_up);
+    return !has_failed(request) && continue_with(request, RECEIVED, NULL);
 }
 
 /*
@@ -430,7 +362,7 @@ static bool step(http_request *request)
         assert(request->state == CONCLUDING);
         return true;
     case WAITING:
-        if (has_reached(request) || st_now() >= request->waiter.deadline)
+        if (holding_is_due(request))
             return continue_with(request, RUNNING, request->next);
         await_log(request);
         return false;
@@ -440,7 +372,8 @@ static bool step(http_request *request)
             return false;
         }
         conclude(request);
-        request->state = hold_reply(request);
+        request->waiter = (st_waiter){0};
+        request->state = FLUSHING;
         return true;
     case FLUSHING:
         return flush(request);

@@ -6,7 +6,7 @@
 #ifndef SERVER_PERSIST_REMAP_H
 #define SERVER_PERSIST_REMAP_H
 
-#include "server/persist/restore.h"
+#include "server/persist/step.h"
 
 /* All zero is empty. */
 typedef struct st_remap {

@@ -2,15 +2,8 @@
 
 #include "server/persist/copy.h"
 #include "server/persist/remap.h"
+#include "server/persist/restore.h"
 #include "server/store/table.h"
-
-bool st_replay_blame(st_replay *self, const char *file)
-{
-    if (!self->is_blamed)
-        st_folder_blame(&self->redo->folder, file, self->fault);
-    self->is_blamed = true;
-    return false;
-}
 
 static bool open_tables(st_replay *self)
 {

@@ -13,22 +13,7 @@
 #ifndef SERVER_PERSIST_REPLAY_H
 #define SERVER_PERSIST_REPLAY_H
 
-#include "server/persist/redo.h"
-
-/* Set the first three, and zero the rest. */
-typedef struct st_replay {
-    st_redo *redo;
-    bool keeps_keys;
-    wire_fault *fault;
-
-    st_checkpoint checkpoint; /* all zero until the manifest has ended */
-    uint64_t logged;          /* the bytes of the bodies that it has read */
-    bool is_blamed;           /* the fault names its file; any other is the record's */
-
-    /* Private. */
-    wire_text lost;   /* the tensors whose files are missing */
-    wire_text tables; /* the ids of those that were given a part */
-} st_replay;
+#include "server/persist/step.h"
 
 /* Applies a record's items as one transaction, unless the manifest already had that. */
 bool st_replay_record(st_replay *self, wire_span items);
@@ -48,9 +33,6 @@ bool st_replay_commit(st_replay *self, st_transaction *transaction, wire_span it
  * opens the tables that have parts (table.h).
  */
 bool st_replay_finish(st_replay *self);
-
-/* Names `file` in the fault, unless that names another. Always returns false. */
-bool st_replay_blame(st_replay *self, const char *file);
 
 void st_replay_release(st_replay *self);
 

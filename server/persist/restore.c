@@ -11,6 +11,14 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+st_entry *st_replay_find(const st_replay *replay, uint64_t id)
+{
+    st_store_lock(replay->redo->store);
+    st_entry *entry = st_store_find_id(replay->redo->store, id);
+    st_store_unlock(replay->redo->store);
+    return entry;
+}
+
 /* Files */
 
 /* Adds it to the step's files. NULL on failure. */

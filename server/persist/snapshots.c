@@ -1,7 +1,7 @@
 #include "server/persist/snapshots.h"
 
 #include "server/common/clock.h"
-#include "server/common/draw.h"
+#include "server/persist/history.h"
 #include "server/persist/load.h"
 #include "server/persist/standby.h"
 
@@ -172,19 +172,10 @@ static uint64_t next_interval(const st_snapshots *snapshots)
     return st_now() + st_duration(interval > 0 ? interval : ST_FOREVER);
 }
 
-/* A lazy log that has been flushed to its end has lost nothing, so the store can keep its id. */
 static bool close_history(st_snapshots *snapshots)
 {
-    wire_fault ignored;
-    st_lineage *lineage = &snapshots->redo.lineage;
-    if (snapshots->options.durability != ST_DURABILITY_LAZY || snapshots->redo.follows)
-        return true;
-    pthread_mutex_lock(&lineage->changing);
-    st_identity identity = lineage->identity;
-    identity.lossy = false;
-    bool is_closed = st_redo_record_lineage(&snapshots->redo, identity, lineage->role, &ignored);
-    pthread_mutex_unlock(&lineage->changing);
-    return is_closed;
+    return snapshots->options.durability != ST_DURABILITY_LAZY || snapshots->redo.follows ||
+           st_history_close(&snapshots->redo);
 }
 
 /* Returns non-NULL if the last snapshot failed. */
@@ -227,34 +218,13 @@ static st_wal_mode mode_of(const st_snapshot_options *options, bool follows)
     return options->durability == ST_DURABILITY_LAZY ? ST_WAL_LAZY : ST_WAL_SYNC;
 }
 
-static st_identity next_identity(const st_snapshots *snapshots, uint64_t store)
-{
-    return (st_identity){store, st_store_stats_of(snapshots->store).history,
-                         .lossy = snapshots->options.durability != ST_DURABILITY_SYNC};
-}
-
-/* A folder of today's format needs no room for this, so the daemon starts on a full disk. */
 static bool begin_history(st_snapshots *snapshots, const st_loaded *loaded, wire_fault *fault)
 {
     const st_snapshot_options *options = &snapshots->options;
-    st_redo *redo = &snapshots->redo;
-    st_identity old = redo->lineage.identity;
-    bool is_whole = old.store && !old.lossy && has_log(snapshots);
-    st_identity identity = next_identity(snapshots, is_whole ? old.store : options->new_id);
-    st_role *role = &redo->lineage.role;
-    if (!has_log(snapshots))
-        *role = (st_role){role->term, .promoted = role->promoted};
-    if (loaded->is_new && options->standby)
-        memcpy(role->standby, options->standby, strnlen(options->standby, ST_FOLLOWER_NAME_MAX));
-    st_standby_resume(redo);
-    if (!loaded->is_current) {
-        redo->lineage.identity = identity;
-        return true;
-    }
-    redo->owes_history = true;
-    wire_fault ignored;
-    bool may_wait = identity.store == old.store && identity.lossy == old.lossy;
-    return st_redo_record_lineage(redo, identity, *role, may_wait ? &ignored : fault) || may_wait;
+    st_history_start start = {options->new_id, options->durability != ST_DURABILITY_SYNC,
+                              .standby = loaded->is_new ? options->standby : NULL,
+                              .is_logged = loaded->is_current};
+    return st_history_begin(&snapshots->redo, start, fault);
 }
 
 static bool take_over(st_snapshots *snapshots, const st_loaded *loaded, wire_fault *fault)
@@ -421,13 +391,8 @@ bool st_snapshots_load_copy(st_snapshots *snapshots, const st_copy *copy, wire_f
 bool st_snapshots_promote(st_snapshots *snapshots, wire_fault *fault)
 {
     st_redo *redo = &snapshots->redo;
-    st_lineage *lineage = &redo->lineage;
-    pthread_mutex_lock(&lineage->changing);
-    bool is_standby = st_standby_state_of(redo, &lineage->role) == ST_STANDBY_READY;
-    bool is_promoted = st_redo_record_lineage(
-        redo, next_identity(snapshots, is_standby ? lineage->identity.store : st_draw()),
-        (st_role){lineage->role.term + 1, .promoted = redo->follower_id}, fault);
-    pthread_mutex_unlock(&lineage->changing);
+    bool is_promoted =
+        st_history_promote(redo, snapshots->options.durability != ST_DURABILITY_SYNC, fault);
     if (is_promoted) {
         st_wal_set_mode(redo->wal, mode_of(&snapshots->options, false));
         redo->follows = false;

@@ -1,7 +1,7 @@
 /*
  * The readers of the manifest and the log: a segment, and items of every format past their
  * checksum, replayed on a store. Parts of the input that 0xff 0xff divides are records of their
- * own.
+ * own. They are applied as at start-up, and then as on a follower.
  */
 #include "fuzz.h"
 
@@ -56,19 +56,33 @@ static void replay_segment(st_replay *replay, wire_span records)
         at += items.size + ST_RECORD_FRAME;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static bool accept(st_journal *journal, st_transaction *transaction, st_change *change,
+                   uint64_t bytes, wire_fault *fault)
+{
+    (void)journal, (void)transaction, (void)change, (void)bytes, (void)fault;
+    return true;
+}
+
+static void commit(st_journal *journal, st_transaction *transaction)
+{
+    (void)journal;
+    st_transaction_apply(transaction, NULL, NULL);
+}
+
+static void replay_all(wire_span bytes, st_journal *journal)
 {
     wire_fault fault;
     st_memory *memory = st_memory_create(BUDGET);
     REQUIRE(memory);
     st_store *store = st_store_create(memory, &(st_store_options){64, .key_ttl_ms = 1}, &fault);
     REQUIRE(store);
+    st_store_set_journal(store, journal, 0);
     st_redo redo;
     st_redo_init(&redo, store);
     redo.folder.path = "nowhere";
     st_replay replay = {&redo, .keeps_keys = true, .fault = &fault};
 
-    wire_span bytes = {size ? (const char *)data : "", size}, records;
+    wire_span records;
     st_mark mark;
     if (st_segment_parse(bytes, 1, &mark, &records))
         replay_segment(&replay, records);
@@ -80,5 +94,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     st_sweeper_stop(st_store_sweeper(store));
     st_store_destroy(store);
     st_memory_destroy(memory);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    wire_span bytes = {size ? (const char *)data : "", size};
+    replay_all(bytes, NULL);
+    replay_all(bytes, &(st_journal){accept, .commit = commit});
     return 0;
 }

@@ -198,6 +198,7 @@ def test_a_new_folder_answers_no_write_before_its_standby_is_there(node):
     leader.ask("PUT /v1/standby", {"name": None})
     leader.restart("--standby", "b")
     assert leader.about()["standby"] is None and leader.add().status == 200
+    assert "acts only on a new folder" in leader.stop()
 
 
 @pytest.mark.parametrize("successor", [None, "c"])
