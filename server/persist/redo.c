@@ -453,7 +453,8 @@ bool st_redo_record_lineage(st_redo *redo, st_identity identity, st_role role, w
     st_append append = {redo->wal, st_record_size(record), .room = &room};
     if (!st_wal_reserve(redo->wal, &room, append.size, true, fault))
         return false;
-    uint64_t end = redo->role_at = st_wal_place(&append);
+    uint64_t end = st_wal_place(&append);
+    redo->role_at = end;
     self.items[0].ancestor.end = append.position;
     for (const st_item *item = self.first; item < self.items + SC_COUNT_OF(self.items); item++)
         st_lineage_note(&redo->lineage, item);
