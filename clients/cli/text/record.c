@@ -109,9 +109,16 @@ static bool has_odd_quotes(wire_span text)
 /* Files without commas or semicolons often quote nothing, and two stray quotes could hide rows. */
 static bool hides_rows(const record *r)
 {
-    for (size_t i = 0; !strchr(",;", r->separator) && i < r->count; i++)
-        if (strpbrk(record_field(r, i).at, "\r\n") && strchr(record_field(r, i).at, r->separator))
+    if (strchr(",;", r->separator))
+        return false;
+    /* Not by the fields, which have lost the white space at their ends. */
+    for (const char *open = r->text.at, *shut; (open = strchr(open, '"')); open = shut + 1) {
+        shut = strchrnul(++open, '"');
+        size_t length = (size_t)(shut - open);
+        bool has_break = memchr(open, '\n', length) || memchr(open, '\r', length);
+        if (!*shut || (has_break && memchr(open, r->separator, length)))
             return true;
+    }
     return false;
 }
 

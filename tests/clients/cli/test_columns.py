@@ -154,6 +154,8 @@ def test_each_kind_gives_one_result_however_it_was_saved(load, way):
         ("a.csv", "x,y\nm,s\n1,2\n3,4\n", ["--columns=y"], [2, 4]),
         ("a.csv", "x,y,note\n1,2\n3,4,ok\n5,6\n", ["--columns=y"], [2, 4, 6]),
         ("a.csv", 'ratings by user\n"a,b",user\n1,2\n', ['--columns=user,"a,b"'], [[2, 1]]),
+        ("w.txt", 'a 1\n" 2\n" 3\n"b 4\n" 5\n', ["--columns=1:"], [1, 2, 3, 4, 5]),
+        ("a.tsv", '1\t"\n2\t"\n3\tx\n', ["--columns=0"], [1, 2, 3]),
         ("a.csv", b"caf\xe9,1\n", ["--columns=1"], [1]),
     ],
 )
