@@ -37,14 +37,17 @@ static bool read_again(record *r, const record *same)
 
 /* Headers */
 
-/* Whether it has a name above each of the row's values, except perhaps the first. */
+/* Whether it has a name above each of the row's values, except perhaps its labels. */
 static bool names_columns(const record *line, const record *row)
 {
     if (line->separator == ' ' || (line->extent > row->count && strchr(line->text.at, ' ')))
         return line->count == row->count; /* a sentence is not a header with more columns */
     if (line->extent < row->extent)
         return false;
-    for (size_t i = row->indent + (row->filled > 1); i < row->extent; i++)
+    size_t first = row->indent + (row->filled > 1);
+    if (line->extent == row->extent && line->indent > first)
+        first = line->indent; /* pandas writes a column for each level of an index */
+    for (size_t i = first; i < row->extent; i++)
         if (record_field(row, i).size > 0 && record_field(line, i).size == 0)
             return false;
     return true;
@@ -59,6 +62,13 @@ static bool omits_labels(const record *line, const record *row)
     bool is_tabbed = line->separator == '\t' && line->filled > 1;
     return line->extent + 1 == row->extent && line->filled == line->extent &&
            (is_quoted || is_tabbed || (is_indented && line->separator == ' '));
+}
+
+/* The same, with nothing to tell it from a title. */
+static bool has_one_name_less(const record *line, const record *row)
+{
+    bool is_sentence = line->extent == 1 && strchr(record_field(line, 0).at, ' ');
+    return line->extent + 1 == row->extent && line->filled == line->extent && !is_sentence;
 }
 
 static void take_header(reader *self, const record *line)
@@ -164,13 +174,16 @@ static bool is_like_model(const reader *self, const record *line)
     const record *model = &self->model;
     if (line->separator == ' ' && line->count != model->count) {
         tally found = tally_of(line, NULL);
-        return found.has_point || 2 * found.numbers > line->count;
+        return found.has_point || 2 * found.numbers > line->count ||
+               (has_number_at(line, 0) && has_number_at(model, 0));
     }
     tally found = tally_of(line, model);
     bool may_give_units = found.words > 1;
     if (found.numbers > 0 || (self->head->header.filled > 1 && !may_give_units))
         return true;
-    return found.near_numbers > found.words && line->filled >= model->filled;
+    bool has_only_gaps = !found.stray && line->indent == model->indent && line->filled > 1 &&
+                         line->extent == model->extent;
+    return has_only_gaps || (found.near_numbers > found.words && line->filled >= model->filled);
 }
 
 /* A row with another separator than the model's shows that the model fits only by chance. */
@@ -185,13 +198,31 @@ static bool check_separator(const reader *self, record *line)
     return record_read_at(line, line->place, separator);
 }
 
-/* A header such as id,2023,2024 would pass for a row if its first column is not read. */
+/* Whether it has several whole numbers, each above the last, as the names of a pivot table do. */
+static bool ascends(const record *line)
+{
+    size_t count = 0;
+    uint64_t last = 0, value;
+    for (size_t i = 0; i < line->extent; i++) {
+        if (!cell_is_number(record_field(line, i)))
+            continue;
+        if (!cell_is_count(record_field(line, i), &value) || (count++ > 0 && value <= last))
+            return false;
+        last = value;
+    }
+    return count > 1;
+}
+
+/* A header such as id,2020,2024 would pass for a row if its first column is not read. */
 static bool check_first_row(const reader *self)
 {
     const record *row = &self->head->row;
     tally found = tally_of(row, &self->model);
+    bool is_unlike_below = !found.has_point && tally_of(&self->model, NULL).has_point;
+    bool has_names = counted_in(row, &(uint64_t){0}) > 1 || is_numbered(row) ||
+                     (found.stray == 1 && (ascends(row) || is_unlike_below));
     return has_header(self) || self->options->header != HEADER_UNSAID || found.words == 0 ||
-           !(counted_in(row, &(uint64_t){0}) > 1 || is_numbered(row)) ||
+           !has_names ||
            fail_stray(row, found.stray, IF_HEADER ", and otherwise --no-header", self->fault);
 }
 
@@ -215,6 +246,7 @@ static bool pass_title(reader *self, record *line, bool is_header)
                                  : check_title(line, self->model.filled, self->fault)))
         return false;
     self->has_titles = true;
+    self->head->short_line = has_one_name_less(line, &self->model) ? record_line(line) : 0;
     if (!self->list->has_names &&
         (is_header || names_columns(line, &self->model) || omits_labels(line, &self->model)))
         take_header(self, line);
@@ -352,15 +384,20 @@ static bool settle_header(reader *self, const record *next)
     bool is_above_labels =
         next->count > 0 && (next->indent < head->row.indent ||
                             (next->separator == ' ' && omits_labels(&head->row, next)));
+    if (rule == HEADER_UNSAID && !counts && is_above_labels && ascends(&head->row))
+        return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
+                         "line %zu starts with an empty cell, as a header above row labels does, "
+                         "but it could be a row; say which with --header or --no-header",
+                         record_line(&head->row));
     if (rule == HEADER_UNSAID && !(counts && is_above_labels)) {
         head->may_be_header = counts;
         return true;
     }
-    if (!counts && self->has_titles)
+    if (!counts && !is_above_labels && self->has_titles)
         return WIRE_FAIL(self->fault, WIRE_INVALID, NULL,
                          "--header could mean line %zu or the text above it; start that with #",
                          record_line(&head->row));
-    if (counts || head->row.separator == ' ' || !has_commented_header(self)) {
+    if (counts || is_above_labels || head->row.separator == ' ' || !has_commented_header(self)) {
         take_header(self, &head->row);
         advance(&head->row);
     }

@@ -10,6 +10,7 @@ typedef struct table_head {
     size_t shift;  /* 1 if the header has no field above the row labels */
 
     bool may_be_header; /* the first row is 0,1,2,..., and nothing says whether it is data */
+    size_t short_line;  /* the last title, if it has a word for each column but one; or 0 */
     size_t size_line;   /* of a file of word vectors, or 0 */
     uint64_t size[2];   /* its words, and the numbers of each */
 } table_head;

@@ -97,9 +97,10 @@ bool survey_columns(record *r, const column_list *list)
             if (!fits_with(r, *at, list))
                 continue;
             size_t count = r->count;
+            bool may_be_title = *at == ' ' && !cell_is_number(record_field(r, 0));
             if (!record_next(r))
                 return record_read_at(r, place, *at);
-            if (fits(r, list) && (r->count == count || *at != ' '))
+            if (fits(r, list) && (r->count == count || !may_be_title))
                 return true;
             if (!alone_separator) {
                 alone = place;

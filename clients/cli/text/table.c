@@ -27,8 +27,12 @@ typedef struct table {
     size_t columns;
     size_t id_column, label_column;
     uint64_t first_label;
-    size_t least; /* fields, up to the first row's last number */
-    bool is_open; /* a range goes on to the end of the line */
+    bool
+        may_have_labels; /* a title may be a header without them, and so far the rows are counted */
+    size_t least;        /* fields, up to the first row's last number */
+    bool is_open;        /* a range goes on to the end of the line */
+    bool has_free_end;   /* text follows the numbers, and spaces may split it into any number of
+                            fields */
 
     int64_t rows;
     elements values, ids;
@@ -62,6 +66,18 @@ static bool check_range(const table *t, const column_range *range)
                                      record_line(t->first), last, width - 1);
 }
 
+/* As in NetworkX's edge lists. Text before a chosen column could shift it, but not text after. */
+static void allow_free_end(table *t)
+{
+    size_t numbers = 0;
+    while (cell_is_number(record_field(t->first, numbers)))
+        numbers++;
+    t->has_free_end = numbers < t->first->count;
+    for (size_t i = 0; i < t->list.count; i++)
+        t->has_free_end &= t->list.ranges[i].stop <= numbers;
+    t->least = t->has_free_end ? numbers : t->first->count;
+}
+
 static bool choose_listed(table *t)
 {
     const column_list *list = &t->list;
@@ -74,19 +90,22 @@ static bool choose_listed(table *t)
             if (!choose(t, column))
                 return false;
     }
-    for (t->least = t->first->count; t->least > 0 && t->first->separator != ' '; t->least--)
-        if (cell_is_number(record_field(t->first, t->least - 1)))
-            break;
+    t->least = t->first->count;
+    if (t->first->separator == ' ')
+        allow_free_end(t);
+    else
+        while (t->least > 0 && !cell_is_number(record_field(t->first, t->least - 1)))
+            t->least--;
     return true;
 }
 
 static bool choose_filled(table *t)
 {
     size_t indent = t->first->indent;
-    if (t->head.header.count > 0 && !*head_name(&t->head, indent) && indent != t->id_column) {
-        t->label_column = indent;
-        t->first_label = strtod(record_field(t->first, indent).at, NULL) == 1;
-    }
+    bool is_unnamed = !*head_name(&t->head, indent) && indent != t->id_column;
+    t->label_column = is_unnamed && t->head.header.count > 0 ? indent : NO_COLUMN;
+    t->may_have_labels = is_unnamed && t->head.header.count == 0 && t->head.short_line;
+    t->first_label = strtod(record_field(t->first, indent).at, NULL) == 1;
     for (size_t column = indent; column < t->first->extent; column++)
         if (record_field(t->first, column).size > 0 && column != t->label_column &&
             column != t->id_column && !choose(t, column))
@@ -118,7 +137,7 @@ static bool check_width(const table *t, const record *row)
     const record *first = t->first;
     size_t most = (size_t)sc_max((int64_t)first->count, (int64_t)t->head.header.count);
     bool is_alike = row->count == first->count || row->extent == first->extent ||
-                    (row->count <= most && row->extent >= t->least);
+                    ((row->count <= most || t->has_free_end) && row->extent >= t->least);
     return (is_alike && !(t->is_open && row->extent > width_of(t))) ||
            WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
                      "line %zu has %zu column%s, but line %zu has %zu", record_line(row),
@@ -155,13 +174,17 @@ static bool check_filling(const table *t, const record *row)
 
 /* A row's cells */
 
-/* Whole numbers above others with a point are likely to be names, even in a column that is not
- * read. */
+/* pandas writes a small float as 1e-07. */
+static bool is_decimal(wire_span cell)
+{
+    return (strchr(cell.at, '.') || strcasestr(cell.at, "e-")) && cell_is_number(cell);
+}
+
+/* Whole numbers above decimals are likely to be names, even in a column that is not read. */
 static bool check_numbered(const table *t, const record *row)
 {
     for (size_t i = 0; t->head.may_be_header && i < row->extent; i++)
-        if (strchr(record_field(row, i).at, '.') && cell_is_number(record_field(row, i)) &&
-            cell_is_number(record_field(t->first, i)))
+        if (is_decimal(record_field(row, i)) && cell_is_number(record_field(t->first, i)))
             return WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
                              "line %zu counts from 0, as the header that pandas writes does, but "
                              "it could be a row; say which with --header or --no-header",
@@ -169,12 +192,18 @@ static bool check_numbered(const table *t, const record *row)
     return true;
 }
 
-static bool check_label(const table *t, const record *row)
+static bool counts_row(const table *t, wire_span cell)
 {
     uint64_t label;
+    wire_fault ignored;
+    return cell_read(cell, (cell_place){0}, SC_UINT64, false, &label, &ignored) &&
+           label == t->first_label + (uint64_t)t->rows;
+}
+
+static bool check_label(const table *t, const record *row)
+{
     wire_span cell = record_field(row, t->label_column);
-    return (cell_read(cell, (cell_place){0}, SC_UINT64, false, &label, t->fault) &&
-            label == t->first_label + (uint64_t)t->rows) ||
+    return counts_row(t, cell) ||
            WIRE_FAIL(
                t->fault, WIRE_INVALID, NULL,
                "line %zu: the first column has no name, but \"%s\" does not count the rows as "
@@ -216,6 +245,7 @@ static bool read_row(table *t, const record *row)
     bool ok = (t->list.has_values ? check_width(t, row) : check_filling(t, row)) &&
               check_numbered(t, row) && (t->label_column == NO_COLUMN || check_label(t, row)) &&
               (t->id_column == NO_COLUMN || read_id(t, row)) && read_values(t, row);
+    t->may_have_labels = t->may_have_labels && counts_row(t, record_field(row, 0));
     t->rows++;
     return ok;
 }
@@ -230,6 +260,16 @@ static bool check_names(const table *t)
                              "the column \"%s\" has no values; choose the others with --columns",
                              wire_shown(head_name(&t->head, column)).text);
     return true;
+}
+
+/* R's write.table without quotes and pandas' to_string look just like a title above the rows. */
+static bool check_title(const table *t)
+{
+    return !t->may_have_labels || t->rows < 2 ||
+           WIRE_FAIL(t->fault, WIRE_INVALID, NULL,
+                     "line %zu may name all columns but the first, which counts the rows as labels "
+                     "do; choose with --columns 1: to leave it out, or 0: to keep it",
+                     t->head.short_line);
 }
 
 static bool check_size_line(const table *t)
@@ -269,7 +309,7 @@ static bool read_rows(table *t)
     while (record_next(&t->later))
         if (!read_row(t, &t->later))
             return false;
-    return check_names(t);
+    return check_names(t) && check_title(t);
 }
 
 bool table_check_dtype(sc_dtype dtype, wire_fault *fault)

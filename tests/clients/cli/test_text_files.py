@@ -64,7 +64,7 @@ def test_one_column_is_a_vector_and_shape_overrides(ctl):
         ("1,5;2,5\n3;4\n", 'line 1, column 1: "1,5" is not a number: use a decimal point'),
         ("a;b\n1,5;2,5\n", 'line 2, column 1: "1,5"'),
         ("1\t\t3\n4\t5\t\n", "line 2, column 2: only one of this line and line 1"),
-        (",3,4\n0,7,8\n", "line 2 has 3 numbers"),
+        (",3,4\n0,7,8\n", "--header or --no-header"),
         ("1.5,2\n", '"1.5" is not a whole number'),
         ("1\n70000\n", 'line 2, column 1: "70000" does not fit int16'),
         ("1 2\n3 4-5\n", '"4-5" is not a number'),
