@@ -113,15 +113,21 @@ bool survey_columns(record *r, const column_list *list)
 
 /* By their names */
 
+/* A # or % at the start marks a comment, unless it is part of a name in the list. */
+static bool read_names(record *r, text_place place, char separator, const column_list *list)
+{
+    if (!record_read_at(r, place, separator))
+        return false;
+    survey_uncomment(r);
+    return !columns_missing(list, r) ||
+           (record_read_at(r, place, separator) && !columns_missing(list, r));
+}
+
 static bool has_names(record *r, const column_list *list)
 {
-    for (const char *separator = SEPARATORS; *separator; separator++) {
-        if (!record_read_at(r, r->place, *separator))
-            return false;
-        survey_uncomment(r);
-        if (!columns_missing(list, r))
+    for (const char *separator = SEPARATORS; *separator; separator++)
+        if (read_names(r, r->place, *separator, list))
             return true;
-    }
     return false;
 }
 
@@ -174,8 +180,5 @@ bool survey_names(record *r, const column_list *list, wire_fault *fault)
             is_plain = !is_comment;
         }
     }
-    if (!separator || !record_read_at(r, header, separator))
-        return fail_names(r, list, fault);
-    survey_uncomment(r);
-    return true;
+    return (separator && read_names(r, header, separator, list)) || fail_names(r, list, fault);
 }

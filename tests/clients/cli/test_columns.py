@@ -168,6 +168,8 @@ def test_each_kind_gives_one_result_however_it_was_saved(load, way):
         ("g.edgelist", "0 3 {}\n0 2 {'w': 4}\n1 2 {}\n", ["--columns=1"], [3, 2, 2]),
         ("a.txt", "1 2 a very good one\n3 4 good\n5 6 bad\n", ["--columns=0"], [1, 3, 5]),
         ("a.svm", "1 1:0.5 3:1\n0 2:1\n", ["--columns=0"], [1, 0]),
+        ("a.csv", "#,name,hp\n1,Ivy,45\n", ["--columns=#,hp"], [[1, 45]]),
+        ("a.csv", "% done,n\n7,45\n", ["--columns=% done"], [7]),
         ("a.csv", b"caf\xe9,1\n", ["--columns=1"], [1]),
     ],
 )
