@@ -1,5 +1,6 @@
 #include "archive.h"
 
+#include "formats.h"
 #include "model_index.h"
 #include "output.h"
 
@@ -179,8 +180,12 @@ static bool add_safetensors(archive *file, const opened *source, json_t *index, 
 {
     size_t size;
     if (!check_kind(source, fault) ||
-        !wire_safetensors_header_size(source->start, source->size, &size, fault))
+        !wire_safetensors_header_size(source->start, source->size, &size, fault)) {
+        if (file_kind_is_text(file_kind_of(source->path)))
+            wire_fault_set(fault, WIRE_INVALID, NULL,
+                           "it has no named tensors; for lines of numbers, use scatterctl put");
         return wire_fail_within(fault, source->path);
+    }
     char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, source->descriptor, 0);
     if (text == MAP_FAILED)
         return file_fail(source->path, fault);

@@ -171,7 +171,9 @@ bool format_load(const char *path, file_kind kind, file_hints hints, host_tensor
         return file_load_text(path, hints, tensor, fault);
     if (hints.shape && kind != FILE_NPY && kind != FILE_JSON && kind != FILE_RAW)
         return load_presumed_raw(path, false, hints, tensor, fault);
-    return file_load(path, kind == FILE_RAW, hints, tensor, fault);
+    return file_load(path, kind == FILE_RAW, hints, tensor, fault) ||
+           (strstr(fault->message, "\"weight_map\"") &&
+            fail_kind(path, "it is a model's index; scatterctl import stores its tensors", fault));
 }
 
 /* Writing */

@@ -156,6 +156,13 @@ def test_an_index_brings_all_of_a_models_files(load, client):
     assert stored(client) == {f"t{n}": [[7, n]] for n in (0, 1, 3)} | {"t2": [1], "unlisted": [3]}
 
 
+def test_put_and_import_point_to_each_other(ctl):
+    save_model("m", 7)
+    assert "scatterctl import" in ctl("put", "t", f"m/{INDEX}", status=2).err
+    Path("a.csv").write_text("user,item\n1,20\n")
+    assert "scatterctl put" in ctl("import", "a.csv", status=2).err
+
+
 def test_a_flawed_model_stores_nothing(load, client):
     files = save_model("m", 7)
     safetensors.numpy.save_file({"t9": np.ones(1)}, "outside")
