@@ -13,7 +13,8 @@
 
 static size_t sign_length(const char *text)
 {
-    return *text == '-' || *text == '+' ? 1 : strncmp(text, MINUS_SIGN, 3) == 0 ? 3 : 0;
+    /* Signs come at random, so a branch on them would be mispredicted. */
+    return strncmp(text, MINUS_SIGN, 3) == 0 ? 3 : (size_t)(*text == '-') + (*text == '+');
 }
 
 /* Rewrites the forms that JSON lacks: +1, 007, .5, 5., nan, -inf and TRUE. */
@@ -43,10 +44,9 @@ static void respell(const char *field, wire_text *out)
     wire_text_add(out, at + has_bare_point);
 }
 
-static wire_number_status parse(wire_span cell, sc_dtype dtype, void *element)
+__attribute__((cold)) static wire_number_status parse_respelled(wire_span cell, sc_dtype dtype,
+                                                                void *element)
 {
-    if (wire_number_parse_all(cell, dtype, element) == WIRE_NUMBER_OK)
-        return WIRE_NUMBER_OK;
     wire_text json = {0};
     respell(cell.at, &json);
     wire_number_status status =
@@ -55,6 +55,13 @@ static wire_number_status parse(wire_span cell, sc_dtype dtype, void *element)
             : wire_number_parse_all((wire_span){json.at, json.size}, dtype, element);
     wire_text_release(&json);
     return status;
+}
+
+static inline wire_number_status parse(wire_span cell, sc_dtype dtype, void *element)
+{
+    return wire_number_parse_all(cell, dtype, element) == WIRE_NUMBER_OK
+               ? WIRE_NUMBER_OK
+               : parse_respelled(cell, dtype, element);
 }
 
 /* Whether the cell spells an integer, and the float `element` is another number. */
