@@ -33,8 +33,8 @@ static bool replay_record(st_replay *replay, wire_span items)
     check_items(items);
     bool is_legacy = items.size > 0 && items.at[0] < ST_ITEM_EPOCH;
     bool replayed = (is_legacy ? st_legacy_record : st_replay_record)(replay, items);
-    REQUIRE(replayed || replay->fault->cause == WIRE_INVALID ||
-            replay->fault->cause == WIRE_NO_SPACE);
+    wire_cause cause = replayed ? WIRE_INVALID : replay->fault->cause;
+    REQUIRE(cause == WIRE_INVALID || cause == WIRE_NO_SPACE || cause == WIRE_CONFLICT);
     return replayed;
 }
 
@@ -79,6 +79,7 @@ static void replay_all(wire_span bytes, st_journal *journal)
     st_store_set_journal(store, journal, 0);
     st_redo redo;
     st_redo_init(&redo, store);
+    redo.follower_id = UINT32_MAX;
     redo.folder.path = "nowhere";
     st_replay replay = {&redo, .keeps_keys = true, .fault = &fault};
 

@@ -156,10 +156,20 @@ static bool is_blank(wire_span line)
     return has_separator || !has_quote;
 }
 
+static bool is_spaces(wire_span line)
+{
+    while (line.size > 0 && *line.at == ' ')
+        wire_span_skip(&line, 1);
+    return line.size == 0;
+}
+
 bool record_next(record *r)
 {
-    wire_span line;
+    wire_span line = {"", 0};
+    r->empty_row = 0;
     do {
+        if (!is_spaces(line))
+            r->empty_row = record_line(r);
         lines_forget(r->in);
         r->place = r->in->next;
         r->count = r->extent = r->filled = r->indent = 0;

@@ -14,10 +14,11 @@ typedef struct record {
     text_place place;
     wire_text text; /* as it was split, with one character for each separator */
 
-    size_t count;  /* of the fields */
-    size_t extent; /* the same, without the empty ones at the end */
-    size_t filled; /* the same, without any empty one */
-    size_t indent; /* the empty ones at the start */
+    size_t count;     /* of the fields */
+    size_t extent;    /* the same, without the empty ones at the end */
+    size_t filled;    /* the same, without any empty one */
+    size_t indent;    /* the empty ones at the start */
+    size_t empty_row; /* a line of separators alone that was skipped just before it, or 0 */
 
     line_reader *in;
     struct csv_parser parser;

@@ -77,9 +77,17 @@ static bool rules_out_spaces(record *r)
     return survey_has_marked_number(r);
 }
 
+/* As KONECT writes: spaces between some of a line's numbers, and tabs between others. */
+static bool rules_out_tabs(record *r)
+{
+    size_t numbers = is_spaced_numbers(r) ? r->count : 0;
+    return record_read_at(r, r->place, '\t') && r->filled < numbers;
+}
+
 static bool fits_with(record *r, char separator, const column_list *list)
 {
-    if ((separator == ' ' && rules_out_spaces(r)) || (separator == ',' && is_spaced_numbers(r)))
+    if ((separator == ' ' && rules_out_spaces(r)) || (separator == '\t' && rules_out_tabs(r)) ||
+        (separator == ',' && is_spaced_numbers(r)))
         return false;
     return record_read_at(r, r->place, separator) && fits(r, list);
 }

@@ -27,14 +27,13 @@ typedef struct table {
     size_t columns;
     size_t id_column, label_column;
     uint64_t first_label;
-    bool
-        may_have_labels; /* a title may be a header without them, and so far the rows are counted */
-    size_t least;        /* fields, up to the first row's last number */
-    bool is_open;        /* a range goes on to the end of the line */
-    bool has_free_end;   /* text follows the numbers, and spaces may split it into any number of
-                            fields */
+    bool may_have_labels; /* a title may be a header without them, and the rows are counted */
+    size_t least;         /* fields, up to the first row's last number */
+    bool is_open;         /* a range goes on to the end of the line */
+    bool has_free_end;    /* text follows the numbers, and spaces may split it into many fields */
 
     int64_t rows;
+    size_t empty_row; /* the first between two others */
     elements values, ids;
 } table;
 
@@ -306,10 +305,22 @@ static bool read_rows(table *t)
     if (!choose_columns(t) || !read_row(t, t->first))
         return false;
     t->later.separator = t->first->separator;
-    while (record_next(&t->later))
+    while (record_next(&t->later)) {
+        t->empty_row = t->empty_row ? t->empty_row : t->later.empty_row;
         if (!read_row(t, &t->later))
             return false;
+    }
     return check_names(t) && check_title(t);
+}
+
+/* A spreadsheet saves a blank line as separators alone, but so does pandas a row of NaN. */
+static void mention_skipped(const table *t)
+{
+    if (t->label_column != NO_COLUMN)
+        t->options->note("left out the first column, which has no name and counts the rows");
+    if (t->empty_row)
+        t->options->note("skipped line %zu, which has only empty cells, and any like it",
+                         t->empty_row);
 }
 
 bool table_check_dtype(sc_dtype dtype, wire_fault *fault)
@@ -340,8 +351,8 @@ bool table_read(FILE *file, wire_span start, file_hints hints, host_tensor *tens
               read_dtype(hints.dtype, &t.dtype, fault) && read_rows(&t) && check_size_line(&t) &&
               choose_layout(&t, hints, &tensor->layout);
     ok = lines_close(&in, ok, fault);
-    if (ok && t.label_column != NO_COLUMN && options->note)
-        options->note("left out the first column, which has no name and counts the rows");
+    if (ok && options->note)
+        mention_skipped(&t);
 
     tensor->data = t.values.at;
     if (ok && options->found_ids)

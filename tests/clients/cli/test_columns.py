@@ -219,6 +219,14 @@ def test_what_is_skipped_in_doubt_is_mentioned(load):
     assert "left out the first column" in load(",x\n0,5\n", F).err
     assert "line 1 is like a row" in load("# 1 2\na 3 4\nb 5 6\n", F, "--columns=1:").err
     assert load("# 1 2\n3 4 5\n", F, "--columns=1:").err == ""
+    for separator in ",", "\t":
+        text = "1,2\n\n,\n3,4\n".replace(",", separator)
+        assert "skipped line 3, which has only empty cells" in load(text, F).err
+    assert load(",\n1,2\n \r\n3,4\n,\n", F).err == ""
+
+
+def test_spaces_and_tabs_in_one_line_both_separate_numbers(load):
+    assert load("1 20\t5\t900\n3 40\t6\t901\n", F, "--columns=2").rows == [5, 6]
 
 
 @pytest.mark.parametrize(
