@@ -126,6 +126,7 @@ class Transport:
         self._retries = retries
         self._pinned = pinned
         self._instance: Instance | None = None
+        self._answered_by = ""  # the instance that gave the last reply
         self.min_position = 0
         self.seen, self._written = Mark(), Mark()
 
@@ -182,10 +183,11 @@ class Transport:
     def _send(self, request: Request, instance: Instance | None) -> Reply:
         pauses = self._pauses()
         while True:
+            worker = self._answered_by
             try:
                 return self._attempt(request, request.doubt.instance if request.doubt else instance)
             except Transient as failure:
-                if self._is_still_at_work(request, failure):
+                if self._is_still_at_work(worker, request, failure):
                     request.doubt = request.doubt and Doubt(request.doubt.instance)
                     continue  # the repeat waits for the first reply, so its key stays fresh
                 if (pause := next(pauses, None)) is None:
@@ -193,9 +195,11 @@ class Transport:
                 pause = min(failure.pause or pause, LONGEST_PAUSE)
             time.sleep(pause * (1 + random.SystemRandom().random() / 4))
 
-    def _is_still_at_work(self, request: Request, failure: Transient) -> bool:
+    def _is_still_at_work(self, worker: str, request: Request, failure: Transient) -> bool:
+        """A successor's answer does not count, since the key has been ageing there."""
         is_silent = request.is_slow and isinstance(failure.__cause__, TimeoutError)
-        return is_silent and self._retries != 0 and self.answers("/healthz")
+        is_alive = is_silent and self._retries != 0 and self.answers("/healthz")
+        return is_alive and self._answered_by == worker
 
     def _pauses(self) -> Iterator[float]:
         """One before each retry. The first is asked for when the first attempt has failed."""
@@ -236,7 +240,7 @@ class Transport:
             if not reply.header(INSTANCE):  # a gateway's error says nothing about the call
                 error = _refusal(peer, reply)
                 raise Transient(error) if reply.status in TRANSIENT else error
-            self.peers.have_answered = True
+            self.peers.have_answered, self._answered_by = True, reply.header(INSTANCE)
             request.doubt = earlier
             return self._accept(peer, request, instance, reply)
         except Transient:

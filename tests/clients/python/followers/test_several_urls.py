@@ -1,5 +1,6 @@
 """Clients with the URLs of a leader and its followers."""
 
+import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,7 @@ import pytest
 from rig import assert_same, refused, wait_for
 
 import scatterd
+from scatterd._client import snapshot_request
 
 SCATTER = "POST /v1/ops/ScatterNd"
 
@@ -79,6 +81,21 @@ def test_a_call_whose_reply_is_lost_in_a_fail_over_applies_once(leader, standby,
     first, second = (proxy.sent(SCATTER)[0].headers for proxy in (old, new))
     assert all(first[name] == second[name] for name in ("Idempotency-Key", "Scatterd-Store"))
     assert not caplog.records
+
+
+def test_a_successor_does_not_keep_a_slow_calls_key_fresh(leader, standby, new_proxy, monkeypatch):
+    def after_a_long_silence(probe):
+        leader.kill()
+        promote(standby)
+        monkeypatch.setattr(request.doubt.since, "seconds", lambda: math.inf)
+        return answers(probe)
+
+    proxy, request = new_proxy(leader), snapshot_request()
+    client = scatterd.Client(joined(proxy, standby), timeout=1, retries=20)
+    answers, client._transport.answers = client._transport.answers, after_a_long_silence
+    proxy.fail("POST /v1/snapshot", "stall")
+    with refused("forgotten its idempotency key", in_doubt=True):
+        client._send(request)
 
 
 def test_writers_wait_for_the_promotion(leader, standby):
