@@ -205,7 +205,8 @@ scd_peer *scd_peers_choose(scd_peers *peers, bool writes, scd_answer *answer)
 
     search(peers);
     scd_peer *best = best_of(peers);
-    if (!best || (best->probe.is_follower && writes))
+    /* A follower may lack what an earlier leader has shown. */
+    if (!best || (best->probe.is_follower && (writes || *peers->store)))
         best = report_no_leader(peers, answer);
     else if (!best->probe.is_follower)
         best = settle_on(peers, best, answer);

@@ -35,8 +35,8 @@ bool scd_peers_open(scd_peers *peers, const scd_client_options *options, wire_fa
 void scd_peers_close(scd_peers *peers);
 
 /*
- * The leader, or without one a follower unless the request `writes`. Otherwise NULL, and `answer`
- * is reset and says why.
+ * The leader, or a follower if none was ever found, unless the request `writes`. Otherwise NULL,
+ * and `answer` is reset and says why.
  */
 scd_peer *scd_peers_choose(scd_peers *peers, bool writes, scd_answer *answer);
 

@@ -67,8 +67,6 @@ static scd_status check_reply(scd_client *client, const scd_peer *peer, const sc
     advance(&client->seen, answer);
 
     if (reply->http / 100 == 2) {
-        if (request->mutates)
-            advance(&client->written, answer);
         if (request->buffer && !reply->tensor)
             return scd_answer_fail(
                 answer, SCD_ERR_REPLY,
@@ -92,13 +90,10 @@ static void address_to(const scd_client *client, const scd_peer *peer, scd_reque
     else if (probe->is_ready && !probe->is_follower) /* after a restart it may no longer lead */
         scd_request_header(request, "Scatterd-Instance", probe->answer.instance);
 
-    /* A follower that stands in for the leader must not hide this client's own writes. */
-    uint64_t position = probe->is_follower ? client->written.position : 0;
-    position = client->min_position > position ? client->min_position : position;
-    if (position == 0 || request->mutates || request->is_about_daemon)
+    if (client->min_position == 0 || request->mutates || request->is_about_daemon)
         return;
     char text[24];
-    snprintf(text, sizeof text, "%" PRIu64, position);
+    snprintf(text, sizeof text, "%" PRIu64, client->min_position);
     scd_request_header(request, "Scatterd-Min-Position", text);
 }
 

@@ -18,7 +18,7 @@ struct scd_client {
     double key_ttl; /* seconds for which the daemon remembers a key; 0 until it was asked */
     bool pinned;
     char instance[SCD_HEADER_SIZE]; /* the one pinned, or else last seen */
-    scd_mark seen, written;         /* by all replies, and by those to its writes */
+    scd_mark seen;
     uint64_t min_position;
 
     /* Used alternately, so that a call's arguments may point into the previous reply. */

@@ -101,7 +101,7 @@ static void a_call_goes_through_a_fail_over_without_retries(void **state)
     scd_client *client = client_open(p->both.text, NULL);
     assert_ok(client, add_one(client));
     kill_daemon(&p->leader);
-    assert_sum(client, 1);
+    assert_status(client, scd_stat(client, "sum", NULL), SCD_ERR_UNREACHABLE);
     assert_status(client, add_one(client), SCD_ERR_UNREACHABLE);
     assert_contains(scd_last_reply(client)->message, "is a follower, in term 1");
     promote(p);

@@ -65,7 +65,7 @@ typedef struct scd_client_options {
     /*
      * http://, https:// or unix:PATH. NULL: $SCATTERD_URL, or else http://127.0.0.1:8470. Several,
      * separated by commas, are a leader and its followers. Calls then go to the leader with the
-     * highest term, and reads to a follower only while there is none.
+     * highest term, and reads to a follower only until a leader has been found.
      */
     const char *url;
     const char *token;      /* NULL: $SCATTERD_TOKEN. "": none */

@@ -94,7 +94,7 @@ class Client(Operators[Array, Tensor]):
     Args:
         url: `http://HOST:PORT`, `https://HOST:PORT` or `unix:PATH`. Default: SCATTERD_URL. Several,
             separated by commas, are a leader and its followers. Calls then go to the leader with
-            the highest term, and reads to a follower only while there is none.
+            the highest term, and reads to a follower only until a leader has been found.
         token: The bearer token. Default: SCATTERD_TOKEN. A pickled client contains it.
         ca_file: The authorities to trust. Default: SCATTERD_CA_FILE, or else the system's.
         timeout: Seconds of silence after which an attempt fails. None waits for ever.

@@ -98,7 +98,7 @@ class Peers:
             connections.close()
 
     def choose(self, writes: bool) -> Peer:
-        """The leader. Without one, a follower unless it `writes`, or else a Transient failure."""
+        """The leader, or a follower if that will do. Otherwise a Transient failure."""
         if self._only:
             return self._only
         peer = self._chosen
@@ -159,7 +159,7 @@ class Peers:
         usable = list(filter(self._is_usable, found))
         if leaders := [peer for peer in usable if not peer.is_follower]:
             return self._settle_on(leaders)
-        if usable and not writes:
+        if usable and not writes and not self._store:  # it may lack what that leader has shown
             return max(usable, key=lambda peer: (peer.term, peer.position))
         error = Error(f"no leader was found: {'; '.join(map(str, found))}")
         is_lasting = all(isinstance(peer.problem, Error) for peer in found)

@@ -128,7 +128,7 @@ class Transport:
         self._instance: Instance | None = None
         self._answered_by = ""  # the instance that gave the last reply
         self.min_position = 0
-        self.seen, self._written = Mark(), Mark()
+        self.seen = Mark()
 
     def settings(self) -> dict[str, Any]:
         """The arguments of `Client` that made it, but for the token."""
@@ -265,8 +265,6 @@ class Transport:
             raise Transient(_refusal(peer, reply), reply.number("Retry-After"))
         if reply.status >= 300:
             raise _refusal(peer, reply)
-        if request.key:
-            self._written.note(reply)
         return reply
 
     def _headers(self, peer: Peer, request: Request, instance: Instance | None) -> dict[str, str]:
@@ -275,12 +273,10 @@ class Transport:
             headers[INSTANCE] = peer.instance
         if instance:
             headers.update([self._naming(instance)])
-        # A follower that stands in for the leader must not hide this client's own writes.
-        position = max(self.min_position, self._written.position if peer.is_follower else 0)
         if request.key:
             headers["Idempotency-Key"] = request.key
-        elif position and not request.is_about_daemon:
-            headers["Scatterd-Min-Position"] = str(position)
+        elif self.min_position and not request.is_about_daemon:
+            headers["Scatterd-Min-Position"] = str(self.min_position)
         return headers
 
     def _exchange(self, peer: Peer, request: Request, instance: Instance | None) -> Reply:

@@ -172,11 +172,10 @@ def test_a_followers_refusal_does_not_end_a_doubt(leader, standby, new_proxy):
         add_one(scatterd.Client(proxy.url))
 
 
-def test_a_follower_serves_reads_while_no_leader_does(leader, standby):
+def test_a_follower_serves_reads_until_a_leader_is_found(leader, standby):
     client = scatterd.Client(joined(leader, standby), retries=1)
-    add_one(client)
     leader.kill()
-    assert_same(client.get("t"), [1])
+    assert_same(client.get("t"), [0])
     assert client.info()["role"] == "follower"
     with refused(f"no leader was found.*{standby.url} is a follower", in_doubt=False):
         add_one(client)
@@ -186,16 +185,16 @@ def test_a_follower_serves_reads_while_no_leader_does(leader, standby):
     assert client.info()["role"] == "leader"
 
 
-def test_a_follower_that_lacks_the_clients_write_does_not_stand_in(leader, follower):
+def test_a_follower_does_not_stand_in_for_a_leader_that_was_found(leader, follower):
     writer, reader = (scatterd.Client(joined(leader, follower), retries=0) for _ in range(2))
     follower.kill()
     add_one(writer)
     assert_same(reader.get("t"), [1])
     leader.kill()
     follower.start()
-    assert_same(reader.get("t"), [0])
-    with refused(None, status=503):
-        writer.get("t")
+    for client in writer, reader, pickle.loads(pickle.dumps(reader)):
+        with refused("no leader was found.*is a follower"):
+            client.get("t")
 
 
 def test_two_leaders_of_one_term_are_refused(leader, new_node, new_proxy):
