@@ -9,8 +9,8 @@
 
 /* Seconds for which a better answer is awaited, after that of a leader and that of a follower. */
 static const double AFTER_LEADER = 0.25, AFTER_FOLLOWER = 1;
-/* Seconds for which reads stay with a follower, before the leader is looked for again. */
-static const double FOLLOWER_SECONDS = 5;
+/* Seconds for which reads stay with a daemon after a search, or a write that it took. */
+static const double TRUST_SECONDS = 5;
 
 /* The list */
 
@@ -199,8 +199,8 @@ scd_peer *scd_peers_choose(scd_peers *peers, bool writes, scd_answer *answer)
     if (peers->count == 1)
         return peers->all;
     const scd_peer *chosen = peers->chosen;
-    if (chosen && (!chosen->probe.is_follower ||
-                   (!writes && scd_seconds() - peers->chosen_at < FOLLOWER_SECONDS)))
+    bool is_overdue = scd_seconds() - peers->trusted_at > TRUST_SECONDS;
+    if (chosen && !(writes ? chosen->probe.is_follower : is_overdue))
         return peers->chosen;
 
     search(peers);
@@ -210,6 +210,6 @@ scd_peer *scd_peers_choose(scd_peers *peers, bool writes, scd_answer *answer)
         best = report_no_leader(peers, answer);
     else if (!best->probe.is_follower)
         best = settle_on(peers, best, answer);
-    peers->chosen_at = scd_seconds();
+    peers->trusted_at = scd_seconds();
     return peers->chosen = best;
 }

@@ -1,6 +1,7 @@
 /*
  * Chooses which of a leader and its followers takes a request. A search asks them all at once, and
- * its choice stands until that daemon fails a request. With one URL nobody is asked.
+ * its choice stands until that daemon fails a request. A former leader fails no read, so a reader
+ * also searches now and then. With one URL nobody is asked.
  */
 #ifndef CLIENT_PEERS_H
 #define CLIENT_PEERS_H
@@ -19,7 +20,7 @@ typedef struct scd_peers {
     scd_peer *all;
     size_t count;
     scd_peer *chosen; /* NULL if a search is due */
-    double chosen_at;
+    double trusted_at;
     char store[SCD_HEADER_SIZE]; /* of the last leader */
 
     /* The lowest term that will do, for each of the last stores that were seen. */

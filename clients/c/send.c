@@ -67,6 +67,8 @@ static scd_status check_reply(scd_client *client, const scd_peer *peer, const sc
     advance(&client->seen, answer);
 
     if (reply->http / 100 == 2) {
+        if (request->mutates)
+            client->peers.trusted_at = scd_seconds();
         if (request->buffer && !reply->tensor)
             return scd_answer_fail(
                 answer, SCD_ERR_REPLY,

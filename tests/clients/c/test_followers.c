@@ -166,6 +166,16 @@ static void a_silent_daemon_does_not_hold_up_the_search(void **state)
     scd_client_destroy(client);
 }
 
+static void a_reader_leaves_a_former_leader_that_still_answers(void **state)
+{
+    const pair *p = *state;
+    scd_client *client = client_open(p->both.text, NULL);
+    AWAIT(says(client, "\"role\":\"leader\""));
+    promote(p);
+    AWAIT(says(client, "\"term\":2"));
+    scd_client_destroy(client);
+}
+
 static void a_wiped_daemon_at_the_leaders_address_gets_no_call(void **state)
 {
     pair *p = *state;
@@ -233,6 +243,7 @@ int main(void)
         TEST(a_call_goes_through_a_fail_over_without_retries),
         TEST(a_call_whose_reply_is_lost_in_a_fail_over_applies_once),
         TEST(a_silent_daemon_does_not_hold_up_the_search),
+        TEST(a_reader_leaves_a_former_leader_that_still_answers),
         TEST(a_wiped_daemon_at_the_leaders_address_gets_no_call),
         TEST(a_writers_position_gives_a_reader_its_writes),
         TEST(nothing_is_guessed),

@@ -1,7 +1,7 @@
 """Chooses which of a leader and its followers takes a request.
 
-A search asks them all at once, and its choice stands until that daemon fails a request. With one
-URL there is no choice, and nobody is asked.
+A search asks them all at once, and its choice stands until that daemon fails a request. A former
+leader fails no read, so a reader also searches now and then. With one URL nobody is asked.
 """
 
 import re
@@ -23,7 +23,7 @@ SEPARATOR = re.compile(r"\s*,\s*(?=https?://|unix:)")  # a socket's path may hav
 
 SEARCH_SECONDS = 5.0
 AFTER_LEADER, AFTER_FOLLOWER = 0.25, 1.0  # seconds for which a better answer is then awaited
-FOLLOWER_SECONDS = 5.0  # for which reads stay with one, before the leader is looked for again
+TRUST_SECONDS = 5.0  # for which reads stay with a daemon after a search, or a write that it took
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Peers:
             self._all = [Connections(each, ca_file, timeout) for each in SEPARATOR.split(url)]
         self._only = Peer(self._all[0]) if len(self._all) == 1 else None
         self._chosen: Peer | None = None
-        self._chosen_at = 0.0
+        self._trusted_at = 0.0
         self._store = ""  # of the last leader
         self._least_terms: dict[str, int] = {}  # by store
         self.have_answered = False
@@ -102,12 +102,15 @@ class Peers:
         if self._only:
             return self._only
         peer = self._chosen
-        is_due = writes or time.monotonic() - self._chosen_at > FOLLOWER_SECONDS
-        if not peer or (peer.is_follower and is_due):
+        is_overdue = time.monotonic() - self._trusted_at > TRUST_SECONDS
+        if not peer or (peer.is_follower if writes else is_overdue):
             self._chosen = None
             peer = self._best(self._search(), writes)
-            self._chosen, self._chosen_at = peer, time.monotonic()
+            self._chosen, self._trusted_at = peer, time.monotonic()
         return peer
+
+    def note_write(self) -> None:
+        self._trusted_at = time.monotonic()
 
     def forget(self, peer: Peer) -> None:
         if self._chosen is peer:

@@ -265,6 +265,8 @@ class Transport:
             raise Transient(_refusal(peer, reply), reply.number("Retry-After"))
         if reply.status >= 300:
             raise _refusal(peer, reply)
+        if request.key:
+            self.peers.note_write()
         return reply
 
     def _headers(self, peer: Peer, request: Request, instance: Instance | None) -> dict[str, str]:

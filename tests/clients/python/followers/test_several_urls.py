@@ -9,6 +9,7 @@ import pytest
 from rig import assert_same, refused, wait_for
 
 import scatterd
+from scatterd import _peers
 from scatterd._client import snapshot_request
 
 SCATTER = "POST /v1/ops/ScatterNd"
@@ -57,6 +58,7 @@ def test_one_url_is_never_searched(leader, new_proxy):
 
 def test_the_leader_is_found_once_and_without_the_token(leader, follower, new_proxy, monkeypatch):
     near, far = new_proxy(follower), new_proxy(leader)
+    monkeypatch.setattr(_peers, "TRUST_SECONDS", math.inf)
     monkeypatch.setenv("SCATTERD_URL", f"unix:absent, {near.url} ,{far.url}")
     client = pickle.loads(pickle.dumps(scatterd.Client(token="secret")))
     for _ in range(3):
@@ -141,6 +143,15 @@ def test_a_former_leader_is_never_gone_back_to(leader, new_follower, name):
     successor.kill()
     with refused("former leader, in term 1"):
         client.get("t")
+
+
+def test_a_reader_leaves_a_former_leader_that_still_answers(leader, standby, monkeypatch):
+    reader = scatterd.Client(joined(leader, standby))
+    wait_for(lambda: reader.info()["role"] == "leader")
+    promote(standby)
+    add_one(scatterd.Client(standby.url))
+    monkeypatch.setattr(_peers, "TRUST_SECONDS", 0)
+    wait_for(lambda: reader.get("t")[0] == 1)
 
 
 def test_a_wiped_daemon_at_the_leaders_address_gets_no_call(leader, standby):
