@@ -65,8 +65,9 @@ class Host:
             log.warning("cannot record the shards' places in %s: %s", self._folder, error)
         for copy in self._running.keys() - set(plan.copies()):
             self._running.pop(copy).stop(0)
-        standbys = {pair.standby.name for pair in old.pairs if pair.standby} if old else set()
-        self._remove(standbys - {copy.name for copy in plan.copies()})
+        if old and old.run == plan.run:  # another run's standby may be the last copy of its shard
+            standbys = {pair.standby.name for pair in old.pairs if pair.standby}
+            self._remove(standbys - {copy.name for copy in plan.copies()})
 
     def _remove(self, names: Collection[str]) -> None:
         for name in names:

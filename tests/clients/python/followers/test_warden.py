@@ -142,6 +142,19 @@ def test_a_later_run_finds_the_promoted_folder_and_not_the_stale_one(new_nodes):
     assert_same(nodes.open().numpy(), [3])
 
 
+def test_a_node_that_joins_keeps_the_standby_of_another_run(new_nodes):
+    nodes = new_nodes("ab", shards=1)
+    nodes.create()
+    nodes.stop()
+    (folder,) = (nodes.root / "b").glob("shard-*")
+    nodes = new_nodes("cd", shards=1)
+    assert nodes.places() == ["cd"]
+    nodes.add("b")
+    nodes.lose("d")
+    assert nodes.places() == ["cb"]
+    assert folder.exists()
+
+
 def test_a_shard_without_a_standby_waits_for_its_own_folder(new_nodes):
     nodes = new_nodes("ab", shards=1)
     table = nodes.create()
