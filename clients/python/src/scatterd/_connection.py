@@ -126,6 +126,7 @@ class Connections:
         body: Body,
         into: Destination,
         commit: Callable[[], None],
+        await_reply: Callable[[socket.socket], None] | None = None,
     ) -> Reply:
         """Calls `commit` just before the last bytes go: from then on it may take effect."""
         message: Body = [self._head(method, target, headers, sum(map(size_of, body))), *body]
@@ -134,6 +135,8 @@ class Connections:
             # The daemon refuses a large body without waiting for it, and its reason can be read.
             with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                 _write(connection.sock, message, commit)
+            if await_reply:
+                await_reply(connection.sock)
             with http.client.HTTPResponse(connection.sock, method=method) as response:
                 _begin(response)
                 reply = read_reply(response, into)

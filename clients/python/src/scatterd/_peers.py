@@ -4,7 +4,9 @@ A search asks them all at once, and its choice stands until that daemon fails a 
 leader fails no read, so a reader also searches now and then. With one URL nobody is asked.
 """
 
+import math
 import re
+import socket
 import threading
 import time
 from collections.abc import Sequence
@@ -12,6 +14,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
+
+from urllib3.util import wait_for_read
 
 from scatterd._connection import NETWORK_ERRORS, Connections, failure_of
 from scatterd._errors import Error, Transient, invalid
@@ -23,6 +27,7 @@ SEPARATOR = re.compile(r"\s*,\s*(?=https?://|unix:)")  # a socket's path may hav
 
 SEARCH_SECONDS = 5.0
 AFTER_LEADER, AFTER_FOLLOWER = 0.25, 1.0  # seconds for which a better answer is then awaited
+SILENT_SECONDS = 5.0  # after which a call that waits looks for a successor
 TRUST_SECONDS = 5.0  # for which reads stay with a daemon after a search, or a write that it took
 
 
@@ -115,6 +120,16 @@ class Peers:
     def forget(self, peer: Peer) -> None:
         if self._chosen is peer:
             self._chosen = None
+
+    def await_reply(self, peer: Peer, sock: socket.socket) -> None:
+        """A lost machine closes no connection, and the time-out may outlast the call's key."""
+        deadline = time.monotonic() + (self.timeout or math.inf)
+        while not wait_for_read(sock, max(0, min(SILENT_SECONDS, deadline - time.monotonic()))):
+            if time.monotonic() >= deadline:
+                raise TimeoutError("timed out")
+            with suppress(Error, Transient):
+                if any(other.term > peer.term for other in self._search()):
+                    raise ConnectionAbortedError("it has been replaced")
 
     def _consult(self, directory: Connections) -> None:
         try:

@@ -16,6 +16,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from scatterd._connection import NETWORK_ERRORS, Body, failure_of
@@ -291,9 +292,10 @@ class Transport:
         if request.doubt:
             request.doubt.check_in_time()
         headers = self._headers(peer, request, instance)
+        watch = partial(self.peers.await_reply, peer) if self.peers.are_several else None
         try:
             return peer.connections.exchange(
-                request.method, request.target, headers, request.body, request.into, commit
+                request.method, request.target, headers, request.body, request.into, commit, watch
             )
         except NETWORK_ERRORS as cause:
             raise failure_of(peer.connections.url, cause) from cause

@@ -112,8 +112,12 @@ def test_writers_wait_for_the_promotion(leader, standby):
     assert_same(client.get("t"), [3 * steps])
 
 
-def test_a_leader_that_falls_silent_is_left(leader, standby, cleanup):
-    client = scatterd.Client(joined(leader, standby), timeout=2, retries=20)
+@pytest.mark.parametrize(("timeout", "silence"), [(2, 60), (None, 0.1)])
+def test_a_leader_that_falls_silent_is_left(
+    leader, standby, cleanup, monkeypatch, timeout, silence
+):
+    monkeypatch.setattr(_peers, "SILENT_SECONDS", silence)
+    client = scatterd.Client(joined(leader, standby), timeout=timeout, retries=20)
     add_one(client)
     cleanup.callback(leader.kill)
     leader.pause()
