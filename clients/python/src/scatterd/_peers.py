@@ -1,10 +1,12 @@
 """Chooses which of a leader and its followers takes a request.
 
-A search asks them all at once, and its choice stands until that daemon fails a request. With one
-URL there is no choice, and nobody is asked.
+A search asks them all at once, and its choice stands until that daemon fails a request. A former
+leader fails no read, so a reader also searches now and then. With one URL nobody is asked.
 """
 
+import math
 import re
+import socket
 import threading
 import time
 from collections.abc import Sequence
@@ -12,6 +14,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from queue import Empty, SimpleQueue
 from typing import Any
+
+from urllib3.util import wait_for_read
 
 from scatterd._connection import NETWORK_ERRORS, Connections, failure_of
 from scatterd._errors import Error, Transient, invalid
@@ -23,7 +27,8 @@ SEPARATOR = re.compile(r"\s*,\s*(?=https?://|unix:)")  # a socket's path may hav
 
 SEARCH_SECONDS = 5.0
 AFTER_LEADER, AFTER_FOLLOWER = 0.25, 1.0  # seconds for which a better answer is then awaited
-FOLLOWER_SECONDS = 5.0  # for which reads stay with one, before the leader is looked for again
+SILENT_SECONDS = 5.0  # after which a call that waits looks for a successor
+TRUST_SECONDS = 5.0  # for which reads stay with a daemon after a search, or a write that it took
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ class Peers:
             self._all = [Connections(each, ca_file, timeout) for each in SEPARATOR.split(url)]
         self._only = Peer(self._all[0]) if len(self._all) == 1 else None
         self._chosen: Peer | None = None
-        self._chosen_at = 0.0
+        self._trusted_at = 0.0
         self._store = ""  # of the last leader
         self._least_terms: dict[str, int] = {}  # by store
         self.have_answered = False
@@ -98,20 +103,33 @@ class Peers:
             connections.close()
 
     def choose(self, writes: bool) -> Peer:
-        """The leader. Without one, a follower unless it `writes`, or else a Transient failure."""
+        """The leader, or a follower if that will do. Otherwise a Transient failure."""
         if self._only:
             return self._only
         peer = self._chosen
-        is_due = writes or time.monotonic() - self._chosen_at > FOLLOWER_SECONDS
-        if not peer or (peer.is_follower and is_due):
+        is_overdue = time.monotonic() - self._trusted_at > TRUST_SECONDS
+        if not peer or (peer.is_follower if writes else is_overdue):
             self._chosen = None
             peer = self._best(self._search(), writes)
-            self._chosen, self._chosen_at = peer, time.monotonic()
+            self._chosen, self._trusted_at = peer, time.monotonic()
         return peer
+
+    def note_write(self) -> None:
+        self._trusted_at = time.monotonic()
 
     def forget(self, peer: Peer) -> None:
         if self._chosen is peer:
             self._chosen = None
+
+    def await_reply(self, peer: Peer, sock: socket.socket) -> None:
+        """A lost machine closes no connection, and the time-out may outlast the call's key."""
+        deadline = time.monotonic() + (self.timeout or math.inf)
+        while not wait_for_read(sock, max(0, min(SILENT_SECONDS, deadline - time.monotonic()))):
+            if time.monotonic() >= deadline:
+                raise TimeoutError("timed out")
+            with suppress(Error, Transient):
+                if any(other.term > peer.term for other in self._search()):
+                    raise ConnectionAbortedError("it has been replaced")
 
     def _consult(self, directory: Connections) -> None:
         try:
@@ -159,7 +177,7 @@ class Peers:
         usable = list(filter(self._is_usable, found))
         if leaders := [peer for peer in usable if not peer.is_follower]:
             return self._settle_on(leaders)
-        if usable and not writes:
+        if usable and not writes and not self._store:  # it may lack what that leader has shown
             return max(usable, key=lambda peer: (peer.term, peer.position))
         error = Error(f"no leader was found: {'; '.join(map(str, found))}")
         is_lasting = all(isinstance(peer.problem, Error) for peer in found)

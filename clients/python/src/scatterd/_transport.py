@@ -16,6 +16,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from scatterd._connection import NETWORK_ERRORS, Body, failure_of
@@ -126,8 +127,9 @@ class Transport:
         self._retries = retries
         self._pinned = pinned
         self._instance: Instance | None = None
+        self._answered_by = ""  # the instance that gave the last reply
         self.min_position = 0
-        self.seen, self._written = Mark(), Mark()
+        self.seen = Mark()
 
     def settings(self) -> dict[str, Any]:
         """The arguments of `Client` that made it, but for the token."""
@@ -182,10 +184,11 @@ class Transport:
     def _send(self, request: Request, instance: Instance | None) -> Reply:
         pauses = self._pauses()
         while True:
+            worker = self._answered_by
             try:
                 return self._attempt(request, request.doubt.instance if request.doubt else instance)
             except Transient as failure:
-                if self._is_still_at_work(request, failure):
+                if self._is_still_at_work(worker, request, failure):
                     request.doubt = request.doubt and Doubt(request.doubt.instance)
                     continue  # the repeat waits for the first reply, so its key stays fresh
                 if (pause := next(pauses, None)) is None:
@@ -193,9 +196,11 @@ class Transport:
                 pause = min(failure.pause or pause, LONGEST_PAUSE)
             time.sleep(pause * (1 + random.SystemRandom().random() / 4))
 
-    def _is_still_at_work(self, request: Request, failure: Transient) -> bool:
+    def _is_still_at_work(self, worker: str, request: Request, failure: Transient) -> bool:
+        """A successor's answer does not count, since the key has been ageing there."""
         is_silent = request.is_slow and isinstance(failure.__cause__, TimeoutError)
-        return is_silent and self._retries != 0 and self.answers("/healthz")
+        is_alive = is_silent and self._retries != 0 and self.answers("/healthz")
+        return is_alive and self._answered_by == worker
 
     def _pauses(self) -> Iterator[float]:
         """One before each retry. The first is asked for when the first attempt has failed."""
@@ -236,7 +241,7 @@ class Transport:
             if not reply.header(INSTANCE):  # a gateway's error says nothing about the call
                 error = _refusal(peer, reply)
                 raise Transient(error) if reply.status in TRANSIENT else error
-            self.peers.have_answered = True
+            self.peers.have_answered, self._answered_by = True, reply.header(INSTANCE)
             request.doubt = earlier
             return self._accept(peer, request, instance, reply)
         except Transient:
@@ -262,7 +267,7 @@ class Transport:
         if reply.status >= 300:
             raise _refusal(peer, reply)
         if request.key:
-            self._written.note(reply)
+            self.peers.note_write()
         return reply
 
     def _headers(self, peer: Peer, request: Request, instance: Instance | None) -> dict[str, str]:
@@ -271,12 +276,10 @@ class Transport:
             headers[INSTANCE] = peer.instance
         if instance:
             headers.update([self._naming(instance)])
-        # A follower that stands in for the leader must not hide this client's own writes.
-        position = max(self.min_position, self._written.position if peer.is_follower else 0)
         if request.key:
             headers["Idempotency-Key"] = request.key
-        elif position and not request.is_about_daemon:
-            headers["Scatterd-Min-Position"] = str(position)
+        elif self.min_position and not request.is_about_daemon:
+            headers["Scatterd-Min-Position"] = str(self.min_position)
         return headers
 
     def _exchange(self, peer: Peer, request: Request, instance: Instance | None) -> Reply:
@@ -289,9 +292,10 @@ class Transport:
         if request.doubt:
             request.doubt.check_in_time()
         headers = self._headers(peer, request, instance)
+        watch = partial(self.peers.await_reply, peer) if self.peers.are_several else None
         try:
             return peer.connections.exchange(
-                request.method, request.target, headers, request.body, request.into, commit
+                request.method, request.target, headers, request.body, request.into, commit, watch
             )
         except NETWORK_ERRORS as cause:
             raise failure_of(peer.connections.url, cause) from cause

@@ -1,5 +1,6 @@
 """Clients with the URLs of a leader and its followers."""
 
+import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,8 @@ import pytest
 from rig import assert_same, refused, wait_for
 
 import scatterd
+from scatterd import _peers
+from scatterd._client import snapshot_request
 
 SCATTER = "POST /v1/ops/ScatterNd"
 
@@ -55,6 +58,7 @@ def test_one_url_is_never_searched(leader, new_proxy):
 
 def test_the_leader_is_found_once_and_without_the_token(leader, follower, new_proxy, monkeypatch):
     near, far = new_proxy(follower), new_proxy(leader)
+    monkeypatch.setattr(_peers, "TRUST_SECONDS", math.inf)
     monkeypatch.setenv("SCATTERD_URL", f"unix:absent, {near.url} ,{far.url}")
     client = pickle.loads(pickle.dumps(scatterd.Client(token="secret")))
     for _ in range(3):
@@ -81,6 +85,21 @@ def test_a_call_whose_reply_is_lost_in_a_fail_over_applies_once(leader, standby,
     assert not caplog.records
 
 
+def test_a_successor_does_not_keep_a_slow_calls_key_fresh(leader, standby, new_proxy, monkeypatch):
+    def after_a_long_silence(probe):
+        leader.kill()
+        promote(standby)
+        monkeypatch.setattr(request.doubt.since, "seconds", lambda: math.inf)
+        return answers(probe)
+
+    proxy, request = new_proxy(leader), snapshot_request()
+    client = scatterd.Client(joined(proxy, standby), timeout=1, retries=20)
+    answers, client._transport.answers = client._transport.answers, after_a_long_silence
+    proxy.fail("POST /v1/snapshot", "stall")
+    with refused("forgotten its idempotency key", in_doubt=True):
+        client._send(request)
+
+
 def test_writers_wait_for_the_promotion(leader, standby):
     client, steps = scatterd.Client(joined(leader, standby)), 100
     with ThreadPoolExecutor() as pool:
@@ -93,8 +112,12 @@ def test_writers_wait_for_the_promotion(leader, standby):
     assert_same(client.get("t"), [3 * steps])
 
 
-def test_a_leader_that_falls_silent_is_left(leader, standby, cleanup):
-    client = scatterd.Client(joined(leader, standby), timeout=2, retries=20)
+@pytest.mark.parametrize(("timeout", "silence"), [(2, 60), (None, 0.1)])
+def test_a_leader_that_falls_silent_is_left(
+    leader, standby, cleanup, monkeypatch, timeout, silence
+):
+    monkeypatch.setattr(_peers, "SILENT_SECONDS", silence)
+    client = scatterd.Client(joined(leader, standby), timeout=timeout, retries=20)
     add_one(client)
     cleanup.callback(leader.kill)
     leader.pause()
@@ -126,6 +149,15 @@ def test_a_former_leader_is_never_gone_back_to(leader, new_follower, name):
         client.get("t")
 
 
+def test_a_reader_leaves_a_former_leader_that_still_answers(leader, standby, monkeypatch):
+    reader = scatterd.Client(joined(leader, standby))
+    wait_for(lambda: reader.info()["role"] == "leader")
+    promote(standby)
+    add_one(scatterd.Client(standby.url))
+    monkeypatch.setattr(_peers, "TRUST_SECONDS", 0)
+    wait_for(lambda: reader.get("t")[0] == 1)
+
+
 def test_a_wiped_daemon_at_the_leaders_address_gets_no_call(leader, standby):
     reader, writer = (scatterd.Client(joined(leader, standby)) for _ in range(2))
     reader.get("t")
@@ -155,11 +187,10 @@ def test_a_followers_refusal_does_not_end_a_doubt(leader, standby, new_proxy):
         add_one(scatterd.Client(proxy.url))
 
 
-def test_a_follower_serves_reads_while_no_leader_does(leader, standby):
+def test_a_follower_serves_reads_until_a_leader_is_found(leader, standby):
     client = scatterd.Client(joined(leader, standby), retries=1)
-    add_one(client)
     leader.kill()
-    assert_same(client.get("t"), [1])
+    assert_same(client.get("t"), [0])
     assert client.info()["role"] == "follower"
     with refused(f"no leader was found.*{standby.url} is a follower", in_doubt=False):
         add_one(client)
@@ -169,16 +200,16 @@ def test_a_follower_serves_reads_while_no_leader_does(leader, standby):
     assert client.info()["role"] == "leader"
 
 
-def test_a_follower_that_lacks_the_clients_write_does_not_stand_in(leader, follower):
+def test_a_follower_does_not_stand_in_for_a_leader_that_was_found(leader, follower):
     writer, reader = (scatterd.Client(joined(leader, follower), retries=0) for _ in range(2))
     follower.kill()
     add_one(writer)
     assert_same(reader.get("t"), [1])
     leader.kill()
     follower.start()
-    assert_same(reader.get("t"), [0])
-    with refused(None, status=503):
-        writer.get("t")
+    for client in writer, reader, pickle.loads(pickle.dumps(reader)):
+        with refused("no leader was found.*is a follower"):
+            client.get("t")
 
 
 def test_two_leaders_of_one_term_are_refused(leader, new_node, new_proxy):
