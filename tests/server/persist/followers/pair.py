@@ -5,7 +5,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from driver import STOP, Daemon, adding, wait_for
+from driver import KILL, STOP, Daemon, adding, wait_for
 
 SANITIZED = bool(os.environ.get("SANITIZE"))
 
@@ -29,10 +29,10 @@ class Node(Daemon):
         assert self.process.returncode == 0, logged
         return logged
 
-    def close(self):
+    def end(self, how=KILL):
         """A sanitizer's report is the only sign of some faults."""
-        if self.process and self.process.returncode is None:
-            assert "Sanitizer" not in (logged := self.end()), logged
+        assert "Sanitizer" not in (logged := super().end(how)), logged
+        return logged
 
     def follow(self, leader, *flags):
         self.start("--follow", leader.url, *flags)
