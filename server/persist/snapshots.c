@@ -214,7 +214,7 @@ static void *serve(void *argument)
 static st_wal_mode mode_of(const st_snapshot_options *options, bool follows)
 {
     if (follows)
-        return options->is_named ? ST_WAL_SYNC : ST_WAL_COPY;
+        return options->is_named ? ST_WAL_BATCHED : ST_WAL_COPY;
     return options->durability == ST_DURABILITY_LAZY ? ST_WAL_LAZY : ST_WAL_SYNC;
 }
 

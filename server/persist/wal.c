@@ -97,7 +97,7 @@ static uint64_t least(uint64_t a, uint64_t b)
 static uint64_t kept_position(st_wal *wal)
 {
     st_wal_mode mode = wal->mode;
-    if (mode == ST_WAL_SYNC)
+    if (mode < ST_WAL_LAZY)
         return wal->flushed;
     uint64_t since = mode == ST_WAL_LAZY ? wal->unsafe_from : 0;
     return since == 0 || st_now() < since + LAZY_LAG ? wal->written : wal->flushed;
@@ -364,7 +364,7 @@ void st_wal_finish(st_append *append)
             wal->unsafe_from = wal->dirty_since;
         pthread_cond_signal(&wal->work);
     }
-    if (wal->mode != ST_WAL_SYNC)
+    if (wal->mode >= ST_WAL_LAZY)
         unlock_and_wake(wal);
     else
         pthread_mutex_unlock(&wal->lock);

@@ -36,6 +36,7 @@ typedef void st_wal_failure_fn(void *context, const wire_fault *fault);
 /* When a position is kept, and how soon it is flushed. */
 typedef enum st_wal_mode {
     ST_WAL_SYNC,
+    ST_WAL_BATCHED, /* kept as under sync, but flushed as lazily, unless st_wal_flush asks */
     ST_WAL_LAZY,
     ST_WAL_COPY, /* lazy however slow the disk, since another daemon has flushed it all */
 } st_wal_mode;
