@@ -16,7 +16,7 @@
 
 #define PATIENCE (ST_SECOND / 2) /* for records to come */
 
-enum { RECENT = 1 << 20 }; /* so few bytes are the log's last, which no disk has to find */
+enum { RECENT = 32 << 20 }; /* so much of the log's end is in the page cache */
 
 /* Replies */
 
@@ -44,9 +44,10 @@ static void close_excerpt(void *context)
     sc_release(self->allocator, self);
 }
 
-/* With WIRE_UNKNOWN_SIZE it is the whole file. */
-static bool answer_with(http_request *request, const char *path, uint64_t offset, uint64_t size)
+/* What may have to come from the disk is read in a pool. With WIRE_UNKNOWN_SIZE it is all. */
+static bool answer_with(http_request *request, const char *path, st_stretch part, bool is_cached)
 {
+    uint64_t size = part.size;
     const st_folder *folder = &request->service->redo->folder;
     struct stat status = {.st_size = (off_t)size};
     int file = openat(folder->root, path, O_RDONLY | O_CLOEXEC);
@@ -62,8 +63,9 @@ static bool answer_with(http_request *request, const char *path, uint64_t offset
         close(file);
         return WIRE_FAIL_MEMORY(&request->fault, "the reply");
     }
-    *source = (excerpt){&request->output.allocator, file, offset, size};
-    request->reply.source = (reply_source){pull, close_excerpt, source, size, size > RECENT};
+    *source = (excerpt){&request->output.allocator, file, part.offset, size};
+    request->reply.source =
+        (reply_source){pull, close_excerpt, source, size, !is_cached, .is_urgent = true};
     if (!download_buffer_if_small(request, size))
         return st_folder_fail(folder, path, "be read", &request->fault);
     request->reply.status = 200;
@@ -89,15 +91,16 @@ static bool open_file(http_request *request)
 {
     st_redo *redo = request->service->redo;
     const char *name = request->subject;
+    const st_stretch whole = {.size = WIRE_UNKNOWN_SIZE};
     st_file_name file;
     if ((st_file_name_parse(ST_TENSORS, name, &file) || st_file_name_parse(ST_LOG, name, &file)) &&
         file.kind <= ST_FILE_BODY)
-        return answer_with(request, st_file_path_of(file.kind, file.name, file.number).text, 0,
-                           WIRE_UNKNOWN_SIZE);
+        return answer_with(request, st_file_path_of(file.kind, file.name, file.number).text, whole,
+                           false);
     if (strcmp(name, ST_MANIFEST) != 0)
         return WIRE_FAIL(&request->fault, WIRE_NOT_FOUND, NULL, "there is no file \"%s\"",
                          wire_shown(name).text);
-    if (!answer_with(request, ST_MANIFEST, 0, WIRE_UNKNOWN_SIZE))
+    if (!answer_with(request, ST_MANIFEST, whole, false))
         return false;
     reply_number(&request->reply, FOLLOW_END, st_wal_end(redo->wal));
     reply_number(&request->reply, FOLLOW_BYTES, st_store_stats_of(redo->store).durable_bytes);
@@ -127,6 +130,7 @@ static bool read_follower(http_request *request, st_follower *sender)
 {
     const char *name = request_parameter(request, "name");
     const char *phase = request_parameter(request, "phase");
+    sender->has_flushed = !request_parameter(request, "records");
     while (phase && sender->phase < ST_FOLLOWER_PHASES &&
            strcmp(phase, st_follower_phases[sender->phase]) != 0)
         sender->phase++;
@@ -161,12 +165,12 @@ static bool answer_records(http_request *request)
     uint64_t from = self->follower.position, end = st_wal_reached(wal, self->level);
     reply_number(&request->reply, FOLLOW_END, end);
     st_stretch found;
-    if (end <= from || !request_parameter(request, "records"))
+    if (end <= from || self->follower.has_flushed)
         return request_answer(request, 200);
     if (!st_wal_find(wal, from, end, &found))
         return WIRE_FAIL(&request->fault, WIRE_NOT_FOUND, NULL,
                          "the log at position %" PRIu64 " has gone", from);
-    return answer_with(request, st_segment_path(found.number).text, found.offset, found.size);
+    return answer_with(request, st_segment_path(found.number).text, found, end - from <= RECENT);
 }
 
 static bool hear(http_request *request)
@@ -174,7 +178,7 @@ static bool hear(http_request *request)
     reporting *self = request->work;
     st_redo *redo = request->service->redo;
     self->level = st_standby_hear(redo, &self->follower) ? ST_FLUSHED : ST_SHARED;
-    uint64_t deadline = request_parameter(request, "records") ? st_now() + PATIENCE : 0;
+    uint64_t deadline = self->follower.has_flushed ? 0 : st_now() + PATIENCE;
     return st_followers_note(&redo->followers, &self->follower, &request->fault) &&
            request_wait(request, self->level, self->follower.position + 1, deadline,
                         answer_records);

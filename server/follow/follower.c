@@ -79,8 +79,7 @@ static bool read_log(follower *self, wire_fault *fault)
 {
     st_redo *redo = redo_of(self);
     leader_cursor *cursor = &self->cursor;
-    if (self->setup.options->follow_as && !st_wal_flush(redo->wal, fault))
-        return false;
+    leader_set_log(self->leader, redo->wal);
     cursor->history = redo->lineage.identity.history;
     cursor->position = st_wal_end(redo->wal);
     bool is_read = leader_read(self->leader, cursor, fault);
@@ -109,6 +108,7 @@ static bool copy(follower *self, wire_fault *fault)
         base =
             (copier_base){redo_of(self)->lineage.identity.history, st_wal_end(redo_of(self)->wal)};
     uint64_t start = st_now();
+    leader_set_log(self->leader, NULL);
     st_copy made;
     bool is_loaded =
         st_copy_begin(&made, folder, fault) &&

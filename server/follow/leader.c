@@ -10,7 +10,11 @@
 
 #define HEARTBEAT (ST_SECOND * 3 / 4) /* longer than the leader lets a request wait */
 
-enum { KEPT_BUFFER = 4 << 20, WRITE_BACK = 8 << 20 };
+enum {
+    KEPT_BUFFER = 4 << 20,
+    PIECE = 512 << 10, /* of a file; libcurl's are so small that writing each would cost double */
+    WRITE_BACK = 8 << 20,
+};
 
 typedef struct report {
     char path[256];
@@ -20,35 +24,52 @@ struct leader {
     uint64_t follower_id;
     const char *name;
     st_memory *memory;
-    fetcher *log, *files, *heart;
+    fetcher *log, *files, *reports;
     st_buffer partial; /* a record that comes in pieces */
     pthread_t thread;
     bool has_thread;
 
+    pthread_mutex_t flushing; /* guards `wal`; before `lock` */
+    st_wal *wal;
+
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t wake;
     report last; /* "" while silent */
-    uint64_t sent_at;
+    uint64_t due;
     bool stopping;
 };
 
-/* The heartbeat */
+/* The reporter */
 
-static void *beat(void *argument)
+/* Takes the last report, once it is true. "" if there is none. */
+static report flush_for_report(leader *self)
+{
+    pthread_mutex_lock(&self->flushing);
+    pthread_mutex_lock(&self->lock);
+    report last = self->last;
+    self->due = st_now() + HEARTBEAT;
+    pthread_mutex_unlock(&self->lock);
+    wire_fault ignored;
+    if (self->name && self->wal && !st_wal_flush(self->wal, &ignored))
+        last = (report){""};
+    pthread_mutex_unlock(&self->flushing);
+    return last;
+}
+
+static void *run_reporter(void *argument)
 {
     leader *self = argument;
     pthread_mutex_lock(&self->lock);
     while (!self->stopping) {
-        if (st_now() < self->sent_at + HEARTBEAT) {
-            st_wait_until(&self->wake, &self->lock, self->sent_at + HEARTBEAT);
+        if (st_now() < self->due) {
+            st_wait_until(&self->wake, &self->lock, self->due);
             continue;
         }
-        report last = self->last;
-        self->sent_at = st_now();
         pthread_mutex_unlock(&self->lock);
+        report last = flush_for_report(self);
         wire_fault ignored;
         if (last.path[0])
-            fetch(self->heart, "POST", last.path, &(fetch_sink){0}, &ignored);
+            fetch(self->reports, "POST", last.path, &(fetch_sink){0}, &ignored);
         pthread_mutex_lock(&self->lock);
     }
     pthread_mutex_unlock(&self->lock);
@@ -58,9 +79,26 @@ static void *beat(void *argument)
 static void repeat(leader *self, report last)
 {
     pthread_mutex_lock(&self->lock);
+    bool confirms = self->name && strcmp(last.path, self->last.path) != 0;
     self->last = last;
-    self->sent_at = st_now();
+    if (confirms) {
+        self->due = 0;
+        pthread_cond_signal(&self->wake);
+    } else if (!self->name) {
+        self->due = st_now() + HEARTBEAT;
+    }
     pthread_mutex_unlock(&self->lock);
+}
+
+void leader_set_log(leader *self, st_wal *wal)
+{
+    if (wal == self->wal) /* which only this thread changes */
+        return;
+    pthread_mutex_lock(&self->flushing);
+    self->wal = wal;
+    if (!wal)
+        leader_fall_silent(self);
+    pthread_mutex_unlock(&self->flushing);
 }
 
 void leader_fall_silent(leader *self)
@@ -76,16 +114,20 @@ leader *leader_open(const server_options *options, uint64_t follower_id, st_memo
         wire_fault_set(fault, WIRE_NO_SPACE, NULL, "the system is out of memory");
         return NULL;
     }
-    *self = (leader){follower_id, options->follow_as, memory, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *self = (leader){follower_id,
+                     options->follow_as,
+                     memory,
+                     .flushing = PTHREAD_MUTEX_INITIALIZER,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
                      .wake = PTHREAD_COND_INITIALIZER};
     self->has_thread =
         (self->log = fetcher_create(options, interrupted, fault)) &&
         (self->files = fetcher_create(options, interrupted, fault)) &&
-        (self->heart = fetcher_create(options, interrupted, fault)) &&
-        (pthread_create(&self->thread, NULL, beat, self) == 0 ||
-         WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "cannot start the heartbeat's thread"));
+        (self->reports = fetcher_create(options, interrupted, fault)) &&
+        (pthread_create(&self->thread, NULL, run_reporter, self) == 0 ||
+         WIRE_FAIL(fault, WIRE_NO_SPACE, NULL, "cannot start the reporter's thread"));
     if (self->has_thread) {
-        pthread_setname_np(self->thread, "heartbeat");
+        pthread_setname_np(self->thread, "reporter");
         return self;
     }
     leader_close(self);
@@ -104,7 +146,7 @@ void leader_close(leader *self)
         pthread_join(self->thread, NULL);
     fetcher_destroy(self->log);
     fetcher_destroy(self->files);
-    fetcher_destroy(self->heart);
+    fetcher_destroy(self->reports);
     st_buffer_release(self->memory, &self->partial);
     free(self);
 }
@@ -211,39 +253,54 @@ typedef struct download {
     const st_folder *folder;
     const char *path;
     int file;
-    uint64_t size;
+    uint64_t written;
+    wire_text pending;
 } download;
 
-static bool write_piece(fetch_sink *sink, wire_span bytes, wire_fault *fault)
+static bool write_pending(download *self, wire_fault *fault)
 {
-    download *self = (download *)sink;
     const st_disk *disk = self->folder->disk;
-    uint64_t offset = self->size;
-    self->size += bytes.size;
-    bool writes_back = offset / WRITE_BACK != self->size / WRITE_BACK;
-    return (disk->write(self->file, bytes.at, bytes.size, offset) == 0 &&
+    uint64_t offset = self->written, size = self->pending.size;
+    self->written += size;
+    self->pending.size = 0;
+    bool writes_back = offset / WRITE_BACK != self->written / WRITE_BACK;
+    if (self->pending.failed)
+        return WIRE_FAIL_MEMORY(fault, "a download");
+    return (disk->write(self->file, self->pending.at, size, offset) == 0 &&
             (!writes_back || disk->write_back(self->file) == 0)) ||
            st_folder_fail(self->folder, self->path, "be written", fault);
+}
+
+static bool take_piece(fetch_sink *sink, wire_span bytes, wire_fault *fault)
+{
+    download *self = (download *)sink;
+    wire_text_append(&self->pending, bytes.at, bytes.size);
+    return (self->pending.size < PIECE && !self->pending.failed) || write_pending(self, fault);
+}
+
+static bool flush_file(const download *self, wire_fault *fault)
+{
+    const char *subfolder =
+        wire_starts_with(wire_span_of(self->path), ST_LOG) ? ST_LOG : ST_TENSORS;
+    return (self->folder->disk->flush(self->file) == 0 ||
+            st_folder_fail(self->folder, self->path, "be flushed", fault)) &&
+           st_folder_flush(self->folder, subfolder, fault);
 }
 
 bool leader_download(leader *self, const char *path, const st_folder *folder, bool flushes,
                      fetch_head *head, wire_fault *fault)
 {
     const st_disk *disk = folder->disk;
-    download file = {{.take = write_piece}, folder, path, .file = disk->create(folder->root, path)};
+    download file = {{.take = take_piece}, folder, path, .file = disk->create(folder->root, path)};
     if (file.file < 0)
         return st_folder_fail(folder, path, "be created", fault);
     const char *slash = strchr(path, '/');
-    char url[sizeof FOLLOW_FILES + sizeof(st_file_path)], subfolder[sizeof ST_TENSORS];
+    char url[sizeof FOLLOW_FILES + sizeof(st_file_path)];
     stpcpy(stpcpy(url, FOLLOW_FILES), slash ? slash + 1 : path);
-    snprintf(subfolder, sizeof subfolder, "%.*s", slash ? (int)(slash - path) : 1,
-             slash ? path : ".");
-    bool is_done =
-        fetch(self->files, "GET", url, &file.sink, fault) &&
-        (!flushes ||
-         ((disk->flush(file.file) == 0 || st_folder_fail(folder, path, "be flushed", fault)) &&
-          st_folder_flush(folder, subfolder, fault)));
+    bool is_done = fetch(self->files, "GET", url, &file.sink, fault) &&
+                   write_pending(&file, fault) && (!flushes || flush_file(&file, fault));
     close(file.file);
+    wire_text_release(&file.pending);
     if (!is_done)
         disk->remove(folder->root, path);
     *head = file.sink.head;

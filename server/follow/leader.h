@@ -1,12 +1,14 @@
 /*
- * The leader, as a follower's thread sees it. While that thread is busy, another repeats its last
- * report, so that the leader goes on keeping the log for it.
+ * The leader, as a follower's thread sees it. A second thread, the reporter, repeats the last
+ * report while the first is busy, so that the leader goes on keeping the log for it. With
+ * --follow-as it also flushes and confirms each batch of records, while the first applies the next.
  */
 #ifndef SERVER_FOLLOW_LEADER_H
 #define SERVER_FOLLOW_LEADER_H
 
 #include "server/follow/fetch.h"
 #include "server/persist/followers.h"
+#include "server/persist/wal.h"
 
 typedef struct leader leader;
 
@@ -16,6 +18,9 @@ leader *leader_open(const server_options *options, uint64_t follower_id, st_memo
 
 /* Accepts NULL. */
 void leader_close(leader *self);
+
+/* Gives it the log that a report is about, or with NULL waits until it has let go of that. */
+void leader_set_log(leader *self, st_wal *wal);
 
 /* Where a follower, or its unfinished copy, stands. */
 typedef struct leader_cursor {

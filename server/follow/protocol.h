@@ -1,10 +1,10 @@
 /*
  * What a follower and its leader say to each other. It is no part of the API that programs use.
  *
- * A follower posts its state to FOLLOW_LOG, which is how a standby confirms what it has flushed.
- * The reply has the records from its position on, as the log has them, and waits a moment for some
- * if there are none. The files that records point to, and the manifest, are under FOLLOW_FILES. All
- * of these have checksums of their own, so there is no other framing.
+ * A follower posts its state to FOLLOW_LOG. If it asks for `records`, the reply has those from its
+ * position on, as the log has them, and waits a moment for some if there are none. If it does not,
+ * a follower with a name confirms that it has flushed that far. The files that records point to,
+ * and the manifest, are under FOLLOW_FILES. All of these have checksums, so there is no framing.
  */
 #ifndef SERVER_FOLLOW_PROTOCOL_H
 #define SERVER_FOLLOW_PROTOCOL_H

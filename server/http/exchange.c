@@ -51,7 +51,7 @@ typedef enum exchange_state {
     REPLYING,    /* the reply is final; what is left of the body is dropped */
 } exchange_state;
 
-enum { BATCH_SIZE = 256 << 10, USUAL_INFLATION = 16 };
+enum { BATCH_SIZE = 256 << 10, URGENT_BATCH = 2 << 20, USUAL_INFLATION = 16 };
 
 /* Until the token has been checked. No name has this prefix. */
 static const st_rights no_rights = {.prefix = "/", .read_only = true, .owner = 1};
@@ -505,7 +505,8 @@ int64_t exchange_pull(http_request *request, void *out, size_t capacity)
         return batch->failed ? EXCHANGE_CUT : 0;
     wire_fault ignored;
     if (!batch->buffer.data &&
-        !st_buffer_resize(request_memory(request), &batch->buffer, BATCH_SIZE, &ignored))
+        !st_buffer_resize(request_memory(request), &batch->buffer,
+                          source->is_urgent ? URGENT_BATCH : BATCH_SIZE, &ignored))
         return source->pull(source->context, out, capacity); /* slowly, but in full */
     request->pool = st_pool_for_bytes(batch->made);
     submit(request, fill_batch);

@@ -14,8 +14,9 @@ typedef struct reply_source {
     int64_t (*pull)(void *context, void *out, size_t capacity);
     void (*close)(void *context); /* may be NULL */
     void *context;
-    uint64_t size; /* or WIRE_UNKNOWN_SIZE */
-    bool slow;     /* much slower than a copy, and so pulled in a pool */
+    uint64_t size;  /* or WIRE_UNKNOWN_SIZE */
+    bool slow;      /* much slower than a copy, and so pulled in a pool */
+    bool is_urgent; /* it is pulled in large pieces, so that other connections cannot outrun it */
 } reply_source;
 
 typedef struct http_reply {

@@ -26,6 +26,7 @@ enum {
     /* Holds the headers. Uploads arrive in halves of it, and it is zeroed after each request. */
     CONNECTION_MEMORY = 64 << 10,
     SEND_BLOCK = 256 << 10,
+    URGENT_BLOCK = 2 << 20,
     EVENT_BATCH = 128, /* the most events that the library takes from epoll at a time */
 
     /* The body of a refused request is read and dropped: many clients send it all before they read.
@@ -170,10 +171,9 @@ static struct MHD_Response *create_response(net_connection *self, const http_rep
     if (!reply->source.pull)
         return MHD_create_response_from_buffer(reply->body.size, (void *)reply->body.at,
                                                MHD_RESPMEM_PERSISTENT);
-    uint64_t size = reply->source.size;
+    uint64_t size = reply->source.size, block = reply->source.is_urgent ? URGENT_BLOCK : SEND_BLOCK;
     return MHD_create_response_from_callback(size == WIRE_UNKNOWN_SIZE ? MHD_SIZE_UNKNOWN : size,
-                                             size < SEND_BLOCK ? size + 1 : SEND_BLOCK, on_pull,
-                                             self, NULL);
+                                             size < block ? size + 1 : block, on_pull, self, NULL);
 }
 
 static bool is_last_reply(const net_connection *self, const http_reply *reply)

@@ -26,7 +26,8 @@ typedef struct st_follower {
     uint64_t id;                         /* of its folder */
     char name[ST_FOLLOWER_NAME_MAX + 1]; /* or "" */
     uint64_t history;                    /* 0 if it has nothing yet */
-    uint64_t position;                   /* which one with a name has flushed */
+    uint64_t position;
+    bool has_flushed; /* so far */
     st_follower_phase phase;
     uint64_t heard_at; /* set by st_followers_note */
 } st_follower;

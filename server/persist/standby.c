@@ -102,12 +102,12 @@ bool st_standby_hear(st_redo *redo, const st_follower *follower)
     st_lineage *lineage = &redo->lineage;
     pthread_mutex_lock(&lineage->lock); /* so that a dismissal comes wholly before or after */
     bool is_it = has_its_name(&lineage->role, follower) && lineage->role.standby_id == follower->id;
-    if (is_it) {
+    if (is_it)
         redo->standby_until = present_until(follower, st_now());
+    if (is_it && follower->has_flushed)
         redo->files.standby_position = follower->position;
-    }
     pthread_mutex_unlock(&lineage->lock);
-    if (is_it && follower->phase != ST_COPYING)
+    if (is_it && follower->has_flushed && follower->phase != ST_COPYING)
         st_wal_raise(redo->wal, follower->position, follower->position);
     return is_it;
 }

@@ -32,7 +32,7 @@ void st_standby_save(st_redo *redo, st_confirmed *saved);
 bool st_standby_awaits(st_redo *redo, const st_follower *follower);
 bool st_standby_bind(st_redo *redo, const st_follower *follower, wire_fault *fault);
 
-/* Takes the standby's position as confirmed. False for any other follower. */
+/* Notes that the standby is there, and what it confirms. False for any other follower. */
 bool st_standby_hear(st_redo *redo, const st_follower *follower);
 
 /*

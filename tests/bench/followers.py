@@ -51,9 +51,11 @@ def _await(follower: Connection, leader: Connection) -> None:
 
 
 @contextmanager
-def _follower(bench: Context, leader: Connection, folder: Path) -> Iterator[Connection]:
-    flags = ["--data-dir", str(folder), "--follow", leader.server.url, "--follow-as", "b"]
-    with killed_daemon(bench, *flags) as follower:
+def _follower(
+    bench: Context, leader: Connection, folder: Path, *flags: str
+) -> Iterator[Connection]:
+    url = leader.server.url
+    with killed_daemon(bench, "--data-dir", folder, "--follow", url, *flags) as follower:
         _await(follower, leader)
         yield follower
 
@@ -123,7 +125,9 @@ def rates(bench: Context) -> None:
             leaders[-1].fill("table", "float32", (rows, COLUMNS), 1)
         _, followed, guarded = leaders
         follower = stack.enter_context(_follower(bench, followed, folder / "follower"))
-        standby = stack.enter_context(_follower(bench, guarded, folder / "standby"))
+        standby = stack.enter_context(
+            _follower(bench, guarded, folder / "standby", "--follow-as=b")
+        )
         guarded.request("PUT", "/v1/standby", b'{"name": "b"}')
         turns, lags = [], list[float]()
         for _ in range(bench.rounds):

@@ -31,7 +31,8 @@ class Node(Daemon):
 
     def end(self, how=KILL):
         """A sanitizer's report is the only sign of some faults."""
-        assert "Sanitizer" not in (logged := super().end(how)), logged
+        logged = super().end(how)
+        assert "Sanitizer" not in logged, logged
         return logged
 
     def follow(self, leader, *flags):
