@@ -75,7 +75,8 @@ class Load:
 @contextmanager
 def killed_daemon(bench: Context, *flags: str | Path) -> Iterator[Connection]:
     """It is killed at the end, so that its log stays."""
-    command = [bench.program, "--listen=127.0.0.1:0", "--log-level=warning", *flags]
+    usual = ["--listen=127.0.0.1:0", "--log-level=warning", "--idle-timeout=1h"]
+    command = [bench.program, *usual, *flags]
     environment = clean_environment() | {"SCATTERD_WORKERS": str(bench.workers)}
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as process:
         assert process.stdout
