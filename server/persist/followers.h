@@ -23,13 +23,13 @@ extern const char *const st_follower_phases[ST_FOLLOWER_PHASES];
 
 /* What a follower says of itself in each request. */
 typedef struct st_follower {
-    uint64_t id;                         /* of its folder */
-    char name[ST_FOLLOWER_NAME_MAX + 1]; /* or "" */
-    uint64_t history;                    /* 0 if it has nothing yet */
+    uint64_t id;      /* of its folder */
+    uint64_t history; /* 0 if it has nothing yet */
     uint64_t position;
-    bool has_flushed; /* so far */
-    st_follower_phase phase;
     uint64_t heard_at; /* set by st_followers_note */
+    st_follower_phase phase;
+    bool has_flushed;                    /* up to its position */
+    char name[ST_FOLLOWER_NAME_MAX + 1]; /* or "" */
 } st_follower;
 
 /* Start with the lock's initializer. */

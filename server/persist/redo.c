@@ -319,18 +319,18 @@ static bool reserve(st_journal *journal, st_transaction *transaction, st_change 
 bool st_redo_copy(st_redo *redo, st_transaction *transaction, wire_span items, wire_fault *fault)
 {
     transaction->copied = items;
-    uint64_t size = items.size + ST_RECORD_FRAME, settled = redo->files.settled;
+    uint64_t size = items.size + ST_RECORD_FRAME;
     if (st_record_size((st_record){write_copied, transaction}) != size)
         return st_fail_damaged(fault, "a record has an epoch of the wrong size");
     if (!st_wal_is_in_place(redo->wal, fault))
         return false;
     wire_fault ignored;
-    if (reserve_room(redo, transaction, size, false, &ignored) ||
-        (st_files_settle(&redo->files) != settled &&
-         reserve_room(redo, transaction, size, false, &ignored)))
+    if (reserve_room(redo, transaction, size, false, &ignored))
         return true;
-    redo->refusals++; /* which asks for a checkpoint */
-    return reserve_room(redo, transaction, size, false, fault);
+    st_files_settle(&redo->files);
+    bool is_reserved = reserve_room(redo, transaction, size, false, fault);
+    redo->refusals += !is_reserved; /* which asks for a checkpoint */
+    return is_reserved;
 }
 
 static void release(st_journal *journal, st_transaction *transaction)

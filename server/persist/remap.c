@@ -63,9 +63,12 @@ static bool list_write(remapped *table, st_write write, uint64_t kept, wire_text
     return true;
 }
 
-static bool list_changes(remapped *table, const st_step *step, int64_t rows, wire_text *incoming)
+static bool list_changes(remapped *table, const st_step *step, const sc_layout *layout,
+                         wire_text *incoming)
 {
-    int64_t old = table->ids->layout.shape[0], kept = sc_min(old, rows);
+    if (!table->ids || !layout)
+        return false;
+    int64_t old = table->ids->layout.shape[0], rows = layout->shape[0], kept = sc_min(old, rows);
     st_write *writes;
     for (size_t i = 0, count = st_step_writes(step, &writes); i < count; i++)
         if (writes[i].change->tensor == table->ids && !list_write(table, writes[i], kept, incoming))
@@ -86,7 +89,7 @@ static bool prepare_keyed(st_remap *self, const st_step *step, const st_claim *c
     remapped table = {&st_keyed_of(tensor)->map, st_tensor_part(tensor, WIRE_IDS),
                       .rows = incoming};
     bool is_ready =
-        (list_changes(&table, step, layout_of(claim, WIRE_IDS)->shape[0], &incoming) ||
+        (list_changes(&table, step, layout_of(claim, WIRE_IDS), &incoming) ||
          st_fail_record(fault)) &&
         ((!incoming.failed && !table.rows.failed &&
           wire_text_reserve(&self->tables, sizeof table)) ||

@@ -8,7 +8,7 @@ from threading import Event
 
 import numpy as np
 import pytest
-from driver import MIB, STOP, adding, uploading, wait_for
+from driver import DRAWS, MIB, STOP, adding, uploading, wait_for
 from pair import SANITIZED
 
 MARK = b"a byte of the tensor"
@@ -238,3 +238,34 @@ def test_tls_and_unix_sockets(node, tmp_path):
     node("doubting").start("--follow", secure.url).await_error("certificate")
     node("trusting").follow(secure, "--follow-ca-file", certificate)
     node("near").follow(node("local").start("--listen", f"unix:{tmp_path}/socket"))
+
+
+@pytest.mark.parametrize("turn", range(1 if SANITIZED else 3))
+def test_copies_and_kills_among_the_checkpoints_of_both(leader, node, turn):
+    """Routine checkpoints copy tables while they are written, and only the log mends them."""
+    width, done = 1024, Event()
+    keyed = {"dtype": "float32", "shape": [0, width], "random": DRAWS, "keyed": {"max_rows": 1000}}
+    grad = {"dtype": "float32", "shape": [100, width], "fill": 0.5}
+
+    def train(name):
+        leader.ask(f"PUT /v1/tensors/{name}", keyed)
+        while not done.is_set():
+            step = {"table": name, "index": random.sample(range(2000), 100), "grad": grad, "lr": 1}
+            assert leader.send("POST /v1/ops/SparseAdagrad", step).status in (200, 503)
+
+    standby = leader.appoint(node("standby"))
+    with ThreadPoolExecutor() as pool:
+        trainers = [pool.submit(train, name) for name in "ab"]
+        try:
+            wait_for(lambda: standby.metric("snapshots_total") > turn)
+            later = node("later").follow(leader)
+        finally:
+            done.set()
+    for trainer in trainers:
+        trainer.result()
+    look_up = ("POST /v1/ops/IndexSelect", {"self": "a", "dim": 0, "index": list(range(2000))})
+    for each in standby, later:
+        each.equals(leader)
+        assert each.ask(*look_up).data == leader.ask(*look_up).data
+        each.restart(*each.flags)
+        each.equals(leader)
