@@ -44,6 +44,13 @@ static void close_excerpt(void *context)
     sc_release(self->allocator, self);
 }
 
+static bool answer_bytes(http_request *request)
+{
+    request->reply.status = 200;
+    request->reply.media_type = wire_format_media_type(WIRE_FORMAT_RAW);
+    return true;
+}
+
 /* What may have to come from the disk is read in a pool. With WIRE_UNKNOWN_SIZE it is all. */
 static bool answer_with(http_request *request, const char *path, st_stretch part, bool is_cached)
 {
@@ -66,11 +73,9 @@ static bool answer_with(http_request *request, const char *path, st_stretch part
     *source = (excerpt){&request->output.allocator, file, part.offset, size};
     request->reply.source =
         (reply_source){pull, close_excerpt, source, size, !is_cached, .is_urgent = true};
-    if (!download_buffer_if_small(request, size))
-        return st_folder_fail(folder, path, "be read", &request->fault);
-    request->reply.status = 200;
-    request->reply.media_type = wire_format_media_type(WIRE_FORMAT_RAW);
-    return true;
+    return download_buffer_if_small(request, size)
+               ? answer_bytes(request)
+               : st_folder_fail(folder, path, "be read", &request->fault);
 }
 
 /* It goes on while the daemon drains, so that followers get the last records. */
@@ -166,7 +171,7 @@ static bool answer_records(http_request *request)
     reply_number(&request->reply, FOLLOW_END, end);
     st_stretch found;
     if (end <= from || self->follower.has_flushed)
-        return request_answer(request, 200);
+        return answer_bytes(request);
     if (!st_wal_find(wal, from, end, &found))
         return WIRE_FAIL(&request->fault, WIRE_NOT_FOUND, NULL,
                          "the log at position %" PRIu64 " has gone", from);

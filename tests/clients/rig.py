@@ -90,6 +90,7 @@ class Node:
     def pause(self):
         """As if it were cut off: nothing is refused, and nothing is answered."""
         self._process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self._process.pid, os.WSTOPPED)
 
     def wipe(self):
         shutil.rmtree(Path(self.path).with_name("data"))

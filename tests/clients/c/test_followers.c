@@ -3,6 +3,7 @@
 #include "support/proxy.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 typedef struct pair {
     short_text folder;
@@ -159,7 +160,7 @@ static void a_silent_daemon_does_not_hold_up_the_search(void **state)
 {
     const pair *p = *state;
     scd_client *client = client_open(p->both.text, NULL);
-    kill(p->leader.pid, SIGSTOP);
+    REQUIRE(kill(p->leader.pid, SIGSTOP) == 0 && waitpid(p->leader.pid, NULL, WUNTRACED) > 0);
     assert_sum(client, 0);
     promote(p);
     assert_ok(client, add_one(client));

@@ -1,6 +1,7 @@
 """Real daemons that follow one another."""
 
 import os
+import signal
 import socket
 import threading
 from contextlib import suppress
@@ -34,6 +35,10 @@ class Node(Daemon):
         logged = super().end(how)
         assert "Sanitizer" not in logged, logged
         return logged
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED)
 
     def follow(self, leader, *flags):
         self.start("--follow", leader.url, *flags)

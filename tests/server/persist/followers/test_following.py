@@ -229,7 +229,7 @@ def test_only_a_connected_follower_holds_files_back(leader, node, relay):
     wait_for(lambda: allocated_bytes(leader.folder) < 4 * MIB)
     assert "afresh" not in follower.stop()
 
-    follower.again().process.send_signal(signal.SIGSTOP)
+    follower.again().freeze()
     leader.ask(*uploading("brief", 8 * MIB))
     leader.ask("DELETE /v1/tensors/brief")
     wait_for(lambda: allocated_bytes(leader.folder) < 4 * MIB and not leader.about()["followers"])

@@ -25,7 +25,7 @@ def leave_in_doubt(leader, standby, pool, **headers):
     while True:
         leader.await_standby("ready")
         logged = leader.metric("log_bytes")
-        standby.process.send_signal(signal.SIGSTOP)
+        standby.freeze()
         reply = pool.submit(leader.add, Idempotency_Key="doubt", **headers)
         wait_for(lambda: reply.done() or leader.metric("log_bytes") > logged)  # noqa: B023
         if not reply.done():
