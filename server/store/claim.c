@@ -22,7 +22,8 @@ st_claim *st_claims_add(st_store *store, st_claim_set *set, const char *name, bo
         *(set->last ? &set->last->next : &set->first) = claim;
         set->last = claim;
     }
-    claim->writes |= writes;
+    if (writes && !claim->writes) /* others may be reading one that is already queued */
+        claim->writes = true;
     return claim;
 }
 

@@ -24,7 +24,7 @@ typedef STAILQ_HEAD(st_ready_queue, st_claim_set) st_ready_queue;
 
 /*
  * Before the set is opened. Adding a name twice gives the same claim, and a part's name gives that
- * on its table. NULL on failure.
+ * on its table. Later it only finds a claim that the set has. NULL on failure.
  */
 st_claim *st_claims_add(st_store *store, st_claim_set *set, const char *name, bool writes,
                         wire_fault *fault);
