@@ -166,11 +166,13 @@ static bool read_choice(const wire_document *document, choice *self, wire_fault 
     const json_t *root = wire_document_root(document), *given = json_object_get(root, "name");
     const json_t *discarded = wire_member(root, "discarded");
     const char *name = "";
-    if (!wire_check_members(root, members, SC_COUNT_OF(members), fault) ||
-        (!given && !WIRE_FAIL(fault, WIRE_MISSING, "name",
-                              "name is required: a follower's, or null for no standby")) ||
-        (!json_is_null(given) && !(wire_read_string(document, given, "name", &name, fault) &&
-                                   st_follower_name_check(name, "name", fault))))
+    if (!wire_check_members(root, members, SC_COUNT_OF(members), fault))
+        return false;
+    if (!given)
+        return WIRE_FAIL(fault, WIRE_MISSING, "name",
+                         "name is required: a follower's, or null for no standby");
+    if (!json_is_null(given) && (!wire_read_string(document, given, "name", &name, fault) ||
+                                 !st_follower_name_check(name, "name", fault)))
         return false;
     stpcpy(self->name, name);
     return !discarded ||

@@ -23,8 +23,9 @@ static bool fetch_file(const copier *self, const char *path, wire_fault *fault)
            fault->cause == WIRE_NOT_FOUND;
 }
 
-static bool take_items(copier *self, wire_span items, wire_fault *fault)
+static bool take_items(void *context, wire_span items, wire_fault *fault)
 {
+    copier *self = context;
     st_file_path path;
     for (st_item item; items.size > 0;) {
         if (!st_item_take(&items, &item))
@@ -38,11 +39,6 @@ static bool take_items(copier *self, wire_span items, wire_fault *fault)
     }
     self->cursor.history = self->lineage.identity.history;
     return true;
-}
-
-static bool take_listed(void *context, wire_span items, wire_fault *fault)
-{
-    return take_items(context, items, fault);
 }
 
 static bool take_record(leader_cursor *cursor, wire_span record, wire_span items, wire_fault *fault)
@@ -90,7 +86,7 @@ bool copier_run(leader *from, const st_folder *to, copier_base base, uint64_t me
         return WIRE_FAIL(fault, WIRE_NO_SPACE, NULL,
                          "its tensors take %" PRIu64 " bytes, but --max-memory is %" PRIu64,
                          head.data_bytes, memory);
-    if (!st_manifest_each(to, take_listed, &self, fault) || !copy_log(&self, head.end, fault))
+    if (!st_manifest_each(to, take_items, &self, fault) || !copy_log(&self, head.end, fault))
         return false;
     return !base.history ||
            st_lineage_includes(&self.lineage, self.cursor.position, base.history, base.position) ||
